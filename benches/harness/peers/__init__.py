@@ -1,0 +1,1 @@
+"""The Python peers. Each module runs as its own process and times its own calls."""

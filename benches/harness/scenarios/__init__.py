@@ -1,0 +1,20 @@
+"""The scenarios by name. Each yields its sections of the report as it finishes them."""
+
+from collections.abc import Callable, Iterator
+
+from ..report import Section
+from ..settings import Settings
+from . import changes, expiry, history, ingest, memory, realtime, scale, shapes, tpch, workload
+
+SCENARIOS: dict[str, Callable[[Settings], Iterator[Section]]] = {
+    "workload": workload.run,
+    "shapes": shapes.run,
+    "realtime": realtime.run,
+    "changes": changes.run,
+    "ingest": ingest.run,
+    "tpch": tpch.run,
+    "history": history.run,
+    "expiry": expiry.run,
+    "scale": scale.run,
+    "memory": memory.run,
+}

@@ -1,0 +1,67 @@
+"""Realtime tables: a one-row commit beside the peers', and key reads over unflushed rows."""
+
+import random
+from collections.abc import Iterator
+
+from .. import steps
+from ..data import Lookup
+from ..engines import PEERS, start, start_headwater
+from ..report import RunError, Section
+from ..settings import Settings
+
+_OURS = "headwater-realtime"
+
+
+def run(settings: Settings) -> Iterator[Section]:
+    yield _commits(settings)
+    if settings.chosen(_OURS):
+        yield _unflushed_reads(settings)
+
+
+def _commits(settings: Settings) -> Section:
+    section = Section("Realtime commits")
+    rivals = [peer for peer in PEERS if peer != "parquet"]
+    for _ in range(settings.repeats):
+        for name in settings.chosen(_OURS, *rivals):
+            with section.attempt(name), start(name) as engine:
+                for warmup in range(5 if name.startswith("java") else 0):
+                    steps.commits(engine, f"warmup_{warmup}")
+                section.record(name, "commit", steps.commits(engine))
+    section.judge(section.get(_OURS, "commit"), 0.5, section.fastest(rivals, "commit"))
+    return section
+
+
+def _unflushed_reads(settings: Settings) -> Section:
+    rows = round(1_000_000 * settings.scale)
+    section = Section(f"Realtime key reads, with {rows:,} rows flushed and as many unflushed")
+    draw = random.Random(0)
+
+    # Even keys are flushed and odd ones are not.
+    def cases(parity: int) -> list[Lookup]:
+        keys = (2 * draw.randrange(rows) + parity for _ in range(settings.lookups))
+        return [steps.small_lookup(key) for key in keys]
+
+    def insert(parity: int) -> str:
+        keys = f"range({parity}, {2 * rows}, 2)"
+        return f"INSERT INTO small SELECT value, value % 7, concat('row ', value) FROM {keys}"
+
+    for _ in range(settings.repeats):
+        with section.attempt(_OURS), start_headwater(_OURS) as engine:
+            engine.create(steps.SMALL)
+            engine.sql(insert(0))
+            engine.sql("CALL flush('small')")
+            snapshot = engine.latest_snapshot("small")
+            # Cold caches would slow the baseline alone.
+            steps.lookups(engine, "small", cases(0))
+            times = {}
+            for step, parity in [("none unflushed", 0), ("flushed key", 0), ("unflushed key", 1)]:
+                if step == "flushed key":
+                    engine.sql(insert(1))
+                times[step] = steps.lookups(engine, "small", cases(parity))
+            if engine.latest_snapshot("small") != snapshot:
+                raise RunError("the rows were flushed before they could be read unflushed")
+            for step, seconds in times.items():
+                section.record(_OURS, step, seconds)
+    for step in ["flushed key", "unflushed key"]:
+        section.judge(section.get(_OURS, step), 1.5, section.get(_OURS, "none unflushed"))
+    return section

@@ -1,0 +1,62 @@
+package headwater.interop;
+
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.paimon.schema.Schema;
+import org.apache.paimon.schema.SchemaChange;
+import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.JsonNode;
+import org.apache.paimon.table.FileStoreTable;
+import org.apache.paimon.types.DataField;
+import org.apache.paimon.types.DataType;
+import org.apache.paimon.types.DataTypeJsonParser;
+
+/** Creates, alters and describes tables. */
+final class Schemas {
+    private Schemas() {}
+
+    static Void create(Request request) throws Exception {
+        Schema.Builder schema = Schema.newBuilder();
+        for (JsonNode column : request.get("columns")) {
+            schema.column(column.get("name").asText(), parseType(column.get("type")));
+        }
+        schema.primaryKey(request.textList("key"))
+                .partitionKeys(request.textList("partition"))
+                .options(request.textMap("options"));
+        request.catalog().createDatabase(request.text("database"), true);
+        request.catalog().createTable(request.identifier(), schema.build(), false);
+        return null;
+    }
+
+    static Void alter(Request request) throws Exception {
+        request.catalog().alterTable(request.identifier(), change(request), false);
+        return null;
+    }
+
+    static Map<String, Object> describe(FileStoreTable table) {
+        Map<String, String> columns = new LinkedHashMap<>();
+        for (DataField field : table.rowType().getFields()) {
+            columns.put(field.name(), field.type().asSQLString());
+        }
+        return Map.of(
+                "columns", columns,
+                "key", table.primaryKeys(),
+                "partition", table.partitionKeys());
+    }
+
+    private static SchemaChange change(Request request) {
+        String name = request.text("name");
+        return switch (request.text("change")) {
+            case "add" -> SchemaChange.addColumn(name, parseType(request.get("to")));
+            case "drop" -> SchemaChange.dropColumn(name);
+            case "rename" -> SchemaChange.renameColumn(name, request.text("to"));
+            case "retype" -> SchemaChange.updateColumnType(name, parseType(request.get("to")));
+            case "set" -> SchemaChange.setOption(name, request.text("to"));
+            default -> throw new IllegalArgumentException("unknown change " + request.get("change"));
+        };
+    }
+
+    private static DataType parseType(JsonNode type) {
+        return DataTypeJsonParser.parseDataType(type, new AtomicInteger(-1));
+    }
+}

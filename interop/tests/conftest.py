@@ -1,0 +1,43 @@
+import pytest
+
+from engines.headwater import Headwater
+from engines.java import Java, start_jvm
+from engines.python import PyPaimon
+from engines.rust import PaimonRust
+
+
+@pytest.fixture(scope="session")
+def jvm():
+    with start_jvm() as running:
+        yield running
+
+
+@pytest.fixture
+def warehouse(tmp_path):
+    return tmp_path / "warehouse"
+
+
+@pytest.fixture
+def headwater(warehouse):
+    return Headwater(warehouse)
+
+
+@pytest.fixture
+def java(jvm, warehouse):
+    return Java(jvm, warehouse)
+
+
+@pytest.fixture
+def pypaimon(warehouse):
+    return PyPaimon(warehouse)
+
+
+@pytest.fixture
+def paimon_rust(warehouse):
+    return PaimonRust(warehouse)
+
+
+@pytest.fixture(params=["headwater_first", "java_first"])
+def pair(request, headwater, java):
+    """The two engines that can do everything, in each order."""
+    return (headwater, java) if request.param == "headwater_first" else (java, headwater)

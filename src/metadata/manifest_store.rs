@@ -1,0 +1,250 @@
+//! Reading and writing a table's manifests. Their names are unique, so all of them are cached.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use serde::de::DeserializeOwned;
+
+use super::manifest::IndexRecord;
+use super::snapshot::ListRef;
+use super::{
+    ColumnStats, FileKind, Files, IndexManifestEntry, ManifestEntry, ManifestFileMeta, SimpleStats,
+    Snapshot, TableSchema, avro,
+};
+use crate::error::{Error, Result};
+use crate::storage::{Location, Staging, Storage};
+
+/// Roughly what a decoded entry takes, for the cache's accounts.
+const ENTRY_BYTES: usize = 1024;
+const CONCURRENT_READS: usize = 16;
+
+/// A table's `manifest` folder, which its branches share.
+#[derive(Debug, Clone)]
+pub struct ManifestStore {
+    storage: Arc<Storage>,
+    folder: Location,
+}
+
+/// The files of the snapshot that was read or written last. A later one is a few manifests away.
+struct KnownFiles {
+    delta_manifest_list: String,
+    index_manifest: Option<String>,
+    manifests: Vec<String>,
+    files: Arc<Files>,
+}
+
+impl ManifestStore {
+    pub fn new(storage: &Arc<Storage>, root: &Location) -> Self {
+        Self { storage: Arc::clone(storage), folder: root.join("manifest") }
+    }
+
+    pub fn folder(&self) -> &Location {
+        &self.folder
+    }
+
+    /// The location of a manifest, manifest list or index manifest.
+    pub fn file(&self, name: &str) -> Result<Location> {
+        super::paths::file_in(&self.folder, name)
+    }
+
+    pub async fn list(&self, (name, size): ListRef<'_>) -> Result<Arc<Vec<ManifestFileMeta>>> {
+        self.read(name, size, Some).await
+    }
+
+    /// The manifests that make up a snapshot, oldest first.
+    pub async fn manifests(&self, snapshot: &Snapshot) -> Result<Vec<ManifestFileMeta>> {
+        let (base, delta) =
+            futures::try_join!(self.list(snapshot.base()), self.list(snapshot.delta()))?;
+        Ok(base.iter().chain(delta.iter()).cloned().collect())
+    }
+
+    /// The entries of each of these manifests.
+    pub async fn entries(
+        &self,
+        manifests: &[ManifestFileMeta],
+    ) -> Result<Vec<Arc<Vec<ManifestEntry>>>> {
+        let reads =
+            manifests.iter().map(|meta| self.read(&meta.file_name, Some(meta.file_size), Some));
+        stream::iter(reads.collect_vec()).buffered(CONCURRENT_READS).try_collect().await
+    }
+
+    /// The live index files of a snapshot.
+    pub async fn index(&self, snapshot: &Snapshot) -> Result<Arc<Vec<IndexManifestEntry>>> {
+        let Some(name) = &snapshot.index_manifest else { return Ok(Arc::default()) };
+        let live = |record: IndexRecord| (record.kind == FileKind::Add).then(|| record.into());
+        self.read(name, None, live).await
+    }
+
+    /// The live files of a snapshot.
+    pub async fn files(&self, snapshot: &Snapshot) -> Result<Arc<Files>> {
+        self.files_where(snapshot, |_| true).await
+    }
+
+    /// The live files of a snapshot, for a caller that needs only the partitions in the manifests
+    /// that `wanted` accepts. Other partitions may be there too, whole or in part.
+    pub async fn files_where(
+        &self,
+        snapshot: &Snapshot,
+        wanted: impl Fn(&ManifestFileMeta) -> bool,
+    ) -> Result<Arc<Files>> {
+        let known = self.storage.cache().get::<KnownFiles>(&self.folder.to_string());
+        if let Some(known) = &known
+            && known.delta_manifest_list == snapshot.delta_manifest_list
+            && known.index_manifest == snapshot.index_manifest
+        {
+            return Ok(Arc::clone(&known.files));
+        }
+        let (manifests, index) =
+            futures::try_join!(self.manifests(snapshot), self.index(snapshot))?;
+        let is_prefix = |known: &Arc<KnownFiles>| {
+            let names = manifests.iter().map(|meta| &meta.file_name);
+            names.take(known.manifests.len()).eq(&known.manifests)
+        };
+        let (mut files, unread) = match known.filter(is_prefix) {
+            Some(known) => (Files::clone(&known.files), &manifests[known.manifests.len()..]),
+            None if manifests.iter().all(&wanted) => (Files::default(), &manifests[..]),
+            None => {
+                let entries =
+                    self.entries(&manifests.into_iter().filter(wanted).collect_vec()).await?;
+                return Ok(Arc::new(Files::from_entries(
+                    entries.iter().flat_map(|e| e.iter()),
+                    &index,
+                )));
+            }
+        };
+        files.replay(self.entries(unread).await?.iter().flat_map(|entries| entries.iter()));
+        files.set_index(&index);
+        let files = Arc::new(files);
+        self.remember(snapshot, &manifests, Arc::clone(&files));
+        Ok(files)
+    }
+
+    /// Notes the files of a snapshot that is made of `manifests`.
+    pub fn remember(&self, snapshot: &Snapshot, manifests: &[ManifestFileMeta], files: Arc<Files>) {
+        // The entries themselves are charged to their manifests.
+        let bytes = files.num_files() * ENTRY_BYTES / 4;
+        let known = KnownFiles {
+            delta_manifest_list: snapshot.delta_manifest_list.clone(),
+            index_manifest: snapshot.index_manifest.clone(),
+            manifests: manifests.iter().map(|meta| meta.file_name.clone()).collect(),
+            files,
+        };
+        self.storage.cache().insert(&self.folder.to_string(), Arc::new(known), bytes);
+    }
+
+    /// Encodes entries as manifests of about the target size. Nothing is written until the
+    /// returned drafts are.
+    pub fn draft_manifests(
+        &self,
+        staging: &Staging,
+        schema: &TableSchema,
+        entries: &[ManifestEntry],
+    ) -> Result<(Vec<ManifestFileMeta>, Vec<Draft>)> {
+        const ENCODED_ENTRY_BYTES: u64 = 128;
+        let per_file = (schema.options.manifest_target_size()?.0 / ENCODED_ENTRY_BYTES).max(1);
+        let draft = |entries: &[ManifestEntry]| {
+            let content = avro::encode(&avro::MANIFEST, entries)?;
+            let draft = self.draft(staging.next_name("manifest-"), content, entries.to_vec());
+            Ok((summarize(&draft, schema, entries)?, draft))
+        };
+        entries.chunks(per_file as usize).map(draft).collect()
+    }
+
+    pub fn draft_list(&self, staging: &Staging, manifests: &[ManifestFileMeta]) -> Result<Draft> {
+        let content = avro::encode(&avro::MANIFEST_LIST, manifests)?;
+        Ok(self.draft(staging.next_name("manifest-list-"), content, manifests.to_vec()))
+    }
+
+    pub fn draft_index(
+        &self,
+        staging: &Staging,
+        entries: Vec<IndexManifestEntry>,
+    ) -> Result<Draft> {
+        let records = entries.iter().map(IndexRecord::from).collect_vec();
+        let content = avro::encode(&avro::INDEX_MANIFEST, &records)?;
+        Ok(self.draft(staging.next_name("index-manifest-"), content, entries))
+    }
+
+    /// Writes drafts side by side, which on an object store takes one round trip.
+    pub async fn write(&self, staging: &Arc<Staging>, drafts: Vec<Draft>) -> Result<()> {
+        let writes = drafts
+            .into_iter()
+            .map(|draft| staging.put(self.folder.join(draft.name), draft.content));
+        futures::future::try_join_all(writes).await.map(drop)
+    }
+
+    fn draft<T: Send + Sync + 'static>(
+        &self,
+        name: String,
+        content: Vec<u8>,
+        records: Vec<T>,
+    ) -> Draft {
+        let bytes = records.len() * ENTRY_BYTES;
+        self.storage.cache().insert(&self.folder.join(&name).to_string(), Arc::new(records), bytes);
+        Draft { name, content }
+    }
+
+    async fn read<R: DeserializeOwned, T: Send + Sync + 'static>(
+        &self,
+        name: &str,
+        size: Option<u64>,
+        convert: impl Fn(R) -> Option<T>,
+    ) -> Result<Arc<Vec<T>>> {
+        let file = self.file(name)?;
+        let load = async {
+            let bytes = file.read().await?;
+            if let Some(size) = size.filter(|size| *size != bytes.len() as u64) {
+                return Err(Error::corrupt(
+                    &file,
+                    format!("it has {} of {size} bytes", bytes.len()),
+                ));
+            }
+            let records = avro::decode(&bytes).map_err(|error| error.in_file(&file))?;
+            let weight = records.len() * ENTRY_BYTES;
+            Ok((records.into_iter().filter_map(convert).collect_vec(), weight))
+        };
+        self.storage.cache().get_or_load(&file.to_string(), load).await
+    }
+}
+
+/// An encoded file of the manifest folder that is yet to be written.
+pub struct Draft {
+    pub name: String,
+    content: Vec<u8>,
+}
+
+impl Draft {
+    pub fn size(&self) -> u64 {
+        self.content.len() as u64
+    }
+}
+
+fn summarize(
+    draft: &Draft,
+    schema: &TableSchema,
+    entries: &[ManifestEntry],
+) -> Result<ManifestFileMeta> {
+    let fields = schema.partition_fields()?;
+    let partitions: Vec<_> = entries.iter().map(|e| e.partition.decode(&fields)).try_collect()?;
+    let column =
+        |index: usize| ColumnStats::of(partitions.iter().map(move |values| &values[index]));
+    let added = entries.iter().filter(|entry| entry.kind == FileKind::Add).count();
+    let buckets = entries.iter().map(|entry| entry.bucket);
+    let levels = entries.iter().map(|entry| entry.file.level);
+    Ok(ManifestFileMeta {
+        version: ManifestFileMeta::VERSION,
+        file_name: draft.name.clone(),
+        file_size: draft.size(),
+        num_added_files: added as i64,
+        num_deleted_files: (entries.len() - added) as i64,
+        partition_stats: SimpleStats::encode(&fields, (0..fields.len()).map(column).collect()),
+        schema_id: schema.id,
+        min_bucket: buckets.clone().min(),
+        max_bucket: buckets.max(),
+        min_level: levels.clone().min(),
+        max_level: levels.max(),
+        min_row_id: None,
+        max_row_id: None,
+    })
+}

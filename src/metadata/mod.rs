@@ -1,0 +1,54 @@
+//! The files that describe a table: schemas, options, snapshots and manifests, and where they lie.
+
+mod avro;
+mod files;
+mod manifest;
+mod manifest_store;
+pub mod options;
+mod partition_path;
+mod paths;
+mod schema;
+mod schema_store;
+mod snapshot;
+mod snapshot_store;
+mod stats;
+
+pub use self::files::{Bucket, BucketChange, BucketId, Changes, Files};
+pub use self::manifest::{
+    DataFileMeta, DeletionVectorMeta, FileKind, FileSource, IndexFileMeta, IndexManifestEntry,
+    ManifestEntry, ManifestFileMeta,
+};
+pub use self::manifest_store::ManifestStore;
+pub use self::options::Options;
+pub use self::paths::{ExternalPaths, TablePaths};
+pub use self::schema::{BucketMode, TableSchema};
+pub use self::schema_store::{SchemaStore, Schemas};
+pub use self::snapshot::{CommitKind, Snapshot};
+pub use self::snapshot_store::SnapshotStore;
+pub use self::stats::{ColumnStats, SimpleStats};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Result};
+use crate::storage::Location;
+
+/// Decodes the JSON that was read from `file`.
+pub fn from_json<T: DeserializeOwned>(file: &Location, bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(|cause| match cause.to_string() {
+        // serde flattens our refusal of a type into text; that file is not damaged.
+        text if text.contains("is not supported") => Error::unsupported(text).context(file),
+        text => Error::corrupt(file, text),
+    })
+}
+
+pub fn to_json(value: &impl Serialize) -> Result<bytes::Bytes> {
+    serde_json::to_vec_pretty(value).map(Into::into).map_err(Error::internal)
+}
+
+/// The numbers of the files named `<prefix><number>` in a folder, ascending.
+async fn numbered_files(folder: &Location, prefix: &str) -> Result<Vec<i64>> {
+    let files = folder.list().await?.files;
+    let numbers = files.iter().filter_map(|f| f.location.name().strip_prefix(prefix)?.parse().ok());
+    Ok(itertools::Itertools::sorted(numbers).collect())
+}

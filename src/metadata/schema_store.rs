@@ -1,0 +1,111 @@
+//! Reading and adding the schema files of one branch.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::{TableSchema, from_json, numbered_files, to_json};
+use crate::error::Result;
+use crate::storage::{Location, Storage};
+
+const PREFIX: &str = "schema-";
+
+/// A branch's `schema` folder.
+#[derive(Debug, Clone)]
+pub struct SchemaStore {
+    storage: Arc<Storage>,
+    folder: Location,
+}
+
+/// The newest schema of a branch, and the others as they are asked for.
+#[derive(Debug)]
+pub struct Schemas {
+    latest: Arc<TableSchema>,
+    /// The newest file's bytes. A table that was dropped and made again has the same ids.
+    fingerprint: Bytes,
+    folder: Location,
+    others: Mutex<HashMap<i64, Arc<TableSchema>>>,
+}
+
+impl SchemaStore {
+    pub fn new(storage: &Arc<Storage>, branch: &Location) -> Self {
+        Self { storage: Arc::clone(storage), folder: branch.join("schema") }
+    }
+
+    pub fn folder(&self) -> &Location {
+        &self.folder
+    }
+
+    pub fn file(&self, id: i64) -> Location {
+        file(&self.folder, id)
+    }
+
+    pub async fn ids(&self) -> Result<Vec<i64>> {
+        numbered_files(&self.folder, PREFIX).await
+    }
+
+    /// The schemas as they are now, or `None` if there is no table here.
+    pub async fn load(&self) -> Result<Option<Arc<Schemas>>> {
+        let name = self.folder.to_string();
+        if let Some(known) = self.storage.cache().get::<Schemas>(&name) {
+            let (file, next) = (self.file(known.latest.id), self.file(known.latest.id + 1));
+            let (bytes, superseded) = futures::try_join!(file.read_if_present(), next.exists())?;
+            if !superseded && bytes.as_ref() == Some(&known.fingerprint) {
+                return Ok(Some(known));
+            }
+        }
+        let Some(id) = self.ids().await?.pop() else { return Ok(None) };
+        let file = self.file(id);
+        let Some(fingerprint) = file.read_if_present().await? else { return Ok(None) };
+        let bytes = 4 * fingerprint.len();
+        let schemas = Arc::new(Schemas {
+            latest: decode(&file, id, &fingerprint)?,
+            fingerprint,
+            folder: self.folder.clone(),
+            others: Mutex::default(),
+        });
+        self.storage.cache().insert(&name, Arc::clone(&schemas), bytes);
+        Ok(Some(schemas))
+    }
+
+    /// Adds a schema unless its id is taken, and says whether it did.
+    pub async fn create(&self, schema: &TableSchema) -> Result<bool> {
+        self.file(schema.id).create(to_json(schema)?).await
+    }
+}
+
+impl Schemas {
+    pub fn latest(&self) -> &Arc<TableSchema> {
+        &self.latest
+    }
+
+    pub async fn get(&self, id: i64) -> Result<Arc<TableSchema>> {
+        if id == self.latest.id {
+            return Ok(Arc::clone(&self.latest));
+        }
+        if let Some(schema) = self.others.lock().get(&id) {
+            return Ok(Arc::clone(schema));
+        }
+        let file = file(&self.folder, id);
+        let schema = decode(&file, id, &file.read().await?)?;
+        self.others.lock().insert(id, Arc::clone(&schema));
+        Ok(schema)
+    }
+
+    /// Whether `self` continues `earlier`, rather than being another table of the same name.
+    pub async fn descends_from(&self, earlier: &Self) -> Result<bool> {
+        Ok(self.latest.id >= earlier.latest.id
+            && self.get(earlier.latest.id).await? == earlier.latest)
+    }
+}
+
+fn file(folder: &Location, id: i64) -> Location {
+    folder.join(format_args!("{PREFIX}{id}"))
+}
+
+fn decode(file: &Location, id: i64, bytes: &[u8]) -> Result<Arc<TableSchema>> {
+    let schema = TableSchema { id, ..from_json(file, bytes)? };
+    schema.upgraded().map(Arc::new).map_err(|error| error.in_file(file))
+}

@@ -1,0 +1,105 @@
+//! A snapshot: the state of a table after one commit.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// What a commit did. Java reads no other kinds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum CommitKind {
+    /// Added files.
+    Append,
+    /// Replaced files with others that hold the same rows.
+    Compact,
+    /// Removed files or rows, and perhaps added others.
+    Overwrite,
+    /// Recorded statistics.
+    Analyze,
+}
+
+impl CommitKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Append => "APPEND",
+            Self::Compact => "COMPACT",
+            Self::Overwrite => "OVERWRITE",
+            Self::Analyze => "ANALYZE",
+        }
+    }
+
+    pub fn changes_rows(self) -> bool {
+        matches!(self, Self::Append | Self::Overwrite)
+    }
+}
+
+/// The content of a `snapshot-<id>` file.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    #[serde(default)]
+    pub version: Option<i32>,
+    pub id: i64,
+    pub schema_id: i64,
+    /// The manifests of all earlier commits.
+    pub base_manifest_list: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base_manifest_list_size: Option<u64>,
+    /// The manifests of this commit. The name is unique, even after a rollback reuses the id.
+    pub delta_manifest_list: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delta_manifest_list_size: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changelog_manifest_list: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changelog_manifest_list_size: Option<u64>,
+    /// Every live index file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub index_manifest: Option<String>,
+    pub commit_user: String,
+    pub commit_identifier: i64,
+    pub commit_kind: CommitKind,
+    pub time_millis: i64,
+    /// Physical rows in the live files, which is not a `COUNT(*)`.
+    #[serde(default)]
+    pub total_record_count: Option<i64>,
+    #[serde(default)]
+    pub delta_record_count: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changelog_record_count: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watermark: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub statistics: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub properties: Option<BTreeMap<String, String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_row_id: Option<i64>,
+    /// Keys that we do not use, kept so that a copy of the snapshot is whole.
+    #[serde(flatten)]
+    pub other: serde_json::Map<String, serde_json::Value>,
+}
+
+/// A manifest list's name, and its size if the snapshot records one.
+pub type ListRef<'a> = (&'a str, Option<u64>);
+
+impl Snapshot {
+    pub const VERSION: i32 = 3;
+
+    pub fn base(&self) -> ListRef<'_> {
+        (&self.base_manifest_list, self.base_manifest_list_size)
+    }
+
+    pub fn delta(&self) -> ListRef<'_> {
+        (&self.delta_manifest_list, self.delta_manifest_list_size)
+    }
+
+    pub fn changelog(&self) -> Option<ListRef<'_>> {
+        Some((self.changelog_manifest_list.as_ref()?, self.changelog_manifest_list_size))
+    }
+
+    /// Whether both stand for one commit. Ids alone do not tell, since a rollback reuses them.
+    pub fn is(&self, other: &Self) -> bool {
+        self.id == other.id && self.delta_manifest_list == other.delta_manifest_list
+    }
+}

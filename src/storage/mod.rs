@@ -1,0 +1,134 @@
+//! Files on a local disk or an object store, and the clock.
+//!
+//! A [`Location`] names a file or folder and does the I/O. The files of a commit are written
+//! through a [`Staging`], which makes them durable together or removes them.
+
+mod cache;
+mod local;
+mod location;
+mod remote;
+mod staging;
+
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use object_store::ObjectStore;
+use parking_lot::Mutex;
+use url::Url;
+use uuid::Uuid;
+
+pub use self::cache::Cache;
+use self::location::Store;
+pub use self::location::{FileStatus, Location};
+pub use self::staging::{FileSink, Staging};
+use crate::error::{Error, Result};
+
+/// The source of wall-clock time, which stamps snapshots and decides what has expired.
+pub trait Clock: Debug + Send + Sync {
+    /// Milliseconds since the Unix epoch.
+    fn now_millis(&self) -> i64;
+}
+
+/// The machine's own clock.
+#[derive(Debug)]
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now_millis(&self) -> i64 {
+        chrono::Utc::now().timestamp_millis()
+    }
+}
+
+/// What all tables of one warehouse share: stores, the clock and the cache.
+#[derive(Debug)]
+pub struct Storage {
+    /// By `scheme://bucket`; the local disk is under the empty string.
+    stores: Mutex<HashMap<String, Arc<Store>>>,
+    clock: Arc<dyn Clock>,
+    cache: Cache,
+    read_only: bool,
+}
+
+impl Storage {
+    pub fn new(clock: Arc<dyn Clock>, cache: Cache, read_only: bool) -> Self {
+        Self { stores: Mutex::default(), clock, cache, read_only }
+    }
+
+    /// Serves every URL in the bucket of `url` from `objects`.
+    pub fn mount(&self, url: &str, objects: Arc<dyn ObjectStore>) -> Result<()> {
+        let (authority, _) = split_url(url).ok_or_else(|| {
+            Error::invalid(format!(
+                "an object store needs a URL like s3://bucket/path, not '{url}'"
+            ))
+        })?;
+        let store = Store::remote(authority, objects, self.read_only);
+        self.stores.lock().insert(authority.to_owned(), Arc::new(store));
+        Ok(())
+    }
+
+    /// The location that a path or URL names. Like Java, this decodes no `%` escapes.
+    pub fn locate(&self, url: &str) -> Result<Location> {
+        let (authority, key) = match (url.strip_prefix("file:"), split_url(url)) {
+            (Some(path), _) => {
+                ("", local::absolute(&format!("/{}", path.trim_start_matches('/')))?)
+            }
+            (None, Some((authority, key))) => (authority, key.trim_matches('/').to_owned()),
+            (None, None) => ("", local::absolute(url)?),
+        };
+        let mut stores = self.stores.lock();
+        if let Some(store) = stores.get(authority) {
+            return Ok(Location::new(Arc::clone(store), key));
+        }
+        let store = Arc::new(match authority {
+            "" => Store::local(self.read_only),
+            _ => Store::remote(authority, remote::connect(&parse_url(authority)?)?, self.read_only),
+        });
+        stores.insert(authority.to_owned(), Arc::clone(&store));
+        Ok(Location::new(store, key))
+    }
+
+    pub fn now_millis(&self) -> i64 {
+        self.clock.now_millis()
+    }
+
+    /// A value that no other call returns, for naming files and commits.
+    pub fn unique_id(&self) -> Uuid {
+        Uuid::new_v4()
+    }
+
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+}
+
+/// `s3://bucket/a/b` as `s3://bucket` and `/a/b`.
+fn split_url(url: &str) -> Option<(&str, &str)> {
+    let (scheme, rest) = url.split_once("://")?;
+    let bucket = rest.split('/').next()?;
+    url.split_at_checked(scheme.len() + "://".len() + bucket.len())
+}
+
+fn parse_url(authority: &str) -> Result<Url> {
+    Url::parse(authority).map_err(|cause| Error::invalid(format!("bad warehouse URL: {cause}")))
+}
+
+/// Refuses a name that could not be a single path segment. `what` is `table`, `tag` and so on.
+pub fn check_name(what: &str, name: &str) -> Result<()> {
+    const MAX_BYTES: usize = 200;
+    let unsafe_char = |c: char| c.is_control() || c == '/' || c == '\\';
+    if name.trim().is_empty() || name.starts_with('.') || name.contains(unsafe_char) {
+        return Err(Error::invalid(format!(
+            "{name:?} cannot name a {what}: a name is not blank, does not start with a dot, and \
+             has no slash or control character"
+        )));
+    }
+    if name.len() > MAX_BYTES {
+        return Err(Error::invalid(format!("a {what} name has at most {MAX_BYTES} bytes")));
+    }
+    Ok(())
+}

@@ -1,0 +1,158 @@
+//! The new files of one commit: named, synced together, and removed unless the commit lands.
+
+use std::fs::File;
+use std::io::Write;
+use std::mem;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+use object_store::buffered::BufWriter;
+use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
+use tokio::task::JoinHandle;
+use uuid::Uuid;
+
+use super::location::Address;
+use super::{Location, Storage, local};
+use crate::error::{Error, Result};
+
+/// Files that no snapshot names yet. Dropping it deletes them, unless [`Self::keep`] came first.
+#[derive(Debug)]
+pub struct Staging {
+    id: Uuid,
+    named: AtomicU64,
+    files: Mutex<Vec<Location>>,
+    /// Each file starts to sync as it is closed, so that the waits overlap.
+    syncs: Mutex<Vec<JoinHandle<Result<()>>>>,
+    failure: Mutex<Option<Error>>,
+}
+
+impl Staging {
+    pub fn new(storage: &Storage) -> Arc<Self> {
+        Arc::new(Self {
+            id: storage.unique_id(),
+            named: AtomicU64::new(0),
+            files: Mutex::default(),
+            syncs: Mutex::default(),
+            failure: Mutex::default(),
+        })
+    }
+
+    /// A fresh name in Paimon's pattern, `<prefix><uuid>-<n>`.
+    pub fn next_name(&self, prefix: &str) -> String {
+        format!("{prefix}{}-{}", self.id, self.named.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// Starts a file that is written piece by piece.
+    pub fn create(self: &Arc<Self>, location: Location) -> Result<FileSink> {
+        let output = match location.address_to_write()? {
+            Address::Local(path) => {
+                let (file, unsynced) = local::create(path).map_err(location.failed("create"))?;
+                Output::Local { file, unsynced }
+            }
+            Address::Remote(store, path) => {
+                Output::Remote(Box::new(BufWriter::new(Arc::clone(store), path)))
+            }
+        };
+        self.files.lock().push(location.clone());
+        Ok(FileSink { staging: Arc::clone(self), location, output, size: 0 })
+    }
+
+    /// Writes a whole file, and returns its size.
+    pub async fn put(self: &Arc<Self>, location: Location, content: Vec<u8>) -> Result<u64> {
+        let mut sink = self.create(location)?;
+        sink.write(content.into()).await?;
+        sink.finish().await
+    }
+
+    /// Waits until every finished file would survive a power cut.
+    pub async fn sync(&self) -> Result<()> {
+        let syncs = mem::take(&mut *self.syncs.lock());
+        for sync in syncs {
+            if let Err(error) = sync.await? {
+                *self.failure.lock() = Some(error);
+            }
+        }
+        // A sync cannot be retried: the kernel may have dropped the pages that it failed on.
+        self.failure.lock().clone().map_or(Ok(()), Err)
+    }
+
+    /// Gives the files up to a snapshot that may name them, and returns them.
+    pub fn keep(&self) -> Vec<Location> {
+        mem::take(&mut *self.files.lock())
+    }
+
+    /// Takes back files that turned out not to be committed.
+    pub fn reclaim(&self, files: Vec<Location>) {
+        self.files.lock().extend(files);
+    }
+
+    /// Deletes one file that the commit no longer needs.
+    pub async fn discard(&self, location: &Location) -> Result<()> {
+        self.sync().await?;
+        self.files.lock().retain(|file| file != location);
+        location.delete().await
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        // What cannot be deleted now is an orphan, which `remove_orphan_files` finds.
+        for file in self.keep() {
+            if let Ok(Address::Local(path)) = file.address_to_write() {
+                let _ = std::fs::remove_file(path);
+            } else if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+                runtime.spawn(async move { file.delete().await });
+            }
+        }
+    }
+}
+
+/// A staged file that is being written.
+pub struct FileSink {
+    staging: Arc<Staging>,
+    location: Location,
+    output: Output,
+    size: u64,
+}
+
+enum Output {
+    Local {
+        file: File,
+        unsynced: Vec<PathBuf>,
+    },
+    /// One request for a small file, a multipart upload for a large one.
+    Remote(Box<BufWriter>),
+}
+
+impl FileSink {
+    pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        self.size += bytes.len() as u64;
+        match &mut self.output {
+            Output::Local { file, .. } => {
+                file.write_all(&bytes).map_err(self.location.failed("write"))
+            }
+            Output::Remote(upload) => {
+                upload.put(bytes).await.map_err(self.location.failed("write"))
+            }
+        }
+    }
+
+    /// Makes the file readable, and returns its size.
+    pub async fn finish(self) -> Result<u64> {
+        let Self { staging, location, output, size } = self;
+        match output {
+            Output::Local { unsynced, .. } => {
+                let sync =
+                    async move { local::sync(unsynced).await.map_err(location.failed("sync")) };
+                staging.syncs.lock().push(tokio::spawn(sync));
+            }
+            Output::Remote(mut upload) => {
+                upload.shutdown().await.map_err(location.failed("write"))?;
+            }
+        }
+        Ok(size)
+    }
+}

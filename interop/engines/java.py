@@ -51,6 +51,7 @@ def start_jvm() -> Iterator[Jvm]:
         "-XX:TieredStopAtLevel=1",
         "-Duser.timezone=UTC",
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+        "-Dorg.slf4j.simpleLogger.log.org.apache.paimon.utils.HadoopUtils=error",
         "-cp",
         os.environ["PAIMON_JAVA_CLASS_PATH"],
         "headwater.interop.Peer",

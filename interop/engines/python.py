@@ -1,12 +1,17 @@
 """Drives pypaimon, in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import pyarrow as pa
 from pypaimon import CatalogFactory
 from pypaimon.schema.data_types import PyarrowFieldParser
+from pypaimon.table.source import primary_key_sorted_index_scan
 
 from engines import arrow
 from engines.tables import Table, Version, scan_options
@@ -44,6 +49,21 @@ class PyPaimon:
         """The rows with a value, and how many were left to read after statistics and indexes."""
         builder = self._open(table).new_read_builder()
         builder = builder.with_filter(builder.new_predicate_builder().equal(column, value))
-        splits = builder.new_scan().plan().splits()
+        with _index_executor():
+            splits = builder.new_scan().plan().splits()
         rows = arrow.rows_of(builder.new_read().to_arrow(splits))
         return rows, sum(split.row_count for split in splits)
+
+
+@contextmanager
+def _index_executor() -> Iterator[None]:
+    """Supplies the executor that pypaimon 2.1.0 forgets to give its `pk-btree` reader.
+
+    Without one, it logs a warning and scans the table, whichever engine wrote the payload.
+    """
+    module, name = primary_key_sorted_index_scan, "_create_inner_readers"
+    with (
+        ThreadPoolExecutor(max_workers=1) as executor,
+        mock.patch.object(module, name, partial(getattr(module, name), executor=executor)),
+    ):
+        yield

@@ -5,7 +5,9 @@ from modes import MODES, Model, batch
 
 from engines.values import bag
 
-pytestmark = pytest.mark.parametrize("table", [MODES["fixed"], MODES["vectors"]], ids=["merged", "vectors"])
+pytestmark = pytest.mark.parametrize(
+    "table", [MODES["fixed"], MODES["vectors"]], ids=["merged", "vectors"]
+)
 
 
 @pytest.fixture

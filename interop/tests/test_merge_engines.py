@@ -74,7 +74,10 @@ def random_commits(table, count):
     types = list(table.columns.values())[1:]
 
     def row():
-        return [draw.randrange(8), *(DRAW[t](draw) if draw.random() < 0.75 else None for t in types)]
+        return [
+            draw.randrange(8),
+            *(DRAW[t](draw) if draw.random() < 0.75 else None for t in types),
+        ]
 
     return [[row() for _ in range(10)] for _ in range(count)]
 

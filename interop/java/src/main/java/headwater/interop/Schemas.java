@@ -46,13 +46,14 @@ final class Schemas {
 
     private static SchemaChange change(Request request) {
         String name = request.text("name");
-        return switch (request.text("change")) {
+        String change = request.text("change");
+        return switch (change) {
             case "add" -> SchemaChange.addColumn(name, parseType(request.get("to")));
             case "drop" -> SchemaChange.dropColumn(name);
             case "rename" -> SchemaChange.renameColumn(name, request.text("to"));
             case "retype" -> SchemaChange.updateColumnType(name, parseType(request.get("to")));
             case "set" -> SchemaChange.setOption(name, request.text("to"));
-            default -> throw new IllegalArgumentException("unknown change " + request.get("change"));
+            default -> throw new IllegalArgumentException("unknown change " + change);
         };
     }
 

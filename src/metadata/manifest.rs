@@ -157,6 +157,12 @@ impl DataFileMeta {
         (self.level, &self.file_name, &self.extra_files, index, path)
     }
 
+    /// When the file was written, if that was in this machine's time zone.
+    pub fn created_millis(&self) -> Option<i64> {
+        let wall_clock = chrono::DateTime::from_timestamp_millis(self.creation_time?)?.naive_utc();
+        Some(wall_clock.and_local_timezone(chrono::Local).latest()?.timestamp_millis())
+    }
+
     /// Old writers did not count their delete rows.
     pub fn may_have_deletes(&self) -> bool {
         self.delete_row_count != Some(0)

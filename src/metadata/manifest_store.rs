@@ -133,6 +133,12 @@ impl ManifestStore {
         self.storage.cache().insert(&self.folder.to_string(), Arc::new(known), bytes);
     }
 
+    /// How many entries fill a manifest of the target size.
+    pub fn entries_per_manifest(&self, schema: &TableSchema) -> Result<usize> {
+        const ENCODED_ENTRY_BYTES: u64 = 128;
+        Ok((schema.options.manifest_target_size()?.0 / ENCODED_ENTRY_BYTES).max(1) as usize)
+    }
+
     /// Encodes entries as manifests of about the target size. Nothing is written until the
     /// returned drafts are.
     pub fn draft_manifests(
@@ -141,14 +147,12 @@ impl ManifestStore {
         schema: &TableSchema,
         entries: &[ManifestEntry],
     ) -> Result<(Vec<ManifestFileMeta>, Vec<Draft>)> {
-        const ENCODED_ENTRY_BYTES: u64 = 128;
-        let per_file = (schema.options.manifest_target_size()?.0 / ENCODED_ENTRY_BYTES).max(1);
         let draft = |entries: &[ManifestEntry]| {
             let content = avro::encode(&avro::MANIFEST, entries)?;
             let draft = self.draft(staging.next_name("manifest-"), content, entries.to_vec());
             Ok((summarize(&draft, schema, entries)?, draft))
         };
-        entries.chunks(per_file as usize).map(draft).collect()
+        entries.chunks(self.entries_per_manifest(schema)?).map(draft).collect()
     }
 
     pub fn draft_list(&self, staging: &Staging, manifests: &[ManifestFileMeta]) -> Result<Draft> {

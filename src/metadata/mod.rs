@@ -18,7 +18,7 @@ pub use self::manifest::{
     DataFileMeta, DeletionVectorMeta, FileKind, FileSource, IndexFileMeta, IndexManifestEntry,
     ManifestEntry, ManifestFileMeta,
 };
-pub use self::manifest_store::ManifestStore;
+pub use self::manifest_store::{Draft, ManifestStore};
 pub use self::options::Options;
 pub use self::paths::{ExternalPaths, TablePaths};
 pub use self::schema::{BucketMode, TableSchema};

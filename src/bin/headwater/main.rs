@@ -1,1 +1,79 @@
-fn main() {}
+//! The `headwater` shell.
+
+mod arguments;
+mod output;
+mod repl;
+mod shell;
+mod statements;
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{CommandFactory, FromArgMatches};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use headwater::{Headwater, Result};
+
+use crate::arguments::{Arguments, Script};
+use crate::output::Output;
+use crate::shell::{Failure, Shell};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let matches = Arguments::command().get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let warnings =
+        tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(tracing::Level::WARN);
+    warnings.without_time().with_target(false).init();
+
+    match run(&arguments, arguments.scripts(&matches)).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            eprintln!("Error: {failure}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(arguments: &Arguments, scripts: Vec<Script>) -> Result<(), Failure> {
+    let shell = Shell::new(open(arguments).await?, Output::new(arguments));
+    if scripts.is_empty() && io::stdin().is_terminal() {
+        return repl::run(&shell).await;
+    }
+    if scripts.is_empty() {
+        return shell.run_input("standard input", io::stdin().lock()).await;
+    }
+    for script in scripts {
+        match script {
+            Script::Command(sql) => shell.run_input("-c", sql.as_bytes()).await?,
+            Script::File(path) => {
+                let name = path.display().to_string();
+                let file = std::fs::File::open(&path)
+                    .map_err(|cause| Failure::Input(name.clone(), cause))?;
+                shell.run_input(&name, file).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn open(arguments: &Arguments) -> Result<Headwater> {
+    let mut runtime = RuntimeEnvBuilder::new();
+    if let Some(bytes) = arguments.memory_limit {
+        runtime = runtime.with_memory_limit(bytes, 1.0);
+    }
+    let config = SessionConfig::from_env()?
+        .with_information_schema(true)
+        .with_create_default_catalog_and_schema(false);
+    let context =
+        SessionContext::new_with_config_rt(config, Arc::new(runtime.build()?)).enable_url_table();
+    Headwater::builder(&arguments.warehouse)
+        .context(context)
+        .read_only(arguments.read_only)
+        .open()
+        .await
+}

@@ -170,3 +170,13 @@ choice!(ExternalPathStrategy {
     RoundRobin = "round-robin",
     SpecificFs = "specific-fs",
 });
+
+impl BucketFunction {
+    /// The bucket among `buckets` of a key's hash or, under `mod`, of its value.
+    pub fn bucket(self, code: i64, buckets: i32) -> i32 {
+        match self {
+            Self::Mod => code.rem_euclid(buckets.into()) as i32,
+            _ => crate::format::hash::bucket_of(code as i32, buckets),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Parser};
+use datafusion_cli::print_format::PrintFormat;
+use datafusion_cli::print_options::MaxRows;
+use itertools::Itertools;
+
+/// SQL on Apache Paimon tables. With neither -c nor -f, it reads statements from standard input.
+#[derive(Debug, Parser)]
+#[command(version)]
+pub struct Arguments {
+    /// A folder, or an s3://, gs:// or az:// URL. The first write creates it
+    #[arg(long, global = true, value_name = "DIR|URL", default_value = "./warehouse")]
+    pub warehouse: String,
+
+    /// Refuse every statement that would change a table
+    #[arg(long, global = true)]
+    pub read_only: bool,
+
+    /// Print results only, without row counts and times
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+
+    /// How results are printed. Automatic is a table on a terminal, and CSV elsewhere
+    #[arg(long, global = true, value_enum, ignore_case = true, default_value_t = PrintFormat::Automatic)]
+    pub format: PrintFormat,
+
+    /// The most rows that a table shows, or 'inf'
+    #[arg(long, default_value = "40")]
+    pub maxrows: MaxRows,
+
+    /// The memory that sorts, merges and joins may use before they spill, such as 2g
+    #[arg(short, long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    pub memory_limit: Option<usize>,
+
+    /// Run these statements, then exit. May be repeated
+    #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
+    command: Vec<String>,
+
+    /// Run the statements of this file, then exit. May be repeated
+    #[arg(short, long, value_name = "FILE")]
+    file: Vec<PathBuf>,
+}
+
+pub enum Script {
+    Command(String),
+    File(PathBuf),
+}
+
+impl Arguments {
+    /// Every `-c` and `-f`, in the order in which they were given.
+    pub fn scripts(&self, matches: &ArgMatches) -> Vec<Script> {
+        let places = |id| matches.indices_of(id).into_iter().flatten();
+        let commands = places("command").zip(self.command.iter().cloned().map(Script::Command));
+        let files = places("file").zip(self.file.iter().cloned().map(Script::File));
+        commands.merge_by(files, |a, b| a.0 < b.0).map(|(_, script)| script).collect()
+    }
+}
+
+fn parse_size(text: &str) -> Result<usize, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|known| *known == unit.trim_end_matches(['b', 'i']));
+    match number.trim().parse::<f64>().ok().zip(power) {
+        Some((number, power)) if number > 0.0 => {
+            Ok((number * 1024_f64.powi(power as i32)) as usize)
+        }
+        _ => Err("use a size such as 512m or 2g".to_owned()),
+    }
+}

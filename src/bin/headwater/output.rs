@@ -1,0 +1,80 @@
+//! Prints results as datafusion-cli does.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::time::Instant;
+
+use datafusion::config::FormatOptions;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion_cli::print_format::PrintFormat;
+use datafusion_cli::print_options::MaxRows;
+use futures::TryStreamExt;
+
+use crate::arguments::Arguments;
+use crate::shell::Failure;
+
+pub struct Output {
+    format: PrintFormat,
+    max_rows: MaxRows,
+    quiet: bool,
+}
+
+impl Output {
+    pub fn new(arguments: &Arguments) -> Self {
+        let format = match arguments.format {
+            PrintFormat::Automatic if io::stdout().is_terminal() => PrintFormat::Table,
+            PrintFormat::Automatic => PrintFormat::Csv,
+            chosen => chosen,
+        };
+        Self { format, max_rows: arguments.maxrows, quiet: arguments.quiet }
+    }
+
+    /// Prints a statement's rows and, unless quiet, their count and the time since `started`.
+    pub async fn print(
+        &self,
+        mut rows: SendableRecordBatchStream,
+        options: &FormatOptions,
+        started: Instant,
+    ) -> Result<(), Failure> {
+        let schema = rows.schema();
+        let mut out = BufWriter::new(io::stdout());
+        let mut print = |batches: &[_], with_header| {
+            self.format.print_batches(
+                &mut out,
+                schema.clone(),
+                batches,
+                self.max_rows,
+                with_header,
+                options,
+            )
+        };
+        // A table and a JSON array are printed in one piece; the other formats as rows arrive.
+        let shown = match (self.format, self.max_rows) {
+            (PrintFormat::Table, MaxRows::Limited(shown)) => Some(shown),
+            (PrintFormat::Table | PrintFormat::Json, _) => Some(usize::MAX),
+            _ => None,
+        };
+        let (mut held, mut count) = (Vec::new(), 0);
+        while let Some(batch) = rows.try_next().await? {
+            let before = count;
+            count += batch.num_rows();
+            match shown {
+                None => print(&[batch], before == 0)?,
+                Some(shown) if before <= shown => held.push(batch),
+                Some(_) => {}
+            }
+        }
+        if shown.is_some() {
+            print(&held, true)?;
+        }
+        if !self.quiet {
+            let note = match shown.filter(|shown| count > *shown) {
+                Some(shown) => format!("(First {shown} displayed. Use --maxrows to adjust)"),
+                None => String::new(),
+            };
+            let seconds = started.elapsed().as_secs_f64();
+            writeln!(out, "{count} row(s) fetched. {note}\nElapsed {seconds:.3} seconds.\n")
+                .map_err(Failure::Output)?;
+        }
+        out.flush().map_err(Failure::Output)
+    }
+}

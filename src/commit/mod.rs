@@ -1,0 +1,114 @@
+//! File changes in, snapshot out: conflicts, retries and manifest merging.
+//!
+//! Creating `snapshot-<n+1>` if it is absent is the commit. A writer that loses that race checks
+//! its changes against the winner's, and either tries the next id or tells its caller to redo them.
+
+mod conflicts;
+mod manifest_merge;
+mod publish;
+mod retry;
+
+use std::sync::Arc;
+
+pub use self::conflicts::Conflict;
+pub use self::retry::Retry;
+use crate::error::Result;
+use crate::metadata::{BucketChange, BucketId, Changes, CommitKind, Files};
+use crate::scan::ScanFilter;
+use crate::storage::Staging;
+use crate::table::Table;
+
+/// Which files a commit removes besides those that it names, whoever added them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Replace {
+    Nothing,
+    /// All files of the partitions that it adds to.
+    WrittenPartitions,
+    Everything,
+}
+
+/// Changes that were made against one version of a table, ready to be committed.
+pub struct Commit {
+    pub base: Table,
+    pub kind: CommitKind,
+    pub changes: Changes,
+    pub replace: Replace,
+    /// The scans of `base` that the changes depend on.
+    pub reads: Vec<ScanFilter>,
+    /// The new files, which are deleted with the commit unless it lands.
+    pub stagings: Vec<Arc<Staging>>,
+}
+
+/// How a commit ended. Each variant has the table as it then was.
+#[must_use]
+pub enum Outcome {
+    Committed(Table),
+    Conflicted(Conflict, Table),
+}
+
+impl Commit {
+    pub fn new(base: &Table, kind: CommitKind, changes: Changes, staging: &Arc<Staging>) -> Self {
+        Self {
+            base: base.clone(),
+            kind,
+            changes,
+            replace: Replace::Nothing,
+            reads: Vec::new(),
+            stagings: vec![Arc::clone(staging)],
+        }
+    }
+
+    /// Commits on top of the latest snapshot. If there is nothing to change, it makes no snapshot.
+    pub async fn run(&self, retry: &mut Retry) -> Result<Outcome> {
+        loop {
+            let latest = self.base.latest().await?;
+            if let Some(conflict) = self.conflict_with(&latest).await? {
+                return Ok(Outcome::Conflicted(conflict, latest));
+            }
+            let changes = self.changes_to(&*latest.files().await?);
+            if changes.is_empty() {
+                return Ok(Outcome::Committed(latest));
+            }
+            if let Some(committed) = publish::attempt(self, &latest, &changes).await? {
+                return Ok(Outcome::Committed(committed));
+            }
+            retry.pause().await?;
+        }
+    }
+
+    pub async fn conflict_with(&self, latest: &Table) -> Result<Option<Conflict>> {
+        conflicts::detect(self, latest).await
+    }
+
+    /// This commit, cut down to one bucket's change.
+    pub fn part(&self, id: &BucketId, change: &BucketChange) -> Self {
+        Self {
+            base: self.base.clone(),
+            changes: Changes::from([(id.clone(), change.clone())]),
+            reads: self.reads.clone(),
+            stagings: Vec::new(),
+            ..*self
+        }
+    }
+
+    /// The changes, together with the removal of what they replace among `files`.
+    fn changes_to(&self, files: &Files) -> Changes {
+        let replaced: Vec<_> = match self.replace {
+            Replace::Nothing => Vec::new(),
+            Replace::Everything => files.iter().collect(),
+            Replace::WrittenPartitions => {
+                let partitions =
+                    itertools::Itertools::dedup(self.changes.keys().map(|id| &id.partition));
+                partitions.flat_map(|partition| files.partition(partition)).collect()
+            }
+        };
+        let mut changes = self.changes.clone();
+        for (id, bucket) in replaced {
+            let change = changes.entry(id.clone()).or_default();
+            change.removed = bucket.files.clone();
+            change.removed_index = bucket.index_files.clone();
+        }
+        changes.retain(|_, change| !change.is_empty());
+        changes
+    }
+}

@@ -1,0 +1,82 @@
+//! What the optimizer is told about a scan. It answers `COUNT(*)` from an exact figure without
+//! reading, so a figure is exact only when no merge or filter can change it.
+
+use datafusion::common::stats::Precision;
+use datafusion::common::{ColumnStatistics, Statistics};
+use datafusion::scalar::ScalarValue;
+
+use crate::error::Result;
+use crate::format::{DataField, Datum, TypeKind};
+use crate::metadata::{ColumnStats, TableSchema};
+use crate::scan::{Predicate, Split};
+
+/// Beyond this many files, decoding their bounds would slow planning more than it helps.
+const MAX_FILES_FOR_BOUNDS: usize = 256;
+const VARIABLE_WIDTH_BYTES: usize = 32;
+
+pub fn estimate(
+    schema: &TableSchema,
+    fields: &[DataField],
+    predicate: &Predicate,
+    splits: &[Split],
+) -> Result<Statistics> {
+    let exact: Option<i64> = splits.iter().map(Split::exact_rows).sum();
+    let physical = splits
+        .iter()
+        .flat_map(Split::files)
+        .map(|file| file.meta.row_count.max(0) as usize)
+        .sum::<usize>();
+    let keys = matching_keys(schema, predicate)?;
+    let num_rows = match (exact, keys) {
+        (Some(rows), _) if predicate.is_true() || splits.is_empty() => {
+            Precision::Exact(rows.max(0) as usize)
+        }
+        (_, Some(keys)) => Precision::Inexact(physical.min(keys.saturating_mul(splits.len()))),
+        _ => Precision::Inexact(physical),
+    };
+    let width = |field: &DataField| {
+        field.kind().to_arrow().primitive_width().unwrap_or(VARIABLE_WIDTH_BYTES)
+    };
+    let row_bytes: usize = fields.iter().map(width).sum();
+    let wants_bounds =
+        keys.is_none() && splits.iter().flat_map(Split::files).count() <= MAX_FILES_FOR_BOUNDS;
+    let column =
+        |field| wants_bounds.then(|| bounds(schema, field, splits)).flatten().unwrap_or_default();
+    Ok(Statistics {
+        num_rows,
+        total_byte_size: num_rows.map(|rows| rows.saturating_mul(row_bytes)).to_inexact(),
+        column_statistics: fields.iter().map(column).collect(),
+    })
+}
+
+/// How many keys can match, if the predicate lists the values of every key column.
+fn matching_keys(schema: &TableSchema, predicate: &Predicate) -> Result<Option<usize>> {
+    let count = |field: &DataField| Some(predicate.values_of(field.id).points()?.len());
+    let key = schema.key_fields()?;
+    Ok(key
+        .iter()
+        .try_fold(1, |n: usize, field| n.checked_mul(count(field)?))
+        .filter(|_| !key.is_empty()))
+}
+
+/// The range of a number or date, from which DataFusion guesses how selective a filter is.
+fn bounds(schema: &TableSchema, field: &DataField, splits: &[Split]) -> Option<ColumnStatistics> {
+    let kind = field.kind();
+    if !kind.is_integer() && !matches!(kind, TypeKind::Date | TypeKind::Decimal { .. }) {
+        return None;
+    }
+    let files =
+        splits.iter().flat_map(Split::files).filter(|file| file.meta.schema_id == schema.id);
+    let ends: Vec<_> = files
+        .map(|file| file.meta.column_stats(schema, field))
+        .flat_map(|s| [s.min, s.max])
+        .collect();
+    let ColumnStats { min, max, .. } = ColumnStats::of(ends.iter());
+    let scalar = |value: &Datum| {
+        let array = Datum::to_array(kind, [value]).ok().filter(|_| !value.is_null())?;
+        ScalarValue::try_from_array(&array, 0).ok().map(Precision::Inexact)
+    };
+    Some(
+        ColumnStatistics::new_unknown().with_min_value(scalar(&min)?).with_max_value(scalar(&max)?),
+    )
+}

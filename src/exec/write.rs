@@ -1,0 +1,208 @@
+//! `PaimonWriteExec`: runs a statement's query, writes its rows and commits, and does it all again
+//! if another commit changed what the query read.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{RecordBatch, UInt64Array};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, execute_stream,
+    execute_stream_partitioned,
+};
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+
+use crate::commit::{Outcome, Replace, Retry};
+use crate::error::Result;
+use crate::merge::BatchStream;
+use crate::operation::{Editor, Edits, Transaction};
+use crate::scan::ScanFilter;
+use crate::table::Table;
+
+/// Plans one statement against whichever version of its table it is given.
+#[async_trait]
+pub trait WritePlanner: fmt::Debug + Send + Sync {
+    async fn plan(&self, table: &Table) -> Result<WritePlan>;
+}
+
+/// A statement, planned against one version of its table.
+#[derive(Debug, Clone)]
+pub struct WritePlan {
+    pub table: Table,
+    pub replace: Replace,
+    pub input: Input,
+    /// Its scans of that table.
+    pub reads: Vec<ScanFilter>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Input {
+    /// Rows of the table's columns.
+    Rows(Arc<dyn ExecutionPlan>),
+    Edits(Arc<dyn ExecutionPlan>, Edits),
+    /// Every row of these partitions is deleted.
+    Partitions(ScanFilter),
+}
+
+#[derive(Debug, Clone)]
+pub struct WriteExec {
+    planner: Arc<dyn WritePlanner>,
+    /// The plan that is to run, and afterwards the one that did.
+    plan: Arc<Mutex<(WritePlan, bool)>>,
+    properties: Arc<PlanProperties>,
+}
+
+/// The result of every DML statement: how many rows it wrote, changed or deleted.
+pub fn count_schema() -> SchemaRef {
+    static SCHEMA: LazyLock<SchemaRef> =
+        LazyLock::new(|| Arc::new(Schema::new(vec![Field::new("count", DataType::UInt64, false)])));
+    Arc::clone(&SCHEMA)
+}
+
+impl WriteExec {
+    pub async fn new(planner: Arc<dyn WritePlanner>, table: &Table) -> Result<Self> {
+        table.check_writable()?;
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(count_schema()),
+            Partitioning::UnknownPartitioning(1),
+            EmissionType::Final,
+            Boundedness::Bounded,
+        );
+        let plan = Arc::new(Mutex::new((planner.plan(table).await?, false)));
+        Ok(Self { planner, plan, properties: Arc::new(properties) })
+    }
+
+    async fn run(self, context: Arc<TaskContext>) -> Result<RecordBatch> {
+        let (mut plan, has_run) = self.plan.lock().clone();
+        if has_run {
+            plan = self.planner.plan(&plan.table.latest().await?).await?;
+        }
+        let mut retry = Retry::new(&plan.table);
+        loop {
+            *self.plan.lock() = (plan.clone(), true);
+            match attempt(&plan, &context, &mut retry).await {
+                Ok(Some(rows)) => {
+                    return Ok(RecordBatch::try_new(
+                        count_schema(),
+                        vec![Arc::new(UInt64Array::from(vec![rows]))],
+                    )?);
+                }
+                Ok(None) => {}
+                // The files that it was reading may have expired with their snapshot.
+                Err(error)
+                    if error.kind() == crate::ErrorKind::Corrupt
+                        && plan.table.is_expired().await? => {}
+                Err(error) => return Err(error),
+            }
+            retry.pause().await?;
+            plan = self.planner.plan(&plan.table.latest().await?).await?;
+        }
+    }
+}
+
+/// The number of rows, or `None` if the statement has to be redone.
+async fn attempt(
+    plan: &WritePlan,
+    context: &Arc<TaskContext>,
+    retry: &mut Retry,
+) -> Result<Option<u64>> {
+    let mut transaction = Transaction::begin(&plan.table, plan.replace).await?;
+    transaction.depend_on(plan.reads.iter().cloned());
+    let mut rows = 0;
+    match &plan.input {
+        Input::Partitions(filter) => rows = transaction.drop_partitions(filter).await?,
+        Input::Rows(query) => {
+            let mut batches = in_order(query, context)?;
+            while let Some(batch) = batches.try_next().await? {
+                rows += batch.num_rows() as u64;
+                transaction.write(batch.columns(), None).await?;
+            }
+        }
+        Input::Edits(query, edits) => {
+            let mut editor = Editor::new(&plan.table, edits)?;
+            let mut batches = in_order(query, context)?;
+            while let Some(batch) = batches.try_next().await? {
+                rows += batch.num_rows() as u64;
+                editor.apply(&mut transaction, &batch).await?;
+            }
+        }
+    }
+    Ok(matches!(transaction.commit(retry).await?, Outcome::Committed(_)).then_some(rows))
+}
+
+/// The query's rows, one partition after another, so that "the last row wins" has a meaning.
+/// Rows that were shuffled have no order to keep, and their partitions must all be drained at once.
+fn in_order(query: &Arc<dyn ExecutionPlan>, context: &Arc<TaskContext>) -> Result<BatchStream> {
+    let (query, context) = (Arc::clone(query), Arc::clone(context));
+    Ok(match query.exists(|node| Ok(node.is::<RepartitionExec>()))? {
+        true => execute_stream(query, context)?.err_into().boxed(),
+        false => {
+            stream::iter(execute_stream_partitioned(query, context)?).flatten().err_into().boxed()
+        }
+    })
+}
+
+impl DisplayAs for WriteExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (WritePlan { table, replace, input, .. }, has_run) = &*self.plan.lock();
+        if !matches!(format, DisplayFormatType::TreeRender) {
+            write!(f, "{}: ", self.name())?;
+        }
+        write!(f, "table={}, replace={replace:?}", table.name())?;
+        let (Input::Rows(query) | Input::Edits(query, _)) = input else {
+            return write!(f, ", deletes=whole partitions");
+        };
+        let shown = match has_run {
+            true => DisplayableExecutionPlan::with_metrics(query.as_ref()),
+            false => DisplayableExecutionPlan::new(query.as_ref()),
+        };
+        shown.indent(false).to_string().lines().try_for_each(|line| write!(f, "\n  {line}"))
+    }
+}
+
+impl ExecutionPlan for WriteExec {
+    fn name(&self) -> &str {
+        "PaimonWriteExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> DataFusionResult<TreeNodeRecursion>,
+    ) -> DataFusionResult<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn execute(
+        &self,
+        _: usize,
+        context: Arc<TaskContext>,
+    ) -> DataFusionResult<SendableRecordBatchStream> {
+        let count = stream::once(self.clone().run(context)).err_into();
+        Ok(Box::pin(RecordBatchStreamAdapter::new(count_schema(), count)))
+    }
+}

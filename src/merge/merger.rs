@@ -1,0 +1,229 @@
+//! Groups the versions of each key, oldest first, and hands them to the table's merge engine.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use itertools::Itertools;
+
+use super::fold::Fold;
+use super::layout::columns_at;
+use super::{KeyEncoder, Keys, Layout, Merged, interleave_rows};
+use crate::error::{Error, Result};
+use crate::format::{DataField, RowKind};
+use crate::metadata::TableSchema;
+use crate::metadata::options::{MergeEngine, SortOrder};
+
+/// A key-value batch with its keys, and the level that it came from.
+#[derive(Debug, Clone)]
+pub struct Versions {
+    pub batch: RecordBatch,
+    pub keys: Keys,
+    pub level: i32,
+}
+
+impl Versions {
+    pub fn new(layout: &Layout, batch: RecordBatch, level: i32) -> Result<Self> {
+        Ok(Self { keys: layout.keys(&batch)?, batch, level })
+    }
+
+    pub fn slice(&self, offset: usize, length: usize) -> Self {
+        let (batch, keys) = (self.batch.slice(offset, length), self.keys.slice(offset, length));
+        Self { batch, keys, level: self.level }
+    }
+}
+
+/// An input, and a row in it.
+type Version = (u32, u32);
+
+#[derive(Debug)]
+enum Engine {
+    Last,
+    First,
+    Fold(Fold),
+}
+
+/// Merges key-value batches as one table's options say.
+#[derive(Debug)]
+pub struct Merger {
+    layout: Arc<Layout>,
+    engine: Engine,
+    /// The positions of `sequence.field`, which orders versions before their numbers do.
+    sequence_field: Option<(Vec<usize>, KeyEncoder)>,
+    ignore_delete: bool,
+    /// Lifting stores whole rows, so of a key's versions above level 0 only the newest counts.
+    lifted_rows_are_whole: bool,
+}
+
+impl Merger {
+    /// A merger whose batches start with the `wanted` columns.
+    pub fn new(table: &TableSchema, wanted: &[DataField]) -> Result<Self> {
+        let options = &table.options;
+        let layout = Arc::new(Layout::new(table, wanted)?);
+        let engine = match options.merge_engine()? {
+            MergeEngine::Deduplicate => Engine::Last,
+            MergeEngine::FirstRow => Engine::First,
+            MergeEngine::PartialUpdate => Engine::Fold(Fold::partial_update(table, &layout)?),
+            MergeEngine::Aggregation => Engine::Fold(Fold::aggregation(table, &layout)?),
+        };
+        let sequence_field = match options.sequence_field()?.0 {
+            names if names.is_empty() => None,
+            names => {
+                let descending = options.sequence_order()? == SortOrder::Descending;
+                let encoder = KeyEncoder::ordering(&table.fields_named(&names)?, descending)?;
+                Some((layout.positions(&names)?, encoder))
+            }
+        };
+        Ok(Self {
+            lifted_rows_are_whole: options.needs_lookup()? && !matches!(engine, Engine::First),
+            ignore_delete: options.ignore_delete()?,
+            layout,
+            engine,
+            sequence_field,
+        })
+    }
+
+    pub fn layout(&self) -> &Arc<Layout> {
+        &self.layout
+    }
+
+    /// Whether a newer row always replaces the older one, which therefore need not be read.
+    pub fn newest_replaces(&self) -> bool {
+        matches!(self.engine, Engine::Last) && self.sequence_field.is_none()
+    }
+
+    /// Whether a merged row may be made of several versions.
+    pub fn folds(&self) -> bool {
+        matches!(self.engine, Engine::Fold(_))
+    }
+
+    /// Refuses retractions that a later merge could not apply, before they are stored.
+    pub fn check_retractable(&self) -> Result<()> {
+        match &self.engine {
+            Engine::Last => Ok(()),
+            Engine::First => Err(Error::invalid(
+                "'merge-engine' = 'first-row' takes no -U or -D rows: set 'ignore-delete' to drop them",
+            )),
+            Engine::Fold(fold) => fold.check_retractable(),
+        }
+    }
+
+    /// Merges inputs that may be in any order and repeat keys.
+    pub fn merge(&self, inputs: &[Versions]) -> Result<Merged> {
+        let mut sources = inputs.iter().map(|input| input.batch.clone()).collect_vec();
+        let history = History::new(self, inputs)?;
+        let counts = |(input, row): &&Version| {
+            !self.ignore_delete || !RowKind::retracts(history.kinds[*input as usize][*row as usize])
+        };
+        let mut rows = Vec::with_capacity(sources.iter().map(RecordBatch::num_rows).sum());
+        let (mut to_fold, mut fold_ends) = (Vec::new(), Vec::new());
+        for_each_key(inputs, |versions| {
+            if versions.len() > 1 {
+                history.arrange(versions);
+            }
+            let picked = match (&versions[..], &self.engine) {
+                ([only], _) => only,
+                (_, Engine::Last) => versions.iter().rfind(counts).unwrap_or(&versions[0]),
+                (_, Engine::First) => versions.iter().find(counts).unwrap_or(&versions[0]),
+                (_, Engine::Fold(_)) => {
+                    rows.push((inputs.len(), fold_ends.len()));
+                    to_fold.extend(versions.iter().map(widen));
+                    return fold_ends.push(to_fold.len());
+                }
+            };
+            rows.push(widen(picked));
+        });
+        let schema = Arc::clone(self.layout.schema());
+        if let Engine::Fold(fold) = &self.engine
+            && !fold_ends.is_empty()
+        {
+            sources.push(fold.apply(&interleave_rows(&schema, &sources, &to_fold)?, &fold_ends)?);
+        }
+        Ok(Merged { schema, sources, rows })
+    }
+
+    /// For each key, the row of the last input that has it, whatever the merge engine.
+    pub fn overlay(&self, inputs: &[Versions]) -> Merged {
+        self.arranged(inputs, |versions, rows| rows.extend(versions.last().map(widen)))
+    }
+
+    /// Every row, by key and then in the order of the inputs.
+    pub fn sort(&self, inputs: &[Versions]) -> Merged {
+        self.arranged(inputs, |versions, rows| rows.extend(versions.iter().map(widen)))
+    }
+
+    fn arranged(
+        &self,
+        inputs: &[Versions],
+        keep: impl Fn(&[Version], &mut Vec<(usize, usize)>),
+    ) -> Merged {
+        let mut rows = Vec::new();
+        for_each_key(inputs, |versions| keep(versions, &mut rows));
+        let sources = inputs.iter().map(|input| input.batch.clone()).collect();
+        Merged { schema: Arc::clone(self.layout.schema()), sources, rows }
+    }
+}
+
+fn widen((input, row): &Version) -> (usize, usize) {
+    (*input as usize, *row as usize)
+}
+
+/// What decides the order of a key's versions, for each input.
+struct History<'a> {
+    sequence_numbers: Vec<&'a [i64]>,
+    kinds: Vec<&'a [i8]>,
+    sequence_fields: Vec<Keys>,
+    /// Only where lifted rows are whole.
+    levels: Option<Vec<i32>>,
+}
+
+impl<'a> History<'a> {
+    fn new(merger: &Merger, inputs: &'a [Versions]) -> Result<Self> {
+        let batches = || inputs.iter().map(|input| &input.batch);
+        let encode = |(positions, encoder): &(Vec<usize>, KeyEncoder)| {
+            batches().map(|batch| encoder.encode(&columns_at(batch, positions))).try_collect()
+        };
+        Ok(Self {
+            sequence_numbers: batches().map(Layout::sequence_numbers).collect(),
+            kinds: batches().map(Layout::kinds).collect(),
+            sequence_fields: merger.sequence_field.as_ref().map_or(Ok(Vec::new()), encode)?,
+            levels: merger.lifted_rows_are_whole.then(|| inputs.iter().map(|i| i.level).collect()),
+        })
+    }
+
+    /// Puts one key's versions oldest first, less those that no longer count.
+    fn arrange(&self, versions: &mut Vec<Version>) {
+        if let Some(levels) = &self.levels {
+            let level = |(input, _): &Version| levels[*input as usize];
+            let newest = versions.iter().map(level).filter(|level| *level > 0).min();
+            versions.retain(|version| level(version) == 0 || Some(level(version)) == newest);
+        }
+        versions.sort_by_key(|version| {
+            let (input, row) = widen(version);
+            let field = self.sequence_fields.get(input).map(|keys| keys.get(row));
+            (field, self.sequence_numbers[input][row])
+        });
+    }
+}
+
+/// Calls `visit` with the versions of each key, in key order and then in the order of the inputs.
+fn for_each_key(inputs: &[Versions], visit: impl FnMut(&mut Vec<Version>)) {
+    fn group<K: Ord>(mut rows: Vec<(K, Version)>, mut visit: impl FnMut(&mut Vec<Version>)) {
+        // The stable sort finds the sorted runs, and only merges them.
+        rows.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut versions = Vec::new();
+        for same_key in rows.chunk_by(|a, b| a.0 == b.0) {
+            versions.clear();
+            versions.extend(same_key.iter().map(|(_, version)| *version));
+            visit(&mut versions);
+        }
+    }
+    let (mut ints, mut rows) = (Vec::new(), Vec::new());
+    for (input, Versions { keys, .. }) in (0..).zip(inputs) {
+        let versions = (0..keys.len() as u32).map(|row| (input, row));
+        match keys {
+            Keys::Ints(keys) => ints.extend(keys.iter().copied().zip(versions)),
+            Keys::Rows(keys) => rows.extend(versions.map(|v| (keys.value(v.1 as usize), v))),
+        }
+    }
+    if rows.is_empty() { group(ints, visit) } else { group(rows, visit) }
+}

@@ -1,0 +1,149 @@
+//! Compacts buckets and commits the result, going back only for those that another writer changed.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use itertools::Itertools;
+
+use crate::commit::{Outcome, Retry};
+use crate::error::{Error, Result};
+use crate::maintenance::{Clustering, CommitMessage, Eagerness, plan_tasks};
+use crate::metadata::{BucketId, Files};
+use crate::scan::ScanFilter;
+use crate::table::Table;
+use crate::write::Destination;
+use crate::write::compact::{Strategy, compact_bucket};
+
+/// What to compact, and how far.
+#[derive(Debug, Clone)]
+pub struct CompactRequest {
+    pub filter: ScanFilter,
+    /// Only partitions with no file younger than this.
+    pub idle_millis: Option<i64>,
+    /// On a key table, `Full` merges all runs and the others do what its options call for.
+    pub eagerness: Eagerness,
+    pub clustering: Option<Clustering>,
+}
+
+/// What a compaction did.
+#[derive(Debug)]
+pub struct Compacted {
+    pub table: Table,
+    pub files_removed: usize,
+    pub files_added: usize,
+    /// The buckets whose work was dropped, because their files changed meanwhile.
+    pub conflicted: BTreeSet<BucketId>,
+}
+
+impl CompactRequest {
+    pub fn new(eagerness: Eagerness) -> Self {
+        Self { filter: ScanFilter::default(), idle_millis: None, eagerness, clustering: None }
+    }
+
+    fn buckets(&self, table: &Table, files: &Files) -> Result<BTreeSet<BucketId>> {
+        let now = table.storage().now_millis();
+        let is_idle = |id: &&BucketId| {
+            let files = files.partition(&id.partition).flat_map(|(_, bucket)| &bucket.files);
+            let newest = || files.filter_map(|file| file.created_millis()).max();
+            self.idle_millis.is_none_or(|idle| newest().is_none_or(|newest| now - newest >= idle))
+        };
+        Ok(self
+            .filter
+            .buckets(table.schema(), files)?
+            .into_iter()
+            .map(|(id, _)| id)
+            .filter(is_idle)
+            .cloned()
+            .collect())
+    }
+}
+
+/// Compacts what the request selects, however often other writers get in the way.
+pub async fn compact(table: &Table, request: &CompactRequest) -> Result<Compacted> {
+    table.check_writable()?;
+    let buckets = request.buckets(table, &*table.files().await?)?;
+    let mut done = compact_once(table, &buckets, request).await?;
+    let mut retry = Retry::new(table);
+    while !done.conflicted.is_empty() {
+        retry.pause().await?;
+        let more = compact_once(&done.table.latest().await?, &done.conflicted, request).await?;
+        done = Compacted {
+            files_removed: done.files_removed + more.files_removed,
+            files_added: done.files_added + more.files_added,
+            ..more
+        };
+    }
+    Ok(done)
+}
+
+/// Compacts these buckets in parallel, and commits those that nobody else has changed.
+pub async fn compact_once(
+    table: &Table,
+    buckets: &BTreeSet<BucketId>,
+    request: &CompactRequest,
+) -> Result<Compacted> {
+    let files = table.files().await?;
+    let mut jobs = Vec::new();
+    for (id, bucket) in buckets.iter().filter_map(|id| Some((id, files.get(id)?))) {
+        if !table.schema().has_primary_key() {
+            let tasks =
+                plan_tasks(table, id, bucket, request.eagerness, request.clustering.as_ref())?;
+            jobs.extend(tasks.into_iter().map(|task| task.run().boxed()));
+            continue;
+        }
+        let strategy =
+            if request.eagerness == Eagerness::Full { Strategy::Full } else { Strategy::Minor };
+        let (destination, id, bucket) = (Destination::new(table)?, id.clone(), Arc::clone(bucket));
+        let job = async move {
+            let change = compact_bucket(&destination, &id, &bucket, strategy).await?;
+            Ok(CommitMessage { destination, bucket: id, change })
+        };
+        jobs.push(job.boxed());
+    }
+    match table.environment().run_all(jobs).await {
+        Ok(messages) => commit_valid(table, messages).await,
+        // Its inputs may have been compacted by another writer, and then have expired.
+        Err(_) if table.is_expired().await? => {
+            let (table, conflicted) = (table.latest().await?, buckets.clone());
+            Ok(Compacted { table, files_removed: 0, files_added: 0, conflicted })
+        }
+        Err(error) => Err(error),
+    }
+}
+
+async fn commit_valid(table: &Table, mut messages: Vec<CommitMessage>) -> Result<Compacted> {
+    messages.retain(|message| !message.change.is_empty());
+    let (mut table, mut conflicted) = (table.clone(), BTreeSet::new());
+    let mut retry = Retry::new(&table);
+    while let Some(commit) = CommitMessage::to_commit(&messages)? {
+        match commit.run(&mut retry).await? {
+            Outcome::Committed(committed) => {
+                table = committed;
+                break;
+            }
+            Outcome::Conflicted(_, latest) => table = latest,
+        }
+        for (id, change) in &commit.changes {
+            if commit.part(id, change).conflict_with(&table).await?.is_some() {
+                conflicted.insert(id.clone());
+            }
+        }
+        messages.retain(|message| !conflicted.contains(&message.bucket));
+    }
+    let changes = messages.iter().map(|message| &message.change).collect_vec();
+    let files_removed = changes.iter().map(|change| change.removed.len()).sum();
+    let files_added = changes.iter().map(|change| change.added.len()).sum();
+    Ok(Compacted { table, files_removed, files_added, conflicted })
+}
+
+/// Commits all the messages or none. Returns the snapshot's id, unless there were no messages.
+pub async fn commit_messages(messages: Vec<CommitMessage>) -> Result<Option<i64>> {
+    let Some(commit) = CommitMessage::to_commit(&messages)? else { return Ok(None) };
+    match commit.run(&mut Retry::new(&commit.base)).await? {
+        Outcome::Committed(table) => Ok(Some(table.snapshot_id())),
+        Outcome::Conflicted(_, table) => Err(table.blame(Error::conflict(
+            "its files changed after the compaction was planned, and nothing was committed: plan again",
+        ))),
+    }
+}

@@ -1,0 +1,298 @@
+//! Applies the rows that `UPDATE`, `DELETE` and `MERGE` work out, or refuses what would go wrong.
+//!
+//! A batch of edits has the table's columns as they are to be, an [`Action`], and then as much of
+//! the row as it was as [`Edits::old_fields`] asks for.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    ArrayRef, AsArray, BooleanArray, Int8Array, Int64Array, RecordBatch, new_null_array,
+};
+use datafusion::arrow::compute::filter_record_batch;
+use datafusion::arrow::datatypes::{Int8Type, Int64Type};
+use datafusion::common::HashSet;
+use datafusion::execution::memory_pool::MemoryReservation;
+use itertools::Itertools;
+
+use super::Transaction;
+use crate::error::{Error, Result};
+use crate::format::{DataField, RowKind, arrow_schema};
+use crate::merge::{KeyEncoder, Keys, Layout, Merger, RowComparer, Versions};
+use crate::metadata::TableSchema;
+use crate::metadata::options::{ChangelogProducer, MergeEngine};
+use crate::read::row_id_fields;
+use crate::table::Table;
+use crate::write::check_column;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(i8)]
+pub enum Action {
+    Insert,
+    Update,
+    Delete,
+}
+
+/// What a statement may do, which decides what has to be checked.
+#[derive(Debug, Clone, Default)]
+pub struct Edits {
+    pub actions: Vec<Action>,
+    /// Whether a join may bring one row of the table more than once.
+    pub may_repeat: bool,
+}
+
+impl Edits {
+    /// Refuses a statement that the table's merge engine would not carry out as SQL means it.
+    pub fn check_allowed(&self, schema: &TableSchema) -> Result<()> {
+        let (options, has) = (&schema.options, |action| self.actions.contains(&action));
+        let problem = match options.merge_engine()? {
+            _ if !schema.has_primary_key() || !has(Action::Update) && !has(Action::Delete) => {
+                return Ok(());
+            }
+            MergeEngine::Aggregation => "'merge-engine' = 'aggregation' would aggregate the change",
+            MergeEngine::FirstRow => "'merge-engine' = 'first-row' would ignore the change",
+            _ if !has(Action::Delete) => return Ok(()),
+            _ if options.ignore_delete()? => "'ignore-delete' would ignore the delete",
+            _ => return Merger::new(schema, &schema.fields)?.check_retractable(),
+        };
+        Err(Error::unsupported(format!(
+            "its rows cannot be updated or deleted, since {problem}: use INSERT OVERWRITE"
+        )))
+    }
+
+    /// The columns of the old row that follow the action.
+    pub fn old_fields(schema: &TableSchema) -> Result<Vec<DataField>> {
+        match schema.has_primary_key() {
+            false => Ok(row_id_fields().into()),
+            true if needs_whole_old_row(schema)? => Ok(schema.fields.clone()),
+            true => schema.fields_named(&schema.primary_keys),
+        }
+    }
+}
+
+fn needs_whole_old_row(schema: &TableSchema) -> Result<bool> {
+    Ok(!Merger::new(schema, &[])?.newest_replaces()
+        || schema.options.changelog_producer()? == ChangelogProducer::Input)
+}
+
+/// Applies the edits of one statement.
+pub struct Editor {
+    edits: Edits,
+    schema: Arc<TableSchema>,
+    old_fields: Vec<DataField>,
+    /// Fingerprints of the keys that were updated or deleted, and of those that were inserted.
+    changed: HashSet<u128>,
+    inserted: HashSet<u128>,
+    reservation: MemoryReservation,
+}
+
+impl Editor {
+    pub fn new(table: &Table, edits: &Edits) -> Result<Self> {
+        Ok(Self {
+            edits: edits.clone(),
+            schema: Arc::clone(table.schema()),
+            old_fields: Edits::old_fields(table.schema())?,
+            changed: HashSet::default(),
+            inserted: HashSet::default(),
+            reservation: table.reservation("MergeMatches"),
+        })
+    }
+
+    pub async fn apply(
+        &mut self,
+        transaction: &mut Transaction,
+        batch: &RecordBatch,
+    ) -> Result<()> {
+        let width = self.schema.fields.len();
+        for action in self.edits.actions.clone() {
+            let actions = batch.column(width).as_primitive::<Int8Type>();
+            let rows = filter_record_batch(
+                batch,
+                &BooleanArray::from_unary(actions, |a| a == action as i8),
+            )?;
+            if rows.num_rows() == 0 {
+                continue;
+            }
+            let (new, old) = (&rows.columns()[..width], &rows.columns()[width + 1..]);
+            let writes = match self.schema.has_primary_key() {
+                true => self.of_key_table(action, new, old),
+                false => of_append_table(transaction, action, new, old),
+            };
+            for (columns, kind) in writes.map_err(|error| transaction.table().blame(error))? {
+                let kinds = kind.map(|kind| Int8Array::from(vec![kind as i8; columns[0].len()]));
+                transaction.write(&columns, kinds).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn of_key_table(
+        &mut self,
+        action: Action,
+        new: &[ArrayRef],
+        old: &[ArrayRef],
+    ) -> Result<Vec<Write>> {
+        let schema = Arc::clone(&self.schema);
+        let mut new: Vec<_> = schema
+            .fields
+            .iter()
+            .zip(new)
+            .map(|(f, values)| check_column(f, values))
+            .try_collect()?;
+        let key_fields = schema.fields_named(&schema.primary_keys)?;
+        let key = select(&schema.fields, &new, &key_fields)?;
+        if action == Action::Insert {
+            if self.edits.actions.contains(&Action::Delete) {
+                self.inserted.extend(fingerprints(&key_fields, &key)?);
+            }
+            return self.account().map(|()| vec![(new, None)]);
+        }
+        if let Some(column) = first_difference(&key, &select(&self.old_fields, old, &key_fields)?)?
+        {
+            return Err(Error::invalid(format!(
+                "the key column '{}' cannot be changed: delete the row and insert a new one",
+                key_fields[column].name
+            )));
+        }
+        let prints =
+            if self.edits.may_repeat { fingerprints(&key_fields, &key)? } else { Vec::new() };
+        if !prints.iter().all(|print| self.changed.insert(*print)) {
+            return Err(matched_twice());
+        }
+        self.account()?;
+
+        let merger = Merger::new(&schema, &schema.fields)?;
+        let kind = if action == Action::Update { RowKind::UpdateAfter } else { RowKind::Delete };
+        if action == Action::Delete && merger.folds() {
+            new = without_values(&schema, new)?;
+        }
+        if !merger.newest_replaces() {
+            check_engine_obeys(&merger, old, &new, kind)?;
+        }
+        if action == Action::Delete && !self.inserted.is_empty() {
+            // The same statement has inserted a row with this key, which a later delete would take.
+            let is_due: BooleanArray =
+                prints.iter().map(|print| !self.inserted.contains(print)).collect();
+            new = new
+                .iter()
+                .map(|column| datafusion::arrow::compute::filter(column, &is_due))
+                .try_collect()?;
+        }
+        let reports_before = action == Action::Update
+            && !merger.folds()
+            && schema.options.changelog_producer()? == ChangelogProducer::Input;
+        let before = reports_before.then(|| (old.to_vec(), Some(RowKind::UpdateBefore)));
+        Ok(before.into_iter().chain([(new, Some(kind))]).collect())
+    }
+
+    fn account(&self) -> Result<()> {
+        Ok(self
+            .reservation
+            .try_resize((self.changed.capacity() + self.inserted.capacity()) * size_of::<u128>())?)
+    }
+}
+
+/// Rows to write, and their kind if it is not the table's to decide.
+type Write = (Vec<ArrayRef>, Option<RowKind>);
+
+fn of_append_table(
+    transaction: &mut Transaction,
+    action: Action,
+    new: &[ArrayRef],
+    old: &[ArrayRef],
+) -> Result<Vec<Write>> {
+    if action != Action::Insert {
+        let (files, positions) = (old[0].as_string_view(), old[1].as_primitive::<Int64Type>());
+        if !(0..positions.len())
+            .all(|row| transaction.delete_row(files.value(row), positions.value(row) as u32))
+        {
+            return Err(matched_twice());
+        }
+    }
+    Ok(if action == Action::Delete { Vec::new() } else { vec![(new.to_vec(), None)] })
+}
+
+fn matched_twice() -> Error {
+    Error::invalid(
+        "MERGE matched one target row with more than one source row, and changed nothing: make \
+         the source unique on the ON columns",
+    )
+}
+
+/// The `wanted` ones among `columns`, which are those of `fields`.
+fn select(fields: &[DataField], columns: &[ArrayRef], wanted: &[DataField]) -> Result<RecordBatch> {
+    let column = |wanted: &DataField| {
+        fields.iter().position(|f| f.id == wanted.id).map(|i| Arc::clone(&columns[i]))
+    };
+    Ok(RecordBatch::try_new(arrow_schema(wanted), wanted.iter().filter_map(column).collect())?)
+}
+
+fn first_difference(left: &RecordBatch, right: &RecordBatch) -> Result<Option<usize>> {
+    let comparer = RowComparer::new(left, right, &(0..left.num_columns()).collect_vec())?;
+    Ok((0..left.num_rows()).find_map(|row| comparer.difference(row, row)))
+}
+
+fn fingerprints(fields: &[DataField], keys: &RecordBatch) -> Result<Vec<u128>> {
+    let print = |key: Option<&[u8]>| {
+        murmur3::murmur3_x64_128(&mut key.unwrap_or_default(), 0).map_err(Error::internal)
+    };
+    match KeyEncoder::new(fields)?.encode(keys.columns())? {
+        Keys::Ints(keys) => Ok(keys.iter().map(|key| *key as u128).collect()),
+        Keys::Rows(keys) => keys.iter().map(print).collect(),
+    }
+}
+
+/// Under `partial-update`, a later insert of the key builds on the delete's values, so it has none.
+fn without_values(schema: &TableSchema, columns: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
+    let needed = Layout::new(schema, &schema.partition_fields()?)?;
+    let blank = |(field, column): (&DataField, ArrayRef)| match field.data_type.nullable
+        && !needed.fields().contains(field)
+    {
+        true => new_null_array(column.data_type(), column.len()),
+        false => column,
+    };
+    Ok(schema.fields.iter().zip(columns).map(blank).collect())
+}
+
+/// Merges each old row with its change, as a later read will, and refuses any other outcome.
+fn check_engine_obeys(
+    merger: &Merger,
+    old: &[ArrayRef],
+    new: &[ArrayRef],
+    kind: RowKind,
+) -> Result<()> {
+    let layout = merger.layout();
+    let versions = |columns: &[ArrayRef], number: i64, kind: RowKind| {
+        let rows = columns[0].len();
+        let system: [ArrayRef; 2] = [
+            Arc::new(Int64Array::from(vec![number; rows])),
+            Arc::new(Int8Array::from(vec![kind as i8; rows])),
+        ];
+        Versions::new(
+            layout,
+            RecordBatch::try_new(Arc::clone(layout.schema()), [columns, &system].concat())?,
+            0,
+        )
+    };
+    let inputs = [versions(old, 0, RowKind::Insert)?, versions(new, 1, kind)?];
+    let outcome = merger.merge(&inputs)?.without_deletes().into_batch()?;
+    if kind == RowKind::Delete {
+        return match outcome.num_rows() {
+            0 => Ok(()),
+            _ => Err(Error::unsupported(
+                "'partial-update' would keep a row that is to be deleted: \
+                 'partial-update.remove-record-on-sequence-group' must name a column that the row has",
+            )),
+        };
+    }
+    let values = (0..layout.value_fields().len()).collect_vec();
+    let wanted = merger.overlay(&inputs[1..]).into_batch()?;
+    match first_difference(&outcome.project(&values)?, &wanted.project(&values)?)? {
+        None => Ok(()),
+        Some(column) => Err(Error::unsupported(format!(
+            "the merge engine would ignore or alter the new value of column '{}': an update cannot \
+             lower a 'sequence.field' or sequence group, nor under 'partial-update' set NULL or an \
+             aggregated column",
+            layout.fields()[column].name
+        ))),
+    }
+}

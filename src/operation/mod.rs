@@ -1,0 +1,13 @@
+//! One write from end to end: writing, committing, redoing, and the upkeep that follows.
+
+mod compact;
+mod create;
+mod edits;
+mod row_deletes;
+mod transaction;
+mod upkeep;
+
+pub use self::compact::{CompactRequest, commit_messages, compact};
+pub use self::create::{check_schema, create_table};
+pub use self::edits::{Action, Editor, Edits};
+pub use self::transaction::Transaction;

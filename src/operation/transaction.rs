@@ -1,0 +1,216 @@
+//! One statement's changes to one table, from the first row to the upkeep after its commit.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, Int8Array};
+use datafusion::arrow::datatypes::Int8Type;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{row_deletes, upkeep};
+use crate::commit::{Commit, Conflict, Outcome, Replace, Retry};
+use crate::error::Result;
+use crate::merge::system_fields;
+use crate::metadata::options::ChangelogProducer;
+use crate::metadata::{Bucket, Changes, CommitKind, Options};
+use crate::read::TableRead;
+use crate::scan::{Level0, ScanFilter, SplitFile, plan_scan};
+use crate::table::Table;
+use crate::write::compact::{Strategy, compact_bucket};
+use crate::write::{Destination, Marks, TableWrite};
+
+/// Changes that are whole or absent. Dropping it deletes what it wrote.
+pub struct Transaction {
+    base: Table,
+    replace: Replace,
+    destination: Destination,
+    write: TableWrite,
+    /// An append table's deleted rows.
+    marks: Marks,
+    /// Whole buckets that are deleted.
+    dropped: Changes,
+    reads: Vec<ScanFilter>,
+}
+
+impl Transaction {
+    pub async fn begin(table: &Table, replace: Replace) -> Result<Self> {
+        let (destination, files) = match replace {
+            Replace::Nothing => (Destination::new(table)?, table.files().await?),
+            // As in Java, an overwrite has no changelog.
+            _ => {
+                let quiet = table
+                    .clone()
+                    .with_options(&Options::from_iter([("changelog-producer", "none")]));
+                (Destination::new(&quiet)?, Arc::default())
+            }
+        };
+        Ok(Self {
+            base: table.clone(),
+            replace,
+            write: TableWrite::new(&destination, files)?,
+            destination,
+            marks: Marks::new(),
+            dropped: Changes::new(),
+            reads: Vec::new(),
+        })
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.base
+    }
+
+    /// Makes the commit depend on the rows that these scans could have read.
+    pub fn depend_on(&mut self, reads: impl IntoIterator<Item = ScanFilter>) {
+        self.reads.extend(reads);
+    }
+
+    /// Adds rows of the table's columns. Later rows for a key are newer than earlier ones.
+    pub async fn write(&mut self, columns: &[ArrayRef], kinds: Option<Int8Array>) -> Result<()> {
+        self.write.write(columns, kinds).await.map_err(|error| self.base.blame(error))
+    }
+
+    /// Deletes a row of an append table. Returns false if this transaction already has.
+    pub fn delete_row(&mut self, file: &str, position: u32) -> bool {
+        match self.marks.get_mut(file) {
+            Some(rows) => rows.insert(position),
+            None => self.marks.entry(file.to_owned()).or_default().insert(position),
+        }
+    }
+
+    /// Deletes the partitions that the filter selects by dropping their files, and counts the rows.
+    pub async fn drop_partitions(&mut self, filter: &ScanFilter) -> Result<u64> {
+        let files = self.base.files().await?;
+        let buckets = filter.buckets(self.base.schema(), &files)?;
+        self.dropped.extend(buckets.into_iter().map(|(id, bucket)| (id.clone(), bucket.removal())));
+        self.reads.push(filter.clone());
+
+        let mut rows = 0;
+        for split in plan_scan(&self.base, filter, Level0::Always).await?.splits {
+            let Some(exact) = split.exact_rows() else {
+                let batches = TableRead::new(&self.base, &[]).split(split);
+                rows += batches
+                    .try_fold(0, |n, batch| async move { Ok(n + batch.num_rows() as u64) })
+                    .await?;
+                continue;
+            };
+            rows += exact as u64;
+        }
+        Ok(rows)
+    }
+
+    /// Commits, and then tends the table. It conflicts only if what it read has changed.
+    pub async fn commit(mut self, retry: &mut Retry) -> Result<Outcome> {
+        /// Others may write this many rows to a bucket while ours are renumbered, at first.
+        const FIRST_GAP: i64 = 1 << 16;
+        let mut gap = 0;
+        loop {
+            let commit = self.prepare().await?;
+            let latest = match commit.run(retry).await? {
+                Outcome::Committed(table)
+                    if commit.changes.is_empty() && commit.replace == Replace::Nothing =>
+                {
+                    return Ok(Outcome::Committed(table));
+                }
+                Outcome::Committed(table) => {
+                    return Ok(Outcome::Committed(
+                        upkeep::after_commit(table, &commit.changes).await,
+                    ));
+                }
+                Outcome::Conflicted(Conflict::Misplaced, _) if only_adds(&commit.changes) => {
+                    retry.pause().await?;
+                    commit.base.latest().await?
+                }
+                Outcome::Conflicted(_, latest) => {
+                    return Ok(Outcome::Conflicted(Conflict::Stale, latest));
+                }
+            };
+            if commit.conflict_with(&latest).await? == Some(Conflict::Stale) {
+                return Ok(Outcome::Conflicted(Conflict::Stale, latest));
+            }
+            self = Self::begin(&latest, commit.replace).await?;
+            self.write = self.write.with_sequence_gap(gap);
+            self.rewrite(&commit.changes).await?;
+            self.reads = commit.reads;
+            gap = (gap * 2).clamp(FIRST_GAP, FIRST_GAP << 16);
+        }
+    }
+
+    async fn prepare(self) -> Result<Commit> {
+        let Self { base, replace, destination, write, marks, dropped, reads } = self;
+        let mut changes = write.finish().await.map_err(|error| base.blame(error))?;
+        changes.extend(dropped);
+        if !marks.is_empty() {
+            row_deletes::delete_rows(&destination, marks, &mut changes).await?;
+        }
+        let options = base.options();
+        let settles = options.needs_lookup()?
+            || options.changelog_producer()? == ChangelogProducer::FullCompaction;
+        if replace != Replace::Nothing && base.schema().has_primary_key() && settles {
+            changes = settle(&destination, changes).await?;
+        }
+        let kind =
+            if replace == Replace::Nothing { CommitKind::Append } else { CommitKind::Overwrite };
+        Ok(Commit { replace, reads, ..Commit::new(&base, kind, changes, &destination.staging) })
+    }
+
+    /// Writes the rows of uncommitted files again, to route and number them for our own base.
+    async fn rewrite(&mut self, staged: &Changes) -> Result<()> {
+        let schema = Arc::clone(self.base.schema());
+        let [_, kind] = system_fields();
+        let fields = schema.fields.iter().cloned().chain(schema.has_primary_key().then_some(kind));
+        let read = TableRead::new(&self.base, &fields.collect::<Vec<_>>());
+        // An input changelog has every row as it came, before any were merged.
+        let sources = staged.iter().map(|(id, change)| {
+            let files = if change.changelog.is_empty() { &change.added } else { &change.changelog };
+            read.files(id, files.iter().map(|meta| SplitFile::whole(Arc::clone(meta))).collect())
+        });
+        let mut batches = stream::iter(sources.collect::<Vec<_>>()).flatten();
+        while let Some(batch) = batches.try_next().await? {
+            let (columns, kinds) = batch.columns().split_at(schema.fields.len());
+            self.write(
+                columns,
+                kinds.first().map(|kinds| kinds.as_primitive::<Int8Type>().clone()),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+}
+
+fn only_adds(changes: &Changes) -> bool {
+    let marks_rows =
+        |index: &Arc<crate::metadata::IndexFileMeta>| !index.deletion_vectors.is_empty();
+    changes
+        .values()
+        .all(|change| change.removed.is_empty() && !change.added_index.iter().any(marks_rows))
+}
+
+/// Moves an overwrite's files out of level 0 before it commits. If they were lifted afterwards,
+/// queries in between would find the old rows gone and the new ones hidden.
+async fn settle(destination: &Destination, changes: Changes) -> Result<Changes> {
+    let job = |(id, mut change): (_, crate::metadata::BucketChange)| {
+        let destination = destination.clone();
+        async move {
+            let mut staged = Bucket::default();
+            staged.apply(&change);
+            change.then(compact_bucket(&destination, &id, &staged, Strategy::Full).await?);
+            for file in staged
+                .files
+                .iter()
+                .filter(|old| change.added.iter().all(|new| new.file_name != old.file_name))
+            {
+                destination
+                    .staging
+                    .discard(&destination.table.paths().data_file(&id, file)?)
+                    .await?;
+            }
+            Ok((id, change))
+        }
+    };
+    Ok(destination
+        .table
+        .environment()
+        .run_all(changes.into_iter().map(job).collect())
+        .await?
+        .into_iter()
+        .collect())
+}

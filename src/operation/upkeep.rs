@@ -1,0 +1,67 @@
+//! What a writer does after its commit. A failure here is a warning: the rows are already safe.
+
+use std::collections::BTreeSet;
+
+use super::compact::{CompactRequest, compact_once};
+use crate::commit::Retry;
+use crate::error::Result;
+use crate::maintenance::Eagerness;
+use crate::metadata::{BucketId, Changes};
+use crate::table::Table;
+
+/// Tends the table as its options say, after `changes` were committed. Returns its latest version.
+pub async fn after_commit(table: Table, changes: &Changes) -> Table {
+    match tend(&table, changes).await {
+        Ok(tended) => tended,
+        Err(error) => {
+            tracing::warn!(
+                "table {}: the write is committed, but upkeep failed: {error}",
+                table.name()
+            );
+            table
+        }
+    }
+}
+
+async fn tend(table: &Table, changes: &Changes) -> Result<Table> {
+    if !table.options().write_only()? {
+        return compact_written(table, changes).await;
+    }
+    let mut added = changes.values().flat_map(|change| &change.added);
+    if table.schema().hides_level_0()? && added.any(|file| file.level == 0) {
+        tracing::warn!(
+            "table {0} is 'write-only': queries see this write after CALL compact('{0}')",
+            table.name()
+        );
+    }
+    Ok(table.clone())
+}
+
+async fn compact_written(table: &Table, changes: &Changes) -> Result<Table> {
+    let must_lift = table.schema().has_primary_key() && table.options().needs_lookup()?;
+    let mut buckets: BTreeSet<BucketId> = changes.keys().cloned().collect();
+    if must_lift {
+        // Also those that a writer left unlifted when it crashed.
+        let files = table.files().await?;
+        let unlifted =
+            files.iter().filter(|(_, bucket)| bucket.files.iter().any(|file| file.level == 0));
+        buckets.extend(unlifted.map(|(id, _)| id.clone()));
+    }
+    let (mut table, mut retry) = (table.clone(), Retry::new(table));
+    loop {
+        let done = compact_once(&table, &buckets, &CompactRequest::new(Eagerness::Unasked)).await?;
+        // Losing to another compaction is fine, unless our rows are still waiting to be lifted.
+        let files = done.table.files().await?;
+        let is_waiting = |id: &BucketId| {
+            let (ours, live) =
+                (changes.get(id).into_iter().flat_map(|c| &c.added), files.bucket(id));
+            ours.into_iter().any(|file| file.level == 0 && live.files.contains(file))
+        };
+        buckets = done.conflicted.into_iter().filter(|id| must_lift && is_waiting(id)).collect();
+        if buckets.is_empty() {
+            return Ok(done.table);
+        }
+        retry.pause().await?;
+        table = done.table.latest().await?;
+    }
+}

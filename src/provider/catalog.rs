@@ -1,0 +1,208 @@
+//! The warehouse as a `CatalogProvider`, and each database as a `SchemaProvider`.
+//!
+//! Beside its Paimon tables, a database has session tables, which last as long as the process:
+//! views, external tables and whatever the application registers.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use chrono::Utc;
+use datafusion::catalog::{CatalogProvider, MemorySchemaProvider, SchemaProvider, TableProvider};
+use datafusion::datasource::MemTable;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::TableType;
+use itertools::Itertools;
+use parking_lot::Mutex;
+
+use super::PaimonTable;
+use super::blocking::block_on;
+use super::system::SystemTable;
+use super::versions::Versions;
+use crate::error::{Error, Result};
+use crate::table::{Catalog, DEFAULT_DATABASE, Table, TableName};
+
+#[derive(Debug, Clone)]
+pub struct Warehouse {
+    catalog: Catalog,
+    pub(super) versions: Arc<Versions>,
+    session_tables: Arc<Mutex<HashMap<String, Arc<dyn SchemaProvider>>>>,
+}
+
+impl Warehouse {
+    pub fn new(catalog: Catalog) -> Self {
+        Self { catalog, versions: Arc::default(), session_tables: Arc::default() }
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// Keeps the names of an application's own catalog working now that ours is the default.
+    pub fn adopt(&self, catalog: &dyn CatalogProvider, default_schema: &str) {
+        let mut adopted = self.session_tables.lock();
+        adopted.extend(
+            catalog
+                .schema_names()
+                .into_iter()
+                .filter_map(|n| Some((n.clone(), catalog.schema(&n)?))),
+        );
+        adopted.extend(
+            catalog.schema(default_schema).map(|schema| (DEFAULT_DATABASE.to_owned(), schema)),
+        );
+    }
+
+    /// A database's views and external tables, if it has ever had any.
+    pub fn session_tables(&self, database: &str) -> Option<Arc<dyn SchemaProvider>> {
+        self.session_tables.lock().get(database).cloned()
+    }
+
+    /// The latest version of a Paimon table, in the warehouse or external. `name` may have a branch.
+    pub async fn find(&self, database: &str, name: &str) -> Result<Option<Table>> {
+        let name = TableName::new(database, name)?;
+        let Some(registered) = self.session_table(database, &name.table).await? else {
+            return self.catalog.find(&name).await;
+        };
+        match registered.downcast_ref::<PaimonTable>() {
+            Some(external) => {
+                Table::open(self.catalog.environment(), name, external.table().root().clone()).await
+            }
+            None => Err(Error::invalid(format!("{name} is not a Paimon table"))),
+        }
+    }
+
+    async fn session_table(
+        &self,
+        database: &str,
+        name: &str,
+    ) -> Result<Option<Arc<dyn TableProvider>>> {
+        match self.session_tables(database) {
+            Some(tables) => Ok(tables.table(name).await?),
+            None => Ok(None),
+        }
+    }
+
+    async fn provider(&self, database: &str, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let registered = self.session_table(database, name).await?;
+        if registered.as_ref().is_some_and(|table| !table.is::<PaimonTable>()) {
+            return Ok(registered);
+        }
+        let (name, system) = SystemTable::split_name(name)?;
+        // DataFusion also asks for file names and table functions, which are none of ours.
+        if TableName::new(database, name).is_err() {
+            return Ok(None);
+        }
+        let loaded = Utc::now();
+        let Some(table) = self.find(database, name).await? else { return Ok(None) };
+        Ok(Some(match system {
+            Some(system) => Arc::new(system.of(table)),
+            None => Arc::new(PaimonTable::latest(table, loaded, &self.versions)),
+        }))
+    }
+}
+
+/// These listings have no way to fail, so a failure is logged and lists nothing.
+fn listed<T: Default + Send + 'static>(
+    listing: impl Future<Output = Result<T>> + Send + 'static,
+) -> T {
+    block_on(listing).inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default()
+}
+
+impl CatalogProvider for Warehouse {
+    fn schema_names(&self) -> Vec<String> {
+        let catalog = self.catalog.clone();
+        let stored = listed(async move { catalog.databases().await });
+        stored.into_iter().chain(self.session_tables.lock().keys().cloned()).unique().collect()
+    }
+
+    /// Whether the database exists shows when a table is looked for in it.
+    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
+        Some(Arc::new(Database { warehouse: self.clone(), name: name.to_owned() }))
+    }
+
+    fn register_schema(
+        &self,
+        name: &str,
+        schema: Arc<dyn SchemaProvider>,
+    ) -> DataFusionResult<Option<Arc<dyn SchemaProvider>>> {
+        Ok(self.session_tables.lock().insert(name.to_owned(), schema))
+    }
+}
+
+#[derive(Debug)]
+struct Database {
+    warehouse: Warehouse,
+    name: String,
+}
+
+impl Database {
+    fn has_stored(&self, table: &str) -> bool {
+        let catalog = self.warehouse.catalog.clone();
+        TableName::new(&self.name, table)
+            .is_ok_and(|name| listed(async move { catalog.has_table(&name).await }))
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for Database {
+    fn table_names(&self) -> Vec<String> {
+        let (catalog, database) = (self.warehouse.catalog.clone(), self.name.clone());
+        let stored = listed(async move { catalog.tables(&database).await });
+        let registered =
+            self.warehouse.session_tables(&self.name).map(|tables| tables.table_names());
+        stored.into_iter().chain(registered.into_iter().flatten()).unique().collect()
+    }
+
+    async fn table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
+        Ok(self.warehouse.provider(&self.name, name).await?)
+    }
+
+    /// It is asked only of listed tables, and one that cannot be opened should still be listed.
+    async fn table_type(&self, name: &str) -> DataFusionResult<Option<TableType>> {
+        let registered = self.warehouse.session_table(&self.name, name).await?;
+        Ok(Some(registered.map_or(TableType::Base, |table| table.table_type())))
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.warehouse.session_tables(&self.name).is_some_and(|tables| tables.table_exist(name))
+            || self.has_stored(name)
+    }
+
+    fn register_table(
+        &self,
+        name: String,
+        table: Arc<dyn TableProvider>,
+    ) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
+        // What a plain context makes of `CREATE TABLE t (…)`: its rows would vanish with the process.
+        let is_bare_create = table.downcast_ref::<MemTable>().is_some_and(|memory| {
+            memory
+                .batches
+                .iter()
+                .all(|partition| partition.try_read().is_ok_and(|batches| batches.is_empty()))
+        });
+        if is_bare_create {
+            let hint =
+                "DataFusion would keep it in memory only: run CREATE TABLE through Headwater::sql";
+            return Err(Error::invalid(format!("cannot create table {name}, since {hint}")).into());
+        }
+        if self.has_stored(&name) {
+            return Err(Error::invalid(format!("table {}.{name} already exists", self.name)).into());
+        }
+        let mut databases = self.warehouse.session_tables.lock();
+        let tables = databases
+            .entry(self.name.clone())
+            .or_insert_with(|| Arc::new(MemorySchemaProvider::new()));
+        tables.register_table(name, table)
+    }
+
+    fn deregister_table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
+        match self.warehouse.session_tables(&self.name).filter(|tables| tables.table_exist(name)) {
+            Some(tables) => tables.deregister_table(name),
+            None if self.has_stored(name) => Err(Error::invalid(format!(
+                "{name} is a Paimon table: run DROP TABLE through Headwater::sql"
+            ))
+            .into()),
+            None => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! `CREATE EXTERNAL TABLE … STORED AS PAIMON`: a table outside the warehouse, for this session.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use chrono::Utc;
+use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::CreateExternalTable;
+
+use super::{PaimonTable, Warehouse};
+use crate::error::{Error, Result};
+use crate::table::{Table, TableName};
+
+#[derive(Debug)]
+pub struct PaimonFactory(pub Warehouse);
+
+impl PaimonFactory {
+    async fn open(&self, database: &str, command: &CreateExternalTable) -> Result<PaimonTable> {
+        let has_extras =
+            !command.schema.fields().is_empty() || !command.table_partition_cols.is_empty();
+        let ([location], false, true) =
+            (&command.locations[..], has_extras, command.options.is_empty())
+        else {
+            return Err(Error::invalid(
+                "STORED AS PAIMON takes one LOCATION and nothing else: the table has its own columns and options",
+            ));
+        };
+        let environment = self.0.catalog().environment();
+        let name = TableName::new(command.name.schema().unwrap_or(database), command.name.table())?;
+        let (root, loaded) = (environment.storage.locate(location)?, Utc::now());
+        let table = Table::open(environment, name, root.clone()).await?.ok_or_else(|| {
+            Error::invalid(format!("there is no Paimon table at {root}: it has no 'schema' folder"))
+        })?;
+        Ok(PaimonTable::latest(table, loaded, &self.0.versions))
+    }
+}
+
+#[async_trait]
+impl TableProviderFactory for PaimonFactory {
+    async fn create(
+        &self,
+        session: &dyn Session,
+        command: &CreateExternalTable,
+    ) -> DataFusionResult<Arc<dyn TableProvider>> {
+        Ok(Arc::new(self.open(&session.config_options().catalog.default_schema, command).await?))
+    }
+}

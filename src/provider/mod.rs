@@ -1,0 +1,15 @@
+//! The warehouse as DataFusion sees it: catalog, schema and table providers, and system tables.
+
+mod blocking;
+mod catalog;
+mod external;
+mod report;
+mod system;
+mod table;
+mod versions;
+
+pub use self::catalog::Warehouse;
+pub use self::external::PaimonFactory;
+pub(crate) use self::report::row;
+pub use self::report::{Cell, Report};
+pub use self::table::{PaimonTable, Reads, default_value};

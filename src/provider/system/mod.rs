@@ -1,0 +1,84 @@
+//! System tables, such as `t$snapshots`: a table's metadata, under Java's column names.
+
+mod files;
+mod snapshots;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use futures::future::BoxFuture;
+use itertools::Itertools;
+
+use super::Report;
+use crate::error::{Error, Result};
+use crate::format::{DataField, Datum, TypeKind, arrow_schema};
+use crate::table::Table;
+
+const ALL: &[&SystemTable] = &[&files::TABLE, &snapshots::TABLE];
+
+type Rows = Vec<Vec<Datum>>;
+
+/// One kind of system table.
+#[derive(Debug)]
+pub struct SystemTable {
+    name: &'static str,
+    columns: &'static [(&'static str, TypeKind)],
+    rows: fn(Table) -> BoxFuture<'static, Result<Rows>>,
+}
+
+impl SystemTable {
+    /// `t$files` as `t` and its system table. A name that has none is returned whole.
+    pub fn split_name(name: &str) -> Result<(&str, Option<&'static Self>)> {
+        let is_word = |suffix: &str| suffix.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
+        let split = name
+            .rsplit_once('$')
+            .filter(|(_, suffix)| is_word(suffix) && !suffix.starts_with("branch_"));
+        let Some((table, suffix)) = split else { return Ok((name, None)) };
+        let system = ALL.iter().find(|system| system.name == suffix).ok_or_else(|| {
+            let known = ALL.iter().map(|system| format!("${}", system.name)).join(", ");
+            Error::invalid(format!("there is no system table ${suffix}: there are {known}"))
+        })?;
+        Ok((table, Some(system)))
+    }
+
+    pub fn of(&'static self, table: Table) -> impl TableProvider {
+        SystemProvider { system: self, table }
+    }
+}
+
+#[derive(Debug)]
+struct SystemProvider {
+    system: &'static SystemTable,
+    table: Table,
+}
+
+#[async_trait]
+impl TableProvider for SystemProvider {
+    fn schema(&self) -> SchemaRef {
+        let field =
+            |(name, kind): &(&str, TypeKind)| DataField::new(0, *name, kind.clone().nullable());
+        arrow_schema(&self.system.columns.iter().map(field).collect_vec())
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let rows = (self.system.rows)(self.table.latest().await?).await?;
+        let batch = Report::new(self.system.columns, rows).to_batch()?;
+        Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], self.schema(), projection.cloned())?)
+    }
+}

@@ -1,0 +1,99 @@
+//! Brings a column from the form that a file holds it in to the type that the table has now.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array,
+};
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::{DataType as ArrowType, Float32Type, Float64Type};
+use itertools::Itertools;
+
+use crate::error::{Error, Result};
+use crate::format::{DataField, TypeKind};
+
+/// `array`, which was written as `written`, as a column of the type `wanted`.
+pub fn conform(array: &ArrayRef, written: &TypeKind, wanted: &TypeKind) -> Result<ArrayRef> {
+    conform_to(array, written, wanted, &wanted.to_arrow())
+}
+
+fn conform_to(
+    array: &ArrayRef,
+    written: &TypeKind,
+    wanted: &TypeKind,
+    target: &ArrowType,
+) -> Result<ArrayRef> {
+    let child = |array: &ArrayRef, old: &TypeKind, new: &TypeKind| {
+        conform_to(array, old, new, &new.to_nested_arrow())
+    };
+    let nulls = array.nulls().cloned();
+    let mismatch = || Error::malformed(format!("a {written} column holds {}", array.data_type()));
+    Ok(match (written, wanted, target) {
+        (TypeKind::Row(old), TypeKind::Row(new), ArrowType::Struct(fields)) => {
+            let rows = array.as_struct_opt().ok_or_else(mismatch)?;
+            // By id from schema to schema, and by name from the file's schema to the file.
+            let field = |new: &DataField| match old.iter().find(|old| old.id == new.id) {
+                Some(old) => child(
+                    rows.column_by_name(&old.name).ok_or_else(mismatch)?,
+                    old.kind(),
+                    new.kind(),
+                ),
+                None => Ok(new_null_array(&new.kind().to_nested_arrow(), rows.len())),
+            };
+            Arc::new(StructArray::try_new(
+                fields.clone(),
+                new.iter().map(field).try_collect()?,
+                nulls,
+            )?)
+        }
+        (TypeKind::Array(old), TypeKind::Array(new), ArrowType::List(item)) => {
+            let lists = array.as_list_opt::<i32>().ok_or_else(mismatch)?;
+            let values = child(lists.values(), &old.kind, &new.kind)?;
+            Arc::new(ListArray::try_new(Arc::clone(item), lists.offsets().clone(), values, nulls)?)
+        }
+        (_, _, ArrowType::Map(entry, _))
+            if let (Some(old), Some(new)) = (written.map_types(), wanted.map_types())
+                && let ArrowType::Struct(pair) = entry.data_type() =>
+        {
+            let maps = array.as_map_opt().ok_or_else(mismatch)?;
+            let keys = child(maps.keys(), &old.0.kind, &new.0.kind)?;
+            let values = child(maps.values(), &old.1.kind, &new.1.kind)?;
+            let entries = StructArray::try_new(pair.clone(), vec![keys, values], None)?;
+            Arc::new(MapArray::try_new(
+                Arc::clone(entry),
+                maps.offsets().clone(),
+                entries,
+                nulls,
+                false,
+            )?)
+        }
+        _ if written.keeps_values_as(wanted) => with_canonical_nans(cast(array, target)?),
+        _ => with_canonical_nans(cast(&cast(array, &written.to_arrow())?, target)?),
+    })
+}
+
+/// A cast that fails rather than turn a value into NULL.
+fn cast(array: &ArrayRef, target: &ArrowType) -> Result<ArrayRef> {
+    if array.data_type() == target {
+        return Ok(Arc::clone(array));
+    }
+    Ok(cast_with_options(array, target, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
+
+/// Paimon has one NaN, above every number. Arrow would order one with a sign bit below them.
+pub fn with_canonical_nans(array: ArrayRef) -> ArrayRef {
+    macro_rules! canonical {
+        ($arrow:ty, $native:ty) => {
+            if let Some(floats) = array.as_primitive_opt::<$arrow>()
+                && floats.values().iter().fold(false, |found, x| found | x.is_nan())
+            {
+                return Arc::new(
+                    floats.unary::<_, $arrow>(|x| if x.is_nan() { <$native>::NAN } else { x }),
+                );
+            }
+        };
+    }
+    canonical!(Float32Type, f32);
+    canonical!(Float64Type, f64);
+    array
+}

@@ -1,0 +1,34 @@
+//! A split in, batches out: data files, schema evolution, deletion vectors and merge on read.
+
+mod data_file;
+mod evolve;
+mod lookup;
+mod parquet;
+mod runs;
+mod table_read;
+mod vectors;
+mod zones;
+
+use datafusion::physical_plan::metrics::Count;
+
+pub use self::data_file::{DataFile, FileRead, row_id_fields};
+pub use self::evolve::{conform, with_canonical_nans};
+pub use self::lookup::{Hits, Lookup};
+pub use self::table_read::TableRead;
+pub use self::vectors::{deletion_vector, load_vector};
+
+/// Positions of rows in one data file.
+pub type Rows = roaring::RoaringBitmap;
+
+/// What reading did, for `EXPLAIN ANALYZE`.
+#[derive(Debug, Clone, Default)]
+pub struct ReadMetrics {
+    pub files_opened: Count,
+    pub bytes_read: Count,
+    pub row_groups_pruned: Count,
+    /// Rows in the other row groups that page statistics ruled out.
+    pub page_rows_pruned: Count,
+    pub rows_decoded: Count,
+    pub rows_merged: Count,
+    pub runs_spilled: Count,
+}

@@ -1,0 +1,216 @@
+//! A Parquet file: its cached footer, and chosen rows of chosen columns.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::arrow::datatypes::{DataType as ArrowType, Field, Fields, Schema};
+use datafusion::parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, RowSelection,
+};
+use datafusion::parquet::arrow::async_reader::AsyncFileReader;
+use datafusion::parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
+use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
+use datafusion::parquet::file::metadata::{
+    PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
+};
+use datafusion::physical_plan::metrics::Count;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
+use itertools::Itertools;
+use parking_lot::Mutex;
+
+use super::Rows;
+use super::zones::{Zone, row_group_zones};
+use crate::error::{Error, Result};
+use crate::format::DataField;
+use crate::merge::{BATCH_ROWS, BatchStream};
+use crate::storage::{Cache, Location};
+
+/// Enough for the footer and page index of most files, so that they come in one request.
+const FOOTER_GUESS: usize = 64 << 10;
+
+pub struct ParquetFile {
+    location: Location,
+    size: u64,
+    footer: ArrowReaderMetadata,
+    row_groups: Vec<Range<u32>>,
+    /// By column name, as they are asked for.
+    zones: Mutex<HashMap<String, Option<Arc<[Zone]>>>>,
+}
+
+impl ParquetFile {
+    pub async fn open(cache: &Cache, location: &Location, size: u64) -> Result<Arc<Self>> {
+        let load = async {
+            let mut source = Source { location: location.clone(), size, bytes_read: Count::new() };
+            let footer = async { with_string_views(source.get_metadata(None).await?) };
+            let footer = AssertUnwindSafe(footer).catch_unwind().await;
+            let footer =
+                footer.map_err(|_| undecodable(location))?.map_err(|e| blame(location, e))?;
+            let mut row_groups = Vec::new();
+            for group in footer.metadata().row_groups() {
+                let start = row_groups.last().map_or(0, |rows: &Range<u32>| rows.end);
+                let end =
+                    u32::try_from(group.num_rows()).ok().and_then(|rows| start.checked_add(rows));
+                row_groups
+                    .push(start..end.ok_or_else(|| Error::corrupt(location, "too many rows"))?);
+            }
+            let bytes = 2 * footer.metadata().memory_size();
+            Ok((
+                Self {
+                    location: location.clone(),
+                    size,
+                    footer,
+                    row_groups,
+                    zones: Mutex::default(),
+                },
+                bytes,
+            ))
+        };
+        cache.get_or_load(&location.to_string(), load).await
+    }
+
+    pub fn row_groups(&self) -> &[Range<u32>] {
+        &self.row_groups
+    }
+
+    /// The position of a top-level column.
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.footer.schema().fields().find(name).map(|(position, _)| position)
+    }
+
+    /// The statistics of a scalar column, which `field` describes as it was written.
+    pub fn zones(&self, field: &DataField) -> Option<Arc<[Zone]>> {
+        let load = || row_group_zones(&self.footer, &self.row_groups, field).map(Arc::from);
+        self.zones.lock().entry(field.name.clone()).or_insert_with(load).clone()
+    }
+
+    /// Whether the writer found few enough distinct values in a column for a dictionary.
+    pub fn has_dictionary(&self, name: &str) -> bool {
+        let columns =
+            self.footer.metadata().row_groups().iter().take(1).flat_map(|group| group.columns());
+        columns
+            .filter(|c| c.column_path().parts() == [name])
+            .any(|c| c.dictionary_page_offset().is_some())
+    }
+
+    /// About what a reader of these columns holds: one encoded row group, and two decoded batches.
+    pub fn reader_memory(&self, columns: &[usize]) -> usize {
+        let schema = self.footer.parquet_schema();
+        let of_group = |group: &datafusion::parquet::file::metadata::RowGroupMetaData| {
+            let batches = (group.num_rows() as usize).div_ceil(BATCH_ROWS).max(1);
+            let wanted = |leaf: &usize| columns.contains(&schema.get_column_root_idx(*leaf));
+            let chunks = (0..group.num_columns()).filter(wanted).map(|leaf| group.column(leaf));
+            let bytes = chunks.map(|chunk| {
+                let decoded = (chunk.uncompressed_size() as usize)
+                    .saturating_add((chunk.num_values() as usize).saturating_mul(16));
+                (chunk.compressed_size() as usize).saturating_add(decoded / batches)
+            });
+            bytes.fold(0, usize::saturating_add)
+        };
+        self.footer.metadata().row_groups().iter().map(of_group).max().unwrap_or(0)
+    }
+
+    /// `rows` of the `columns`, which come in the file's order.
+    pub fn read(&self, columns: &[usize], rows: &Rows, bytes_read: Count) -> Result<BatchStream> {
+        let (mut groups, mut selected, mut length) = (Vec::new(), Vec::new(), 0);
+        for (index, group) in self.row_groups.iter().enumerate() {
+            let mut wanted = rows.range(group.clone());
+            let offset = |row: u32| length + (row - group.start) as usize;
+            let before = selected.len();
+            while let Some(range) = wanted.next_range() {
+                selected.push(offset(*range.start())..offset(*range.end()) + 1);
+            }
+            if selected.len() > before {
+                groups.push(index);
+                length += group.len();
+            }
+        }
+        let source = Source { location: self.location.clone(), size: self.size, bytes_read };
+        let mut builder =
+            ParquetRecordBatchStreamBuilder::new_with_metadata(source, self.footer.clone())
+                .with_projection(ProjectionMask::roots(
+                    self.footer.parquet_schema(),
+                    columns.iter().copied(),
+                ))
+                .with_batch_size(BATCH_ROWS.min(rows.len() as usize).max(1))
+                .with_row_groups(groups);
+        if (rows.len() as usize) < length {
+            builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(
+                selected.into_iter(),
+                length,
+            ));
+        }
+        let location = self.location.clone();
+        let batches = builder.build().map_err(|error| blame(&location, error))?;
+        // Parquet's decoders trust their input in places, and data pages have no checksum.
+        let batches = AssertUnwindSafe(batches).catch_unwind().map(move |batch| {
+            batch.map_err(|_| undecodable(&location))?.map_err(|error| blame(&location, error))
+        });
+        Ok(batches.boxed())
+    }
+}
+
+/// Has strings decoded straight into views, rather than copied and then cast.
+fn with_string_views(metadata: Arc<ParquetMetaData>) -> ParquetResult<ArrowReaderMetadata> {
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let plain = ArrowReaderMetadata::try_new(Arc::clone(&metadata), options.clone())?;
+    let as_view = |field: &Arc<Field>| match field.data_type() {
+        ArrowType::Utf8 => Arc::new(Field::clone(field).with_data_type(ArrowType::Utf8View)),
+        _ => Arc::clone(field),
+    };
+    let fields: Fields = plain.schema().fields().iter().map(as_view).collect();
+    ArrowReaderMetadata::try_new(metadata, options.with_schema(Arc::new(Schema::new(fields))))
+}
+
+fn undecodable(location: &Location) -> Error {
+    Error::corrupt(location, "it cannot be decoded")
+}
+
+/// Our own errors pass through Parquet's as they are. Any other means a bad file.
+fn blame(location: &Location, error: ParquetError) -> Error {
+    match &error {
+        ParquetError::External(cause) if let Some(ours) = cause.downcast_ref::<Error>() => {
+            ours.clone()
+        }
+        _ => Error::corrupt(location, error),
+    }
+}
+
+struct Source {
+    location: Location,
+    size: u64,
+    bytes_read: Count,
+}
+
+impl AsyncFileReader for Source {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
+        self.get_byte_ranges(vec![range]).map(|parts| Ok(parts?.pop().unwrap_or_default())).boxed()
+    }
+
+    fn get_byte_ranges(
+        &mut self,
+        ranges: Vec<Range<u64>>,
+    ) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
+        async move {
+            let parts = self.location.read_ranges(&ranges).await;
+            let parts = parts.map_err(|error| ParquetError::External(Box::new(error)))?;
+            self.bytes_read.add(parts.iter().map(Bytes::len).sum1().unwrap_or(0));
+            Ok(parts)
+        }
+        .boxed()
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
+        let reader = ParquetMetaDataReader::new()
+            .with_page_index_policy(PageIndexPolicy::Optional)
+            .with_prefetch_hint(Some(FOOTER_GUESS));
+        let size = self.size;
+        async move { reader.load_and_finish(self, size).await.map(Arc::new) }.boxed()
+    }
+}

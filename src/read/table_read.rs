@@ -1,0 +1,190 @@
+//! Reads splits: raw files as they are, overlapping runs through the merge engine.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::Int64Type;
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use itertools::Itertools;
+
+use super::data_file::rows_in;
+use super::{DataFile, FileRead, ReadMetrics, Rows, deletion_vector, row_id_fields};
+use crate::error::Result;
+use crate::format::{DataField, Datum};
+use crate::merge::{BatchStream, Merger, windows};
+use crate::metadata::BucketId;
+use crate::scan::{Cut, Part, Predicate, Split, SplitFile, ValueSet};
+use crate::table::Table;
+
+/// Reads some columns of one version of a table.
+#[derive(Debug, Clone)]
+pub struct TableRead {
+    pub(super) table: Table,
+    fields: Arc<[DataField]>,
+    predicate: Predicate,
+    pub(super) metrics: ReadMetrics,
+}
+
+impl TableRead {
+    pub fn new(table: &Table, fields: &[DataField]) -> Self {
+        Self {
+            table: table.clone(),
+            fields: fields.into(),
+            predicate: Predicate::TRUE,
+            metrics: ReadMetrics::default(),
+        }
+    }
+
+    /// Lets the read skip rows that fail `predicate`. Some of them may still come.
+    pub fn with_predicate(self, predicate: Predicate) -> Self {
+        Self { predicate, ..self }
+    }
+
+    pub fn with_metrics(self, metrics: ReadMetrics) -> Self {
+        Self { metrics, ..self }
+    }
+
+    /// The rows of a split. A raw file's are in order, a merge's in no particular order.
+    pub fn split(&self, split: Split) -> BatchStream {
+        let read = self.clone();
+        let open = async move {
+            match split.files().next() {
+                Some(file) if !split.needs_merge => read.raw(&split.bucket, file, split.part).await,
+                _ => read.merged(&split).await,
+            }
+        };
+        open.try_flatten_stream().boxed()
+    }
+
+    /// The live rows of some files, one after another, without merging.
+    pub fn files(&self, bucket: &BucketId, files: Vec<SplitFile>) -> BatchStream {
+        let (read, bucket) = (self.clone(), bucket.clone());
+        stream::iter(files).flat_map(move |file| read.split(Split::raw(&bucket, file))).boxed()
+    }
+
+    async fn raw(&self, bucket: &BucketId, file: &SplitFile, part: Part) -> Result<BatchStream> {
+        let (opened, deleted) = self.open(bucket, file).await?;
+        let groups = &opened.row_groups()[part.of(opened.row_groups().len())];
+        let rows =
+            rows_in(groups.first().map_or(0, |g| g.start)..groups.last().map_or(0, |g| g.end));
+        let request = FileRead { fields: &self.fields, rows, deleted };
+        self.read_matching(&opened, request, &self.predicate).await
+    }
+
+    async fn merged(&self, split: &Split) -> Result<BatchStream> {
+        let merger = Merger::new(self.table.schema(), &self.fields)?;
+        let key = self.table.schema().key_fields()?;
+        // A value filter below the merge would hide a new version and so reveal an old one.
+        let keys = Predicate::and([self.predicate.on(&key), self.keys_of_part(split, &key).await?]);
+        if keys.is_false() {
+            return Ok(stream::empty().boxed());
+        }
+        let runs = self.runs_to_query(&split.bucket, &split.runs, &merger, &keys).await?;
+        let (columns, rows_merged) = (self.fields.len(), self.metrics.rows_merged.clone());
+        let merged = windows(Arc::clone(merger.layout()), runs).map(move |window| {
+            let window = window?;
+            rows_merged.add(window.iter().map(|versions| versions.keys.len()).sum());
+            let batches = merger.merge(&window)?.without_deletes().into_unordered(columns)?;
+            Result::<_>::Ok(stream::iter(batches).map(Ok))
+        });
+        Ok(merged.try_flatten().boxed())
+    }
+
+    /// The range of the first key column that is this part's, cut at the row groups of the
+    /// largest run. Every part works out the same cuts, so the ranges tile the key space.
+    async fn keys_of_part(&self, split: &Split, key: &[DataField]) -> Result<Predicate> {
+        let largest =
+            split.runs.iter().max_by_key(|run| run.0.iter().map(|f| f.meta.file_size).sum::<u64>());
+        let (Some(run), Some(first), true) = (largest, key.first(), split.part != Part::WHOLE)
+        else {
+            return Ok(Predicate::TRUE);
+        };
+        let mut starts: Vec<Datum> = Vec::new();
+        for file in &run.0 {
+            let zones = DataFile::open(&self.table, &split.bucket, &file.meta).await?.zones(first);
+            starts.extend(
+                zones.iter().flat_map(|zones| zones.iter()).map(|zone| zone.stats.min.clone()),
+            );
+        }
+        let starts =
+            starts.into_iter().filter(|start| !start.is_null()).sorted().skip(1).map(Cut::below);
+        let cuts = std::iter::once(Cut::Bottom).chain(starts).chain([Cut::Top]).collect_vec();
+        let own = split.part.of(cuts.len() - 1);
+        let range = cuts[own.start].clone()..cuts[own.end].clone();
+        Ok(Predicate::column(first.id, ValueSet::new([range], false)))
+    }
+
+    pub(super) async fn open(
+        &self,
+        bucket: &BucketId,
+        file: &SplitFile,
+    ) -> Result<(DataFile, Option<Arc<Rows>>)> {
+        self.metrics.files_opened.add(1);
+        futures::try_join!(
+            DataFile::open(&self.table, bucket, &file.meta),
+            deletion_vector(&self.table, bucket, file),
+        )
+    }
+
+    /// Reads the requested rows, less as many as can cheaply be told to fail the predicate.
+    pub(super) async fn read_matching(
+        &self,
+        file: &DataFile,
+        mut request: FileRead<'_>,
+        predicate: &Predicate,
+    ) -> Result<BatchStream> {
+        if !predicate.is_true() {
+            let columns = &self.table.schema().fields;
+            let in_groups = &request.rows & file.prune(columns, predicate, false);
+            let groups = |rows: &Rows| {
+                file.row_groups()
+                    .iter()
+                    .filter(|g| rows.range((*g).clone()).next().is_some())
+                    .count()
+            };
+            self.metrics.row_groups_pruned.add(groups(&request.rows) - groups(&in_groups));
+            request.rows = &in_groups & file.prune(columns, predicate, true);
+            self.metrics.page_rows_pruned.add((in_groups.len() - request.rows.len()) as usize);
+            self.find_points(file, &mut request, predicate).await?;
+        }
+        file.read(request, &self.metrics)
+    }
+
+    /// For a lookup of a few values, decodes that column first and the others only where it
+    /// matched. On an object store the second round trip would cost more than this saves.
+    async fn find_points(
+        &self,
+        file: &DataFile,
+        request: &mut FileRead<'_>,
+        predicate: &Predicate,
+    ) -> Result<()> {
+        /// Above this share of the rows, skipping between matches is no faster than decoding.
+        const ROWS_PER_POINT: u64 = 64;
+        let schema = self.table.schema();
+        let lookup = predicate.conjuncts().iter().find_map(|term| {
+            let Predicate::In(id, values) = term else { return None };
+            let field = schema.field_by_id(*id).filter(|field| file.is_selective(field))?;
+            (values.points()?.len() as u64 * ROWS_PER_POINT <= request.rows.len())
+                .then_some((field, values))
+        });
+        let Some((field, values)) =
+            lookup.filter(|_| request.fields.len() > 1 && file.location().is_local())
+        else {
+            return Ok(());
+        };
+        let [_, position] = row_id_fields();
+        let fields = [field.clone(), position];
+        let rows = std::mem::take(&mut request.rows);
+        let mut batches =
+            file.read(FileRead { fields: &fields, rows, deleted: None }, &self.metrics)?;
+        while let Some(batch) = batches.try_next().await? {
+            let positions = batch.column(1).as_primitive::<Int64Type>();
+            let matches = values.mask(batch.column(0), field.kind())?;
+            request.rows.extend(matches.set_indices().map(|row| positions.value(row) as u32));
+        }
+        if let Some(deleted) = request.deleted.take() {
+            request.rows -= &*deleted;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! A scan's filter, and the partitions and buckets that it leaves.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::common::cast::as_boolean_array;
+use datafusion::physical_expr::PhysicalExpr;
+use itertools::Itertools;
+
+use super::Predicate;
+use crate::error::Result;
+use crate::format::{BinaryRow, DataField, Datum, arrow_schema, hash};
+use crate::metadata::options::BucketFunction;
+use crate::metadata::{Bucket, BucketId, ColumnStats, Files, ManifestFileMeta, TableSchema};
+
+/// More combinations of bucket-key values than this hit every bucket anyway.
+const MAX_HASHED_KEYS: usize = 10_000;
+
+#[derive(Debug, Clone, Default)]
+pub struct ScanFilter {
+    pub predicate: Predicate,
+    /// Conditions over a batch of the partition columns. These are applied exactly.
+    pub partition_conditions: Vec<Arc<dyn PhysicalExpr>>,
+}
+
+impl ScanFilter {
+    pub fn new(predicate: Predicate) -> Self {
+        Self { predicate, partition_conditions: Vec::new() }
+    }
+
+    /// Whether a manifest may have entries of a wanted partition.
+    pub fn may_match_manifest(
+        &self,
+        partition_fields: &[DataField],
+        meta: &ManifestFileMeta,
+    ) -> bool {
+        self.predicate.may_match(meta.num_entries(), &|id| {
+            match partition_fields.iter().position(|field| field.id == id) {
+                // Null counts are not exact when entries were merged, so only "none" is believed.
+                Some(index) => {
+                    let stats = meta.partition_stats.column(index, partition_fields[index].kind());
+                    ColumnStats {
+                        null_count: stats.null_count.filter(|nulls| *nulls == 0),
+                        ..stats
+                    }
+                }
+                None => ColumnStats::default(),
+            }
+        })
+    }
+
+    /// The wanted ones among these partitions.
+    pub fn partitions<'a>(
+        &self,
+        schema: &TableSchema,
+        partitions: impl Iterator<Item = &'a BinaryRow>,
+    ) -> Result<HashSet<&'a BinaryRow>> {
+        let fields = schema.partition_fields()?;
+        let predicate = self.predicate.on(&fields);
+        let partitions = partitions.dedup().collect_vec();
+        if predicate.is_true() && self.partition_conditions.is_empty() {
+            return Ok(partitions.into_iter().collect());
+        }
+        let batch = partition_batch(&fields, &partitions)?;
+        let mut mask = predicate.mask(&fields, &batch)?;
+        for condition in &self.partition_conditions {
+            // Only on the rows that are left, as an earlier condition may guard a later one.
+            let outcome = condition.evaluate_selection(&batch, &mask.clone().into())?;
+            let outcome = outcome.into_array(partitions.len())?;
+            mask = &mask & &as_boolean_array(&outcome)?.iter().map(|v| v == Some(true)).collect();
+        }
+        Ok(mask.set_indices().map(|index| partitions[index]).collect())
+    }
+
+    /// The buckets that may hold a match.
+    pub fn buckets<'a>(
+        &self,
+        schema: &TableSchema,
+        files: &'a Files,
+    ) -> Result<Vec<(&'a BucketId, &'a Arc<Bucket>)>> {
+        let partitions = self.partitions(schema, files.iter().map(|(id, _)| &id.partition))?;
+        let mut router = self.router(schema)?;
+        let wanted = files.iter().filter(|(id, bucket)| {
+            partitions.contains(&id.partition)
+                && router
+                    .as_mut()
+                    .is_none_or(|router| router.reaches(id.bucket, bucket.total_buckets))
+        });
+        Ok(wanted.collect())
+    }
+
+    /// `None` unless the predicate fixes every column of the bucket key to a few values.
+    fn router(&self, schema: &TableSchema) -> Result<Option<Router>> {
+        let fields = schema.bucket_key_fields()?;
+        let sets = fields.iter().map(|field| self.predicate.values_of(field.id)).collect_vec();
+        let Some(points) = sets.iter().map(|set| set.points()).collect::<Option<Vec<_>>>() else {
+            return Ok(None);
+        };
+        let combinations =
+            points.iter().try_fold(1, |n: usize, values| n.checked_mul(values.len()));
+        if fields.is_empty() || combinations.is_none_or(|count| count > MAX_HASHED_KEYS) {
+            return Ok(None);
+        }
+        let keys =
+            points.into_iter().map(|values| values.into_iter().cloned()).multi_cartesian_product();
+        let function = schema.options.bucket_function()?;
+        let codes = match function {
+            BucketFunction::Default => {
+                keys.map(|key| Some(hash::hash_values(&fields, &key).into())).collect()
+            }
+            BucketFunction::Mod => keys.map(|key| key.first()?.as_int()).collect(),
+            BucketFunction::Hive => None,
+        };
+        Ok(codes.map(|codes| Router { function, codes, reached: HashMap::new() }))
+    }
+}
+
+/// Finds the buckets of some keys. Each partition may have its own number of buckets.
+struct Router {
+    function: BucketFunction,
+    /// Each key's hash, or under `mod` its value.
+    codes: Vec<i64>,
+    reached: HashMap<i32, HashSet<i32>>,
+}
+
+impl Router {
+    fn reaches(&mut self, bucket: i32, total_buckets: i32) -> bool {
+        let bucket_of = |code: &i64| self.function.bucket(*code, total_buckets);
+        total_buckets <= 0 || {
+            let reached = self.reached.entry(total_buckets);
+            reached.or_insert_with(|| self.codes.iter().map(bucket_of).collect()).contains(&bucket)
+        }
+    }
+}
+
+/// A row for each partition.
+fn partition_batch(fields: &[DataField], partitions: &[&BinaryRow]) -> Result<RecordBatch> {
+    let rows: Vec<_> = partitions.iter().map(|partition| partition.decode(fields)).try_collect()?;
+    let column = |(index, field): (usize, &DataField)| {
+        Datum::to_array(field.kind(), rows.iter().map(|row| &row[index]))
+    };
+    let columns = fields.iter().enumerate().map(column).try_collect()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+    Ok(RecordBatch::try_new_with_options(arrow_schema(fields), columns, &options)?)
+}

@@ -1,0 +1,16 @@
+//! A snapshot and a filter in, splits out: what has to be read, and what must be merged.
+
+mod filter;
+mod planner;
+mod predicate;
+mod sections;
+mod split;
+mod translate;
+mod value_set;
+
+pub use self::filter::ScanFilter;
+pub use self::planner::{Level0, Pruning, ScanPlan, plan_bucket, plan_scan};
+pub use self::predicate::Predicate;
+pub use self::sections::{KeyedFile, keyed_files, sections, sorted_runs};
+pub use self::split::{Part, Run, Split, SplitFile, spread};
+pub use self::value_set::{Cut, ValueSet};

@@ -1,0 +1,168 @@
+//! Turns DataFusion's expressions into predicates.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType as ArrowType;
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::ScalarFunctionExpr;
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, CaseExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, Literal, NotExpr,
+};
+use datafusion::scalar::ScalarValue;
+
+use super::value_set::Cut;
+use super::{Predicate, ValueSet};
+use crate::format::{DataField, Datum, TypeKind};
+
+type Expr = Arc<dyn PhysicalExpr>;
+
+impl Predicate {
+    /// A predicate that holds wherever `expr`, over a batch of `fields`, is true.
+    pub fn from_expr(expr: &Expr, fields: &[DataField]) -> Self {
+        Translator { fields }.rows_where(expr, true)
+    }
+}
+
+struct Translator<'a> {
+    fields: &'a [DataField],
+}
+
+impl Translator<'_> {
+    /// Holds wherever `expr` is `outcome`. A NULL is neither, so NOT merely flips the outcome.
+    fn rows_where(&self, expr: &Expr, outcome: bool) -> Predicate {
+        self.translate(expr, outcome).unwrap_or(Predicate::TRUE)
+    }
+
+    fn translate(&self, expr: &Expr, outcome: bool) -> Option<Predicate> {
+        if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
+            return self.binary(binary, outcome);
+        }
+        if let Some(not) = expr.downcast_ref::<NotExpr>() {
+            return self.translate(not.arg(), !outcome);
+        }
+        if let Some(test) = expr.downcast_ref::<IsNullExpr>() {
+            return self.is_null(test.arg(), outcome);
+        }
+        if let Some(test) = expr.downcast_ref::<IsNotNullExpr>() {
+            return self.is_null(test.arg(), !outcome);
+        }
+        if let Some(list) = expr.downcast_ref::<InListExpr>() {
+            return self.in_list(list, outcome != list.negated());
+        }
+        if let Some(like) = expr.downcast_ref::<LikeExpr>() {
+            let matches = outcome != like.negated() && !like.case_insensitive();
+            return self.starts_with(like.expr(), like.pattern(), b"%_\\").filter(|_| matches);
+        }
+        if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>()
+            && let ("starts_with", [text, prefix], true) = (call.name(), call.args(), outcome)
+        {
+            return self.starts_with(text, prefix, b"");
+        }
+        if let Some(case) = expr.downcast_ref::<CaseExpr>() {
+            // A partitioned join's dynamic filter has a branch for each partition.
+            let branches =
+                case.when_then_expr().iter().map(|(_, then)| then).chain(case.else_expr());
+            return Some(Predicate::or(branches.map(|branch| self.rows_where(branch, outcome))));
+        }
+        if let Some(ScalarValue::Boolean(value)) = expr.downcast_ref().map(Literal::value) {
+            return (*value != Some(outcome)).then_some(Predicate::FALSE);
+        }
+        let flag = self.column(expr).filter(|field| *field.kind() == TypeKind::Boolean)?;
+        Some(Predicate::column(flag.id, ValueSet::equal_to([Datum::Int(outcome.into())])))
+    }
+
+    fn binary(&self, binary: &BinaryExpr, outcome: bool) -> Option<Predicate> {
+        let (left, right, operator) = (binary.left(), binary.right(), *binary.op());
+        if let Operator::And | Operator::Or = operator {
+            let sides = [self.rows_where(left, outcome), self.rows_where(right, outcome)];
+            let both = (operator == Operator::And) == outcome;
+            return Some(if both { Predicate::and(sides) } else { Predicate::or(sides) });
+        }
+        let operator = if outcome { operator } else { operator.negate()? };
+        let (field, operator, value) = match self.column(left) {
+            Some(field) => (field, operator, right),
+            None => (self.column(right)?, operator.swap()?, left),
+        };
+        Some(Predicate::column(field.id, comparison(operator, literal(value, field)?)?))
+    }
+
+    fn is_null(&self, argument: &Expr, outcome: bool) -> Option<Predicate> {
+        let values = if outcome { ValueSet::NULL } else { ValueSet::NULL.complement() };
+        Some(Predicate::column(self.column(argument)?.id, values))
+    }
+
+    fn in_list(&self, list: &InListExpr, is_member: bool) -> Option<Predicate> {
+        let field = self.column(list.expr())?;
+        let values: Vec<_> =
+            list.list().iter().map(|item| literal(item, field)).collect::<Option<_>>()?;
+        Some(match is_member {
+            true => Predicate::column(field.id, ValueSet::equal_to(values)),
+            false if values.iter().any(Datum::is_null) => Predicate::FALSE,
+            false if field.kind().is_float() => Predicate::TRUE,
+            false => Predicate::column(field.id, ValueSet::equal_to(values).complement()),
+        })
+    }
+
+    /// The strings that start with the part of `pattern` before any wildcard.
+    fn starts_with(&self, text: &Expr, pattern: &Expr, wildcards: &[u8]) -> Option<Predicate> {
+        let field = self.column(text).filter(|field| field.kind().is_string())?;
+        let pattern = literal(pattern, field)?;
+        let prefix = pattern.as_bytes()?.split(|byte| wildcards.contains(byte)).next()?;
+        let mut successor: Vec<char> = str::from_utf8(prefix).ok()?.chars().collect();
+        let raised = std::iter::from_fn(|| successor.pop()).find_map(|c| (c..=char::MAX).nth(1));
+        let end = raised.map_or(Cut::Top, |last| {
+            Cut::below(Datum::bytes(successor.into_iter().chain([last]).collect::<String>()))
+        });
+        Some(Predicate::column(
+            field.id,
+            ValueSet::new([Cut::below(Datum::bytes(prefix))..end], false),
+        ))
+    }
+
+    /// A bare scalar column. Under a cast, its bounds would say nothing.
+    fn column(&self, expr: &Expr) -> Option<&DataField> {
+        let field = self.fields.get(expr.downcast_ref::<Column>()?.index())?;
+        (!field.kind().is_nested()).then_some(field)
+    }
+}
+
+/// A literal of the column's own type, other than NaN, whose sign DataFusion would compare.
+fn literal(expr: &Expr, field: &DataField) -> Option<Datum> {
+    let value = expr.downcast_ref::<Literal>()?.value();
+    let fits = match value.data_type() {
+        ArrowType::Utf8 | ArrowType::Utf8View => field.kind().is_string(),
+        other => other == field.kind().to_arrow(),
+    };
+    let datum = Datum::at(&value.to_array().ok().filter(|_| fits)?, 0).ok()?;
+    (!datum.as_float().is_some_and(f64::is_nan)).then_some(datum)
+}
+
+fn comparison(operator: Operator, value: Datum) -> Option<ValueSet> {
+    use Operator::*;
+    if value.is_null() {
+        return match operator {
+            IsNotDistinctFrom => Some(ValueSet::NULL),
+            IsDistinctFrom => Some(ValueSet::NULL.complement()),
+            Eq | NotEq | Lt | LtEq | Gt | GtEq => Some(ValueSet::equal_to([])),
+            _ => None,
+        };
+    }
+    // Whether or not the two zeros count as equal, these ranges hold every match.
+    let (low, high) = match value.as_float() {
+        Some(0.0) => (Datum::float(-0.0), Datum::float(0.0)),
+        _ => (value.clone(), value),
+    };
+    let less = Cut::Bottom..Cut::below(high.clone());
+    let greater = Cut::above(low.clone())..Cut::Top;
+    let ranges = match operator {
+        Eq | IsNotDistinctFrom => vec![Cut::below(low)..Cut::above(high)],
+        NotEq | IsDistinctFrom => vec![less, greater],
+        Lt => vec![less],
+        Gt => vec![greater],
+        LtEq => vec![Cut::Bottom..Cut::above(high)],
+        GtEq => vec![Cut::below(low)..Cut::Top],
+        _ => return None,
+    };
+    Some(ValueSet::new(ranges, operator == IsDistinctFrom))
+}

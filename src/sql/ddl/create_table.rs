@@ -1,0 +1,168 @@
+//! `CREATE TABLE`, with or without `AS SELECT`.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType as ArrowType;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
+use datafusion::prelude::DataFrame;
+use datafusion::sql::parser::Statement as DataFusionStatement;
+use datafusion::sql::sqlparser::ast;
+use itertools::Itertools;
+
+use crate::error::{Error, Result};
+use crate::format::{DataField, Datum, TypeKind};
+use crate::metadata::options::Names;
+use crate::metadata::{Options, TableSchema};
+use crate::operation::create_table;
+use crate::sql::Session;
+use crate::sql::parser::{ColumnDefinition, CreateTable};
+use crate::table::TableName;
+use crate::write::check_column;
+
+pub async fn run(session: &Session, statement: CreateTable) -> Result<()> {
+    let CreateTable {
+        name: reference,
+        if_not_exists,
+        columns,
+        primary_key,
+        partition_keys,
+        mut options,
+        comment,
+        query,
+    } = statement;
+    let (database, table) = session.resolve(&reference)?;
+    let name = TableName::new(&database, &table)?;
+    let exists = || {
+        if if_not_exists {
+            Ok(())
+        } else {
+            Err(Error::invalid(format!("table {name} already exists")))
+        }
+    };
+    let catalog = session.warehouse.catalog();
+    let is_registered = session
+        .warehouse
+        .session_tables(&database)
+        .is_some_and(|tables| tables.table_exist(&table));
+    if is_registered || catalog.has_table(&name).await? {
+        return exists();
+    }
+
+    let state = session.context.state();
+    let query = match query {
+        Some(query) => {
+            let plan = state.statement_to_plan(DataFusionStatement::Statement(Box::new(
+                ast::Statement::Query(query),
+            )));
+            // Some columns get their final type only from the analyzer.
+            Some(state.analyzer().execute_and_check(
+                plan.await?,
+                state.config_options(),
+                |_, _| {},
+            )?)
+        }
+        None => None,
+    };
+    let fields = match &query {
+        Some(query) if columns.is_empty() => fields_of(query)?,
+        _ => columns.into_iter().map(|column| field_of(session, column)).try_collect()?,
+    };
+    let primary_key = keys(primary_key, &mut options, "primary-key")?;
+    let partition_keys = keys(partition_keys, &mut options, "partition")?;
+    let schema =
+        TableSchema { comment, ..TableSchema::first(fields, partition_keys, primary_key, options) };
+    if !create_table(catalog, &name, schema).await? {
+        return exists();
+    }
+    let Some(query) = query else { return Ok(()) };
+    let filled = async {
+        let provider = session.context.table_provider(reference.clone()).await?;
+        let query = in_columns_of(query, &provider.schema())?;
+        let insert = LogicalPlanBuilder::insert_into(
+            query,
+            reference,
+            provider_as_source(provider),
+            InsertOp::Append,
+        )?;
+        Result::<_>::Ok(DataFrame::new(state, insert.build()?).collect().await.map(drop)?)
+    };
+    let filled = filled.await;
+    if filled.is_err() && catalog.table(&name).await?.snapshot().is_none() {
+        catalog.drop_table(&name).await?;
+    }
+    filled
+}
+
+/// Keys come from their clause or, as in Spark, from an option.
+fn keys(clause: Vec<String>, options: &mut Options, key: &str) -> Result<Vec<String>> {
+    match options.remove(key) {
+        Some(_) if !clause.is_empty() => Err(Error::invalid(format!(
+            "option '{key}' repeats a clause of the statement: keep one"
+        ))),
+        Some(names) => Ok(Names::split(&names).0),
+        None => Ok(clause),
+    }
+}
+
+fn fields_of(query: &LogicalPlan) -> Result<Vec<DataField>> {
+    let fields = query.schema().fields().iter().map(|field| {
+        let kind = TypeKind::from_arrow(field.data_type())
+            .map_err(|e| e.context(format_args!("column '{}'", field.name())))?;
+        Ok(DataField::new(0, field.name(), kind.nullable()))
+    });
+    fields.collect()
+}
+
+fn in_columns_of(
+    query: LogicalPlan,
+    table: &datafusion::arrow::datatypes::Schema,
+) -> Result<LogicalPlan> {
+    let schema = Arc::clone(query.schema());
+    if schema.fields().len() != table.fields().len() {
+        let (query, table) = (schema.fields().len(), table.fields().len());
+        return Err(Error::invalid(format!(
+            "the query has {query} columns, but the table has {table}"
+        )));
+    }
+    let columns = schema.columns().into_iter().zip(table.fields());
+    let columns = columns.map(|(column, field)| {
+        Ok::<_, Error>(Expr::from(column).cast_to(field.data_type(), &schema)?.alias(field.name()))
+    });
+    Ok(LogicalPlanBuilder::from(query).project(columns.collect::<Result<Vec<_>>>()?)?.build()?)
+}
+
+/// A column with its `DEFAULT` as the text that Java casts to the column's type.
+pub fn field_of(
+    session: &Session,
+    ColumnDefinition { mut field, default, .. }: ColumnDefinition,
+) -> Result<DataField> {
+    let Some(default) = default else { return Ok(field) };
+    let refuse =
+        |rule| Error::unsupported(format!("the DEFAULT of column '{}' {rule}", field.name));
+    if !session.is_immutable(default.clone())? {
+        return Err(refuse("must be a constant: Paimon stores its value, not its expression"));
+    }
+    let mut value = session.constant(default)?;
+    if value.is_null() {
+        return check_column(&field, &value.to_array()?).map(|_| field);
+    }
+    if field.kind().is_nested() {
+        return Err(refuse("cannot be an array, map or row"));
+    }
+    if value.data_type().is_floating() && matches!(field.kind(), TypeKind::Decimal { .. }) {
+        value = value.cast_to(&ArrowType::Utf8)?;
+    }
+    let value = Datum::at(&check_column(&field, &value.to_array()?)?, 0)?;
+    field.default_value = Some(match (field.kind(), value.as_bytes()) {
+        (_, Some(bytes)) => {
+            format!("'{}'", str::from_utf8(bytes).map_err(|_| refuse("must be text"))?)
+        }
+        (TypeKind::Timestamp { .. }, _) => {
+            value.display(field.kind())?.replace('T', " ").replace('Z', "")
+        }
+        (kind, None) => value.display(kind)?.replace("inf", "Infinity"),
+    });
+    Ok(field)
+}

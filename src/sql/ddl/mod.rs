@@ -1,0 +1,80 @@
+//! Statements that create and drop databases and tables.
+
+mod create_table;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::TableReference;
+use datafusion::logical_expr::TableType;
+
+use super::Session;
+use super::parser::Ddl;
+use crate::error::{Error, Result};
+use crate::format::TypeKind;
+use crate::provider::{Report, row};
+use crate::table::{DEFAULT_DATABASE, TableName};
+
+/// Runs the statement, and returns its rows if it has any.
+pub async fn run(session: &Session, statement: Ddl) -> Result<Option<RecordBatch>> {
+    let catalog = session.warehouse.catalog();
+    match statement {
+        Ddl::CreateTable(table) => create_table::run(session, *table).await?,
+        Ddl::DropTable { name, if_exists } => drop_table(session, &name, if_exists).await?,
+        Ddl::CreateDatabase { name, if_not_exists } => {
+            if !catalog.create_database(&name).await? && !if_not_exists {
+                return Err(Error::invalid(format!("database '{name}' already exists")));
+            }
+        }
+        Ddl::DropDatabase { name, if_exists: true, .. } if !catalog.has_database(&name).await? => {}
+        Ddl::DropDatabase { name, cascade, .. } => drop_database(session, &name, cascade).await?,
+        Ddl::Use(name) => {
+            catalog.require_database(&name).await?;
+            use_database(session, name);
+        }
+        Ddl::ShowDatabases => {
+            let rows = catalog.databases().await?.into_iter().map(|name| row![name]).collect();
+            return Report::new(&[("database_name", TypeKind::STRING)], rows).to_batch().map(Some);
+        }
+    }
+    Ok(None)
+}
+
+fn use_database(session: &Session, name: String) {
+    session.context.state_ref().write().config_mut().options_mut().catalog.default_schema = name;
+}
+
+async fn drop_database(session: &Session, name: &str, cascade: bool) -> Result<()> {
+    let catalog = session.warehouse.catalog();
+    catalog.require_database(name).await?;
+    if cascade {
+        for table in catalog.tables(name).await? {
+            catalog.drop_table(&TableName::new(name, &table)?).await?;
+        }
+    }
+    catalog.drop_database(name).await?;
+    if session.resolve(&TableReference::bare(""))?.0 == name {
+        use_database(session, DEFAULT_DATABASE.to_owned());
+    }
+    Ok(())
+}
+
+async fn drop_table(session: &Session, name: &TableReference, if_exists: bool) -> Result<()> {
+    let (database, table) = session.resolve(name)?;
+    // An external table is only forgotten: its files are not ours.
+    if let Some(tables) =
+        session.warehouse.session_tables(&database).filter(|tables| tables.table_exist(&table))
+    {
+        if tables.table_type(&table).await? == Some(TableType::View) {
+            return Err(Error::invalid(format!("{name} is a view: use DROP VIEW")));
+        }
+        return Ok(tables.deregister_table(&table).map(drop)?);
+    }
+    let (catalog, name) = (session.warehouse.catalog(), TableName::new(&database, &table)?);
+    if name.branch.is_some() || table != name.table {
+        return Err(Error::invalid(format!("{table} names a branch: use CALL delete_branch")));
+    }
+    match catalog.has_table(&name).await? {
+        true => catalog.drop_table(&name).await,
+        false if if_exists => Ok(()),
+        false => Err(Error::invalid(format!("table {name} not found"))),
+    }
+}

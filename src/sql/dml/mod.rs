@@ -1,0 +1,106 @@
+//! `INSERT`, `UPDATE`, `DELETE`, `MERGE` and `TRUNCATE` on Paimon tables.
+//!
+//! [`DmlRule`] takes each such statement out of the plan before the optimizer sees it, and leaves
+//! an insert into a stand-in. The stand-in keeps the statement, and turns it into a query for the
+//! changed rows, as often as the write has to be redone.
+
+mod edit_rows;
+mod literals;
+mod merge;
+mod merge_source;
+mod planner;
+mod statement;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::config::ConfigOptions;
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{
+    DmlStatement, Expr, LogicalPlan, LogicalPlanBuilder, TableSource, TableType, WriteOp,
+};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::physical_plan::ExecutionPlan;
+
+use self::planner::DmlPlanner;
+pub use self::statement::plan_statement;
+use crate::error::Error;
+use crate::exec::WriteExec;
+use crate::provider::PaimonTable;
+
+/// The provider behind a table of a plan, if it is a Paimon table.
+fn paimon_table(source: &Arc<dyn TableSource>) -> Option<PaimonTable> {
+    source_as_provider(source).ok()?.downcast_ref::<PaimonTable>().cloned()
+}
+
+#[derive(Debug)]
+pub struct DmlRule;
+
+impl AnalyzerRule for DmlRule {
+    fn name(&self) -> &str {
+        "paimon_dml"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> DataFusionResult<LogicalPlan> {
+        let take_out = |plan| match plan {
+            LogicalPlan::Dml(statement) if let Some(target) = paimon_table(&statement.target) => {
+                let name = statement.table_name.clone();
+                let stand_in = provider_as_source(Arc::new(StandIn { statement, target }));
+                let no_rows = Arc::new(LogicalPlanBuilder::empty(false).build()?);
+                let insert =
+                    DmlStatement::new(name, stand_in, WriteOp::Insert(InsertOp::Append), no_rows);
+                Ok(Transformed::yes(LogicalPlan::Dml(insert)))
+            }
+            other => Ok(Transformed::no(other)),
+        };
+        plan.transform_down(take_out).data()
+    }
+}
+
+#[derive(Debug)]
+struct StandIn {
+    statement: DmlStatement,
+    target: PaimonTable,
+}
+
+#[async_trait]
+impl TableProvider for StandIn {
+    fn schema(&self) -> SchemaRef {
+        Arc::new(Schema::empty())
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        Err(Error::internal("a write was scanned").into())
+    }
+
+    async fn insert_into(
+        &self,
+        session: &dyn Session,
+        _: Arc<dyn ExecutionPlan>,
+        _: InsertOp,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let state = session.as_any().downcast_ref::<SessionState>();
+        let state = state
+            .ok_or_else(|| Error::unsupported("writing needs DataFusion's own SessionState"))?;
+        let planner = DmlPlanner::new(state, &self.statement, &self.target)?;
+        Ok(Arc::new(
+            WriteExec::new(Arc::new(planner), &*self.target.version(session).await?).await?,
+        ))
+    }
+}

@@ -1,0 +1,177 @@
+//! Turns a DML statement into a physical plan against one version of its table.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{DmlStatement, LogicalPlan, TableScan, WriteOp};
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::literals::with_exact_literals;
+use super::{edit_rows, merge, paimon_table};
+use crate::commit::Replace;
+use crate::error::{Error, Result};
+use crate::exec::{Input, WritePlan, WritePlanner};
+use crate::operation::{Action, Edits};
+use crate::provider::{PaimonTable, Reads};
+use crate::scan::ScanFilter;
+use crate::sql::session::simplified;
+use crate::table::Table;
+
+#[derive(Debug)]
+pub struct DmlPlanner {
+    state: SessionState,
+    statement: LogicalPlan,
+    /// The table as the statement was written for it.
+    original: Table,
+}
+
+impl DmlPlanner {
+    pub fn new(
+        state: &SessionState,
+        statement: &DmlStatement,
+        target: &PaimonTable,
+    ) -> Result<Self> {
+        if !target.follows_latest() {
+            return Err(target
+                .table()
+                .blame(Error::invalid("an earlier version cannot be written")));
+        }
+        let statement = with_exact_literals(LogicalPlan::Dml(statement.clone()))?;
+        Ok(Self { state: state.clone(), statement, original: target.table().clone() })
+    }
+
+    /// The statement, with every scan of its own table reading the version that it builds on.
+    fn pinned(&self, table: &Table, reads: &Reads) -> Result<DmlStatement> {
+        let pin = |node| match node {
+            LogicalPlan::TableScan(scan)
+                if let Some(scanned) = paimon_table(&scan.source)
+                    && scanned.follows_latest()
+                    && scanned.table().branch_root() == table.branch_root() =>
+            {
+                let source = provider_as_source(Arc::new(scanned.read_by_write(table, reads)));
+                Ok(Transformed::yes(LogicalPlan::TableScan(TableScan { source, ..scan })))
+            }
+            other => Ok(Transformed::no(other)),
+        };
+        match self.statement.clone().transform_down_with_subqueries(pin).data()? {
+            LogicalPlan::Dml(statement) => Ok(statement),
+            _ => Err(Error::internal("a write is no DML statement")),
+        }
+    }
+
+    async fn input(&self, table: &Table, statement: DmlStatement, reads: &Reads) -> Result<Input> {
+        let rows = Arc::unwrap_or_clone(statement.input);
+        let single = |action| Edits { actions: vec![action], may_repeat: false };
+        let edits = match &statement.op {
+            WriteOp::Insert(_) | WriteOp::Ctas => {
+                return Ok(Input::Rows(self.physical(table, &rows).await?));
+            }
+            WriteOp::Truncate => return Ok(Input::Partitions(ScanFilter::default())),
+            WriteOp::Delete if let Some(filter) = self.whole_partitions(table, &rows)? => {
+                return Ok(Input::Partitions(filter));
+            }
+            WriteOp::Delete => single(Action::Delete),
+            WriteOp::Update => single(Action::Update),
+            WriteOp::MergeInto(merge) => merge::edits(merge),
+            other => return Err(Error::unsupported(format!("{other} is not supported"))),
+        };
+        edits.check_allowed(table.schema()).map_err(|error| table.blame(error))?;
+        let query = match statement.op {
+            WriteOp::MergeInto(op) => {
+                merge::query(&self.state, table, reads, statement.table_name, *op, rows).await?
+            }
+            WriteOp::Update => edit_rows::of_update(table, reads, rows)?,
+            _ => edit_rows::of_delete(table, reads, rows)?,
+        };
+        Ok(Input::Edits(self.physical(table, &query).await?, edits))
+    }
+
+    /// The partitions that a `DELETE` empties, if that is all that it does. A table with a
+    /// changelog deletes row by row, so that its readers hear of each.
+    fn whole_partitions(&self, table: &Table, rows: &LogicalPlan) -> Result<Option<ScanFilter>> {
+        let (condition, mut scanned) = match rows {
+            LogicalPlan::Filter(filter) => (Some(&filter.predicate), filter.input.as_ref()),
+            other => (None, other),
+        };
+        let schema = DFSchema::clone(scanned.schema());
+        if let LogicalPlan::SubqueryAlias(alias) = scanned {
+            scanned = &alias.input;
+        }
+        let has_changelog = table.options().changelog_producer()?
+            != crate::metadata::options::ChangelogProducer::None;
+        if has_changelog
+            || !matches!(scanned, LogicalPlan::TableScan(scan) if scan.filters.is_empty() && scan.fetch.is_none())
+            || condition
+                .is_some_and(|condition| !PaimonTable::is_partition_filter(table, condition))
+        {
+            return Ok(None);
+        }
+        let condition = condition
+            .map(|condition| simplified(&self.state, condition.clone(), schema))
+            .transpose()?;
+        PaimonTable::scan_filter(table, &self.state, condition.as_slice()).map(Some)
+    }
+
+    async fn physical(&self, table: &Table, query: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        let shuffles = query.exists(|node| {
+            use LogicalPlan::*;
+            Ok(matches!(node, Join(_) | Aggregate(_) | Window(_) | Sort(_) | Distinct(_)))
+        })?;
+        let mut state = self.state.clone();
+        let options = state.config_mut().options_mut();
+        if !shuffles {
+            // The rows have an order, which decides between rows of one key. These would lose it.
+            options.optimizer.repartition_file_scans = false;
+            options.optimizer.enable_round_robin_repartition = false;
+            options.execution.enable_file_stream_work_stealing = false;
+        }
+        if table.environment().memory_limit().is_some() && !super::merge_source::is_held(query)? {
+            // A hash join cannot spill.
+            options.optimizer.prefer_hash_join = false;
+        }
+        Ok(state.create_physical_plan(query).await?)
+    }
+}
+
+#[async_trait]
+impl WritePlanner for DmlPlanner {
+    async fn plan(&self, table: &Table) -> Result<WritePlan> {
+        let columns = |table: &Table| {
+            table
+                .schema()
+                .fields
+                .iter()
+                .map(|f| (f.id, f.data_type.kind.clone(), f.name.clone()))
+                .collect::<Vec<_>>()
+        };
+        if columns(table) != columns(&self.original) {
+            return Err(table.blame(Error::conflict(
+                "its columns changed, and nothing was written: run the statement again",
+            )));
+        }
+        let reads = Reads::default();
+        let statement = self.pinned(table, &reads)?;
+        let by_partition = !table.schema().partition_keys.is_empty()
+            && table.options().dynamic_partition_overwrite()?;
+        let replace = match statement.op {
+            WriteOp::Insert(InsertOp::Overwrite) if by_partition => Replace::WrittenPartitions,
+            WriteOp::Insert(InsertOp::Overwrite) => Replace::Everything,
+            WriteOp::Insert(InsertOp::Replace) if !table.schema().has_primary_key() => {
+                return Err(table.blame(Error::invalid("REPLACE needs a PRIMARY KEY: use INSERT")));
+            }
+            _ => Replace::Nothing,
+        };
+        let input = self.input(table, statement, &reads).await?;
+        Ok(WritePlan {
+            table: table.clone(),
+            replace,
+            input,
+            reads: std::mem::take(&mut reads.lock()),
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! Parses one statement. Ours are parsed here, from tokens; the rest go to DataFusion's parser.
+
+mod create_table;
+mod tokens;
+mod types;
+
+use datafusion::common::TableReference;
+use datafusion::config::SqlParserOptions;
+use datafusion::error::DataFusionError;
+use datafusion::sql::parser::{
+    DFParser, DFParserBuilder, ParserInput, Statement as DataFusionStatement,
+};
+use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::dialect::dialect_from_str;
+use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+
+pub use self::create_table::{ColumnDefinition, CreateTable};
+use crate::error::{Error, Result};
+
+pub enum Statement {
+    Ddl(Ddl),
+    Call(Call),
+    DataFusion(DataFusionStatement),
+}
+
+pub enum Ddl {
+    CreateDatabase { name: String, if_not_exists: bool },
+    DropDatabase { name: String, if_exists: bool, cascade: bool },
+    ShowDatabases,
+    Use(String),
+    CreateTable(Box<CreateTable>),
+    DropTable { name: TableReference, if_exists: bool },
+}
+
+/// `CALL [sys.]name(value, name => value)`.
+pub struct Call {
+    pub procedure: String,
+    pub arguments: Vec<(Option<String>, ast::Expr)>,
+}
+
+impl From<ParserError> for Error {
+    fn from(error: ParserError) -> Self {
+        DataFusionError::from(error).into()
+    }
+}
+
+pub fn parse(sql: &str, options: &SqlParserOptions) -> Result<Statement> {
+    let dialect = dialect_from_str(options.dialect).ok_or_else(|| {
+        Error::unsupported(format!("the SQL dialect {} is not known", options.dialect))
+    })?;
+    let tokens = Tokenizer::new(dialect.as_ref(), sql)
+        .tokenize_with_location()
+        .map_err(ParserError::from)?;
+    let inner = DFParserBuilder::new(ParserInput::Tokens(tokens::prepare(tokens)?))
+        .with_dialect(dialect.as_ref())
+        .with_recursion_limit(options.recursion_limit.into())
+        .build()?;
+    let mut parser =
+        Parser { inner, folds_case: options.enable_ident_normalization, pending_close: false };
+    let statement = parser.statement()?;
+    let mut has_ended = false;
+    while parser.eat(&Token::SemiColon) {
+        has_ended = true;
+    }
+    match parser.inner.parser.peek_token() {
+        next if next.token == Token::EOF => Ok(statement),
+        _ if has_ended => Err(Error::invalid("one statement can be run at a time")),
+        next => Ok(parser.inner.parser.expected("end of statement", next)?),
+    }
+}
+
+struct Parser<'a> {
+    inner: DFParser<'a>,
+    folds_case: bool,
+    /// Half of a `>>` has closed a type, and the other half is still to be taken.
+    pending_close: bool,
+}
+
+impl Parser<'_> {
+    fn statement(&mut self) -> Result<Statement> {
+        let ddl = if self.keywords(&[CALL]) {
+            return self.call().map(Statement::Call);
+        } else if self.keywords(&[CREATE, TABLE]) {
+            Ddl::CreateTable(Box::new(self.create_table()?))
+        } else if self.keywords(&[CREATE, OR, REPLACE, TABLE]) {
+            return Err(Error::unsupported(
+                "CREATE OR REPLACE TABLE is not supported: use INSERT OVERWRITE, or DROP TABLE first",
+            ));
+        } else if self.keywords(&[DROP, TABLE]) {
+            let if_exists = self.keywords(&[IF, EXISTS]);
+            Ddl::DropTable { if_exists, name: self.table_name()? }
+        } else if self.keywords(&[CREATE, DATABASE]) || self.keywords(&[CREATE, SCHEMA]) {
+            let if_not_exists = self.keywords(&[IF, NOT, EXISTS]);
+            Ddl::CreateDatabase { if_not_exists, name: self.identifier()? }
+        } else if self.keywords(&[DROP, DATABASE]) || self.keywords(&[DROP, SCHEMA]) {
+            let (if_exists, name) = (self.keywords(&[IF, EXISTS]), self.identifier()?);
+            let cascade =
+                self.inner.parser.parse_one_of_keywords(&[CASCADE, RESTRICT]) == Some(CASCADE);
+            Ddl::DropDatabase { if_exists, name, cascade }
+        } else if self.keywords(&[SHOW, DATABASES]) || self.keywords(&[SHOW, SCHEMAS]) {
+            Ddl::ShowDatabases
+        } else if self.keywords(&[USE]) {
+            Ddl::Use(self.identifier()?)
+        } else {
+            return Ok(Statement::DataFusion(self.inner.parse_statement()?));
+        };
+        Ok(Statement::Ddl(ddl))
+    }
+
+    fn call(&mut self) -> Result<Call> {
+        let mut procedure = self.identifier()?.to_lowercase();
+        if procedure == "sys" && self.eat(&Token::Period) {
+            procedure = self.identifier()?.to_lowercase();
+        }
+        let arguments = self.parenthesized(|parser| {
+            let mut name = None;
+            if parser.inner.parser.peek_nth_token_ref(1).token == Token::RArrow {
+                name = Some(parser.identifier()?.to_lowercase());
+                parser.expect(&Token::RArrow)?;
+            }
+            Ok((name, parser.inner.parser.parse_expr()?))
+        })?;
+        Ok(Call { procedure, arguments })
+    }
+
+    /// Takes these keywords if all of them come next.
+    fn keywords(&mut self, keywords: &[Keyword]) -> bool {
+        self.inner.parser.parse_keywords(keywords)
+    }
+
+    fn eat(&mut self, token: &Token) -> bool {
+        self.inner.parser.consume_token(token)
+    }
+
+    fn expect(&mut self, token: &Token) -> Result<()> {
+        Ok(self.inner.parser.expect_token(token).map(drop)?)
+    }
+
+    fn identifier(&mut self) -> Result<String> {
+        let ast::Ident { value, quote_style, .. } = self.inner.parser.parse_identifier()?;
+        Ok(if self.folds_case && quote_style.is_none() {
+            value.to_ascii_lowercase()
+        } else {
+            value
+        })
+    }
+
+    fn table_name(&mut self) -> Result<TableReference> {
+        let name = self.inner.parser.parse_object_name(false)?;
+        Ok(datafusion::sql::planner::object_name_to_table_reference(name, self.folds_case)?)
+    }
+
+    /// One or more items, separated by commas.
+    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while !self.pending_close && self.eat(&Token::Comma) {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    /// A list in parentheses, which may be empty.
+    fn parenthesized<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        self.expect(&Token::LParen)?;
+        if self.eat(&Token::RParen) {
+            return Ok(Vec::new());
+        }
+        let items = self.list(item)?;
+        self.expect(&Token::RParen).map(|()| items)
+    }
+}

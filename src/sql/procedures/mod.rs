@@ -1,0 +1,90 @@
+//! `CALL`: the procedures, and the binding of their arguments.
+
+mod compact;
+
+use std::collections::HashMap;
+
+use datafusion::arrow::datatypes::DataType as ArrowType;
+use futures::future::BoxFuture;
+use itertools::Itertools;
+
+use super::Session;
+use super::parser::Call;
+use crate::error::{Error, Result};
+use crate::metadata::options::OptionValue;
+use crate::provider::Report;
+use crate::table::Table;
+
+const ALL: &[&Procedure] = &[&compact::PROCEDURE];
+
+struct Procedure {
+    name: &'static str,
+    /// In the order of positional arguments, after `table`.
+    parameters: &'static [&'static str],
+    run: fn(Arguments) -> BoxFuture<'static, Result<Report>>,
+}
+
+/// The arguments of one call, as text. One that is NULL or empty counts as left out.
+struct Arguments {
+    session: Session,
+    values: HashMap<&'static str, String>,
+}
+
+pub async fn run(session: &Session, call: Call) -> Result<Report> {
+    let procedure =
+        ALL.iter().find(|procedure| procedure.name == call.procedure).ok_or_else(|| {
+            let known = ALL.iter().map(|procedure| procedure.name).sorted().join(", ");
+            Error::invalid(format!("there is no procedure '{}': there are {known}", call.procedure))
+        })?;
+    let called = async { (procedure.run)(procedure.bind(session, call)?).await };
+    called.await.map_err(|error| error.context(procedure.name))
+}
+
+impl Procedure {
+    fn bind(&self, session: &Session, call: Call) -> Result<Arguments> {
+        let parameters =
+            std::iter::once("table").chain(self.parameters.iter().copied()).collect_vec();
+        let misuse =
+            |what: String| Error::invalid(format!("{what}: it takes {}", parameters.join(", ")));
+        let mut values = HashMap::new();
+        for (position, (name, expr)) in call.arguments.into_iter().enumerate() {
+            let parameter = match &name {
+                Some(name) => parameters
+                    .iter()
+                    .find(|p| *p == name)
+                    .ok_or_else(|| misuse(format!("unknown argument '{name}'")))?,
+                None => {
+                    parameters.get(position).ok_or_else(|| misuse("too many arguments".into()))?
+                }
+            };
+            let value = session.constant(expr)?.cast_to(&ArrowType::Utf8)?;
+            let text = value.try_as_str().flatten().unwrap_or_default().to_owned();
+            if values.insert(*parameter, text).is_some() {
+                return Err(misuse(format!("'{parameter}' is given twice")));
+            }
+        }
+        values.retain(|_, text| !text.trim().is_empty());
+        Ok(Arguments { session: session.clone(), values })
+    }
+}
+
+impl Arguments {
+    fn optional<T: OptionValue>(&self, name: &str) -> Result<Option<T>> {
+        let parse = |text: &String| {
+            T::parse(text).ok_or_else(|| {
+                Error::invalid(format!("'{name}' cannot be '{text}': use {}", T::expected()))
+            })
+        };
+        self.values.get(name).map(parse).transpose()
+    }
+
+    fn required<T: OptionValue>(&self, name: &str) -> Result<T> {
+        self.optional(name)?
+            .ok_or_else(|| Error::invalid(format!("the argument '{name}' is missing")))
+    }
+
+    /// The latest version of the table that the first argument names.
+    async fn table(&self) -> Result<Table> {
+        self.session.table(&self.required::<String>("table")?).await
+    }
+}

@@ -1,0 +1,145 @@
+//! Runs one statement: ours here, and all others through DataFusion.
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::DataType as ArrowType;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, TableReference};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{DdlStatement, Expr, LogicalPlan, LogicalPlanBuilder, Volatility};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::scalar::ScalarValue;
+use datafusion::sql::parser::Statement as DataFusionStatement;
+use datafusion::sql::sqlparser::ast;
+
+use super::parser::{self, Statement};
+use super::{ddl, dml, procedures};
+use crate::error::{Error, Result};
+use crate::provider::Warehouse;
+use crate::table::Table;
+
+/// The name under which the warehouse is registered, as in `paimon.default.orders`.
+pub const CATALOG_NAME: &str = "paimon";
+
+/// A DataFusion context and the warehouse that is registered with it.
+#[derive(Clone)]
+pub struct Session {
+    pub context: SessionContext,
+    pub warehouse: Warehouse,
+}
+
+impl Session {
+    pub async fn run(&self, sql: &str) -> Result<DataFrame> {
+        let state = self.context.state();
+        let result = match parser::parse(sql, &state.config_options().sql_parser)? {
+            Statement::DataFusion(statement) => {
+                return self.run_in_datafusion(state, statement).await;
+            }
+            Statement::Ddl(statement) => ddl::run(self, statement).await?,
+            Statement::Call(call) => Some(procedures::run(self, call).await?.to_batch()?),
+        };
+        self.frame_of(result)
+    }
+
+    pub(super) async fn run_in_datafusion(
+        &self,
+        state: SessionState,
+        statement: DataFusionStatement,
+    ) -> Result<DataFrame> {
+        let plan = dml::plan_statement(&state, statement).await?;
+        let frame = match plan {
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) => {
+                return Err(Error::unsupported(
+                    "this would make a table in memory only: use CREATE TABLE … AS SELECT",
+                ));
+            }
+            LogicalPlan::Ddl(_) | LogicalPlan::Statement(_) => {
+                self.context.execute_logical_plan(plan).await?
+            }
+            plan => DataFrame::new(state, plan),
+        };
+        // A write that waited for `collect` would be lost by a caller who has no use for its count.
+        let plan = frame.logical_plan();
+        if !matches!(plan, LogicalPlan::Dml(_)) || !plan.get_parameter_names()?.is_empty() {
+            return Ok(frame);
+        }
+        self.frame_of(frame.collect().await?.pop())
+    }
+
+    fn frame_of(&self, result: Option<RecordBatch>) -> Result<DataFrame> {
+        Ok(match result {
+            Some(batch) => self.context.read_batch(batch)?,
+            None => DataFrame::new(self.context.state(), LogicalPlanBuilder::empty(false).build()?),
+        })
+    }
+
+    /// The database and the table that a name stands for.
+    pub(super) fn resolve(&self, name: &TableReference) -> Result<(String, String)> {
+        if let Some(other) = name.catalog().filter(|catalog| *catalog != CATALOG_NAME) {
+            return Err(Error::invalid(format!(
+                "Paimon tables are in the catalog '{CATALOG_NAME}', not '{other}'"
+            )));
+        }
+        let current =
+            || self.context.state_ref().read().config_options().catalog.default_schema.clone();
+        Ok((name.schema().map_or_else(current, Into::into), name.table().to_owned()))
+    }
+
+    /// The latest version of the table that text such as `t`, `db.t` or `db."T"` names. A name
+    /// that exists as it is written is taken before one that is folded to lower case.
+    pub async fn table(&self, text: &str) -> Result<Table> {
+        let as_written = match text.split_once('.') {
+            Some((database, table)) => TableReference::partial(database, table),
+            None => TableReference::bare(text),
+        };
+        let (database, name) = self.resolve(&as_written)?;
+        if let Some(table) = self.warehouse.find(&database, &name).await? {
+            return Ok(table);
+        }
+        let (database, name) = self.resolve(&TableReference::parse_str(text))?;
+        let table = self.warehouse.find(&database, &name).await?;
+        table.ok_or_else(|| Error::invalid(format!("table {database}.{name} not found")))
+    }
+
+    /// Plans an expression over `schema`, with its types coerced and its constants worked out.
+    pub(super) fn expression(&self, expr: ast::Expr, schema: DFSchema) -> Result<Expr> {
+        let expr = ast::ExprWithAlias { expr, alias: None };
+        let state = self.context.state();
+        simplified(&state, state.create_logical_expr_from_sql_expr(expr, &schema)?, schema)
+    }
+
+    /// The value of an expression that needs no row.
+    pub(super) fn constant(&self, expr: ast::Expr) -> Result<ScalarValue> {
+        let text = expr.to_string();
+        let expr = self.expression(expr, DFSchema::empty())?;
+        let physical = self.context.create_physical_expr(expr, &DFSchema::empty())?;
+        let one_row = RecordBatch::try_from_iter([(
+            "",
+            ScalarValue::Null.cast_to(&ArrowType::Int8)?.to_array()?,
+        )])?;
+        let value = physical
+            .evaluate(&one_row)
+            .and_then(|value| ScalarValue::try_from_array(&value.into_array(1)?, 0));
+        value.map_err(|error| Error::from(error).context(text))
+    }
+
+    /// Whether an expression gives the same value whenever it runs.
+    pub(super) fn is_immutable(&self, expr: ast::Expr) -> Result<bool> {
+        let expr = ast::ExprWithAlias { expr, alias: None };
+        let expr =
+            self.context.state().create_logical_expr_from_sql_expr(expr, &DFSchema::empty())?;
+        let varies = |e: &Expr| matches!(e, Expr::ScalarFunction(f) if f.func.signature().volatility != Volatility::Immutable);
+        Ok(!expr.exists(|e| Ok(varies(e)))?)
+    }
+}
+
+/// `expr` with its types coerced and its constants, `now()` among them, worked out.
+pub(super) fn simplified(state: &SessionState, expr: Expr, schema: DFSchema) -> Result<Expr> {
+    let context = SimplifyContext::builder()
+        .with_schema(schema.clone().into())
+        .with_config_options(state.config_options().clone())
+        .with_query_execution_start_time(state.execution_props().query_execution_start_time);
+    let simplifier = ExprSimplifier::new(context.build());
+    Ok(simplifier.simplify(simplifier.coerce(expr, &schema)?)?)
+}

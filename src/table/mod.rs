@@ -1,0 +1,278 @@
+//! The catalog, and a table pinned at one version.
+
+mod catalog;
+mod name;
+mod validate;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use tokio::task::JoinSet;
+
+pub use self::catalog::{Catalog, DEFAULT_DATABASE};
+pub use self::name::TableName;
+pub use self::validate::validate_schema;
+use crate::error::{Error, Result};
+use crate::metadata::options::Access;
+use crate::metadata::{
+    BucketMode, Files, ManifestStore, Options, SchemaStore, Schemas, Snapshot, SnapshotStore,
+    TablePaths, TableSchema,
+};
+use crate::storage::{Location, Storage};
+
+/// What every table of a warehouse works with.
+#[derive(Debug)]
+pub struct Environment {
+    pub storage: Arc<Storage>,
+    /// DataFusion's memory pool and spill folder.
+    pub runtime: Arc<RuntimeEnv>,
+    /// How many buckets or files are worked on at once.
+    pub parallelism: usize,
+}
+
+/// One branch of a table, at one snapshot and in one schema. It never changes; cloning is cheap.
+#[derive(Debug, Clone)]
+pub struct Table {
+    place: Arc<Place>,
+    schemas: Arc<Schemas>,
+    schema: Arc<TableSchema>,
+    snapshot: Option<Arc<Snapshot>>,
+    /// Once loaded they are kept, so that a slow statement outlives its snapshot's manifests.
+    files: Arc<OnceLock<Arc<Files>>>,
+    paths: Arc<TablePaths>,
+    /// Options that one statement sets on top of the table's.
+    overrides: Arc<Options>,
+}
+
+/// What stays the same across a branch's versions.
+#[derive(Debug)]
+struct Place {
+    environment: Arc<Environment>,
+    name: TableName,
+    root: Location,
+    branch_root: Location,
+    schemas: SchemaStore,
+    snapshots: SnapshotStore,
+    manifests: ManifestStore,
+}
+
+impl Table {
+    /// The latest version of the table in `root`, or `None` if there is no table.
+    pub async fn open(
+        environment: &Arc<Environment>,
+        name: TableName,
+        root: Location,
+    ) -> Result<Option<Self>> {
+        let storage = &environment.storage;
+        let branch_root = match &name.branch {
+            Some(branch) => root.join(format_args!("branch/branch-{branch}")),
+            None => root.clone(),
+        };
+        let place = Place {
+            environment: Arc::clone(environment),
+            name,
+            schemas: SchemaStore::new(storage, &branch_root),
+            snapshots: SnapshotStore::new(storage, &branch_root),
+            manifests: ManifestStore::new(storage, &root),
+            root,
+            branch_root,
+        };
+        Self::load(Arc::new(place)).await
+    }
+
+    async fn load(place: Arc<Place>) -> Result<Option<Self>> {
+        let (snapshot, mut schemas) =
+            futures::try_join!(place.snapshots.latest(), place.schemas.load())?;
+        if let Some((snapshot, found)) = snapshot.as_ref().zip(schemas.as_ref())
+            && snapshot.schema_id > found.latest().id
+        {
+            schemas = place.schemas.load().await?;
+        }
+        let Some(schemas) = schemas else { return Ok(None) };
+        if let Some(snapshot) = &snapshot {
+            // Reading in an older schema than the snapshot's would hide columns.
+            schemas.get(snapshot.schema_id.max(schemas.latest().id)).await?;
+        }
+        let schema = Arc::clone(schemas.latest());
+        let paths = Arc::new(TablePaths::new(&place.environment.storage, &place.root, &schema)?);
+        let (files, overrides) = Default::default();
+        Ok(Some(Self { place, schemas, schema, snapshot, files, paths, overrides }))
+    }
+
+    /// This table as it is now. It is an error if it was dropped meanwhile.
+    pub async fn latest(&self) -> Result<Self> {
+        match Self::load(Arc::clone(&self.place)).await? {
+            Some(latest) if latest.schemas.descends_from(&self.schemas).await? => {
+                Ok(latest.with_options(&self.overrides))
+            }
+            _ => Err(Error::invalid(format!("table {} was dropped or replaced", self.name()))),
+        }
+    }
+
+    /// This table at another snapshot, in the same schema. `None` is the empty table.
+    pub fn at(&self, snapshot: Option<Arc<Snapshot>>) -> Self {
+        Self { snapshot, files: Arc::default(), ..self.clone() }
+    }
+
+    /// This table, read in another of its schemas.
+    pub fn in_schema(&self, schema: Arc<TableSchema>) -> Self {
+        Self { schema, ..self.clone() }
+    }
+
+    /// This table with some options changed, for as long as the value lives.
+    pub fn with_options(mut self, overrides: &Options) -> Self {
+        for (key, value) in overrides.iter() {
+            Arc::make_mut(&mut self.schema).options.set(key, value);
+            Arc::make_mut(&mut self.overrides).set(key, value);
+        }
+        self
+    }
+
+    pub fn name(&self) -> &TableName {
+        &self.place.name
+    }
+
+    /// The table's folder, where all branches keep their data and manifests.
+    pub fn root(&self) -> &Location {
+        &self.place.root
+    }
+
+    /// The folder with this branch's schemas, snapshots, tags and consumers.
+    pub fn branch_root(&self) -> &Location {
+        &self.place.branch_root
+    }
+
+    pub fn schema(&self) -> &Arc<TableSchema> {
+        &self.schema
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.schema.options
+    }
+
+    pub fn schemas(&self) -> &Schemas {
+        &self.schemas
+    }
+
+    pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
+        self.snapshot.as_ref()
+    }
+
+    /// The snapshot's id, or 0 before the first commit.
+    pub fn snapshot_id(&self) -> i64 {
+        self.snapshot.as_ref().map_or(0, |snapshot| snapshot.id)
+    }
+
+    /// Whether both are at the same commit.
+    pub fn is_at(&self, other: &Self) -> bool {
+        match (&self.snapshot, &other.snapshot) {
+            (Some(ours), Some(theirs)) => ours.is(theirs),
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        }
+    }
+
+    /// Whether this version's snapshot has since been expired or rolled back.
+    pub async fn is_expired(&self) -> Result<bool> {
+        Ok(!self.at(self.snapshots().get(self.snapshot_id()).await?).is_at(self))
+    }
+
+    /// The live files at this version.
+    pub async fn files(&self) -> Result<Arc<Files>> {
+        let files = match (self.files.get(), &self.snapshot) {
+            (None, Some(snapshot)) => self.manifests().files(snapshot).await?,
+            (known, _) => known.cloned().unwrap_or_default(),
+        };
+        Ok(Arc::clone(self.files.get_or_init(|| files)))
+    }
+
+    pub fn paths(&self) -> &TablePaths {
+        &self.paths
+    }
+
+    pub fn schema_store(&self) -> &SchemaStore {
+        &self.place.schemas
+    }
+
+    pub fn snapshots(&self) -> &SnapshotStore {
+        &self.place.snapshots
+    }
+
+    pub fn manifests(&self) -> &ManifestStore {
+        &self.place.manifests
+    }
+
+    pub fn environment(&self) -> &Arc<Environment> {
+        &self.place.environment
+    }
+
+    pub fn storage(&self) -> &Arc<Storage> {
+        &self.environment().storage
+    }
+
+    /// An empty reservation from the memory pool, for work that spills when it cannot grow.
+    pub fn reservation(&self, work: &str) -> MemoryReservation {
+        let consumer = MemoryConsumer::new(format!("{work}({})", self.name())).with_can_spill(true);
+        consumer.register(&self.environment().runtime.memory_pool)
+    }
+
+    pub fn check_readable(&self) -> Result<()> {
+        self.options().check_supported(Access::Read).map_err(|error| self.blame(error))
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        let refuse =
+            |what| Err(self.blame(Error::unsupported(format!("{what} cannot be written"))));
+        if self.storage().is_read_only() {
+            return Err(self.blame(Error::invalid("cannot write: the warehouse is open read-only")));
+        }
+        self.options().check_supported(Access::Write).map_err(|error| self.blame(error))?;
+        match self.schema.bucket_mode()? {
+            BucketMode::CrossPartition => refuse(
+                "cross-partition upsert (a primary key that lacks a partition column) is read but",
+            ),
+            BucketMode::Postpone => refuse("postponed buckets ('bucket' = '-2') are read but"),
+            _ => Ok(()),
+        }
+    }
+
+    /// Names this table in an error.
+    pub fn blame(&self, error: Error) -> Error {
+        error.context(format_args!("table {}", self.name()))
+    }
+}
+
+impl Environment {
+    /// Runs jobs on as many cores as there are, and returns their results in order. The first
+    /// failure, or dropping the future, stops the rest.
+    pub async fn run_all<T: Send + 'static>(
+        &self,
+        mut jobs: Vec<impl Future<Output = Result<T>> + Send + 'static>,
+    ) -> Result<Vec<T>> {
+        if jobs.len() == 1
+            && let Some(only) = jobs.pop()
+        {
+            return Ok(vec![only.await?]);
+        }
+        let mut waiting = jobs.into_iter().enumerate();
+        let (mut running, mut done) = (JoinSet::new(), BTreeMap::new());
+        loop {
+            for (index, job) in waiting.by_ref().take(self.parallelism.max(1) - running.len()) {
+                running.spawn(async move { job.await.map(|result| (index, result)) });
+            }
+            match running.join_next().await {
+                Some(finished) => done.extend([finished??]),
+                None => return Ok(done.into_values().collect()),
+            }
+        }
+    }
+
+    /// The size of the memory pool, if it has one.
+    pub fn memory_limit(&self) -> Option<usize> {
+        match self.runtime.memory_pool.memory_limit() {
+            MemoryLimit::Finite(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+}

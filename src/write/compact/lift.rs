@@ -1,0 +1,171 @@
+//! Lifting: new rows meet the rows that they replace, on their way out of level 0.
+//!
+//! For each key, the old row is looked up, marked in its file's deletion vector, merged with the
+//! new versions and reported in the changelog, as far as the table asks for each. The
+//! `full-compaction` changelog is the same thing, with everything below the top level as new.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use tokio::sync::Mutex;
+
+use super::universal::Pick;
+use crate::error::Result;
+use crate::merge::{BatchStream, Merged, Merger, Versions, changelog, windows};
+use crate::metadata::options::{ChangelogProducer, MergeEngine};
+use crate::metadata::{BucketChange, BucketId, DataFileMeta};
+use crate::read::{Lookup, TableRead};
+use crate::scan::{KeyedFile, Predicate, sorted_runs};
+use crate::write::{Destination, FileRole, Marks, RollingWriter};
+
+#[derive(Clone)]
+pub struct Lift(Arc<Shared>);
+
+struct Shared {
+    destination: Destination,
+    id: BucketId,
+    merger: Arc<Merger>,
+    /// Files below this level hold new rows.
+    newest_settled_level: i32,
+    settled: Vec<KeyedFile>,
+    lookup: Lookup,
+    marks_old_rows: bool,
+    keeps_first_row: bool,
+    has_changelog: bool,
+    /// The columns that must differ for an update to be reported, if any must.
+    compared: Option<Vec<usize>>,
+    output: Mutex<(Marks, Option<RollingWriter>)>,
+}
+
+impl Lift {
+    /// `None` if this compaction has no use for old rows.
+    pub fn new(
+        destination: &Destination,
+        id: &BucketId,
+        merger: &Arc<Merger>,
+        files: &[KeyedFile],
+        pick: &Pick,
+    ) -> Result<Option<Self>> {
+        let (schema, options) = (destination.table.schema(), destination.table.options());
+        let producer = options.changelog_producer()?;
+        let newest_settled_level = match producer {
+            _ if options.needs_lookup()? => 1,
+            ChangelogProducer::FullCompaction if pick.is_full => pick.output_level,
+            _ => return Ok(None),
+        };
+        let has_changelog =
+            matches!(producer, ChangelogProducer::Lookup | ChangelogProducer::FullCompaction);
+        let writer =
+            has_changelog.then(|| RollingWriter::new(destination, id, FileRole::Changelog));
+        let ignored = options.changelog_deduplicate_ignore()?.0;
+        let compared = schema.fields.iter().positions(|field| !ignored.contains(&field.name));
+
+        let mut settled = files.to_vec();
+        settled.retain(|file| file.file.meta.level >= newest_settled_level);
+        if merger.newest_replaces() && !has_changelog {
+            // An old row in a picked file is dropped by the rewrite, and needs no mark.
+            settled.retain(|file| !pick.includes(&file.file.meta));
+        }
+        Ok(Some(Self(Arc::new(Shared {
+            destination: destination.clone(),
+            id: id.clone(),
+            merger: Arc::clone(merger),
+            newest_settled_level,
+            lookup: Lookup::new(&destination.table, id, settled.clone())?,
+            settled,
+            marks_old_rows: options.deletion_vectors()?,
+            keeps_first_row: options.merge_engine()? == MergeEngine::FirstRow,
+            has_changelog,
+            compared: options.changelog_deduplicate()?.then(|| compared.collect()),
+            output: Mutex::new((Marks::new(), writer.transpose()?)),
+        }))))
+    }
+
+    pub fn applies_to(&self, file: &DataFileMeta) -> bool {
+        file.level < self.0.newest_settled_level
+    }
+
+    /// Whether the file's rows come out of the lift as they went in.
+    pub fn leaves_rows_of(&self, file: &KeyedFile) -> bool {
+        !self.applies_to(&file.file.meta)
+            || self.0.merger.newest_replaces()
+            || !self.meets_old_rows(file)
+    }
+
+    /// Lifts a file that keeps its rows, for the marks and the changelog alone.
+    pub async fn in_place(&self, file: &KeyedFile) -> Result<()> {
+        let schema = self.0.destination.table.schema();
+        let merger = match self.0.has_changelog {
+            true => Arc::clone(&self.0.merger),
+            false if self.meets_old_rows(file) => Arc::new(Merger::new(schema, &[])?),
+            false => return Ok(()),
+        };
+        self.stream(merger, vec![file.clone()]).await?.try_for_each(|_| async { Ok(()) }).await
+    }
+
+    /// The whole new row of each key in these files, in key order.
+    pub async fn rows(&self, files: Vec<KeyedFile>) -> Result<BatchStream> {
+        self.stream(Arc::clone(&self.0.merger), files).await
+    }
+
+    /// Adds the changelog to `change`, and returns the marks.
+    pub async fn finish(self, change: &mut BucketChange) -> Result<Marks> {
+        let (marks, changelog) = std::mem::take(&mut *self.0.output.lock().await);
+        if let Some(changelog) = changelog {
+            change.changelog.extend(changelog.finish().await?);
+        }
+        Ok(marks)
+    }
+
+    fn meets_old_rows(&self, file: &KeyedFile) -> bool {
+        self.0.settled.iter().any(|old| old.min_key <= file.max_key && file.min_key <= old.max_key)
+    }
+
+    async fn stream(&self, merger: Arc<Merger>, files: Vec<KeyedFile>) -> Result<BatchStream> {
+        let layout = Arc::clone(merger.layout());
+        let read = TableRead::new(&self.0.destination.table, layout.value_fields());
+        let runs = read.runs(&self.0.id, &sorted_runs(files), &layout, &Predicate::TRUE).await?;
+        let shared = Arc::clone(&self.0);
+        let lifted = windows(layout, runs).and_then(move |new| {
+            let (shared, merger) = (Arc::clone(&shared), Arc::clone(&merger));
+            async move { shared.lift(&merger, new).await }
+        });
+        Ok(lifted.boxed())
+    }
+}
+
+impl Shared {
+    async fn lift(&self, merger: &Merger, new: Vec<Versions>) -> Result<RecordBatch> {
+        let layout = merger.layout();
+        let collected = |merged: Merged| Versions::new(layout, merged.into_batch()?, 0);
+        let mut after = collected(merger.merge(&new)?)?;
+        let hits = self.lookup.find(layout, &after).await?;
+        let needs_old_rows = self.has_changelog || !merger.newest_replaces();
+        let before = self.lookup.fetch(layout, if needs_old_rows { &hits } else { &[] }).await?;
+        if !merger.newest_replaces() && !before.is_empty() {
+            let merged = merger.merge(&[&before[..], &new[..]].concat())?;
+            after = collected(if self.keeps_first_row {
+                merged.without_first_inputs(before.len())
+            } else {
+                merged
+            })?;
+        }
+
+        let (marks, writer) = &mut *self.output.lock().await;
+        for hit in hits.into_iter().filter(|_| self.marks_old_rows) {
+            *marks.entry(hit.file.meta.file_name.clone()).or_default() |= hit.rows;
+        }
+        if let Some(writer) = writer {
+            writer
+                .write(changelog(
+                    &collected(merger.overlay(&before))?,
+                    &after,
+                    self.compared.as_deref(),
+                )?)
+                .await?;
+        }
+        Ok(after.batch)
+    }
+}

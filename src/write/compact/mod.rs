@@ -1,0 +1,153 @@
+//! Compaction of one bucket of a key table.
+//!
+//! A bucket is a stack of sorted runs: each level-0 file, newest first, and then each level.
+//! `universal` picks the runs on top and a level for them. Here those are cut into sections, each
+//! of which is *upgraded* (moved to the level as it is) or *rewritten*. Where the table looks up
+//! old rows, `lift` does so for the new rows on their way up.
+
+mod lift;
+mod universal;
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+
+use self::lift::Lift;
+use self::universal::Pick;
+pub use self::universal::Strategy;
+use super::{Destination, FileRole, RollingWriter, update_vectors};
+use crate::error::Result;
+use crate::merge::{Merger, SortedRun, windows};
+use crate::metadata::{Bucket, BucketChange, BucketId, DataFileMeta, FileSource};
+use crate::read::TableRead;
+use crate::scan::{KeyedFile, Predicate, SplitFile, keyed_files, sections, sorted_runs};
+
+/// What compacting the bucket changes, which may be nothing.
+pub async fn compact_bucket(
+    destination: &Destination,
+    id: &BucketId,
+    bucket: &Bucket,
+    strategy: Strategy,
+) -> Result<BucketChange> {
+    let (table, schema) = (&destination.table, destination.table.schema());
+    let merger = Arc::new(Merger::new(schema, &schema.fields)?);
+    let Some(pick) = universal::pick(table, bucket, strategy, &merger)? else {
+        return Ok(BucketChange::default());
+    };
+    let files = keyed_files(table, SplitFile::all(bucket)).await?;
+    let lift = Lift::new(destination, id, &merger, &files, &pick)?;
+    let picked = files.into_iter().filter(|file| pick.includes(&file.file.meta)).collect();
+    let mut compaction = Compaction {
+        destination,
+        id,
+        merger,
+        lift,
+        pick,
+        change: BucketChange::new(bucket.total_buckets),
+    };
+    compaction.run(picked).await?;
+
+    let Compaction { lift, mut change, .. } = compaction;
+    let marks = match lift {
+        Some(lift) => lift.finish(&mut change).await?,
+        None => Default::default(),
+    };
+    update_vectors(destination, id, bucket, marks, &mut change).await?;
+    Ok(change)
+}
+
+struct Compaction<'a> {
+    destination: &'a Destination,
+    id: &'a BucketId,
+    merger: Arc<Merger>,
+    lift: Option<Lift>,
+    pick: Pick,
+    change: BucketChange,
+}
+
+impl Compaction<'_> {
+    /// Neighbouring sections are rewritten together. A large file between them stays as it is.
+    async fn run(&mut self, picked: Vec<KeyedFile>) -> Result<()> {
+        let small = self.destination.table.schema().small_file_size()?;
+        let mut neighbours = Vec::new();
+        for section in sections(picked) {
+            if matches!(&section[..], [only] if only.file.meta.file_size >= small) {
+                self.compact(std::mem::take(&mut neighbours)).await?;
+                self.compact(section).await?;
+            } else {
+                neighbours.extend(section);
+            }
+        }
+        self.compact(neighbours).await
+    }
+
+    async fn compact(&mut self, files: Vec<KeyedFile>) -> Result<()> {
+        match &files[..] {
+            [] => Ok(()),
+            [only] if self.can_upgrade(only)? => self.upgrade(only).await,
+            _ => self.rewrite(files).await,
+        }
+    }
+
+    fn can_upgrade(&self, keyed: &KeyedFile) -> Result<bool> {
+        let SplitFile { meta, deletions } = &keyed.file;
+        let forced =
+            self.pick.is_full && self.destination.table.options().force_rewrite_all_files()?;
+        let has_dead_rows = self.pick.drops_deletes && meta.may_have_deletes()
+            || self.pick.is_full && deletions.is_some();
+        Ok(!forced
+            && !has_dead_rows
+            && self.lift.as_ref().is_none_or(|lift| lift.leaves_rows_of(keyed)))
+    }
+
+    async fn upgrade(&mut self, keyed: &KeyedFile) -> Result<()> {
+        let meta = &keyed.file.meta;
+        if meta.level == self.pick.output_level {
+            return Ok(());
+        }
+        if let Some(lift) = self.lift.as_ref().filter(|lift| lift.applies_to(meta)) {
+            lift.in_place(keyed).await?;
+        }
+        // A rewrite would give the same rows, so the file counts as compacted and can be indexed.
+        let file_source = Some(FileSource::Compact);
+        self.change.added.push(Arc::new(DataFileMeta {
+            level: self.pick.output_level,
+            file_source,
+            ..(**meta).clone()
+        }));
+        self.change.removed.push(Arc::clone(meta));
+        Ok(())
+    }
+
+    async fn rewrite(&mut self, files: Vec<KeyedFile>) -> Result<()> {
+        self.change.removed.extend(files.iter().map(|file| Arc::clone(&file.file.meta)));
+        let (new, old): (Vec<_>, _) = files.into_iter().partition(|file| {
+            self.lift.as_ref().is_some_and(|lift| lift.applies_to(&file.file.meta))
+        });
+        let layout = self.merger.layout();
+        let read = TableRead::new(&self.destination.table, layout.value_fields());
+        let mut runs = read.runs(self.id, &sorted_runs(old), layout, &Predicate::TRUE).await?;
+        if let Some(lift) = &self.lift {
+            runs.push(SortedRun { level: 0, batches: lift.rows(new).await? });
+        }
+
+        let role = FileRole::Compacted(self.pick.output_level);
+        let mut writer = RollingWriter::new(self.destination, self.id, role)?;
+        let mut windows = windows(Arc::clone(layout), runs).boxed();
+        while let Some(window) = windows.try_next().await? {
+            // A lifted row has already been merged with its older self.
+            let merged = if self.lift.is_some() {
+                self.merger.overlay(&window)
+            } else {
+                self.merger.merge(&window)?
+            };
+            let merged = if self.pick.drops_deletes { merged.without_deletes() } else { merged };
+            for batch in merged.into_batches().collect_vec() {
+                writer.write(batch?).await?;
+            }
+        }
+        self.change.added.extend(writer.finish().await?);
+        Ok(())
+    }
+}

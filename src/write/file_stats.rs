@@ -1,0 +1,86 @@
+//! A data file's statistics for its manifest entry, taken from its Parquet footer.
+
+use std::collections::HashSet;
+
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{Float32Type, Float64Type, Schema};
+use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use datafusion::parquet::file::metadata::ParquetMetaData;
+use itertools::{Itertools, izip};
+
+use crate::error::Result;
+use crate::format::{DataField, Datum};
+use crate::metadata::options::StatsMode;
+use crate::metadata::{ColumnStats, SimpleStats, TableSchema};
+
+const KEY_STATS_MODE: StatsMode = StatsMode::Truncate(128);
+
+/// The names of the columns that hold a NaN, which Parquet leaves out of its bounds.
+pub fn columns_with_nan(batch: &RecordBatch) -> impl Iterator<Item = String> {
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+    columns.filter_map(|(field, column)| {
+        let floats =
+            column.as_primitive_opt::<Float32Type>().map(|c| c.values().iter().any(|x| x.is_nan()));
+        let doubles =
+            column.as_primitive_opt::<Float64Type>().map(|c| c.values().iter().any(|x| x.is_nan()));
+        floats.or(doubles)?.then(|| field.name().clone())
+    })
+}
+
+pub struct FileStats<'a> {
+    pub table: &'a TableSchema,
+    pub arrow: &'a Schema,
+    pub footer: &'a ParquetMetaData,
+    pub with_nan: &'a HashSet<String>,
+}
+
+impl FileStats<'_> {
+    pub fn of_key(&self) -> Result<SimpleStats> {
+        let fields = self.table.key_fields()?;
+        let column =
+            |field: &DataField| self.column(field).map(|s| s.reduced(KEY_STATS_MODE, field.kind()));
+        Ok(SimpleStats::encode(&fields, fields.iter().map(column).try_collect()?))
+    }
+
+    /// The statistics of the table's columns and, if some are left out, the names of the rest.
+    pub fn of_values(&self) -> Result<(SimpleStats, Option<Vec<String>>)> {
+        let options = &self.table.options;
+        let (mut fields, mut columns) = (Vec::new(), Vec::new());
+        for field in &self.table.fields {
+            let mode =
+                options.of_field(&field.name, "stats-mode")?.unwrap_or(options.stats_mode()?);
+            if mode != StatsMode::None || !options.stats_dense_store()? {
+                columns.push(self.column(field)?.reduced(mode, field.kind()));
+                fields.push(field.clone());
+            }
+        }
+        let names = fields.iter().map(|field| field.name.clone());
+        let names = (fields.len() < self.table.fields.len()).then(|| names.collect());
+        Ok((SimpleStats::encode(&fields, columns), names))
+    }
+
+    fn column(&self, field: &DataField) -> Result<ColumnStats> {
+        if field.kind().is_nested() {
+            return Ok(ColumnStats::default());
+        }
+        let groups = self.footer.row_groups();
+        let converter = StatisticsConverter::try_new(
+            &field.name,
+            self.arrow,
+            self.footer.file_metadata().schema_descr(),
+        )?;
+        let null_counts = converter.row_group_null_counts(groups)?;
+        let mins = Datum::all(&converter.row_group_mins(groups)?)?;
+        let maxes = Datum::all(&converter.row_group_maxes(groups)?)?;
+        let bounds = izip!(groups, &null_counts, &mins, &maxes)
+            .filter(|(group, nulls, ..)| *nulls != Some(group.num_rows() as u64))
+            .flat_map(|(_, _, min, max)| [min, max])
+            .collect_vec();
+        let is_bounded =
+            !self.with_nan.contains(&field.name) && bounds.iter().all(|bound| !bound.is_null());
+        let null_count = null_counts.iter().map(|count| Some(count? as i64)).sum();
+        let stats =
+            if is_bounded { ColumnStats::of(bounds.into_iter()) } else { ColumnStats::default() };
+        Ok(ColumnStats { null_count, ..stats })
+    }
+}

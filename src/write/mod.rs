@@ -1,0 +1,69 @@
+//! Batches in, file changes out: routing, sorting, level compaction and deletion vectors.
+//!
+//! Nothing here commits. New files go to a [`Destination`], whose staging deletes them unless
+//! a commit takes them.
+
+mod bucket_writer;
+mod check;
+pub mod compact;
+mod dynamic_buckets;
+mod file_stats;
+mod parquet_schema;
+mod parquet_writer;
+mod rolling_writer;
+mod router;
+mod sort;
+mod table_write;
+mod vectors;
+
+use std::sync::Arc;
+
+pub use self::check::check_column;
+pub use self::rolling_writer::{FileRole, RollingWriter, rewrite_files};
+pub use self::sort::sort_batches;
+pub use self::table_write::TableWrite;
+pub use self::vectors::{Marks, update_vectors};
+use crate::error::Result;
+use crate::metadata::{BucketId, ExternalPaths, IndexFileMeta};
+use crate::storage::Staging;
+use crate::table::Table;
+
+/// A version of a table, and where the files that are written against it go.
+#[derive(Debug, Clone)]
+pub struct Destination {
+    pub table: Table,
+    pub staging: Arc<Staging>,
+    external_paths: Arc<ExternalPaths>,
+}
+
+impl Destination {
+    pub fn new(table: &Table) -> Result<Self> {
+        table.check_writable()?;
+        Ok(Self {
+            table: table.clone(),
+            staging: Staging::new(table.storage()),
+            external_paths: Arc::new(ExternalPaths::new(table.storage(), table.options())?),
+        })
+    }
+
+    /// Writes a file of the bucket's index. The caller fills in what is particular to its type.
+    pub async fn put_index_file(
+        &self,
+        bucket: &BucketId,
+        index_type: &str,
+        row_count: usize,
+        content: Vec<u8>,
+    ) -> Result<IndexFileMeta> {
+        let file_name = self.staging.next_name("index-");
+        let location = self.table.paths().index_folder(bucket)?.join(&file_name);
+        Ok(IndexFileMeta {
+            index_type: index_type.to_owned(),
+            file_name,
+            file_size: self.staging.put(location, content).await?,
+            row_count: row_count as i64,
+            deletion_vectors: Vec::new(),
+            external_path: None,
+            global_index: None,
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! Encodes one Parquet file, with its columns in parallel and while the next rows are gathered.
+//!
+//! Files are shaped for lookups as well as scans: small row groups, small pages, a page index, and
+//! a dictionary only where it pays.
+
+use std::collections::HashSet;
+use std::mem;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions,
+    compute_leaves,
+};
+use datafusion::parquet::basic::{Compression as Codec, Encoding, Type as Physical, ZstdLevel};
+use datafusion::parquet::errors::ParquetError;
+use datafusion::parquet::file::metadata::ParquetMetaData;
+use datafusion::parquet::file::properties::WriterProperties;
+use datafusion::parquet::file::writer::SerializedFileWriter;
+use datafusion::parquet::schema::types::SchemaDescriptor;
+use itertools::Itertools;
+
+use super::parquet_schema::parquet_schema;
+use crate::error::{Error, Result};
+use crate::format::{DataField, Datum};
+use crate::merge::BATCH_ROWS;
+use crate::metadata::Options;
+use crate::metadata::options::Compression;
+use crate::storage::FileSink;
+
+/// Longer bounds than any manifest keeps by default.
+const STATISTICS_BYTES: usize = 1024;
+
+pub struct ParquetWriter {
+    schema: SchemaRef,
+    file: SerializedFileWriter<Vec<u8>>,
+    columns: ArrowRowGroupWriterFactory,
+    sink: FileSink,
+    /// The row group that is being encoded, column by column.
+    encoding: Vec<Encoded>,
+}
+
+enum Encoded {
+    Done(Vec<ArrowColumnChunk>),
+    Running(SpawnedTask<Result<Vec<ArrowColumnChunk>>>),
+}
+
+impl From<ParquetError> for Error {
+    fn from(error: ParquetError) -> Self {
+        Self::internal(format!("cannot encode Parquet: {error}"))
+    }
+}
+
+impl ParquetWriter {
+    /// `sample` is the first row group, by which encodings are chosen.
+    pub fn new(
+        fields: &[DataField],
+        options: &Options,
+        sample: &[RecordBatch],
+        sink: FileSink,
+    ) -> Result<Self> {
+        let schema =
+            Arc::new(Schema::new(fields.iter().map(DataField::to_arrow).collect::<Fields>()));
+        let parquet = parquet_schema(fields)?;
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties(&parquet, options, sample)?)
+            .with_parquet_schema(parquet)
+            .with_skip_arrow_metadata(true);
+        let writer = ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&schema), options)?;
+        let (file, columns) = writer.into_serialized_writer()?;
+        Ok(Self { schema, file, columns, sink, encoding: Vec::new() })
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// Starts to encode a row group, once the one before it is written.
+    pub async fn write_row_group(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
+        self.flush().await?;
+        let is_large = batches.iter().map(RecordBatch::num_rows).sum::<usize>() > 2 * BATCH_ROWS;
+        let mut writers =
+            self.columns.create_column_writers(self.file.flushed_row_groups().len())?.into_iter();
+        let parquet = self.file.schema_descr();
+        let leaves = (0..parquet.num_columns())
+            .map(|leaf| parquet.get_column_root_idx(leaf))
+            .dedup_with_count();
+        for (count, column) in leaves {
+            let field = Arc::clone(&self.schema.fields()[column]);
+            let arrays = batches.iter().map(|batch| Arc::clone(batch.column(column))).collect();
+            let writers = writers.by_ref().take(count).collect();
+            self.encoding.push(match is_large {
+                true => {
+                    Encoded::Running(SpawnedTask::spawn(
+                        async move { encode(&field, arrays, writers) },
+                    ))
+                }
+                false => Encoded::Done(encode(&field, arrays, writers)?),
+            });
+        }
+        Ok(())
+    }
+
+    /// The size of the row groups that are written so far.
+    pub fn bytes_written(&self) -> u64 {
+        self.file.bytes_written() as u64
+    }
+
+    /// Writes the row group that is being encoded.
+    pub async fn flush(&mut self) -> Result<()> {
+        let mut chunks = Vec::new();
+        for column in mem::take(&mut self.encoding) {
+            chunks.extend(match column {
+                Encoded::Done(chunks) => chunks,
+                Encoded::Running(task) => task.await??,
+            });
+        }
+        if chunks.is_empty() {
+            return Ok(());
+        }
+        let mut group = self.file.next_row_group()?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        group.close()?;
+        self.sink.write(mem::take(self.file.inner_mut()).into()).await
+    }
+
+    /// Returns the footer and the file's size.
+    pub async fn finish(mut self) -> Result<(ParquetMetaData, u64)> {
+        self.flush().await?;
+        let footer = self.file.finish()?;
+        self.sink.write(mem::take(self.file.inner_mut()).into()).await?;
+        Ok((footer, self.sink.finish().await?))
+    }
+}
+
+fn encode(
+    field: &FieldRef,
+    arrays: Vec<ArrayRef>,
+    mut writers: Vec<ArrowColumnWriter>,
+) -> Result<Vec<ArrowColumnChunk>> {
+    for array in arrays {
+        for (leaf, writer) in compute_leaves(field, &array)?.iter().zip(&mut writers) {
+            writer.write(leaf)?;
+        }
+    }
+    Ok(writers.into_iter().map(ArrowColumnWriter::close).try_collect()?)
+}
+
+fn properties(
+    schema: &SchemaDescriptor,
+    options: &Options,
+    sample: &[RecordBatch],
+) -> Result<WriterProperties> {
+    let codec = match options.file_compression()? {
+        Compression::Zstd => Codec::ZSTD(ZstdLevel::try_new(options.zstd_level()?)?),
+        Compression::Snappy => Codec::SNAPPY,
+        Compression::Lz4 => Codec::LZ4,
+        Compression::Gzip => Codec::GZIP(Default::default()),
+        Compression::None => Codec::UNCOMPRESSED,
+    };
+    let mut builder = WriterProperties::builder()
+        .set_compression(codec)
+        .set_data_page_size_limit((options.page_size()?.0 as usize).max(1))
+        .set_data_page_row_count_limit(BATCH_ROWS)
+        .set_statistics_truncate_length(Some(STATISTICS_BYTES));
+    for (leaf, column) in schema.columns().iter().enumerate() {
+        let is_nested = column.path().parts().len() > 1;
+        let dictionary = match options.dictionary()? {
+            Some(chosen) => chosen,
+            None => is_nested || repeats_enough(sample, schema.get_column_root_idx(leaf))?,
+        };
+        builder = builder.set_column_dictionary_enabled(column.path().clone(), dictionary);
+        if !dictionary && matches!(column.physical_type(), Physical::INT32 | Physical::INT64) {
+            builder =
+                builder.set_column_encoding(column.path().clone(), Encoding::DELTA_BINARY_PACKED);
+        }
+    }
+    Ok(builder.build())
+}
+
+/// Whether a column has few distinct values, judging by how often a small sample repeats itself.
+fn repeats_enough(batches: &[RecordBatch], column: usize) -> Result<bool> {
+    const SAMPLE: usize = 384;
+    /// Every lookup decodes the whole dictionary.
+    const MAX_DISTINCT: usize = 8192;
+    let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+    let (mut seen, mut sampled) = (HashSet::new(), 0);
+    for batch in batches {
+        for row in (0..batch.num_rows()).step_by(rows.div_ceil(SAMPLE).max(1)) {
+            seen.insert(Datum::at(batch.column(column), row)?);
+            sampled += 1;
+        }
+    }
+    // The birthday bound: n draws from d values repeat about n² / 2d times.
+    let distinct =
+        (seen.len().pow(2) / 2).checked_div(sampled - seen.len()).map(|d| d.max(seen.len()));
+    Ok(distinct.is_some_and(|distinct| distinct <= MAX_DISTINCT.min(rows / 4)))
+}

@@ -1,0 +1,224 @@
+//! The write buffer: takes batches in order, and flushes them to the files of their buckets.
+//!
+//! The buffer keeps whole batches and a list of rows for each bucket, so ten thousand partitions
+//! cost no more than one. Input that needs no sorting is flushed as it comes, in the background.
+
+use std::mem;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, Int8Array, RecordBatch};
+use datafusion::arrow::compute::filter_record_batch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::memory_pool::MemoryReservation;
+use itertools::Itertools;
+
+use super::bucket_writer::{BucketWriter, BufferedRow};
+use super::router::Router;
+use super::{Destination, check_column};
+use crate::error::{Error, Result};
+use crate::format::{RowKind, arrow_schema};
+use crate::merge::{Keys, Merger, batch_bytes, release_unused, system_fields};
+use crate::metadata::{Changes, Files};
+
+/// How much input that is in order gathers before it is passed on.
+const STREAMING_BYTES: usize = 8 << 20;
+/// Each open file holds a row group in memory.
+const MAX_OPEN_FILES: usize = 8;
+
+pub struct TableWrite {
+    destination: Destination,
+    files: Arc<Files>,
+    router: Router,
+    merger: Option<Arc<Merger>>,
+    buffer_schema: SchemaRef,
+    buffer: Buffer,
+    buffer_limit: usize,
+    reservation: MemoryReservation,
+    /// Whether each bucket's keys have only risen so far.
+    in_order: bool,
+    sequence_gap: i64,
+    /// One for each slot of the router, except while a flush has them.
+    writers: Vec<BucketWriter>,
+    flushing: Option<SpawnedTask<Result<Vec<BucketWriter>>>>,
+}
+
+#[derive(Default)]
+struct Buffer {
+    batches: Vec<RecordBatch>,
+    /// The keys of each batch, for as long as the input is in order.
+    keys: Vec<Keys>,
+    /// For each slot.
+    rows: Vec<Vec<BufferedRow>>,
+    bytes: usize,
+}
+
+impl TableWrite {
+    /// A write whose rows will join `files`: the table's, or none if they replace what is there.
+    pub fn new(destination: &Destination, files: Arc<Files>) -> Result<Self> {
+        let (table, schema) = (&destination.table, destination.table.schema());
+        let merger =
+            schema.has_primary_key().then(|| Merger::new(schema, &schema.fields)).transpose()?;
+        let [_, kind] = system_fields();
+        let pool_share = table.environment().memory_limit().map_or(usize::MAX, |limit| limit / 4);
+        Ok(Self {
+            destination: destination.clone(),
+            router: Router::new(destination, Arc::clone(&files))?,
+            files,
+            buffer_schema: arrow_schema(schema.fields.iter().chain(merger.as_ref().map(|_| &kind))),
+            merger: merger.map(Arc::new),
+            buffer: Buffer::default(),
+            buffer_limit: (table.options().write_buffer_size()?.0 as usize).min(pool_share),
+            reservation: table.reservation("WriteBuffer"),
+            in_order: true,
+            sequence_gap: 0,
+            writers: Vec::new(),
+            flushing: None,
+        })
+    }
+
+    /// Leaves this many sequence numbers unused, for commits that land while this one is written.
+    pub fn with_sequence_gap(self, sequence_gap: i64) -> Self {
+        Self { sequence_gap, ..self }
+    }
+
+    /// Takes rows of the table's columns. Without `kinds`, they are `+I` or what `rowkind.field` says.
+    pub async fn write(&mut self, columns: &[ArrayRef], kinds: Option<Int8Array>) -> Result<()> {
+        let batch = release_unused(&self.checked(columns, kinds)?)?;
+        if batch.num_rows() == 0 {
+            return Ok(());
+        }
+        let slots = self.router.route(&batch).await?;
+        self.buffer.rows.resize_with(self.router.slots().len(), Vec::new);
+        self.in_order = self.in_order && self.continues_order(&batch, &slots)?;
+        let number = self.buffer.batches.len() as u32;
+        for (row, slot) in (0..).zip(slots) {
+            self.buffer.rows[slot].push((number, row));
+        }
+        self.buffer.bytes += batch_bytes(&batch) + batch.num_rows() * size_of::<BufferedRow>();
+        self.buffer.batches.push(batch);
+
+        let streams = self.in_order && self.buffer.rows.len() <= MAX_OPEN_FILES;
+        let limit =
+            if streams { STREAMING_BYTES.min(self.buffer_limit / 2) } else { self.buffer_limit };
+        // Twice: a flush makes a sorted copy, or the flush before this one is still running.
+        if self.buffer.bytes >= limit || self.reservation.try_resize(2 * self.buffer.bytes).is_err()
+        {
+            self.flush(streams).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn finish(mut self) -> Result<Changes> {
+        self.flush(false).await?;
+        let mut changes = self.writers.into_iter().map(BucketWriter::into_change).collect();
+        self.router.finish(&mut changes).await?;
+        Ok(changes)
+    }
+
+    /// The rows as they are buffered, less those that the table ignores.
+    fn checked(&self, columns: &[ArrayRef], kinds: Option<Int8Array>) -> Result<RecordBatch> {
+        let schema = self.destination.table.schema();
+        let checked =
+            schema.fields.iter().zip(columns).map(|(field, values)| check_column(field, values));
+        let mut columns: Vec<_> = checked.try_collect()?;
+        let kinds = match (kinds, schema.options.rowkind_field()?) {
+            (Some(kinds), _) => kinds,
+            (None, Some(name)) => parse_kinds(&name, &columns[schema.position(&name)?])?,
+            (None, None) => {
+                vec![RowKind::Insert as i8; columns.first().map_or(0, |c| c.len())].into()
+            }
+        };
+        let (ignore_delete, ignore_before) =
+            (schema.options.ignore_delete()?, schema.options.ignore_update_before()?);
+        let is_ignored = |kind: i8| {
+            ignore_delete && RowKind::retracts(kind)
+                || ignore_before && kind == RowKind::UpdateBefore as i8
+        };
+        if kinds.values().iter().any(|kind| RowKind::retracts(*kind) && !is_ignored(*kind)) {
+            let no_key = || Error::invalid("a table with no PRIMARY KEY takes no -U or -D rows");
+            self.merger.as_ref().ok_or_else(no_key)?.check_retractable()?;
+        }
+        let kept = (ignore_delete || ignore_before)
+            .then(|| BooleanArray::from_unary(&kinds, |k| !is_ignored(k)));
+        columns.extend(self.merger.is_some().then(|| Arc::new(kinds) as ArrayRef));
+        let batch = RecordBatch::try_new(Arc::clone(&self.buffer_schema), columns)?;
+        Ok(match kept {
+            Some(kept) => filter_record_batch(&batch, &kept)?,
+            None => batch,
+        })
+    }
+
+    fn continues_order(&mut self, batch: &RecordBatch, slots: &[usize]) -> Result<bool> {
+        let Some(merger) = &self.merger else { return Ok(true) };
+        if self.buffer.rows.len() > MAX_OPEN_FILES {
+            return Ok(false);
+        }
+        let Buffer { keys: earlier, rows, .. } = &mut self.buffer;
+        let keys = merger.layout().keys(batch)?;
+        let key_of = |(batch, row): &BufferedRow| earlier[*batch as usize].get(*row as usize);
+        let mut last = rows.iter().map(|rows| rows.last().map(key_of)).collect_vec();
+        let rises = slots
+            .iter()
+            .enumerate()
+            .all(|(row, slot)| last[*slot].replace(keys.get(row)) < last[*slot]);
+        earlier.push(keys);
+        Ok(rises)
+    }
+
+    /// Empties the buffer. With `streams`, files stay open and the work goes on in the background.
+    async fn flush(&mut self, streams: bool) -> Result<()> {
+        if let Some(flushing) = self.flushing.take() {
+            self.writers = flushing.await??;
+        }
+        for id in &self.router.slots()[self.writers.len()..] {
+            let next =
+                self.files.bucket(id).next_sequence_number().saturating_add(self.sequence_gap);
+            let total_buckets = self.router.total_buckets();
+            self.writers.push(BucketWriter::new(
+                &self.destination,
+                id,
+                self.merger.clone(),
+                next,
+                total_buckets,
+            ));
+        }
+        let Buffer { batches, mut rows, .. } = mem::take(&mut self.buffer);
+        rows.resize_with(self.writers.len(), Vec::new);
+        let batches = Arc::new(batches);
+        let job = |(mut writer, rows): (BucketWriter, Vec<_>)| {
+            let batches = Arc::clone(&batches);
+            async move {
+                writer.flush(&batches, &rows).await?;
+                if !streams {
+                    writer.close_file().await?;
+                }
+                Ok(writer)
+            }
+        };
+        let jobs = mem::take(&mut self.writers).into_iter().zip(rows).map(job).collect();
+        let environment = Arc::clone(self.destination.table.environment());
+        if streams {
+            self.flushing =
+                Some(SpawnedTask::spawn(async move { environment.run_all(jobs).await }));
+        } else {
+            self.writers = environment.run_all(jobs).await?;
+            self.reservation.free();
+        }
+        Ok(())
+    }
+}
+
+fn parse_kinds(column: &str, texts: &ArrayRef) -> Result<Int8Array> {
+    let parse = |text: Option<&str>| {
+        let is_it =
+            |kind: &RowKind| text.is_some_and(|text| text.eq_ignore_ascii_case(kind.as_str()));
+        RowKind::ALL.into_iter().find(is_it).map(|kind| kind as i8).ok_or_else(|| {
+            let found = text.map_or("NULL".to_owned(), |text| format!("'{text}'"));
+            Error::invalid(format!(
+                "column '{column}' is the 'rowkind.field': use +I, -U, +U or -D, not {found}"
+            ))
+        })
+    };
+    texts.as_string_view().iter().map(parse).collect::<Result<Vec<_>>>().map(Into::into)
+}

@@ -1,0 +1,72 @@
+//! A warehouse in a temporary folder, and results as text.
+
+use std::path::{Path, PathBuf};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use headwater::Headwater;
+use tempfile::TempDir;
+
+pub struct TestWarehouse {
+    folder: TempDir,
+}
+
+impl TestWarehouse {
+    pub fn new() -> Self {
+        Self { folder: TempDir::new().unwrap() }
+    }
+
+    pub fn path(&self) -> &str {
+        self.folder.path().to_str().unwrap()
+    }
+
+    /// A new connection, which shares nothing with the others but the files.
+    pub async fn connect(&self) -> Headwater {
+        Headwater::open(self.path()).await.unwrap()
+    }
+
+    /// Every file of a table in the default database, relative to its folder and sorted.
+    pub fn files(&self, table: &str) -> Vec<String> {
+        let root = self.folder.path().join("default.db").join(table);
+        let relative = |path: PathBuf| path.strip_prefix(&root).unwrap().to_str().unwrap().into();
+        let mut files: Vec<String> = walk(&root).into_iter().map(relative).collect();
+        files.sort();
+        files
+    }
+}
+
+fn walk(path: &Path) -> Vec<PathBuf> {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| walk(&entry.unwrap().path())).collect(),
+        Err(_) => vec![path.to_owned()],
+    }
+}
+
+/// Each row's values as text, with `NULL` for a null.
+pub fn cells(batches: &[RecordBatch]) -> Vec<Vec<String>> {
+    let options = FormatOptions::new().with_null("NULL");
+    let of_batch = |batch: &RecordBatch| {
+        let formatter = |column| ArrayFormatter::try_new(column, &options).unwrap();
+        let columns: Vec<_> = batch.columns().iter().map(|c| formatter(c.as_ref())).collect();
+        let row = |row| columns.iter().map(|column| column.value(row).to_string()).collect();
+        (0..batch.num_rows()).map(row).collect::<Vec<_>>()
+    };
+    batches.iter().flat_map(of_batch).collect()
+}
+
+pub async fn try_rows(db: &Headwater, sql: &str) -> headwater::Result<Vec<String>> {
+    let batches = db.sql(sql).await?.collect().await?;
+    Ok(cells(&batches).into_iter().map(|row| row.join(" ")).collect())
+}
+
+/// The rows of a statement that must succeed, each as its values separated by spaces.
+pub async fn rows(db: &Headwater, sql: &str) -> Vec<String> {
+    try_rows(db, sql).await.unwrap_or_else(|error| panic!("{sql}\n{error}"))
+}
+
+/// Runs statements that are separated by semicolons, and must all succeed.
+pub async fn run(db: &Headwater, script: &str) {
+    for sql in script.split(';').filter(|sql| !sql.trim().is_empty()) {
+        rows(db, sql).await;
+    }
+}

@@ -1,9 +1,11 @@
 //! The files that describe a table: schemas, options, snapshots and manifests, and where they lie.
 
 mod avro;
+mod consumer_store;
 mod files;
 mod manifest;
 mod manifest_store;
+mod named_files;
 pub mod options;
 mod partition_path;
 mod paths;
@@ -12,13 +14,16 @@ mod schema_store;
 mod snapshot;
 mod snapshot_store;
 mod stats;
+mod tag_store;
 
+pub use self::consumer_store::{Consumer, ConsumerStore};
 pub use self::files::{Bucket, BucketChange, BucketId, Changes, Files};
 pub use self::manifest::{
     DataFileMeta, DeletionVectorMeta, FileKind, FileSource, IndexFileMeta, IndexManifestEntry,
     ManifestEntry, ManifestFileMeta,
 };
 pub use self::manifest_store::{Draft, ManifestStore};
+pub use self::named_files::Named;
 pub use self::options::Options;
 pub use self::paths::{ExternalPaths, TablePaths};
 pub use self::schema::{BucketMode, TableSchema};
@@ -26,6 +31,7 @@ pub use self::schema_store::{SchemaStore, Schemas};
 pub use self::snapshot::{CommitKind, Snapshot};
 pub use self::snapshot_store::SnapshotStore;
 pub use self::stats::{ColumnStats, SimpleStats};
+pub use self::tag_store::{Tag, TagStore};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

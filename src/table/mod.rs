@@ -3,6 +3,7 @@
 mod catalog;
 mod name;
 mod validate;
+mod version;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -14,6 +15,7 @@ use tokio::task::JoinSet;
 pub use self::catalog::{Catalog, DEFAULT_DATABASE};
 pub use self::name::TableName;
 pub use self::validate::validate_schema;
+pub use self::version::Version;
 use crate::error::{Error, Result};
 use crate::metadata::options::Access;
 use crate::metadata::{

@@ -1,0 +1,110 @@
+//! Earlier versions of a table, by snapshot, tag or time.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::Table;
+use crate::error::{Error, Result};
+use crate::metadata::{ConsumerStore, Snapshot, Tag, TagStore};
+
+/// Names one snapshot of a branch.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Version {
+    Snapshot(i64),
+    Tag(String),
+    /// The last snapshot committed at or before this time, in milliseconds since the epoch.
+    Timestamp(i64),
+}
+
+impl Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Snapshot(id) => write!(f, "snapshot {id}"),
+            Self::Tag(name) => write!(f, "tag '{name}'"),
+            Self::Timestamp(millis) => match chrono::DateTime::from_timestamp_millis(*millis) {
+                Some(time) => write!(f, "{time}"),
+                None => write!(f, "{millis} ms since 1970"),
+            },
+        }
+    }
+}
+
+impl Table {
+    pub fn tags(&self) -> TagStore {
+        TagStore::new(self.branch_root())
+    }
+
+    pub fn consumers(&self) -> ConsumerStore {
+        ConsumerStore::new(self.branch_root())
+    }
+
+    /// This table at that version's snapshot, and in that snapshot's schema.
+    pub async fn version(&self, version: &Version) -> Result<Self> {
+        let snapshot = match version {
+            Version::Snapshot(id) => self.snapshots().get(*id).await?,
+            Version::Tag(name) => Some(self.tag(name).await?.snapshot),
+            Version::Timestamp(millis) => self.snapshot_as_of(*millis).await?,
+        };
+        match snapshot {
+            Some(snapshot) => self.as_of(snapshot).await,
+            None => Err(self.blame(Error::invalid(self.why_missing(version).await?))),
+        }
+    }
+
+    /// This table at `snapshot`, and in that snapshot's schema.
+    pub async fn as_of(&self, snapshot: Arc<Snapshot>) -> Result<Self> {
+        let schema = self.schemas.get(snapshot.schema_id).await?;
+        Ok(self.at(Some(snapshot)).in_schema(schema).with_options(&self.overrides))
+    }
+
+    /// The tag of this name, or an error that lists the tags.
+    pub async fn tag(&self, name: &str) -> Result<Tag> {
+        if let Some(tag) = self.tags().get(name).await? {
+            return Ok(tag);
+        }
+        let known = match self.tags().list().await? {
+            tags if tags.is_empty() => "it has no tags".to_owned(),
+            tags => format!("the tags are {}", tags.iter().map(|tag| &tag.name).join(", ")),
+        };
+        Err(self.blame(Error::invalid(format!("there is no tag '{name}': {known}"))))
+    }
+
+    async fn snapshot_as_of(&self, millis: i64) -> Result<Option<Arc<Snapshot>>> {
+        let snapshots = self.snapshots();
+        let (Some(mut low), Some(latest)) =
+            futures::try_join!(snapshots.earliest_id(), snapshots.latest())?
+        else {
+            return Ok(None);
+        };
+        let (mut high, mut found) = (latest.id, None);
+        while low <= high {
+            let middle = low + (high - low) / 2;
+            match snapshots.get(middle).await? {
+                Some(snapshot) if snapshot.time_millis > millis => high = middle - 1,
+                // One that has expired meanwhile took all earlier ones with it.
+                snapshot => (low, found) = (middle + 1, snapshot),
+            }
+        }
+        Ok(found)
+    }
+
+    async fn why_missing(&self, version: &Version) -> Result<String> {
+        let ids = self.snapshots().ids().await?;
+        let (Some(&oldest), Some(&latest)) = (ids.first(), ids.last()) else {
+            return Ok(format!("there is no version for {version}: nothing was committed yet"));
+        };
+        let mut left = format!("the oldest one left is snapshot {oldest}");
+        if let Some(snapshot) = self.snapshots().get(oldest).await? {
+            left += &format!(", of {}", Version::Timestamp(snapshot.time_millis));
+        }
+        Ok(match version {
+            Version::Snapshot(id) if (1..oldest).contains(id) => {
+                format!("{version} has expired: {left}")
+            }
+            Version::Timestamp(_) => format!("no snapshot is as old as {version}: {left}"),
+            _ => format!("there is no {version}: the snapshots are {oldest} to {latest}"),
+        })
+    }
+}

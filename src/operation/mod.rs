@@ -1,5 +1,6 @@
 //! One write from end to end: writing, committing, redoing, and the upkeep that follows.
 
+mod alter;
 mod compact;
 mod create;
 mod edits;
@@ -7,6 +8,7 @@ mod row_deletes;
 mod transaction;
 mod upkeep;
 
+pub use self::alter::alter_table;
 pub use self::compact::{CompactRequest, commit_messages, compact};
 pub use self::create::{check_schema, create_table};
 pub use self::edits::{Action, Editor, Edits};

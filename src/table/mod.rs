@@ -1,6 +1,7 @@
 //! The catalog, and a table pinned at one version.
 
 mod catalog;
+mod evolution;
 mod name;
 mod validate;
 mod version;
@@ -13,6 +14,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use tokio::task::JoinSet;
 
 pub use self::catalog::{Catalog, DEFAULT_DATABASE};
+pub use self::evolution::{ColumnPath, Position, SchemaChange, check_mutable};
 pub use self::name::TableName;
 pub use self::validate::validate_schema;
 pub use self::version::Version;

@@ -126,15 +126,18 @@ impl Options {
 
     /// Checks options that a user is setting: each is known, implemented and well formed.
     pub fn check_definition(&self) -> Result<()> {
-        let unknown = self.iter().map(|(key, _)| key).find(|key| !is_known(key));
-        if let Some(key) = unknown {
-            let nearest = nearest_known(key);
-            return Err(Error::invalid(format!(
-                "unknown option '{key}': did you mean '{nearest}'?"
-            )));
-        }
+        self.iter().try_for_each(|(key, _)| Self::check_known(key))?;
         self.check_supported(Access::Define)?;
         self.check_values()
+    }
+
+    /// Refuses a key that no engine knows, and suggests the nearest one.
+    pub fn check_known(key: &str) -> Result<()> {
+        if is_known(key) {
+            return Ok(());
+        }
+        let nearest = nearest_known(key);
+        Err(Error::invalid(format!("unknown option '{key}': did you mean '{nearest}'?")))
     }
 
     /// The columns and the option's own name, if `key` is `fields.<columns>.<name>`.

@@ -1,5 +1,6 @@
-//! Statements that create and drop databases and tables.
+//! Statements that create, change and drop databases and tables.
 
+mod alter_table;
 mod create_table;
 
 use datafusion::arrow::array::RecordBatch;
@@ -18,6 +19,7 @@ pub async fn run(session: &Session, statement: Ddl) -> Result<Option<RecordBatch
     let catalog = session.warehouse.catalog();
     match statement {
         Ddl::CreateTable(table) => create_table::run(session, *table).await?,
+        Ddl::AlterTable(statement) => alter_table::run(session, statement).await?,
         Ddl::DropTable { name, if_exists } => drop_table(session, &name, if_exists).await?,
         Ddl::CreateDatabase { name, if_not_exists } => {
             if !catalog.create_database(&name).await? && !if_not_exists {

@@ -1,5 +1,6 @@
 //! Parses one statement. Ours are parsed here, from tokens; the rest go to DataFusion's parser.
 
+mod alter_table;
 mod create_table;
 mod tokens;
 mod types;
@@ -16,6 +17,7 @@ use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
+pub use self::alter_table::{AlterAction, AlterTable};
 pub use self::create_table::{ColumnDefinition, CreateTable};
 use crate::error::{Error, Result};
 
@@ -31,6 +33,7 @@ pub enum Ddl {
     ShowDatabases,
     Use(String),
     CreateTable(Box<CreateTable>),
+    AlterTable(AlterTable),
     DropTable { name: TableReference, if_exists: bool },
 }
 
@@ -88,6 +91,8 @@ impl Parser<'_> {
             return Err(Error::unsupported(
                 "CREATE OR REPLACE TABLE is not supported: use INSERT OVERWRITE, or DROP TABLE first",
             ));
+        } else if self.keywords(&[ALTER, TABLE]) {
+            Ddl::AlterTable(self.alter_table()?)
         } else if self.keywords(&[DROP, TABLE]) {
             let if_exists = self.keywords(&[IF, EXISTS]);
             Ddl::DropTable { if_exists, name: self.table_name()? }

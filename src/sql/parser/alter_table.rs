@@ -1,0 +1,156 @@
+//! `ALTER TABLE`, as Flink, Spark and PostgreSQL spell it.
+
+use datafusion::common::TableReference;
+use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::keywords::Keyword::*;
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::{ColumnDefinition, Parser};
+use crate::error::{Error, Result};
+use crate::metadata::Options;
+use crate::table::{ColumnPath, Position, SchemaChange};
+
+pub struct AlterTable {
+    pub name: TableReference,
+    pub if_exists: bool,
+    pub actions: Vec<AlterAction>,
+}
+
+pub enum AlterAction {
+    Change(SchemaChange),
+    AddColumn {
+        parent: ColumnPath,
+        column: Box<ColumnDefinition>,
+        position: Position,
+        if_not_exists: bool,
+    },
+    DropColumnIfExists(ColumnPath),
+    SetDefault(ColumnPath, Box<ast::Expr>),
+}
+
+impl Parser<'_> {
+    pub(super) fn alter_table(&mut self) -> Result<AlterTable> {
+        let (if_exists, name) = (self.keywords(&[IF, EXISTS]), self.table_name()?);
+        let actions = self.list(Self::alter_actions)?.into_iter().flatten().collect();
+        Ok(AlterTable { name, if_exists, actions })
+    }
+
+    fn alter_actions(&mut self) -> Result<Vec<AlterAction>> {
+        let changes = if self.keywords(&[ADD]) {
+            self.column_keyword()?;
+            let if_not_exists = self.keywords(&[IF, NOT, EXISTS]);
+            return self.one_or_several(|parser| parser.added_column(if_not_exists));
+        } else if self.keywords(&[DROP]) {
+            self.column_keyword()?;
+            let action: fn(_) -> _ = match self.keywords(&[IF, EXISTS]) {
+                true => AlterAction::DropColumnIfExists,
+                false => |path| AlterAction::Change(SchemaChange::DropColumn(path)),
+            };
+            return self.one_or_several(|parser| parser.column_path().map(action));
+        } else if self.inner.parser.parse_one_of_keywords(&[ALTER, MODIFY]).is_some() {
+            self.column_keyword()?;
+            return self.altered_column();
+        } else if self.keywords(&[RENAME]) {
+            self.column_keyword()?;
+            let path = self.column_path()?;
+            self.inner.parser.expect_keyword_is(TO)?;
+            vec![SchemaChange::RenameColumn(path, self.identifier()?)]
+        } else if self.keywords(&[SET]) {
+            let _ = self.inner.parser.parse_one_of_keywords(&[TBLPROPERTIES, OPTIONS]);
+            let mut options = Options::default();
+            self.options(&mut options)?;
+            let set = |(key, value): (&str, &str)| SchemaChange::SetOption {
+                key: key.into(),
+                value: value.into(),
+            };
+            options.iter().map(set).collect()
+        } else if self.inner.parser.parse_one_of_keywords(&[UNSET, RESET]).is_some() {
+            self.keywords(&[TBLPROPERTIES]);
+            self.keywords(&[IF, EXISTS]);
+            let keys = self.parenthesized(Self::option_text)?;
+            keys.into_iter().map(|key| SchemaChange::RemoveOption { key }).collect()
+        } else {
+            return self.expected("ADD, DROP, RENAME, ALTER, SET or UNSET");
+        };
+        Ok(changes.into_iter().map(AlterAction::Change).collect())
+    }
+
+    /// Takes the optional `COLUMN`, and refuses whatever else of a table could be named here.
+    fn column_keyword(&mut self) -> Result<()> {
+        if self.inner.parser.parse_one_of_keywords(&[COLUMN, COLUMNS]).is_some() {
+            return Ok(());
+        }
+        match self.inner.parser.peek_one_of_keywords(&[PRIMARY, CONSTRAINT, PARTITION]) {
+            Some(PARTITION) => Err(Error::unsupported(
+                "ALTER TABLE does not change partitions: use INSERT and DELETE",
+            )),
+            Some(_) => Err(Error::unsupported(
+                "a table's PRIMARY KEY cannot change: copy the rows to a new table instead",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn one_or_several<T>(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        match self.inner.parser.peek_token_ref().token {
+            Token::LParen => self.parenthesized(item),
+            _ => Ok(vec![item(self)?]),
+        }
+    }
+
+    fn added_column(&mut self, if_not_exists: bool) -> Result<AlterAction> {
+        let mut parent = ColumnPath::default();
+        while self.inner.parser.peek_nth_token_ref(1).token == Token::Period {
+            parent.0.push(self.identifier()?);
+            self.expect(&Token::Period)?;
+        }
+        let column = Box::new(self.column_definition()?);
+        let position = self.position()?.unwrap_or(Position::Last);
+        Ok(AlterAction::AddColumn { parent, column, position, if_not_exists })
+    }
+
+    fn altered_column(&mut self) -> Result<Vec<AlterAction>> {
+        let path = self.column_path()?;
+        let change = if self.keywords(&[SET, DEFAULT]) {
+            return Ok(vec![AlterAction::SetDefault(path, self.inner.parser.parse_expr()?.into())]);
+        } else if self.keywords(&[DROP, DEFAULT]) {
+            SchemaChange::SetDefault(path, None)
+        } else if self.keywords(&[DROP, NOT, NULL]) {
+            SchemaChange::DropNotNull(path)
+        } else if self.keywords(&[SET, NOT, NULL]) {
+            return Err(Error::unsupported(format!(
+                "column '{path}' cannot become NOT NULL: copy the rows to a new table instead"
+            )));
+        } else if self.keywords(&[COMMENT]) {
+            SchemaChange::SetColumnComment(path, self.inner.parser.parse_literal_string()?)
+        } else if let Some(position) = self.position()? {
+            SchemaChange::MoveColumn(path, position)
+        } else {
+            return self.expected("TYPE, SET, DROP, COMMENT, FIRST or AFTER");
+        };
+        Ok(vec![AlterAction::Change(change)])
+    }
+
+    fn position(&mut self) -> Result<Option<Position>> {
+        Ok(match self.inner.parser.parse_one_of_keywords(&[FIRST, AFTER]) {
+            Some(FIRST) => Some(Position::First),
+            Some(_) => Some(Position::After(self.identifier()?)),
+            None => None,
+        })
+    }
+
+    fn column_path(&mut self) -> Result<ColumnPath> {
+        let mut path = vec![self.identifier()?];
+        while self.eat(&Token::Period) {
+            path.push(self.identifier()?);
+        }
+        Ok(ColumnPath(path))
+    }
+
+    fn expected<T>(&self, what: &str) -> Result<T> {
+        Ok(self.inner.parser.expected(what, self.inner.parser.peek_token())?)
+    }
+}

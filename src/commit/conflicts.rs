@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Commit, Replace};
+use super::{Commit, Replace, properties};
 use crate::error::Result;
 use crate::metadata::{
     Bucket, BucketChange, BucketId, BucketMode, CommitKind, Files, IndexFileMeta, TableSchema,
@@ -23,6 +23,9 @@ pub enum Conflict {
 
 pub async fn detect(commit: &Commit, latest: &Table) -> Result<Option<Conflict>> {
     let base = &commit.base;
+    if properties::are_contested(&commit.properties, base, latest).await? {
+        return Ok(Some(Conflict::Stale));
+    }
     if latest.schemas().latest().id != base.schemas().latest().id {
         let only_adds = commit.kind != CommitKind::Compact
             && commit.reads.is_empty()

@@ -5,12 +5,14 @@
 
 mod conflicts;
 mod manifest_merge;
+mod properties;
 mod publish;
 mod retry;
 
 use std::sync::Arc;
 
 pub use self::conflicts::Conflict;
+pub use self::properties::{Properties, inherited_properties};
 pub use self::retry::Retry;
 use crate::error::Result;
 use crate::metadata::{BucketChange, BucketId, Changes, CommitKind, Files};
@@ -35,6 +37,8 @@ pub struct Commit {
     pub replace: Replace,
     /// The scans of `base` that the changes depend on.
     pub reads: Vec<ScanFilter>,
+    /// Recorded in the snapshot. The commit is stale if another has changed one since `base`.
+    pub properties: Properties,
     /// The new files, which are deleted with the commit unless it lands.
     pub stagings: Vec<Arc<Staging>>,
 }
@@ -54,6 +58,7 @@ impl Commit {
             changes,
             replace: Replace::Nothing,
             reads: Vec::new(),
+            properties: Properties::new(),
             stagings: vec![Arc::clone(staging)],
         }
     }
@@ -66,7 +71,7 @@ impl Commit {
                 return Ok(Outcome::Conflicted(conflict, latest));
             }
             let changes = self.changes_to(&*latest.files().await?);
-            if changes.is_empty() {
+            if changes.is_empty() && properties::are_set(&self.properties, &latest).await? {
                 return Ok(Outcome::Committed(latest));
             }
             if let Some(committed) = publish::attempt(self, &latest, &changes).await? {
@@ -86,6 +91,7 @@ impl Commit {
             base: self.base.clone(),
             changes: Changes::from([(id.clone(), change.clone())]),
             reads: self.reads.clone(),
+            properties: Properties::new(),
             stagings: Vec::new(),
             ..*self
         }

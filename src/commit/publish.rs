@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{Commit, manifest_merge};
+use super::{Commit, inherited_properties, manifest_merge};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{
     BucketChange, Changes, CommitKind, DataFileMeta, FileKind, Files, IndexFileMeta, ManifestEntry,
@@ -27,7 +27,7 @@ struct Prepared {
 /// The table with the new snapshot, or `None` if another writer took its id.
 pub async fn attempt(commit: &Commit, parent: &Table, changes: &Changes) -> Result<Option<Table>> {
     let metadata = Staging::new(parent.storage());
-    let prepared = prepare(commit.kind, parent, changes, &metadata).await?;
+    let prepared = prepare(commit, parent, changes, &metadata).await?;
     let stagings = commit.stagings.iter().chain([&metadata]).collect_vec();
 
     // From the moment that the snapshot may exist, no failure or cancellation may delete its files.
@@ -65,7 +65,7 @@ pub async fn attempt(commit: &Commit, parent: &Table, changes: &Changes) -> Resu
 }
 
 async fn prepare(
-    kind: CommitKind,
+    commit: &Commit,
     parent: &Table,
     changes: &Changes,
     staging: &Arc<Staging>,
@@ -115,6 +115,8 @@ async fn prepare(
             before.iter().flat_map(|(_, bucket)| &bucket.files).map(|file| file.row_count).sum()
         }
     };
+    let mut properties = inherited_properties(parent).await?;
+    properties.extend(commit.properties.clone());
     let snapshot = Snapshot {
         version: Some(Snapshot::VERSION),
         id: parent.snapshot_id() + 1,
@@ -128,7 +130,7 @@ async fn prepare(
         index_manifest,
         commit_user: format!("{COMMIT_USER_PREFIX}{}", parent.storage().unique_id()),
         commit_identifier: i64::MAX,
-        commit_kind: label(kind, changes),
+        commit_kind: label(commit.kind, changes),
         // Time travel and expiry search by time, so it must not run backwards with the clock.
         time_millis: parent.storage().now_millis().max(previous.map_or(0, |p| p.time_millis)),
         total_record_count: Some(total_before + net_rows(&delta_entries)),
@@ -138,7 +140,7 @@ async fn prepare(
         statistics: previous
             .filter(|p| p.schema_id == schema.id)
             .and_then(|p| p.statistics.clone()),
-        properties: None,
+        properties: Some(properties).filter(|properties| !properties.is_empty()),
         next_row_id: previous.and_then(|previous| previous.next_row_id),
         other: serde_json::Map::new(),
     };

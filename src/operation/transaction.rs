@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::Int8Type;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{row_deletes, upkeep};
-use crate::commit::{Commit, Conflict, Outcome, Replace, Retry};
+use crate::commit::{Commit, Conflict, Outcome, Properties, Replace, Retry};
 use crate::error::Result;
 use crate::merge::system_fields;
 use crate::metadata::options::ChangelogProducer;
@@ -29,6 +29,7 @@ pub struct Transaction {
     /// Whole buckets that are deleted.
     dropped: Changes,
     reads: Vec<ScanFilter>,
+    properties: Properties,
 }
 
 impl Transaction {
@@ -51,6 +52,7 @@ impl Transaction {
             marks: Marks::new(),
             dropped: Changes::new(),
             reads: Vec::new(),
+            properties: Properties::new(),
         })
     }
 
@@ -61,6 +63,12 @@ impl Transaction {
     /// Makes the commit depend on the rows that these scans could have read.
     pub fn depend_on(&mut self, reads: impl IntoIterator<Item = ScanFilter>) {
         self.reads.extend(reads);
+    }
+
+    /// Has the commit record these, even if it changes no row. It conflicts with any other commit
+    /// that changes one of them.
+    pub fn record(&mut self, properties: Properties) {
+        self.properties.extend(properties);
     }
 
     /// Adds rows of the table's columns. Later rows for a key are newer than earlier ones.
@@ -130,12 +138,13 @@ impl Transaction {
             self.write = self.write.with_sequence_gap(gap);
             self.rewrite(&commit.changes).await?;
             self.reads = commit.reads;
+            self.properties = commit.properties;
             gap = (gap * 2).clamp(FIRST_GAP, FIRST_GAP << 16);
         }
     }
 
     async fn prepare(self) -> Result<Commit> {
-        let Self { base, replace, destination, write, marks, dropped, reads } = self;
+        let Self { base, replace, destination, write, marks, dropped, reads, properties } = self;
         let mut changes = write.finish().await.map_err(|error| base.blame(error))?;
         changes.extend(dropped);
         if !marks.is_empty() {
@@ -149,7 +158,12 @@ impl Transaction {
         }
         let kind =
             if replace == Replace::Nothing { CommitKind::Append } else { CommitKind::Overwrite };
-        Ok(Commit { replace, reads, ..Commit::new(&base, kind, changes, &destination.staging) })
+        Ok(Commit {
+            replace,
+            reads,
+            properties,
+            ..Commit::new(&base, kind, changes, &destination.staging)
+        })
     }
 
     /// Writes the rows of uncommitted files again, to route and number them for our own base.

@@ -1,0 +1,55 @@
+//! Snapshot properties that outlive their commit, such as how far a source has been applied.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::publish::COMMIT_USER_PREFIX;
+use crate::error::Result;
+use crate::metadata::Snapshot;
+use crate::table::Table;
+
+pub type Properties = BTreeMap<String, String>;
+
+/// Each of our commits carries forward the properties whose keys start with one of these.
+const INHERITED: [&str; 2] = ["headwater.", "realtime."];
+const CONCURRENT_READS: usize = 16;
+
+/// The properties in force at this version.
+///
+/// Other engines drop them, so they come from our own last commit, unless that has expired.
+pub async fn inherited_properties(table: &Table) -> Result<Properties> {
+    let is_ours = |snapshot: &Arc<Snapshot>| snapshot.commit_user.starts_with(COMMIT_USER_PREFIX);
+    let earlier = stream::iter((1..table.snapshot_id()).rev()).map(|id| table.snapshots().get(id));
+    let mut earlier = earlier.buffered(CONCURRENT_READS).boxed();
+    let mut snapshot = table.snapshot().cloned();
+    while snapshot.as_ref().is_some_and(|snapshot| !is_ours(snapshot)) {
+        snapshot = earlier.try_next().await?.flatten();
+    }
+    let mut properties = snapshot.and_then(|s| s.properties.clone()).unwrap_or_default();
+    properties.retain(|key, _| INHERITED.iter().any(|prefix| key.starts_with(prefix)));
+    Ok(properties)
+}
+
+/// Whether each of `properties` has its value in this version already.
+pub(super) async fn are_set(properties: &Properties, table: &Table) -> Result<bool> {
+    if properties.is_empty() {
+        return Ok(true);
+    }
+    let present = inherited_properties(table).await?;
+    Ok(properties.iter().all(|(key, value)| present.get(key) == Some(value)))
+}
+
+/// Whether a commit between the two versions set one of the same keys.
+pub(super) async fn are_contested(
+    properties: &Properties,
+    base: &Table,
+    latest: &Table,
+) -> Result<bool> {
+    if properties.is_empty() || latest.is_at(base) {
+        return Ok(false);
+    }
+    let (then, now) = futures::try_join!(inherited_properties(base), inherited_properties(latest))?;
+    Ok(properties.keys().any(|key| then.get(key) != now.get(key)))
+}

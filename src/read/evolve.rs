@@ -82,18 +82,20 @@ fn cast(array: &ArrayRef, target: &ArrowType) -> Result<ArrayRef> {
 
 /// Paimon has one NaN, above every number. Arrow would order one with a sign bit below them.
 pub fn with_canonical_nans(array: ArrayRef) -> ArrayRef {
-    macro_rules! canonical {
-        ($arrow:ty, $native:ty) => {
-            if let Some(floats) = array.as_primitive_opt::<$arrow>()
-                && floats.values().iter().fold(false, |found, x| found | x.is_nan())
-            {
-                return Arc::new(
-                    floats.unary::<_, $arrow>(|x| if x.is_nan() { <$native>::NAN } else { x }),
-                );
-            }
-        };
+    if !has_nan(&array) {
+        return array;
     }
-    canonical!(Float32Type, f32);
-    canonical!(Float64Type, f64);
-    array
+    if let Some(floats) = array.as_primitive_opt::<Float32Type>() {
+        return Arc::new(floats.unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x }));
+    }
+    let doubles = array.as_primitive::<Float64Type>();
+    Arc::new(doubles.unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x }))
+}
+
+pub fn has_nan(array: &ArrayRef) -> bool {
+    // Without an early exit, these loops are vectorised.
+    let floats = array.as_primitive_opt::<Float32Type>().map_or(&[][..], |floats| floats.values());
+    let doubles = array.as_primitive_opt::<Float64Type>().map_or(&[][..], |floats| floats.values());
+    floats.iter().fold(false, |found, x| found | x.is_nan())
+        || doubles.iter().fold(false, |found, x| found | x.is_nan())
 }

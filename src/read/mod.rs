@@ -12,7 +12,7 @@ mod zones;
 use datafusion::physical_plan::metrics::Count;
 
 pub use self::data_file::{DataFile, FileRead, row_id_fields};
-pub use self::evolve::{conform, with_canonical_nans};
+pub use self::evolve::{conform, has_nan, with_canonical_nans};
 pub use self::lookup::{Hits, Lookup};
 pub use self::table_read::TableRead;
 pub use self::vectors::{deletion_vector, load_vector};

@@ -148,9 +148,9 @@ fn field_options(schema: &TableSchema) -> Result<()> {
                 .map_err(|e| e.context(format_args!("option '{key}'")))?;
         }
         match option {
-            "stats-mode" => drop(schema.options.of_field::<StatsMode>(columns, option)?),
+            "stats-mode" => _ = schema.options.of_field::<StatsMode>(columns, option)?,
             "distinct" | "ignore-retract" => {
-                drop(schema.options.of_field::<bool>(columns, option)?)
+                _ = schema.options.of_field::<bool>(columns, option)?
             }
             _ => {}
         }

@@ -1,9 +1,6 @@
 //! A data file's statistics for its manifest entry, taken from its Parquet footer.
 
-use std::collections::HashSet;
-
-use datafusion::arrow::array::{AsArray, RecordBatch};
-use datafusion::arrow::datatypes::{Float32Type, Float64Type, Schema};
+use datafusion::arrow::datatypes::Schema;
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use datafusion::parquet::file::metadata::ParquetMetaData;
 use itertools::{Itertools, izip};
@@ -15,23 +12,10 @@ use crate::metadata::{ColumnStats, SimpleStats, TableSchema};
 
 const KEY_STATS_MODE: StatsMode = StatsMode::Truncate(128);
 
-/// The names of the columns that hold a NaN, which Parquet leaves out of its bounds.
-pub fn columns_with_nan(batch: &RecordBatch) -> impl Iterator<Item = String> {
-    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
-    columns.filter_map(|(field, column)| {
-        let floats =
-            column.as_primitive_opt::<Float32Type>().map(|c| c.values().iter().any(|x| x.is_nan()));
-        let doubles =
-            column.as_primitive_opt::<Float64Type>().map(|c| c.values().iter().any(|x| x.is_nan()));
-        floats.or(doubles)?.then(|| field.name().clone())
-    })
-}
-
 pub struct FileStats<'a> {
     pub table: &'a TableSchema,
     pub arrow: &'a Schema,
     pub footer: &'a ParquetMetaData,
-    pub with_nan: &'a HashSet<String>,
 }
 
 impl FileStats<'_> {
@@ -76,8 +60,7 @@ impl FileStats<'_> {
             .filter(|(group, nulls, ..)| *nulls != Some(group.num_rows() as u64))
             .flat_map(|(_, _, min, max)| [min, max])
             .collect_vec();
-        let is_bounded =
-            !self.with_nan.contains(&field.name) && bounds.iter().all(|bound| !bound.is_null());
+        let is_bounded = bounds.iter().all(|bound| !bound.is_null());
         let null_count = null_counts.iter().map(|count| Some(count? as i64)).sum();
         let stats =
             if is_bounded { ColumnStats::of(bounds.into_iter()) } else { ColumnStats::default() };

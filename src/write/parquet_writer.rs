@@ -29,6 +29,7 @@ use crate::format::{DataField, Datum};
 use crate::merge::BATCH_ROWS;
 use crate::metadata::Options;
 use crate::metadata::options::Compression;
+use crate::read::has_nan;
 use crate::storage::FileSink;
 
 /// Longer bounds than any manifest keeps by default.
@@ -141,12 +142,20 @@ fn encode(
     arrays: Vec<ArrayRef>,
     mut writers: Vec<ArrowColumnWriter>,
 ) -> Result<Vec<ArrowColumnChunk>> {
-    for array in arrays {
-        for (leaf, writer) in compute_leaves(field, &array)?.iter().zip(&mut writers) {
+    for array in &arrays {
+        for (leaf, writer) in compute_leaves(field, array)?.iter().zip(&mut writers) {
             writer.write(leaf)?;
         }
     }
-    Ok(writers.into_iter().map(ArrowColumnWriter::close).try_collect()?)
+    let mut chunks: Vec<_> = writers.into_iter().map(ArrowColumnWriter::close).try_collect()?;
+    // Parquet leaves NaN out of its bounds, and Java would then skip it in `x > 50`.
+    if arrays.iter().any(has_nan) {
+        for closed in chunks.iter_mut().map(ArrowColumnChunk::close_mut) {
+            closed.metadata = closed.metadata.clone().into_builder().clear_statistics().build()?;
+            closed.column_index = None;
+        }
+    }
+    Ok(chunks)
 }
 
 fn properties(

@@ -1,6 +1,5 @@
 //! Writes rows of one bucket to data files, starting a new file at the target size.
 
-use std::collections::HashSet;
 use std::mem;
 use std::sync::Arc;
 
@@ -11,7 +10,7 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use futures::TryStreamExt;
 
 use super::Destination;
-use super::file_stats::{FileStats, columns_with_nan};
+use super::file_stats::FileStats;
 use super::parquet_writer::ParquetWriter;
 use crate::error::Result;
 use crate::format::{BinaryRow, DataField, Datum, RowKind, arrow_schema};
@@ -70,7 +69,6 @@ struct CurrentFile {
     first_key: Vec<Datum>,
     last_key: Vec<Datum>,
     sequence_numbers: Option<(i64, i64)>,
-    with_nan: HashSet<String>,
 }
 
 impl RollingWriter {
@@ -181,7 +179,7 @@ impl RollingWriter {
                 Layout::kinds(batch).iter().filter(|kind| RowKind::retracts(**kind)).count();
         }
         file.sequence_numbers = Some((low, high));
-        file.with_nan.extend(columns_with_nan(&stored));
+
         file.pending.push(stored);
         file.rows += rows;
         file.pending_rows += rows;
@@ -246,12 +244,7 @@ impl RollingWriter {
         let table = &self.destination.table;
         let arrow = Arc::clone(writer.schema());
         let (footer, file_size) = writer.finish().await?;
-        let stats = FileStats {
-            table: table.schema(),
-            arrow: &arrow,
-            footer: &footer,
-            with_nan: &file.with_nan,
-        };
+        let stats = FileStats { table: table.schema(), arrow: &arrow, footer: &footer };
         let (value_stats, value_stats_cols) = stats.of_values()?;
         let (min_sequence_number, max_sequence_number) = file.sequence_numbers.unwrap_or_default();
         let (level, source) = match self.role {

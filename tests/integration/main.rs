@@ -1,4 +1,10 @@
 //! Every integration test, in one binary.
 
+mod commits;
+mod embedding;
+mod model;
+mod scans;
+mod shell;
 mod sql_files;
+mod stores;
 mod support;

@@ -97,7 +97,8 @@ impl Quantiles {
             for (index, (column, sample)) in columns.iter().zip(&self.0).enumerate() {
                 let value = Datum::at(column, row)?;
                 let rank = (sample.partition_point(|other| *other < value) << RANK_BITS)
-                    / (sample.len() + 1);
+                    / sample.len().max(1);
+                let rank = rank.min((1 << RANK_BITS) - 1);
                 for bit in 0..RANK_BITS as usize {
                     let target = bit * columns.len() + index;
                     z[target / 8] |=

@@ -1,4 +1,4 @@
-//! `PaimonScanExec`: reads planned splits.
+//! `PaimonScanExec`: reads planned splits. It is `PaimonBTreeScanExec` where it consults an index.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{DynamicFilterTracking, EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_expr_common::physical_expr::snapshot_physical_expr;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -31,7 +32,7 @@ use super::statistics::estimate;
 use crate::error::Result;
 use crate::format::DataField;
 use crate::merge::BatchStream;
-use crate::read::{ReadMetrics, TableRead};
+use crate::read::{IndexMetrics, IndexSearch, ReadMetrics, TableRead};
 use crate::scan::{Predicate, Pruning, ScanFilter, ScanPlan, Split, spread};
 use crate::table::Table;
 
@@ -42,6 +43,7 @@ pub struct ScanExec {
     predicate: Predicate,
     /// From joins and top-k sorts. They tighten as the query runs, so each split reads them anew.
     dynamic_filters: Vec<Arc<dyn PhysicalExpr>>,
+    index: Option<Arc<IndexSearch>>,
     /// The splits of each output partition.
     shares: Arc<Vec<Vec<Split>>>,
     pruning: Pruning,
@@ -74,6 +76,7 @@ impl ScanExec {
             Boundedness::Bounded,
         );
         Ok(Self {
+            index: IndexSearch::new(&table, plan.buckets)?.map(Arc::new),
             table,
             fields: fields.into(),
             predicate,
@@ -107,13 +110,31 @@ impl ScanExec {
         }
         Ok(TableRead::new(&self.table, &self.fields)
             .with_predicate(predicate)
+            .with_index(self.index.clone())
             .with_metrics(metrics.clone())
             .split(split))
     }
 
+    /// The indexed columns that a filter compares.
+    fn compared_indexes(&self) -> Vec<&str> {
+        let dynamic = self.dynamic_filters.iter().flat_map(collect_columns).collect_vec();
+        let is_compared = |field: &&DataField| {
+            self.predicate.mentions(field.id) || dynamic.iter().any(|c| c.name() == field.name)
+        };
+        let indexed = self.index.iter().flat_map(|index| index.fields());
+        indexed.filter(is_compared).map(|field| field.name.as_str()).collect()
+    }
+
     fn read_metrics(&self, partition: usize) -> ReadMetrics {
         let counter = |name| MetricBuilder::new(&self.metrics).counter(name, partition);
+        let index = (!self.compared_indexes().is_empty()).then(|| IndexMetrics {
+            payloads_probed: counter("payloads_probed"),
+            rows_selected: counter("rows_selected"),
+            files_uncovered: counter("files_uncovered"),
+            files_unselective: counter("files_unselective"),
+        });
         ReadMetrics {
+            index: index.unwrap_or_default(),
             files_opened: counter("files_opened"),
             bytes_read: counter("bytes_read"),
             row_groups_pruned: counter("row_groups_pruned"),
@@ -140,13 +161,16 @@ impl DisplayAs for ScanExec {
         }
         let columns = self.fields.iter().map(|field| &field.name).join(", ");
         write!(f, "{}: {}, projection=[{columns}]", self.name(), details.join(", "))?;
+        if let indexes @ [_, ..] = &self.compared_indexes()[..] {
+            write!(f, ", indexes=[{}]", indexes.join(", "))?;
+        }
         self.dynamic_filters.iter().try_for_each(|filter| write!(f, ", {filter}"))
     }
 }
 
 impl ExecutionPlan for ScanExec {
     fn name(&self) -> &str {
-        "PaimonScanExec"
+        if self.compared_indexes().is_empty() { "PaimonScanExec" } else { "PaimonBTreeScanExec" }
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {

@@ -1,6 +1,7 @@
 //! Paimon's types and byte layouts. Nothing here does I/O.
 
 mod binary_row;
+pub mod btree;
 mod datum;
 pub mod deletion_vector;
 pub mod hash;

@@ -3,12 +3,14 @@
 mod avro;
 mod consumer_store;
 mod files;
+mod indexes;
 mod manifest;
 mod manifest_store;
 mod named_files;
 pub mod options;
 mod partition_path;
 mod paths;
+mod payloads;
 mod schema;
 mod schema_store;
 mod snapshot;
@@ -18,6 +20,7 @@ mod tag_store;
 
 pub use self::consumer_store::{Consumer, ConsumerStore};
 pub use self::files::{Bucket, BucketChange, BucketId, Changes, Files};
+pub use self::indexes::IndexDefinition;
 pub use self::manifest::{
     DataFileMeta, DeletionVectorMeta, FileKind, FileSource, IndexFileMeta, IndexManifestEntry,
     ManifestEntry, ManifestFileMeta,
@@ -26,6 +29,7 @@ pub use self::manifest_store::{Draft, ManifestStore};
 pub use self::named_files::Named;
 pub use self::options::Options;
 pub use self::paths::{ExternalPaths, TablePaths};
+pub use self::payloads::Sources;
 pub use self::schema::{BucketMode, TableSchema};
 pub use self::schema_store::{SchemaStore, Schemas};
 pub use self::snapshot::{CommitKind, Snapshot};

@@ -112,7 +112,8 @@ pub async fn compact_once(
     }
 }
 
-async fn commit_valid(table: &Table, mut messages: Vec<CommitMessage>) -> Result<Compacted> {
+/// Commits those of the messages whose buckets nobody else has changed.
+pub async fn commit_valid(table: &Table, mut messages: Vec<CommitMessage>) -> Result<Compacted> {
     messages.retain(|message| !message.change.is_empty());
     let (mut table, mut conflicted) = (table.clone(), BTreeSet::new());
     let mut retry = Retry::new(&table);

@@ -2,6 +2,7 @@
 
 mod data_file;
 mod evolve;
+mod index;
 mod lookup;
 mod parquet;
 mod runs;
@@ -13,6 +14,7 @@ use datafusion::physical_plan::metrics::Count;
 
 pub use self::data_file::{DataFile, FileRead, row_id_fields};
 pub use self::evolve::{conform, has_nan, with_canonical_nans};
+pub use self::index::{IndexMetrics, IndexSearch, Payload};
 pub use self::lookup::{Hits, Lookup};
 pub use self::table_read::TableRead;
 pub use self::vectors::{deletion_vector, load_vector};
@@ -31,4 +33,5 @@ pub struct ReadMetrics {
     pub rows_decoded: Count,
     pub rows_merged: Count,
     pub runs_spilled: Count,
+    pub index: IndexMetrics,
 }

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::data_file::rows_in;
-use super::{DataFile, FileRead, ReadMetrics, Rows, deletion_vector, row_id_fields};
+use super::{DataFile, FileRead, IndexSearch, ReadMetrics, Rows, deletion_vector, row_id_fields};
 use crate::error::Result;
 use crate::format::{DataField, Datum};
 use crate::merge::{BatchStream, Merger, windows};
@@ -22,6 +22,7 @@ pub struct TableRead {
     pub(super) table: Table,
     fields: Arc<[DataField]>,
     predicate: Predicate,
+    index: Option<Arc<IndexSearch>>,
     pub(super) metrics: ReadMetrics,
 }
 
@@ -31,6 +32,7 @@ impl TableRead {
             table: table.clone(),
             fields: fields.into(),
             predicate: Predicate::TRUE,
+            index: None,
             metrics: ReadMetrics::default(),
         }
     }
@@ -38,6 +40,11 @@ impl TableRead {
     /// Lets the read skip rows that fail `predicate`. Some of them may still come.
     pub fn with_predicate(self, predicate: Predicate) -> Self {
         Self { predicate, ..self }
+    }
+
+    /// Lets the read ask these indexes for the rows that meet its predicate.
+    pub fn with_index(self, index: Option<Arc<IndexSearch>>) -> Self {
+        Self { index, ..self }
     }
 
     pub fn with_metrics(self, metrics: ReadMetrics) -> Self {
@@ -63,12 +70,34 @@ impl TableRead {
     }
 
     async fn raw(&self, bucket: &BucketId, file: &SplitFile, part: Part) -> Result<BatchStream> {
+        let mut found = None;
+        if let Some(index) = &self.index {
+            let hits = index.rows(bucket, &file.meta, part, &self.predicate, &self.metrics.index);
+            found = hits.await.map(|hits| (index, hits));
+        }
+        if found.as_ref().is_some_and(|(_, hits)| hits.is_empty()) {
+            return Ok(stream::empty().boxed());
+        }
         let (opened, deleted) = self.open(bucket, file).await?;
         let groups = &opened.row_groups()[part.of(opened.row_groups().len())];
         let rows =
             rows_in(groups.first().map_or(0, |g| g.start)..groups.last().map_or(0, |g| g.end));
-        let request = FileRead { fields: &self.fields, rows, deleted };
-        self.read_matching(&opened, request, &self.predicate).await
+        let Some((index, mut hits)) = found else {
+            let request = FileRead { fields: &self.fields, rows, deleted };
+            return self.read_matching(&opened, request, &self.predicate).await;
+        };
+        hits &= rows;
+        if let Some(deleted) = deleted {
+            hits -= &*deleted;
+        }
+        self.metrics.index.rows_selected.add(hits.len() as usize);
+        let rest = self.predicate.only(&|id| index.fields().iter().all(|field| field.id != id));
+        self.read_matching(
+            &opened,
+            FileRead { fields: &self.fields, rows: hits, deleted: None },
+            &rest,
+        )
+        .await
     }
 
     async fn merged(&self, split: &Split) -> Result<BatchStream> {

@@ -1,6 +1,7 @@
 //! Plans a scan: prunes partitions, buckets and files, and groups what is left into splits.
 
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -23,6 +24,8 @@ pub enum Level0 {
 #[derive(Debug, Default)]
 pub struct ScanPlan {
     pub splits: Vec<Split>,
+    /// The buckets that the splits come from, with all their files.
+    pub buckets: Vec<(BucketId, Arc<Bucket>)>,
     pub pruning: Pruning,
 }
 
@@ -74,7 +77,9 @@ pub async fn plan_scan(table: &Table, filter: &ScanFilter, level_0: Level0) -> R
         buckets: (buckets.len(), files.iter().count()),
         files: (splits.iter().flat_map(Split::files).count(), files.num_files()),
     };
-    Ok(ScanPlan { splits, pruning })
+    let buckets =
+        buckets.into_iter().map(|(id, bucket)| (id.clone(), Arc::clone(bucket))).collect();
+    Ok(ScanPlan { splits, buckets, pruning })
 }
 
 /// The splits of one bucket.

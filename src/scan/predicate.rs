@@ -91,6 +91,14 @@ impl Predicate {
         }
     }
 
+    /// Whether any term is about this column.
+    pub fn mentions(&self, column: i32) -> bool {
+        match self {
+            Self::And(terms) | Self::Or(terms) => terms.iter().any(|term| term.mentions(column)),
+            Self::In(id, _) => *id == column,
+        }
+    }
+
     /// The terms that must all hold.
     pub fn conjuncts(&self) -> &[Self] {
         if let Self::And(all) = self { all } else { std::slice::from_ref(self) }

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod evolution;
+mod indexes;
 mod name;
 mod validate;
 mod version;
@@ -15,6 +16,7 @@ use tokio::task::JoinSet;
 
 pub use self::catalog::{Catalog, DEFAULT_DATABASE};
 pub use self::evolution::{ColumnPath, Position, SchemaChange, check_mutable};
+pub use self::indexes::{check_indexed_columns_stay, validate_indexes};
 pub use self::name::TableName;
 pub use self::validate::validate_schema;
 pub use self::version::Version;

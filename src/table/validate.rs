@@ -27,6 +27,7 @@ pub fn validate_schema(schema: &TableSchema) -> Result<()> {
     } else {
         append_table_options(schema)
     }?;
+    super::validate_indexes(schema)?;
     limits(&schema.options)
 }
 

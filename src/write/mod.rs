@@ -1,4 +1,4 @@
-//! Batches in, file changes out: routing, sorting, level compaction and deletion vectors.
+//! Batches in, file changes out: routing, sorting, compaction, vectors and index payloads.
 //!
 //! Nothing here commits. New files go to a [`Destination`], whose staging deletes them unless
 //! a commit takes them.
@@ -10,6 +10,7 @@ mod dynamic_buckets;
 mod file_stats;
 mod parquet_schema;
 mod parquet_writer;
+mod payloads;
 mod rolling_writer;
 mod router;
 mod sort;
@@ -19,6 +20,7 @@ mod vectors;
 use std::sync::Arc;
 
 pub use self::check::check_column;
+pub use self::payloads::update_payloads;
 pub use self::rolling_writer::{FileRole, RollingWriter, rewrite_files};
 pub use self::sort::sort_batches;
 pub use self::table_write::TableWrite;
@@ -26,7 +28,7 @@ pub use self::vectors::{Marks, update_vectors};
 use crate::error::Result;
 use crate::metadata::{BucketId, ExternalPaths, IndexFileMeta};
 use crate::storage::Staging;
-use crate::table::Table;
+use crate::table::{Table, validate_indexes};
 
 /// A version of a table, and where the files that are written against it go.
 #[derive(Debug, Clone)]
@@ -39,6 +41,7 @@ pub struct Destination {
 impl Destination {
     pub fn new(table: &Table) -> Result<Self> {
         table.check_writable()?;
+        validate_indexes(table.schema()).map_err(|error| table.blame(error))?;
         Ok(Self {
             table: table.clone(),
             staging: Staging::new(table.storage()),

@@ -49,6 +49,7 @@ const REFUSED: &[(&str, Access, &[&str])] = &[
     ("branch", Access::Define, &["main"]),
     ("scan.ignore-corrupt-files", Access::Define, &["false"]),
     ("scan.ignore-lost-files", Access::Define, &["false"]),
+    ("btree-index.file-version", Access::Define, &["1"]),
     ("pk-bitmap.index.columns", Access::Define, &[]),
     ("pk-multivalue.index.columns", Access::Define, &[]),
     ("pk-vector.index.columns", Access::Define, &[]),
@@ -57,7 +58,9 @@ const REFUSED: &[(&str, Access, &[&str])] = &[
 
 /// Options that only tune another engine. One that ends in a dot stands for its whole family.
 const IGNORED: &str = "
-    async-file-write auto-create avro. batch-scan-mode bucket-append-ordered cache-page-size
+    async-file-write auto-create avro. batch-scan-mode btree-index.build.max-parallelism
+    btree-index.cache-size btree-index.fallback-scan-max-size btree-index.high-priority-pool-ratio
+    btree-index.records-per-range bucket-append-ordered cache-page-size
     changelog-file.compression changelog-file.stats-mode changelog-producer.lookup-wait
     changelog.precommit-compact. clustering. comment commit.callback. commit.callbacks
     commit.discard-duplicate-files commit.force-compact commit.force-create-snapshot
@@ -96,6 +99,7 @@ const FIELD_OPTIONS: &[&str] = &[
     "distinct",
     "ignore-retract",
     "list-agg-delimiter",
+    "pk-btree.index.options",
     "sequence-group",
     "stats-mode",
 ];

@@ -75,6 +75,13 @@ options! {
     deletion_vectors_merge_on_read: bool = "deletion-vectors.merge-on-read", false;
     deletion_vector_file_size: Size = "deletion-vector.index-file.target-size", Size(2 * MIB);
 
+    btree_columns: Names = "pk-btree.index.columns", Names::default();
+    btree_block_size: Size = "btree-index.block-size", Size(64 * KIB);
+    btree_compression: BlockCompression = "btree-index.compression", BlockCompression::None;
+    btree_compression_level: i32 = "btree-index.compression-level", 1;
+    index_reads: bool = "global-index.enabled", true;
+    index_external_path: Option<String> = "global-index.external-path", None;
+
     file_format: String = "file.format", "parquet".to_owned();
     file_compression: Compression = "file.compression", Compression::Zstd;
     zstd_level: i32 = "file.compression.zstd-level", 1;

@@ -165,6 +165,7 @@ choice!(Compression {
     Gzip = "gzip" | "zlib",
     None = "none" | "uncompressed",
 });
+choice!(BlockCompression { None = "none", Zstd = "zstd", Lz4 = "lz4", Lzo = "lzo" });
 choice!(ExternalPathStrategy {
     None = "none",
     RoundRobin = "round-robin",

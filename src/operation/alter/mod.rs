@@ -9,7 +9,7 @@ use super::check_schema;
 use crate::commit::Retry;
 use crate::error::Result;
 use crate::metadata::TableSchema;
-use crate::table::{Catalog, SchemaChange, Table, check_mutable};
+use crate::table::{Catalog, SchemaChange, Table, check_indexed_columns_stay, check_mutable};
 
 /// Applies all the changes or none, on top of the latest schema. Returns the table as it then is.
 pub async fn alter_table(
@@ -48,6 +48,7 @@ fn changed(catalog: &Catalog, table: &Table, changes: &[SchemaChange]) -> Result
             check_mutable(&before, &schema.options)?;
         }
     }
+    check_indexed_columns_stay(table.schemas().latest(), &schema)?;
     check_schema(catalog, &schema)?;
     Ok(schema)
 }

@@ -2,6 +2,7 @@
 
 mod files;
 mod snapshots;
+mod table_indexes;
 
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ use crate::error::{Error, Result};
 use crate::format::{DataField, Datum, TypeKind, arrow_schema};
 use crate::table::Table;
 
-const ALL: &[&SystemTable] = &[&files::TABLE, &snapshots::TABLE];
+const ALL: &[&SystemTable] = &[&files::TABLE, &snapshots::TABLE, &table_indexes::TABLE];
 
 type Rows = Vec<Vec<Datum>>;
 

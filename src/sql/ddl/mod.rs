@@ -2,6 +2,7 @@
 
 mod alter_table;
 mod create_table;
+mod index;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::TableReference;
@@ -20,6 +21,8 @@ pub async fn run(session: &Session, statement: Ddl) -> Result<Option<RecordBatch
     match statement {
         Ddl::CreateTable(table) => create_table::run(session, *table).await?,
         Ddl::AlterTable(statement) => alter_table::run(session, statement).await?,
+        Ddl::CreateIndex(statement) => index::create(session, statement).await?,
+        Ddl::DropIndex(statement) => index::remove(session, statement).await?,
         Ddl::DropTable { name, if_exists } => drop_table(session, &name, if_exists).await?,
         Ddl::CreateDatabase { name, if_not_exists } => {
             if !catalog.create_database(&name).await? && !if_not_exists {

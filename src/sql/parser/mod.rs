@@ -2,6 +2,7 @@
 
 mod alter_table;
 mod create_table;
+mod index;
 mod tokens;
 mod types;
 
@@ -19,6 +20,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
 pub use self::alter_table::{AlterAction, AlterTable};
 pub use self::create_table::{ColumnDefinition, CreateTable};
+pub use self::index::IndexStatement;
 use crate::error::{Error, Result};
 
 pub enum Statement {
@@ -34,6 +36,8 @@ pub enum Ddl {
     Use(String),
     CreateTable(Box<CreateTable>),
     AlterTable(AlterTable),
+    CreateIndex(IndexStatement),
+    DropIndex(IndexStatement),
     DropTable { name: TableReference, if_exists: bool },
 }
 
@@ -93,6 +97,10 @@ impl Parser<'_> {
             ));
         } else if self.keywords(&[ALTER, TABLE]) {
             Ddl::AlterTable(self.alter_table()?)
+        } else if self.keywords(&[CREATE, INDEX]) {
+            Ddl::CreateIndex(self.index(&[IF, NOT, EXISTS])?)
+        } else if self.keywords(&[DROP, INDEX]) {
+            Ddl::DropIndex(self.index(&[IF, EXISTS])?)
         } else if self.keywords(&[DROP, TABLE]) {
             let if_exists = self.keywords(&[IF, EXISTS]);
             Ddl::DropTable { if_exists, name: self.table_name()? }

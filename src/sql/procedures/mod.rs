@@ -1,6 +1,7 @@
 //! `CALL`: the procedures, and the binding of their arguments.
 
 mod compact;
+mod rebuild_index;
 
 use std::collections::HashMap;
 
@@ -15,7 +16,7 @@ use crate::metadata::options::OptionValue;
 use crate::provider::Report;
 use crate::table::Table;
 
-const ALL: &[&Procedure] = &[&compact::PROCEDURE];
+const ALL: &[&Procedure] = &[&compact::PROCEDURE, &rebuild_index::PROCEDURE];
 
 struct Procedure {
     name: &'static str,

@@ -8,6 +8,7 @@ mod options;
 
 pub use self::columns::{ColumnPath, Position};
 pub use self::options::check_mutable;
+use super::indexes;
 use crate::error::Result;
 use crate::format::DataField;
 use crate::metadata::{Options, TableSchema};
@@ -34,6 +35,9 @@ pub enum SchemaChange {
     DropNotNull(ColumnPath),
     SetColumnComment(ColumnPath, String),
     SetDefault(ColumnPath, Option<String>),
+    /// Adds a column to the indexed ones, unless it is among them.
+    AddIndex(String),
+    DropIndex(String),
 }
 
 impl SchemaChange {
@@ -62,6 +66,8 @@ impl SchemaChange {
                 path.field(schema)?.description = Some(text.clone());
             }
             Self::SetDefault(path, text) => path.field(schema)?.default_value = text.clone(),
+            Self::AddIndex(column) => indexes::set_indexed(&mut schema.options, column, true)?,
+            Self::DropIndex(column) => indexes::set_indexed(&mut schema.options, column, false)?,
         }
         Ok(())
     }

@@ -16,15 +16,30 @@ use itertools::Itertools;
 use self::lift::Lift;
 use self::universal::Pick;
 pub use self::universal::Strategy;
-use super::{Destination, FileRole, RollingWriter, update_vectors};
+use super::{Destination, FileRole, RollingWriter, update_payloads, update_vectors};
 use crate::error::Result;
 use crate::merge::{Merger, SortedRun, windows};
 use crate::metadata::{Bucket, BucketChange, BucketId, DataFileMeta, FileSource};
 use crate::read::TableRead;
 use crate::scan::{KeyedFile, Predicate, SplitFile, keyed_files, sections, sorted_runs};
 
-/// What compacting the bucket changes, which may be nothing.
+/// What compacting the bucket and tending its indexes changes, which may be nothing.
 pub async fn compact_bucket(
+    destination: &Destination,
+    id: &BucketId,
+    bucket: &Bucket,
+    strategy: Strategy,
+) -> Result<BucketChange> {
+    let mut change = compact_files(destination, id, bucket, strategy).await?;
+    for failure in update_payloads(destination, id, bucket, &mut change).await? {
+        let table = destination.table.name();
+        tracing::warn!("table {table}: {failure}. It is scanned until a later write indexes it");
+    }
+    Ok(change)
+}
+
+/// The change to the data files and their vectors alone.
+pub async fn compact_files(
     destination: &Destination,
     id: &BucketId,
     bucket: &Bucket,

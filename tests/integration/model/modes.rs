@@ -54,6 +54,8 @@ pub static MODES: &[Mode] = &[
     mode("aggregation", Aggregation, true, "bucket=1"),
     mode("aggregation with lookup", Aggregation, false, "bucket=1 changelog-producer=lookup"),
     mode("aggregation with vectors", Aggregation, false, "bucket=2 deletion-vectors.enabled=true"),
+    mode("indexes", Deduplicate, true,
+        "bucket=2 deletion-vectors.enabled=true pk-btree.index.columns=n,s"),
     mode("append", Append, true, ""),
     mode("append with vectors", Append, true, "deletion-vectors.enabled=true deletion-vector.index-file.target-size=1b"),
     mode("bucketed append", Append, false, "bucket=2 bucket-key=id"),

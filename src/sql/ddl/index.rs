@@ -1,0 +1,107 @@
+//! `CREATE INDEX` and `DROP INDEX`: edit the list of indexed columns, and then the payloads.
+
+use datafusion::common::utils::quote_identifier;
+use itertools::Itertools;
+
+use crate::error::{Error, Result};
+use crate::format::DataField;
+use crate::metadata::{BucketMode, IndexDefinition};
+use crate::operation::{alter_table, reindex};
+use crate::sql::Session;
+use crate::sql::parser::IndexStatement;
+use crate::table::{SchemaChange, Table};
+
+const VECTORS: &str = "deletion-vectors.enabled";
+const MERGE_ON_READ: &str = "deletion-vectors.merge-on-read";
+
+pub async fn create(session: &Session, statement: IndexStatement) -> Result<()> {
+    let (table, field, is_indexed) = find(session, &statement).await?;
+    let refuse = |why: String| Err(table.blame(Error::invalid(why)));
+    match is_indexed {
+        true if statement.is_conditional => return Ok(()),
+        true => return refuse(format!("'{}' already has an index", field.name)),
+        false => {}
+    }
+    if let Some(advice) = advice(&table, &statement)? {
+        return refuse(advice);
+    }
+    let change = SchemaChange::AddIndex(statement.column);
+    let table = alter_table(session.warehouse.catalog(), &table, &[change]).await?;
+    let built = reindex(&table, &[field]).await;
+    built.map(drop).map_err(|e| e.context("the index is defined, but waits for CALL rebuild_index"))
+}
+
+pub async fn remove(session: &Session, statement: IndexStatement) -> Result<()> {
+    let (table, field, is_indexed) = find(session, &statement).await?;
+    if !is_indexed && !statement.is_conditional {
+        return Err(table.blame(Error::invalid(format!("there is no index on '{}'", field.name))));
+    }
+    let change = SchemaChange::DropIndex(statement.column);
+    reindex(&alter_table(session.warehouse.catalog(), &table, &[change]).await?, &[])
+        .await
+        .map(drop)
+}
+
+/// The table, the column, and whether it has an index.
+async fn find(session: &Session, statement: &IndexStatement) -> Result<(Table, DataField, bool)> {
+    let (database, name) = session.resolve(&statement.table)?;
+    let table = session.warehouse.find(&database, &name).await?;
+    let table =
+        table.ok_or_else(|| Error::invalid(format!("table {database}.{name} not found")))?;
+    table.check_writable()?;
+    let schema = table.schema();
+    let field = &schema.fields[schema.position(&statement.column).map_err(|e| table.blame(e))?];
+    Ok((table.clone(), field.clone(), schema.indexed_fields().contains(&field)))
+}
+
+/// The statements that give a key table what an index needs, if it lacks something.
+fn advice(table: &Table, statement: &IndexStatement) -> Result<Option<String>> {
+    let (schema, name) = (table.schema(), statement.table.to_quoted_string());
+    let mut settings = Vec::new();
+    if !schema.options.deletion_vectors()? {
+        settings.push((VECTORS, "true"));
+    }
+    if schema.options.deletion_vectors_merge_on_read()? {
+        settings.push((MERGE_ON_READ, "false"));
+    }
+    if schema.bucket_mode()? == BucketMode::Dynamic {
+        settings.extend([("bucket", "4"), (IndexDefinition::COLUMNS, &statement.column)]);
+        return Ok(Some(format!(
+            "an index needs fixed buckets, and this table's are dynamic. Make a copy, with about \
+             one bucket for each gigabyte of a partition:\n  {};",
+            copy_statement(table, &name, settings)
+        )));
+    }
+    Ok((schema.has_primary_key() && !settings.is_empty()).then(|| {
+        format!(
+            "an index needs deletion vectors. Turn them on, which also compacts the table:\n  \
+             ALTER TABLE {name} SET TBLPROPERTIES ({});\n  CREATE INDEX ON {name} ({});",
+            properties(settings),
+            quote_identifier(&statement.column),
+        )
+    }))
+}
+
+fn copy_statement(table: &Table, name: &str, settings: Vec<(&str, &str)>) -> String {
+    let schema = table.schema();
+    let list = |names: &[String]| names.iter().map(|name| quote_identifier(name)).join(", ");
+    let mut options = schema.options.clone();
+    settings.into_iter().for_each(|(key, value)| options.set(key, value));
+    let options = options.iter().filter(|(key, _)| !key.starts_with("dynamic-bucket."));
+    let partitioned = match &schema.partition_keys[..] {
+        [] => String::new(),
+        keys => format!(" PARTITIONED BY ({})", list(keys)),
+    };
+    format!(
+        "CREATE TABLE {}.{} (PRIMARY KEY ({})){partitioned} WITH ({}) AS SELECT * FROM {name}",
+        quote_identifier(&table.name().database),
+        quote_identifier(&format!("{}_indexed", table.name().table)),
+        list(&schema.primary_keys),
+        properties(options),
+    )
+}
+
+fn properties<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let quoted = |text: &str| format!("'{}'", text.replace('\'', "''"));
+    pairs.into_iter().map(|(key, value)| format!("{} = {}", quoted(key), quoted(value))).join(", ")
+}

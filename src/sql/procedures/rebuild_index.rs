@@ -1,0 +1,34 @@
+//! `CALL rebuild_index`: builds an index's payloads anew, or those of every index.
+
+use futures::FutureExt;
+use itertools::Itertools;
+
+use super::{Arguments, Procedure};
+use crate::error::{Error, Result};
+use crate::format::TypeKind::BigInt;
+use crate::operation::reindex;
+use crate::provider::{Report, row};
+
+pub static PROCEDURE: Procedure = Procedure {
+    name: "rebuild_index",
+    parameters: &["column"],
+    run: |arguments| run(arguments).boxed(),
+};
+
+async fn run(arguments: Arguments) -> Result<Report> {
+    let (table, column) = (arguments.table().await?, arguments.optional::<String>("column")?);
+    table.check_writable()?;
+    let mut fields = table.schema().indexed_fields().into_iter().cloned().collect_vec();
+    fields.retain(|field| column.as_ref().is_none_or(|name| field.name == *name));
+    if fields.is_empty() {
+        let on = column.map(|name| format!(" on '{name}'")).unwrap_or_default();
+        return Err(table.blame(Error::invalid(format!("there is no index{on}: use CREATE INDEX"))));
+    }
+    let done = reindex(&table, &fields).await?;
+    let changed = done.payloads_removed + done.payloads_added > 0;
+    let snapshot = changed.then(|| done.table.snapshot_id());
+    Ok(Report::new(
+        &[("snapshot_id", BigInt), ("payloads_removed", BigInt), ("payloads_added", BigInt)],
+        vec![row![snapshot, done.payloads_removed, done.payloads_added]],
+    ))
+}

@@ -12,6 +12,7 @@ mod retry;
 use std::sync::Arc;
 
 pub use self::conflicts::Conflict;
+pub use self::manifest_merge::rewrite_manifests;
 pub use self::properties::{Properties, inherited_properties};
 pub use self::retry::Retry;
 use crate::error::Result;

@@ -79,7 +79,9 @@ async fn prepare(
         Some(previous) => store.manifests(previous).await?,
         None => Vec::new(),
     };
-    let (base, mut drafts) = manifest_merge::merge(parent, staging, inherited).await?;
+    // As in Java, a compaction of no files is one of the manifests.
+    let in_full = commit.kind == CommitKind::Compact && changes.is_empty();
+    let (base, mut drafts) = manifest_merge::merge(parent, staging, inherited, in_full).await?;
     let base_list = store.draft_list(staging, &base)?;
     let mut draft_list = |entries: &[ManifestEntry]| {
         let (manifests, new) = store.draft_manifests(staging, schema, entries)?;

@@ -1,11 +1,24 @@
-//! Work that keeps a table fast and small without changing its rows.
+//! Work that keeps a table fast, small and sound, and that manages its history.
 
 mod append_compaction;
+mod branches;
+pub mod cleanup;
 mod commit_message;
+mod leftovers;
+mod partition_expiry;
 mod partitions;
+mod rewind;
+mod tags;
+mod verify;
 
 pub use self::append_compaction::{
     AppendCompactCoordinator, AppendCompactTask, Clustering, Eagerness, OrderStrategy, plan_tasks,
 };
+pub use self::branches::{create_branch, delete_branch};
 pub use self::commit_message::CommitMessage;
+pub use self::leftovers::{Holder, holders};
+pub use self::partition_expiry::{expire_partitions, expire_partitions_if_due};
 pub use self::partitions::{partition_predicate, with_overrides};
+pub use self::rewind::{Discarded, fast_forward, rollback};
+pub use self::tags::{create_tag, delete_tag};
+pub use self::verify::verify;

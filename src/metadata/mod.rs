@@ -28,7 +28,7 @@ pub use self::manifest::{
 pub use self::manifest_store::{Draft, ManifestStore};
 pub use self::named_files::Named;
 pub use self::options::Options;
-pub use self::paths::{ExternalPaths, TablePaths};
+pub use self::paths::{ExternalPaths, TablePaths, file_in};
 pub use self::payloads::Sources;
 pub use self::schema::{BucketMode, TableSchema};
 pub use self::schema_store::{SchemaStore, Schemas};

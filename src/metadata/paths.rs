@@ -75,7 +75,7 @@ impl TablePaths {
 }
 
 /// A file that metadata names. A name that would leave the folder is damage.
-pub(super) fn file_in(folder: &Location, name: &str) -> Result<Location> {
+pub fn file_in(folder: &Location, name: &str) -> Result<Location> {
     if name.contains(['/', '\\']) || matches!(name, "" | "." | "..") {
         let detail = format!("it names a file {name:?}");
         return Err(Error::corrupt(format_args!("the metadata of {folder}"), detail));

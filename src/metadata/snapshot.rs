@@ -1,6 +1,7 @@
 //! A snapshot: the state of a table after one commit.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -96,6 +97,16 @@ impl Snapshot {
 
     pub fn changelog(&self) -> Option<ListRef<'_>> {
         Some((self.changelog_manifest_list.as_ref()?, self.changelog_manifest_list_size))
+    }
+
+    /// The same rows, without the changelog that expires with the snapshot even if it is tagged.
+    pub fn without_changelog(&self) -> Arc<Self> {
+        Arc::new(Self {
+            changelog_manifest_list: None,
+            changelog_manifest_list_size: None,
+            changelog_record_count: None,
+            ..self.clone()
+        })
     }
 
     /// Whether both stand for one commit. Ids alone do not tell, since a rollback reuses them.

@@ -102,6 +102,28 @@ impl SnapshotStore {
         self.file(snapshot.id).create_after(to_json(snapshot)?, ready).await
     }
 
+    /// Writes a snapshot that was committed earlier or elsewhere, over any other of its id.
+    pub async fn replace(&self, snapshot: &Snapshot) -> Result<()> {
+        self.file(snapshot.id).overwrite(to_json(snapshot)?).await
+    }
+
+    pub async fn latest_hint(&self) -> Result<Option<i64>> {
+        self.hint(LATEST).await
+    }
+
+    pub async fn clear_hints(&self) -> Result<()> {
+        self.folder.join(LATEST).delete().await?;
+        self.folder.join(EARLIEST).delete().await
+    }
+
+    /// Makes the hints name the oldest and the newest snapshot, if there is any.
+    pub async fn reset_hints(&self) -> Result<()> {
+        let ids = self.ids().await?;
+        let (Some(first), Some(last)) = (ids.first(), ids.last()) else { return Ok(()) };
+        self.set_earliest_hint(*first).await?;
+        self.set_latest_hint(*last).await
+    }
+
     pub async fn set_latest_hint(&self, id: i64) -> Result<()> {
         self.remember(id);
         self.folder.join(LATEST).overwrite_hint(id.to_string().into()).await

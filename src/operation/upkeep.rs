@@ -2,25 +2,64 @@
 
 use std::collections::BTreeSet;
 
-use super::compact::{CompactRequest, compact_once};
+use super::compact::{CompactRequest, compact, compact_once};
 use crate::commit::Retry;
-use crate::error::Result;
-use crate::maintenance::Eagerness;
+use crate::error::{Error, Result};
+use crate::maintenance::cleanup::{
+    Expired, Retention, expire_consumers, expire_if_due, expire_snapshots,
+};
+use crate::maintenance::{Eagerness, expire_partitions, expire_partitions_if_due};
 use crate::metadata::{BucketId, Changes};
 use crate::table::Table;
 
 /// Tends the table as its options say, after `changes` were committed. Returns its latest version.
 pub async fn after_commit(table: Table, changes: &Changes) -> Table {
-    match tend(&table, changes).await {
-        Ok(tended) => tended,
-        Err(error) => {
-            tracing::warn!(
-                "table {}: the write is committed, but upkeep failed: {error}",
-                table.name()
-            );
-            table
-        }
+    let warn = |error: &Error| {
+        tracing::warn!(
+            "table {}: the write is committed, but upkeep failed: {error}",
+            table.name()
+        );
+    };
+    let tended = tend(&table, changes).await.inspect_err(warn).unwrap_or_else(|_| table.clone());
+    // Also after a failed compaction, which may have failed for want of space.
+    expire(&tended).await.inspect_err(warn).unwrap_or(tended)
+}
+
+/// What [`maintain`] did.
+#[derive(Debug)]
+pub struct Maintained {
+    pub files_compacted: usize,
+    pub partitions_expired: usize,
+    pub consumers_expired: usize,
+    pub expired: Expired,
+}
+
+/// All the upkeep that the options call for, even if `write-only` keeps writers from it.
+pub async fn maintain(table: &Table) -> Result<Maintained> {
+    table.check_writable()?;
+    let (table, partitions) = match table.options().partition_expiration_time()? {
+        Some(_) => expire_partitions(table).await?,
+        None => (table.clone(), Vec::new()),
+    };
+    let compacted = compact(&table, &CompactRequest::new(Eagerness::Unasked)).await?;
+    let table = compacted.table;
+    // One call stands in for the upkeep of many commits, so the limit per commit does not apply.
+    let retention = Retention { limit: i64::MAX, ..Retention::of(&table)? };
+    Ok(Maintained {
+        files_compacted: compacted.files_removed,
+        partitions_expired: partitions.len(),
+        consumers_expired: expire_consumers(&table).await?,
+        expired: expire_snapshots(&table, &retention).await?,
+    })
+}
+
+async fn expire(table: &Table) -> Result<Table> {
+    if table.options().write_only()? {
+        return Ok(table.clone());
     }
+    let table = expire_partitions_if_due(table.clone()).await?;
+    expire_if_due(&table).await?;
+    Ok(table)
 }
 
 async fn tend(table: &Table, changes: &Changes) -> Result<Table> {

@@ -3,6 +3,7 @@
 mod blocking;
 mod catalog;
 mod external;
+mod fallback;
 mod report;
 mod system;
 mod table;

@@ -17,6 +17,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
+use super::fallback::with_fallback;
 use super::versions::Versions;
 use crate::error::{Error, Result};
 use crate::exec::ScanExec;
@@ -35,6 +36,8 @@ pub struct PaimonTable {
     fields: Vec<DataField>,
     schema: SchemaRef,
     defaults: Vec<Option<Expr>>,
+    /// Whether a write changes the rows that are scanned, which must then be the branch's own.
+    is_target: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -61,6 +64,7 @@ impl PaimonTable {
             table,
             version,
             fields,
+            is_target: false,
         }
     }
 
@@ -75,7 +79,8 @@ impl PaimonTable {
     pub fn target_of_write(base: &Table, reads: &Reads, within: Predicate) -> Self {
         let row_id = row_id_fields().into_iter().filter(|_| !base.schema().has_primary_key());
         let fields = base.schema().fields.iter().cloned().chain(row_id).collect();
-        Self::new(base.clone(), fields, Version::BaseOfWrite { reads: Arc::clone(reads), within })
+        let version = Version::BaseOfWrite { reads: Arc::clone(reads), within };
+        Self { is_target: true, ..Self::new(base.clone(), fields, version) }
     }
 
     /// The table as it was when the provider was made.
@@ -226,6 +231,12 @@ impl TableProvider for PaimonTable {
             plan.limit(limit);
         }
         let partitions = session.config().target_partitions();
-        Ok(Arc::new(ScanExec::new(table, fields, &filter.predicate, plan, partitions)?))
+        let scan =
+            ScanExec::new(Arc::clone(&table), fields.clone(), &filter.predicate, plan, partitions)?;
+        if self.is_target {
+            return Ok(Arc::new(scan));
+        }
+        let is_latest = level_0 == Level0::Always || self.follows_latest();
+        Ok(with_fallback(Arc::new(scan), &table, is_latest, &fields, filters, session).await?)
     }
 }

@@ -84,6 +84,27 @@ impl Location {
         self.key.rsplit('/').next().unwrap_or_default()
     }
 
+    /// The folder that holds this.
+    pub fn parent(&self) -> Self {
+        self.with_key(self.key.rsplit_once('/').map_or("", |(parent, _)| parent).to_owned())
+    }
+
+    /// The path from `folder` down to this, if it lies there and has no `..` to lead out again.
+    pub fn relative_to(&self, folder: &Self) -> Option<&str> {
+        let relative = self.key.strip_prefix(&folder.join("").key)?;
+        let descends = relative.split(['/', '\\']).all(|segment| segment != "..");
+        (descends && self.store.prefix == folder.store.prefix).then_some(relative)
+    }
+
+    pub fn is_within(&self, folder: &Self) -> bool {
+        self.relative_to(folder).is_some()
+    }
+
+    /// Whether this is a symbolic link.
+    pub fn is_link(&self) -> bool {
+        self.is_local() && Path::new(&self.key).is_symlink()
+    }
+
     pub fn is_local(&self) -> bool {
         self.store.objects.is_none()
     }

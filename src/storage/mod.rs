@@ -55,6 +55,12 @@ impl Storage {
         Self { stores: Mutex::default(), clock, cache, read_only }
     }
 
+    /// The same stores and clock, with a small cache that starts empty.
+    pub fn with_own_cache(&self) -> Self {
+        let fresh = Self::new(Arc::clone(&self.clock), Cache::new(16 << 20), self.read_only);
+        Self { stores: Mutex::new(self.stores.lock().clone()), ..fresh }
+    }
+
     /// Serves every URL in the bucket of `url` from `objects`.
     pub fn mount(&self, url: &str, objects: Arc<dyn ObjectStore>) -> Result<()> {
         let (authority, _) = split_url(url).ok_or_else(|| {

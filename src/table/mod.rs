@@ -1,5 +1,6 @@
 //! The catalog, and a table pinned at one version.
 
+mod branch;
 mod catalog;
 mod evolution;
 mod indexes;
@@ -72,10 +73,7 @@ impl Table {
         root: Location,
     ) -> Result<Option<Self>> {
         let storage = &environment.storage;
-        let branch_root = match &name.branch {
-            Some(branch) => root.join(format_args!("branch/branch-{branch}")),
-            None => root.clone(),
-        };
+        let branch_root = branch::branch_root(&root, name.branch.as_deref());
         let place = Place {
             environment: Arc::clone(environment),
             name,
@@ -115,6 +113,15 @@ impl Table {
             }
             _ => Err(Error::invalid(format!("table {} was dropped or replaced", self.name()))),
         }
+    }
+
+    /// This table as it is now, read from its files alone and never from the cache.
+    pub async fn uncached(&self) -> Result<Self> {
+        let Environment { storage, runtime, parallelism } = &**self.environment();
+        let (storage, runtime) = (Arc::new(storage.with_own_cache()), Arc::clone(runtime));
+        let environment = Arc::new(Environment { storage, runtime, parallelism: *parallelism });
+        let table = Self::open(&environment, self.name().clone(), self.root().clone()).await?;
+        table.ok_or_else(|| Error::invalid(format!("table {} was dropped", self.name())))
     }
 
     /// This table at another snapshot, in the same schema. `None` is the empty table.

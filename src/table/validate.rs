@@ -28,6 +28,13 @@ pub fn validate_schema(schema: &TableSchema) -> Result<()> {
         append_table_options(schema)
     }?;
     super::validate_indexes(schema)?;
+    require(
+        schema.options.partition_expiration_time()?.is_none() || !schema.partition_keys.is_empty(),
+        || {
+            "option 'partition.expiration-time' needs a table that is PARTITIONED BY a column"
+                .into()
+        },
+    )?;
     limits(&schema.options)
 }
 

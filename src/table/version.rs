@@ -71,7 +71,8 @@ impl Table {
         Err(self.blame(Error::invalid(format!("there is no tag '{name}': {known}"))))
     }
 
-    async fn snapshot_as_of(&self, millis: i64) -> Result<Option<Arc<Snapshot>>> {
+    /// The last snapshot that was committed at or before this time, unless it has expired.
+    pub async fn snapshot_as_of(&self, millis: i64) -> Result<Option<Arc<Snapshot>>> {
         let snapshots = self.snapshots();
         let (Some(mut low), Some(latest)) =
             futures::try_join!(snapshots.earliest_id(), snapshots.latest())?

@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
-use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType as ArrowType, Int64Type};
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::common::HashMap;
 use itertools::Itertools;
 
 use super::Destination;
 use super::dynamic_buckets::PartitionIndex;
 use crate::error::{Error, Result};
-use crate::format::{BinaryRow, DataField, Datum, hash};
+use crate::format::{BinaryRow, DataField, Datum};
 use crate::merge::{KeyEncoder, Keys};
 use crate::metadata::options::BucketFunction;
 use crate::metadata::{BucketId, BucketMode, Changes, Files};
@@ -68,13 +66,10 @@ impl Router {
     pub async fn route(&mut self, batch: &RecordBatch) -> Result<Vec<usize>> {
         let mut rows = self.partitions_of(batch).await?;
         let key = self.columns(batch, &self.bucket_key)?;
-        let codes: Vec<i64> = match (self.mode, self.function, &key[..]) {
-            (BucketMode::Unaware | BucketMode::Fixed(1), ..) => vec![0; rows.len()],
-            (BucketMode::Fixed(_), BucketFunction::Mod, [only]) => {
-                let values = cast(only, &ArrowType::Int64)?;
-                values.as_primitive::<Int64Type>().iter().map(Option::unwrap_or_default).collect()
-            }
-            _ => hash::hash_rows(&self.bucket_key, &key)?.into_iter().map(i64::from).collect(),
+        let codes = match self.mode {
+            BucketMode::Unaware | BucketMode::Fixed(1) => vec![0; rows.len()],
+            BucketMode::Fixed(_) => self.function.codes(&self.bucket_key, &key)?,
+            _ => BucketFunction::Default.codes(&self.bucket_key, &key)?,
         };
         for (row, code) in rows.iter_mut().zip(codes) {
             let partition = &mut self.partitions[*row];

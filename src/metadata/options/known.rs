@@ -77,7 +77,8 @@ const IGNORED: &str = "
     manifest.delete-file-drop-stats manifest.full-compaction-threshold-size
     manifest.merge-optimize.enabled metadata.stats-keep-first-n-columns
     metadata.stats-mode.per.level metastore. num-sorted-run.stop-trigger orc. overwrite-upgrade
-    owner page-size parquet. partition.end-input-to-done partition.idle-time-to-done
+    owner page-size parquet. partition.end-input-to-done partition.expiration-batch-size
+    partition.idle-time-to-done scan.fallback-branch.read-fail-fast
     partition.idle-time-to-report-statistic partition.mark-done-action partition.mark-done-action.
     partition.sink-strategy partition.time-interval postpone. precommit-compact read.
     record-level.time-field scan.bounded.watermark scan.infer-parallelism scan.infer-parallelism.

@@ -3,6 +3,7 @@
 //! An option is parsed when it is asked for, so one that concerns writing never blocks a read.
 
 mod known;
+mod time_format;
 mod values;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::known::Access;
+pub use self::time_format::TimeFormat;
 pub use self::values::*;
 use crate::error::{Error, Result};
 
@@ -127,6 +129,14 @@ options! {
     snapshots_retained_max: Count = "snapshot.num-retained.max", Count(i32::MAX as u64);
     snapshot_time_retained: Millis = "snapshot.time-retained", Millis(60 * 60 * 1000);
     snapshot_expire_limit: Count = "snapshot.expire.limit", Count(50);
+    consumer_expiration_time: Option<Millis> = "consumer.expiration-time", None;
+    partition_expiration_time: Option<Millis> = "partition.expiration-time", None;
+    partition_age: PartitionAge = "partition.expiration-strategy", PartitionAge::Values;
+    partition_check_interval: Millis = "partition.expiration-check-interval", Millis(60 * 60 * 1000);
+    partition_expiration_limit: Count = "partition.expiration-max-num", Count(100);
+    partition_time_pattern: Option<String> = "partition.timestamp-pattern", None;
+    partition_time_format: Option<TimeFormat> = "partition.timestamp-formatter", None;
+    fallback_branch: Option<String> = "scan.fallback-branch", None;
 }
 
 impl Options {

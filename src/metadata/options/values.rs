@@ -1,5 +1,13 @@
 //! The kinds of value that options take, and how each is spelt.
 
+use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
+use datafusion::arrow::datatypes::{DataType as ArrowType, Int64Type};
+
+use crate::error::Result;
+use crate::format::{DataField, hash};
+
 /// A value that an option's text can hold.
 pub trait OptionValue: Sized {
     fn parse(text: &str) -> Option<Self>;
@@ -58,6 +66,7 @@ impl<T: OptionValue> OptionValue for Option<T> {
 value!(String, "any text", |text| Some(text.to_owned()));
 value!(bool, "true or false", |text| text.trim().to_ascii_lowercase().parse().ok());
 value!(i32, "a whole number", |text| text.trim().parse().ok());
+value!(i64, "a whole number", |text| text.trim().parse().ok());
 value!(u32, "a whole number, 0 or more", |text| text.trim().parse().ok());
 
 /// A number above zero.
@@ -116,6 +125,14 @@ value!(Millis, "a duration such as '30 s', '10 min', '1 h' or '7 d'", |text| {
     number.checked_mul(millis).map(Self)
 });
 
+/// A point in time, in milliseconds since the epoch. Text without a zone is in UTC.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Instant(pub i64);
+value!(Instant, "a time such as '2026-01-31 12:00:00'", |text| {
+    let time = string_to_datetime(&chrono::Utc, text.trim()).ok();
+    time.map(|time| time.timestamp_millis()).or_else(|| i64::parse(text)).map(Self)
+});
+
 fn number_and_unit(text: &str) -> Option<(i64, String)> {
     let text = text.trim();
     let digits = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
@@ -157,6 +174,7 @@ choice!(ChangelogProducer {
     FullCompaction = "full-compaction",
 });
 choice!(BucketFunction { Default = "default", Mod = "mod", Hive = "hive" });
+choice!(PartitionAge { Values = "values-time", LastUpdate = "update-time" });
 choice!(SortOrder { Ascending = "ascending", Descending = "descending" });
 choice!(Compression {
     Zstd = "zstd",
@@ -173,11 +191,22 @@ choice!(ExternalPathStrategy {
 });
 
 impl BucketFunction {
+    /// The hash of each row's bucket key or, under `mod`, its value.
+    pub fn codes(self, fields: &[DataField], key: &[ArrayRef]) -> Result<Vec<i64>> {
+        Ok(match (self, key) {
+            (Self::Mod, [only]) => {
+                let values = cast(only, &ArrowType::Int64)?;
+                values.as_primitive::<Int64Type>().iter().map(Option::unwrap_or_default).collect()
+            }
+            _ => hash::hash_rows(fields, key)?.into_iter().map(i64::from).collect(),
+        })
+    }
+
     /// The bucket among `buckets` of a key's hash or, under `mod`, of its value.
     pub fn bucket(self, code: i64, buckets: i32) -> i32 {
         match self {
             Self::Mod => code.rem_euclid(buckets.into()) as i32,
-            _ => crate::format::hash::bucket_of(code as i32, buckets),
+            _ => hash::bucket_of(code as i32, buckets),
         }
     }
 }

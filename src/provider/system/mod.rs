@@ -1,6 +1,7 @@
 //! System tables, such as `t$snapshots`: a table's metadata, under Java's column names.
 
 mod files;
+mod history;
 mod snapshots;
 mod table_indexes;
 
@@ -21,7 +22,14 @@ use crate::error::{Error, Result};
 use crate::format::{DataField, Datum, TypeKind, arrow_schema};
 use crate::table::Table;
 
-const ALL: &[&SystemTable] = &[&files::TABLE, &snapshots::TABLE, &table_indexes::TABLE];
+const ALL: &[&SystemTable] = &[
+    &files::TABLE,
+    &history::BRANCHES,
+    &history::CONSUMERS,
+    &history::TAGS,
+    &snapshots::TABLE,
+    &table_indexes::TABLE,
+];
 
 type Rows = Vec<Vec<Datum>>;
 

@@ -90,7 +90,7 @@ pub async fn run(session: &Session, statement: CreateTable) -> Result<()> {
     };
     let filled = filled.await;
     if filled.is_err() && catalog.table(&name).await?.snapshot().is_none() {
-        catalog.drop_table(&name).await?;
+        crate::maintenance::cleanup::drop_table(catalog, &name).await?;
     }
     filled
 }

@@ -12,6 +12,7 @@ use super::Session;
 use super::parser::Ddl;
 use crate::error::{Error, Result};
 use crate::format::TypeKind;
+use crate::maintenance::cleanup;
 use crate::provider::{Report, row};
 use crate::table::{DEFAULT_DATABASE, TableName};
 
@@ -52,7 +53,7 @@ async fn drop_database(session: &Session, name: &str, cascade: bool) -> Result<(
     catalog.require_database(name).await?;
     if cascade {
         for table in catalog.tables(name).await? {
-            catalog.drop_table(&TableName::new(name, &table)?).await?;
+            cleanup::drop_table(catalog, &TableName::new(name, &table)?).await?;
         }
     }
     catalog.drop_database(name).await?;
@@ -78,7 +79,7 @@ async fn drop_table(session: &Session, name: &TableReference, if_exists: bool) -
         return Err(Error::invalid(format!("{table} names a branch: use CALL delete_branch")));
     }
     match catalog.has_table(&name).await? {
-        true => catalog.drop_table(&name).await,
+        true => cleanup::drop_table(catalog, &name).await,
         false if if_exists => Ok(()),
         false => Err(Error::invalid(format!("table {name} not found"))),
     }

@@ -100,7 +100,7 @@ fn partition_filter(arguments: &Arguments, table: &Table) -> Result<ScanFilter> 
 }
 
 /// `a=1,b='x'` as pairs.
-fn pairs(text: &str) -> Result<Vec<(String, String)>> {
+pub(super) fn pairs(text: &str) -> Result<Vec<(String, String)>> {
     let pair = |pair: String| {
         let (key, value) = pair
             .split_once('=')

@@ -1,7 +1,19 @@
 //! `CALL`: the procedures, and the binding of their arguments.
 
 mod compact;
+mod create_branch;
+mod create_tag;
+mod delete_branch;
+mod delete_tag;
+mod expire_partitions;
+mod expire_snapshots;
+mod fast_forward;
+mod maintain;
+mod purge;
 mod rebuild_index;
+mod remove_orphan_files;
+mod rollback;
+mod verify;
 
 use std::collections::HashMap;
 
@@ -16,7 +28,22 @@ use crate::metadata::options::OptionValue;
 use crate::provider::Report;
 use crate::table::Table;
 
-const ALL: &[&Procedure] = &[&compact::PROCEDURE, &rebuild_index::PROCEDURE];
+const ALL: &[&Procedure] = &[
+    &compact::PROCEDURE,
+    &create_branch::PROCEDURE,
+    &create_tag::PROCEDURE,
+    &delete_branch::PROCEDURE,
+    &delete_tag::PROCEDURE,
+    &expire_partitions::PROCEDURE,
+    &expire_snapshots::PROCEDURE,
+    &fast_forward::PROCEDURE,
+    &maintain::PROCEDURE,
+    &purge::PROCEDURE,
+    &rebuild_index::PROCEDURE,
+    &remove_orphan_files::PROCEDURE,
+    &rollback::PROCEDURE,
+    &verify::PROCEDURE,
+];
 
 struct Procedure {
     name: &'static str,
@@ -82,6 +109,15 @@ impl Arguments {
     fn required<T: OptionValue>(&self, name: &str) -> Result<T> {
         self.optional(name)?
             .ok_or_else(|| Error::invalid(format!("the argument '{name}' is missing")))
+    }
+
+    /// The table that the first argument names or, for `db.*`, each table of that database.
+    async fn table_names(&self) -> Result<Vec<String>> {
+        let text = self.required::<String>("table")?;
+        let Some(database) = text.strip_suffix(".*") else { return Ok(vec![text]) };
+        let catalog = self.session.warehouse.catalog();
+        catalog.require_database(database).await?;
+        Ok(catalog.tables(database).await?.iter().map(|t| format!("{database}.{t}")).collect())
     }
 
     /// The latest version of the table that the first argument names.

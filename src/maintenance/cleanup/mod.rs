@@ -1,0 +1,25 @@
+//! Getting the disk back without taking what a snapshot, tag, branch or consumer needs.
+//!
+//! `history` finds the snapshots and tags of every branch, and `usage` the files that they use.
+//! `removal` deletes those that have lost their last user, which is how snapshots expire and
+//! tags and branches go. `orphans` finds by listing what no metadata leads to.
+
+mod drop;
+mod expiry;
+mod history;
+mod orphans;
+mod release;
+mod removal;
+mod territory;
+mod usage;
+
+pub use self::drop::drop_table;
+pub use self::expiry::{Expired, Retention, expire_consumers, expire_if_due, expire_snapshots};
+pub use self::history::{BranchHistory, History};
+pub use self::orphans::{find_orphans, remove_orphans};
+pub use self::release::{abandon, release, unless_damaged};
+pub use self::removal::{Removal, Unfinished, finish_removals};
+pub use self::usage::{UsedFile, UsedFiles, files_beyond};
+
+/// How many small files are read or deleted at once.
+const CONCURRENCY: usize = 16;

@@ -1,0 +1,68 @@
+//! The folders in which a table may delete files, whatever its manifests say.
+
+use crate::error::Result;
+use crate::metadata::SchemaStore;
+use crate::storage::Location;
+use crate::table::Table;
+
+/// The external paths that any schema of any branch has configured.
+#[derive(Debug, Default)]
+pub struct ExternalRoots {
+    pub data: Vec<Location>,
+    pub index: Vec<Location>,
+}
+
+impl ExternalRoots {
+    pub async fn of(table: &Table) -> Result<Self> {
+        let mut roots = Self::default();
+        for branch in table.all_branches().await? {
+            let store = SchemaStore::new(table.storage(), &table.root_of_branch(branch.as_deref()));
+            let Some(schemas) = store.load().await? else { continue };
+            for id in store.ids().await? {
+                let options = &schemas.get(id).await?.options;
+                add(table, &mut roots.data, options.external_paths()?.0)?;
+                add(table, &mut roots.index, options.index_external_path()?)?;
+            }
+        }
+        Ok(roots)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Location> {
+        self.data.iter().chain(&self.index)
+    }
+}
+
+fn add(
+    table: &Table,
+    roots: &mut Vec<Location>,
+    urls: impl IntoIterator<Item = String>,
+) -> Result<()> {
+    // A relative path would mean another folder in each process.
+    for url in urls.into_iter().filter(|url| url.contains(":/") || url.starts_with('/')) {
+        let root = table.storage().locate(&url)?;
+        if !roots.contains(&root) {
+            roots.push(root);
+        }
+    }
+    Ok(())
+}
+
+/// Those of `files` that lie in the table's folder or on its external paths.
+pub async fn within_territory(table: &Table, files: Vec<Location>) -> Result<Vec<Location>> {
+    let (mut inside, outside): (Vec<_>, Vec<_>) =
+        files.into_iter().partition(|file| file.is_within(table.root()));
+    if outside.is_empty() {
+        return Ok(inside);
+    }
+    let roots = ExternalRoots::of(table).await?;
+    for file in outside {
+        match roots.iter().any(|root| file.is_within(root)) {
+            true => inside.push(file),
+            false => tracing::warn!(
+                "table {}: {file} is not deleted, since it is on none of the table's paths",
+                table.name()
+            ),
+        }
+    }
+    Ok(inside)
+}

@@ -1,0 +1,22 @@
+//! `CALL delete_branch`: deletes a branch, and the files that only it used.
+
+use futures::FutureExt;
+
+use super::{Arguments, Procedure};
+use crate::error::Result;
+use crate::format::TypeKind::{self, BigInt};
+use crate::maintenance::delete_branch;
+use crate::provider::{Report, row};
+
+pub static PROCEDURE: Procedure = Procedure {
+    name: "delete_branch",
+    parameters: &["branch"],
+    run: |arguments| run(arguments).boxed(),
+};
+
+async fn run(arguments: Arguments) -> Result<Report> {
+    let (table, branch) = (arguments.table().await?, arguments.required::<String>("branch")?);
+    let files = delete_branch(&table, &branch).await?;
+    let columns = [("branch_name", TypeKind::STRING), ("files_deleted", BigInt)];
+    Ok(Report::new(&columns, vec![row![branch, files]]))
+}

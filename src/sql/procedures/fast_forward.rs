@@ -1,0 +1,20 @@
+//! `CALL fast_forward`: makes the main branch continue as another does.
+
+use futures::FutureExt;
+
+use super::rollback::report;
+use super::{Arguments, Procedure};
+use crate::error::Result;
+use crate::maintenance::fast_forward;
+use crate::provider::Report;
+
+pub static PROCEDURE: Procedure = Procedure {
+    name: "fast_forward",
+    parameters: &["branch"],
+    run: |arguments| run(arguments).boxed(),
+};
+
+async fn run(arguments: Arguments) -> Result<Report> {
+    let (table, branch) = (arguments.table().await?, arguments.required::<String>("branch")?);
+    Ok(report(fast_forward(&table, &branch).await?))
+}

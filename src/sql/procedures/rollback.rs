@@ -1,0 +1,45 @@
+//! `CALL rollback`: makes an earlier version the latest.
+
+use futures::FutureExt;
+
+use super::{Arguments, Procedure};
+use crate::error::{Error, Result};
+use crate::format::TypeKind::{self, BigInt};
+use crate::maintenance::{Discarded, rollback};
+use crate::provider::{Report, row};
+use crate::table::Version;
+
+pub static PROCEDURE: Procedure = Procedure {
+    name: "rollback",
+    parameters: &["snapshot", "tag", "version"],
+    run: |arguments| run(arguments).boxed(),
+};
+
+async fn run(arguments: Arguments) -> Result<Report> {
+    let table = arguments.table().await?;
+    let given = (
+        arguments.optional("snapshot")?,
+        arguments.optional("tag")?,
+        arguments.optional::<String>("version")?,
+    );
+    let version = match given {
+        (Some(id), None, None) => Version::Snapshot(id),
+        (None, Some(tag), None) => Version::Tag(tag),
+        // As in time travel, a tag whose name is a number comes before that snapshot.
+        (None, None, Some(text)) => match text.parse() {
+            Ok(id) if table.tags().get(&text).await?.is_none() => Version::Snapshot(id),
+            _ => Version::Tag(text),
+        },
+        _ => return Err(Error::invalid("give exactly one of 'snapshot', 'tag' and 'version'")),
+    };
+    Ok(report(rollback(&table, &version).await?))
+}
+
+/// A row for each snapshot and tag that was deleted.
+pub(super) fn report(Discarded { snapshots, tags }: Discarded) -> Report {
+    let snapshots = snapshots.into_iter().map(|id| row!["snapshot", id, None::<&str>]);
+    let tags = tags.into_iter().map(|(name, id)| row!["tag", id, name]);
+    let columns =
+        [("deleted", TypeKind::STRING), ("snapshot_id", BigInt), ("tag_name", TypeKind::STRING)];
+    Report::new(&columns, snapshots.chain(tags).collect())
+}

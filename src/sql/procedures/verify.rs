@@ -1,0 +1,24 @@
+//! `CALL verify`: fails unless every live file is present and consistent.
+
+use futures::FutureExt;
+
+use super::{Arguments, Procedure};
+use crate::error::Result;
+use crate::format::TypeKind::BigInt;
+use crate::maintenance::verify;
+use crate::provider::{Report, row};
+
+pub static PROCEDURE: Procedure =
+    Procedure { name: "verify", parameters: &[], run: |arguments| run(arguments).boxed() };
+
+async fn run(arguments: Arguments) -> Result<Report> {
+    let checked = verify(&arguments.table().await?).await?;
+    let columns = [
+        ("snapshot_id", BigInt),
+        ("data_files", BigInt),
+        ("index_files", BigInt),
+        ("record_count", BigInt),
+    ];
+    let row = row![checked.snapshot_id, checked.data_files, checked.index_files, checked.records];
+    Ok(Report::new(&columns, vec![row]))
+}

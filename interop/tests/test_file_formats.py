@@ -65,3 +65,30 @@ def test_avro_data_files_are_refused_by_name(headwater, java):
     with pytest.raises(EngineError) as refusal:
         headwater.read(table)
     assert "avro" in str(refusal.value).lower()
+
+
+def test_orc_positions_across_stripes_and_batches(headwater, java):
+    options = ORC | {"deletion-vectors.enabled": "true", "orc.stripe.row.count": "20000"}
+    table = Table({"id": "INT", "v": "STRING"}, key=("id",), options=options | {"bucket": "1"})
+    rows = {n: f"v{n}" for n in range(45_000)}
+    java.create(table)
+    java.insert(table, [[*row] for row in rows.items()])
+    headwater.run("UPDATE t SET v = 'new' WHERE id IN (0, 8192, 19999, 20000, 44999)")
+    headwater.run("DELETE FROM t WHERE id = 30000")
+    rows |= dict.fromkeys([0, 8192, 19999, 20000, 44999], "new")
+    del rows[30000]
+    for engine in (headwater, java):
+        assert dict(engine.read(table)) == rows
+
+
+@pytest.mark.parametrize("file_format", ["parquet", "orc"])
+@pytest.mark.parametrize("nested", [False, True], ids=["scalar", "nested"])
+def test_nanoseconds_out_of_range_are_an_error(headwater, java, file_format, nested):
+    far = "9999-12-31T00:00:00"
+    column = "ARRAY<TIMESTAMP(9)>" if nested else "TIMESTAMP(9)"
+    table = Table({"id": "INT", "v": column}, options={"file.format": file_format})
+    java.create(table)
+    java.insert(table, [[1, [far] if nested else far]])
+    with pytest.raises(EngineError, match="1677 to 2262"):
+        headwater.read(table)
+    assert headwater.query("SELECT id FROM t") == [{"id": 1}]

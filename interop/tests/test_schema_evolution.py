@@ -90,3 +90,43 @@ def test_java_finds_a_renamed_table(headwater, java):
     java.insert(table, [[1, 10, "one"]])
     headwater.run("ALTER TABLE t RENAME TO moved")
     assert java.read(table.named("moved")) == [[1, 10, "one"]]
+
+
+@pytest.mark.parametrize(
+    ("old_type", "values", "new_type"),
+    [
+        ("INT", [383, -129], "TINYINT"),
+        ("DOUBLE", [-2.9, 1e20, "NaN"], "INT"),
+        ("DOUBLE", [1.005, -0.004], "DECIMAL(5, 2)"),
+        ("DECIMAL(25, 3)", ["-1.255", "0.005"], "DECIMAL(5, 2)"),
+        ("STRING", ["-1.9", "+007"], "BIGINT"),
+        ("STRING", ["żółć", "a"], "CHAR(3)"),
+        ("STRING", ["2024-2-9 1:2:3.98765", "2024-02-09T10:00"], "TIMESTAMP(3)"),
+        ("TIME(3)", ["12:30:00", "12:30:00.25"], "STRING"),
+        ("TIMESTAMP(6)", ["1969-12-31T23:59:59.5"], "DATE"),
+        ("TIMESTAMP(6)", ["1969-12-31T23:59:59.5"], "BIGINT"),
+    ],
+)
+def test_a_lossy_change_by_java_reads_as_in_java(headwater, java, old_type, values, new_type):
+    table = Table({"id": "INT", "v": old_type})
+    java.create(table)
+    java.insert(table, list(enumerate(values)))
+    table = java.alter(table, "retype", "v", new_type)
+    assert bag(headwater.read(table)) == bag(java.read(table))
+
+
+def test_java_follows_vectors_and_buckets_as_they_change(headwater, java):
+    table = TABLES["key"]
+    rows = {n: [n, 0, "x"] for n in range(20)}
+    java.create(table)
+    java.insert(table, list(rows.values()))
+    statements = [
+        "ALTER TABLE t SET ('deletion-vectors.enabled' = 'true')",
+        "CALL rescale('t', 3)",
+        "ALTER TABLE t RESET ('deletion-vectors.enabled')",
+    ]
+    for turn, statement in enumerate(statements):
+        rows[turn] = [turn, 1, "y"]
+        java.insert(table, [rows[turn]])
+        headwater.run(statement)
+        assert bag(java.read(table)) == bag(rows.values())

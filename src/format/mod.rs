@@ -5,6 +5,7 @@ pub mod btree;
 mod datum;
 pub mod deletion_vector;
 pub mod hash;
+mod text;
 mod type_json;
 mod types;
 

@@ -75,6 +75,13 @@ impl DataField {
         &self.data_type.kind
     }
 
+    /// The `DEFAULT`, which Java stores as text, in quotes or not.
+    pub fn default_text(&self) -> Option<&str> {
+        let text =
+            self.default_value.as_deref().filter(|text| !text.eq_ignore_ascii_case("null"))?;
+        Some(text.strip_prefix('\'').and_then(|text| text.strip_suffix('\'')).unwrap_or(text))
+    }
+
     pub fn to_arrow(&self) -> Field {
         Field::new(&self.name, self.kind().to_arrow(), self.data_type.nullable)
     }

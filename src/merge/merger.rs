@@ -11,7 +11,7 @@ use super::{KeyEncoder, Keys, Layout, Merged, interleave_rows};
 use crate::error::{Error, Result};
 use crate::format::{DataField, RowKind};
 use crate::metadata::TableSchema;
-use crate::metadata::options::{MergeEngine, SortOrder};
+use crate::metadata::options::{ChangelogProducer, MergeEngine, SortOrder};
 
 /// A key-value batch with its keys, and the level that it came from.
 #[derive(Debug, Clone)]
@@ -73,8 +73,11 @@ impl Merger {
                 Some((layout.positions(&names)?, encoder))
             }
         };
+        // Vectors hide replaced rows themselves. What they leave is from before they were enabled.
+        let lifts_unmarked =
+            options.changelog_producer()? == ChangelogProducer::Lookup || options.force_lookup()?;
         Ok(Self {
-            lifted_rows_are_whole: options.needs_lookup()? && !matches!(engine, Engine::First),
+            lifted_rows_are_whole: lifts_unmarked && !matches!(engine, Engine::First),
             ignore_delete: options.ignore_delete()?,
             layout,
             engine,

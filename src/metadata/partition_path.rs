@@ -1,8 +1,8 @@
 //! A partition's folder, spelt exactly as Java spells it: Java finds files by computing it.
 
-use std::fmt::{Display, LowerExp, Write};
+use std::fmt::Write;
 
-use chrono::{DateTime, NaiveDateTime, Timelike};
+use chrono::Timelike;
 
 use super::Options;
 use crate::error::{Error, Result};
@@ -48,62 +48,20 @@ impl PartitionNames {
     fn text(&self, kind: &TypeKind, value: &Datum) -> Result<String> {
         Ok(match (kind, value) {
             (_, Datum::Null) => String::new(),
-            (TypeKind::Float, Datum::Float(x)) => java_float(x.get() as f32, x.get()),
-            (_, Datum::Float(x)) => java_float(x.get(), x.get()),
             (TypeKind::Date | TypeKind::Time(_), Datum::Int(n)) if self.legacy => n.to_string(),
-            (TypeKind::Time(precision), Datum::Int(millis)) => {
-                let time = date_time(*millis, 0)?;
-                let fraction = format!("{:03}", millis % 1000);
-                let shown = fraction[..usize::from(*precision).min(3)].trim_end_matches('0');
-                match (precision, shown) {
-                    (0, _) => time.format("%H:%M:%S").to_string(),
-                    (_, "") => time.format("%H:%M:%S.0").to_string(),
-                    _ => format!("{}.{shown}", time.format("%H:%M:%S")),
-                }
-            }
-            (TypeKind::Timestamp { precision, .. }, _) => {
-                let (millis, nanos) = value.to_millis_and_nanos(*precision);
-                let time = date_time(millis, nanos)?;
-                match (self.legacy, time.second(), time.nanosecond()) {
-                    (true, 0, 0) => time.format("%Y-%m-%dT%H:%M").to_string(),
-                    (true, ..) => time.format("%Y-%m-%dT%H:%M:%S%.f").to_string(),
-                    (false, _, nanos) => {
-                        let fraction = &format!(".{nanos:09}")[..=usize::from(*precision)];
-                        format!(
-                            "{}{}",
-                            time.format("%Y-%m-%d %H:%M:%S"),
-                            fraction.trim_end_matches('.')
-                        )
-                    }
-                }
+            (TypeKind::Timestamp { precision, .. }, _) if self.legacy => {
+                let time = value.to_date_time(*precision)?;
+                let has_seconds = time.second() > 0 || time.nanosecond() > 0;
+                let format = if has_seconds { "%Y-%m-%dT%H:%M:%S%.f" } else { "%Y-%m-%dT%H:%M" };
+                time.format(format).to_string()
             }
             (TypeKind::Binary(_) | TypeKind::VarBinary(_), _) if self.legacy => {
                 return Err(Error::unsupported(
                     "a binary partition column needs 'partition.legacy-name' = 'false'",
                 ));
             }
-            (_, Datum::Bytes(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
-            _ => value.display(kind)?,
+            _ => value.to_java_text(kind)?,
         })
-    }
-}
-
-fn date_time(millis: i64, nanos: i64) -> Result<NaiveDateTime> {
-    let time = DateTime::from_timestamp_millis(millis).map(|time| time.naive_utc());
-    time.and_then(|time| time.checked_add_signed(chrono::Duration::nanoseconds(nanos)))
-        .ok_or_else(|| Error::invalid(format!("a partition's time is out of range: {millis} ms")))
-}
-
-/// Java's `toString`: plain from 0.001 to 10⁷, else `1.0E10`, and always with a fraction.
-fn java_float(digits: impl Display + LowerExp, value: f64) -> String {
-    let with_fraction =
-        |text: &str| format!("{text}{}", if text.contains('.') { "" } else { ".0" });
-    match format!("{digits:e}").split_once('e') {
-        None => digits.to_string().replace("inf", "Infinity"),
-        _ if value == 0.0 || (1e-3..1e7).contains(&value.abs()) => {
-            with_fraction(&digits.to_string())
-        }
-        Some((mantissa, exponent)) => format!("{}E{exponent}", with_fraction(mantissa)),
     }
 }
 

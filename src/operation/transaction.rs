@@ -11,7 +11,7 @@ use crate::commit::{Commit, Conflict, Outcome, Properties, Replace, Retry};
 use crate::error::Result;
 use crate::merge::system_fields;
 use crate::metadata::options::ChangelogProducer;
-use crate::metadata::{Bucket, Changes, CommitKind, Options};
+use crate::metadata::{Bucket, BucketId, Changes, CommitKind, Options};
 use crate::read::TableRead;
 use crate::scan::{Level0, ScanFilter, SplitFile, plan_scan};
 use crate::table::Table;
@@ -105,6 +105,11 @@ impl Transaction {
         Ok(rows)
     }
 
+    /// Has an overwrite replace these buckets' partitions, whether or not it writes to them.
+    pub fn replace_even_if_empty(&mut self, buckets: impl Iterator<Item = BucketId>) {
+        self.dropped.extend(buckets.map(|id| (id, Default::default())));
+    }
+
     /// Commits, and then tends the table. It conflicts only if what it read has changed.
     pub async fn commit(mut self, retry: &mut Retry) -> Result<Outcome> {
         /// Others may write this many rows to a bucket while ours are renumbered, at first.
@@ -146,7 +151,9 @@ impl Transaction {
     async fn prepare(self) -> Result<Commit> {
         let Self { base, replace, destination, write, marks, dropped, reads, properties } = self;
         let mut changes = write.finish().await.map_err(|error| base.blame(error))?;
-        changes.extend(dropped);
+        for (id, change) in dropped {
+            changes.entry(id).or_insert(change);
+        }
         if !marks.is_empty() {
             row_deletes::delete_rows(&destination, marks, &mut changes).await?;
         }

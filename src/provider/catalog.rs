@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use super::PaimonTable;
 use super::blocking::block_on;
 use super::system::SystemTable;
+use super::time_travel::{split_version, travel};
 use super::versions::Versions;
 use crate::error::{Error, Result};
 use crate::table::{Catalog, DEFAULT_DATABASE, Table, TableName};
@@ -83,6 +84,16 @@ impl Warehouse {
     }
 
     async fn provider(&self, database: &str, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        if let (name, Some(version)) = split_version(name) {
+            let (name, system) = SystemTable::split_name(name)?;
+            let missing = || Error::invalid(format!("table {database}.{name} not found"));
+            let table = self.find(database, name).await?.ok_or_else(missing)?;
+            let table = travel(&table, version).await?;
+            return Ok(Some(match system {
+                Some(system) => Arc::new(system.of_version(table)),
+                None => Arc::new(PaimonTable::fixed(table)),
+            }));
+        }
         let registered = self.session_table(database, name).await?;
         if registered.as_ref().is_some_and(|table| !table.is::<PaimonTable>()) {
             return Ok(registered);

@@ -7,6 +7,7 @@ mod fallback;
 mod report;
 mod system;
 mod table;
+mod time_travel;
 mod versions;
 
 pub use self::catalog::Warehouse;
@@ -14,3 +15,4 @@ pub use self::external::PaimonFactory;
 pub(crate) use self::report::row;
 pub use self::report::{Cell, Report};
 pub use self::table::{PaimonTable, Reads, default_value};
+pub use self::time_travel::versioned_name;

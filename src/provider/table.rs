@@ -44,6 +44,8 @@ pub struct PaimonTable {
 enum Version {
     /// Whatever is latest when a query runs.
     Latest { loaded: DateTime<Utc>, versions: Arc<Versions> },
+    /// The one that time travel asked for.
+    Fixed,
     /// The version that a write builds on, less the rows that fail `within`.
     BaseOfWrite { reads: Reads, within: Predicate },
 }
@@ -53,6 +55,11 @@ impl PaimonTable {
     pub(super) fn latest(table: Table, loaded: DateTime<Utc>, versions: &Arc<Versions>) -> Self {
         let fields = table.schema().fields.clone();
         Self::new(table, fields, Version::Latest { loaded, versions: Arc::clone(versions) })
+    }
+
+    pub(super) fn fixed(table: Table) -> Self {
+        let fields = table.schema().fields.clone();
+        Self::new(table, fields, Version::Fixed)
     }
 
     fn new(table: Table, fields: Vec<DataField>, version: Version) -> Self {
@@ -156,11 +163,9 @@ fn has_subquery(expr: &Expr) -> bool {
     expr.exists(|e| Ok(is_subquery(e))).unwrap_or(true)
 }
 
-/// A column's `DEFAULT`, which Java stores as text, in quotes or not.
+/// A column's `DEFAULT`.
 pub fn default_value(field: &DataField) -> Option<Expr> {
-    let text = field.default_value.as_deref().filter(|text| !text.eq_ignore_ascii_case("null"))?;
-    let unquoted = text.strip_prefix('\'').and_then(|text| text.strip_suffix('\''));
-    Some(cast(lit(unquoted.unwrap_or(text)), field.kind().to_arrow()))
+    Some(cast(lit(field.default_text()?), field.kind().to_arrow()))
 }
 
 #[async_trait]

@@ -12,9 +12,10 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use futures::{StreamExt, stream};
 use itertools::Itertools;
 
-use super::parquet::ParquetFile;
+use super::evolve::{ScalarCast, conform_by};
+use super::file_format::FileFormat;
 use super::zones::Zone;
-use super::{ReadMetrics, Rows, conform};
+use super::{ReadMetrics, Rows};
 use crate::error::{Error, Result};
 use crate::format::{DataField, Datum, TypeKind, arrow_schema};
 use crate::merge::{BATCH_ROWS, BatchStream, system_fields};
@@ -40,7 +41,7 @@ pub struct DataFile {
     written: Arc<TableSchema>,
     /// The columns that are the same in every row, by field id.
     constants: Vec<(i32, Datum)>,
-    parquet: Arc<ParquetFile>,
+    format: FileFormat,
     num_rows: u32,
 }
 
@@ -67,14 +68,8 @@ enum Source {
 impl DataFile {
     pub async fn open(table: &Table, bucket: &BucketId, meta: &DataFileMeta) -> Result<Self> {
         let location = table.paths().data_file(bucket, meta)?;
-        let format = meta.file_name.rsplit('.').next().unwrap_or_default();
-        if format != "parquet" {
-            return Err(Error::unsupported(format!(
-                "{location}: {format} data files are not supported"
-            )));
-        }
-        let parquet = ParquetFile::open(table.storage().cache(), &location, meta.file_size).await?;
-        let num_rows = parquet.row_groups().last().map_or(0, |rows| rows.end);
+        let format = FileFormat::open(table.storage().cache(), &location, meta).await?;
+        let num_rows = format.row_groups().last().map_or(0, |rows| rows.end);
         if i64::from(num_rows) != meta.row_count {
             return Err(Error::corrupt(
                 location,
@@ -86,7 +81,7 @@ impl DataFile {
         let mut constants = partition.iter().map(|field| field.id).zip(values).collect_vec();
         constants.push((FILE_NAME_ID, Datum::bytes(&meta.file_name)));
         let written = table.schemas().get(meta.schema_id).await?;
-        Ok(Self { location, written, constants, parquet, num_rows })
+        Ok(Self { location, written, constants, format, num_rows })
     }
 
     /// Has a column read as this value rather than decoded.
@@ -99,7 +94,7 @@ impl DataFile {
     }
 
     pub fn row_groups(&self) -> &[Range<u32>] {
-        self.parquet.row_groups()
+        self.format.row_groups()
     }
 
     pub fn all_rows(&self) -> Rows {
@@ -109,13 +104,13 @@ impl DataFile {
     /// A column's statistics for each row group, if the file has any that hold for its present type.
     pub fn zones(&self, field: &DataField) -> Option<Arc<[Zone]>> {
         let written = self.written.field_by_id(field.id)?;
-        written.kind().keeps_values_as(field.kind()).then(|| self.parquet.zones(written))?
+        written.kind().keeps_values_as(field.kind()).then(|| self.format.zones(written))?
     }
 
     /// Whether a few values of this column are likely to pick out few rows.
     pub fn is_selective(&self, field: &DataField) -> bool {
         let written = self.written.field_by_id(field.id);
-        written.is_some_and(|written| !self.parquet.has_dictionary(&written.name))
+        written.is_some_and(|written| self.format.is_selective(&written.name))
     }
 
     /// The rows whose row group, and then whose page, may match a predicate over `fields`.
@@ -149,8 +144,7 @@ impl DataFile {
     /// About how much memory reading these columns takes.
     pub fn reader_memory(&self, fields: &[DataField]) -> usize {
         let names = fields.iter().filter_map(|field| self.written.field_by_id(field.id));
-        self.parquet
-            .reader_memory(&names.filter_map(|f| self.parquet.column(&f.name)).collect_vec())
+        self.format.reader_memory(&names.filter_map(|f| self.format.column(&f.name)).collect_vec())
     }
 
     pub fn read(&self, request: FileRead<'_>, metrics: &ReadMetrics) -> Result<BatchStream> {
@@ -174,10 +168,11 @@ impl DataFile {
             stream::iter((0..count).step_by(longest).map(empty)).boxed()
         } else {
             metrics.rows_decoded.add(count);
-            self.parquet.read(&stored, &rows, metrics.bytes_read.clone())?
+            self.format.read(&stored, &rows, metrics.bytes_read.clone())?
         };
         let mut assembler = Assembler {
             schema: arrow_schema(fields),
+            scalar_cast: self.format.scalar_cast(),
             sources,
             stored,
             positions: Positions { rows: rows.into_iter(), current: 0..0 },
@@ -203,7 +198,7 @@ impl DataFile {
         else {
             return Ok(Source::Constant(new_null_array(&field.kind().to_arrow(), longest)));
         };
-        let column = self.parquet.column(&written.name).ok_or_else(|| {
+        let column = self.format.column(&written.name).ok_or_else(|| {
             Error::corrupt(&self.location, format!("it lacks the column '{}'", written.name))
         })?;
         Ok(Source::Stored { column, written: written.kind().clone(), wanted: field.kind().clone() })
@@ -224,6 +219,7 @@ fn batch(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<Recor
 /// Turns decoded batches into output batches.
 struct Assembler {
     schema: SchemaRef,
+    scalar_cast: ScalarCast,
     sources: Vec<Source>,
     /// The file's columns that a decoded batch has.
     stored: Vec<usize>,
@@ -236,7 +232,8 @@ impl Assembler {
         let length = decoded.num_rows();
         let positions = self.positions.take(length)?;
         let column = |source: &Source| match source {
-            Source::Stored { column, written, wanted } => conform(
+            Source::Stored { column, written, wanted } => conform_by(
+                self.scalar_cast,
                 decoded.column(self.stored.partition_point(|c| c < column)),
                 written,
                 wanted,

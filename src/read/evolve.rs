@@ -5,26 +5,58 @@ use std::sync::Arc;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array,
 };
-use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType as ArrowType, Float32Type, Float64Type};
 use itertools::Itertools;
 
+use super::cast::{cast, cast_exactly, convert};
 use crate::error::{Error, Result};
 use crate::format::{DataField, TypeKind};
 
+/// Takes the values of one scalar type to another.
+pub type ScalarCast = fn(&ArrayRef, &TypeKind, &TypeKind) -> Result<ArrayRef>;
+
 /// `array`, which was written as `written`, as a column of the type `wanted`.
 pub fn conform(array: &ArrayRef, written: &TypeKind, wanted: &TypeKind) -> Result<ArrayRef> {
-    conform_to(array, written, wanted, &wanted.to_arrow())
+    conform_by(conform_scalar, array, written, wanted)
+}
+
+/// Like [`conform`], but it is an error if a value does not come through whole.
+pub fn conform_exactly(
+    array: &ArrayRef,
+    written: &TypeKind,
+    wanted: &TypeKind,
+) -> Result<ArrayRef> {
+    conform_by(cast_exactly, array, written, wanted)
+}
+
+/// Like [`conform`], with `scalar` applied to each scalar column inside.
+pub fn conform_by(
+    scalar: ScalarCast,
+    array: &ArrayRef,
+    written: &TypeKind,
+    wanted: &TypeKind,
+) -> Result<ArrayRef> {
+    conform_to(scalar, array, written, wanted, &wanted.to_arrow())
+}
+
+/// Values that stay as they are only need their Arrow type put right, which the caller does.
+pub fn conform_scalar(array: &ArrayRef, written: &TypeKind, wanted: &TypeKind) -> Result<ArrayRef> {
+    if written.keeps_values_as(wanted) {
+        Ok(Arc::clone(array))
+    } else {
+        cast(array, written, wanted)
+    }
 }
 
 fn conform_to(
+    scalar: ScalarCast,
     array: &ArrayRef,
     written: &TypeKind,
     wanted: &TypeKind,
     target: &ArrowType,
 ) -> Result<ArrayRef> {
     let child = |array: &ArrayRef, old: &TypeKind, new: &TypeKind| {
-        conform_to(array, old, new, &new.to_nested_arrow())
+        conform_to(scalar, array, old, new, &new.to_nested_arrow())
     };
     let nulls = array.nulls().cloned();
     let mismatch = || Error::malformed(format!("a {written} column holds {}", array.data_type()));
@@ -67,17 +99,8 @@ fn conform_to(
                 false,
             )?)
         }
-        _ if written.keeps_values_as(wanted) => with_canonical_nans(cast(array, target)?),
-        _ => with_canonical_nans(cast(&cast(array, &written.to_arrow())?, target)?),
+        _ => with_canonical_nans(convert(&scalar(array, written, wanted)?, target)?),
     })
-}
-
-/// A cast that fails rather than turn a value into NULL.
-fn cast(array: &ArrayRef, target: &ArrowType) -> Result<ArrayRef> {
-    if array.data_type() == target {
-        return Ok(Arc::clone(array));
-    }
-    Ok(cast_with_options(array, target, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 
 /// Paimon has one NaN, above every number. Arrow would order one with a sign bit below them.

@@ -1,9 +1,14 @@
 //! A split in, batches out: data files, schema evolution, deletion vectors and merge on read.
 
+mod cast;
 mod data_file;
+mod decoding;
 mod evolve;
+mod file_format;
 mod index;
+mod int96;
 mod lookup;
+mod orc;
 mod parquet;
 mod runs;
 mod table_read;
@@ -12,8 +17,9 @@ mod zones;
 
 use datafusion::physical_plan::metrics::Count;
 
+pub use self::cast::can_cast;
 pub use self::data_file::{DataFile, FileRead, row_id_fields};
-pub use self::evolve::{conform, has_nan, with_canonical_nans};
+pub use self::evolve::{conform, conform_exactly, has_nan, with_canonical_nans};
 pub use self::index::{IndexMetrics, IndexSearch, Payload};
 pub use self::lookup::{Hits, Lookup};
 pub use self::table_read::TableRead;

@@ -23,6 +23,8 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::Rows;
+use super::decoding::{row_ranges, undecodable};
+use super::int96::{InSeconds, check_range};
 use super::zones::{Zone, row_group_zones};
 use crate::error::{Error, Result};
 use crate::format::DataField;
@@ -36,6 +38,7 @@ pub struct ParquetFile {
     location: Location,
     size: u64,
     footer: ArrowReaderMetadata,
+    in_seconds: Option<InSeconds>,
     row_groups: Vec<Range<u32>>,
     /// By column name, as they are asked for.
     zones: Mutex<HashMap<String, Option<Arc<[Zone]>>>>,
@@ -49,20 +52,16 @@ impl ParquetFile {
             let footer = AssertUnwindSafe(footer).catch_unwind().await;
             let footer =
                 footer.map_err(|_| undecodable(location))?.map_err(|e| blame(location, e))?;
-            let mut row_groups = Vec::new();
-            for group in footer.metadata().row_groups() {
-                let start = row_groups.last().map_or(0, |rows: &Range<u32>| rows.end);
-                let end =
-                    u32::try_from(group.num_rows()).ok().and_then(|rows| start.checked_add(rows));
-                row_groups
-                    .push(start..end.ok_or_else(|| Error::corrupt(location, "too many rows"))?);
-            }
+            let in_seconds = InSeconds::of(&footer).map_err(|error| blame(location, error))?;
+            let counts = footer.metadata().row_groups().iter().map(|group| group.num_rows());
+            let row_groups = row_ranges(location, counts)?;
             let bytes = 2 * footer.metadata().memory_size();
             Ok((
                 Self {
                     location: location.clone(),
                     size,
                     footer,
+                    in_seconds,
                     row_groups,
                     zones: Mutex::default(),
                 },
@@ -115,6 +114,31 @@ impl ParquetFile {
 
     /// `rows` of the `columns`, which come in the file's order.
     pub fn read(&self, columns: &[usize], rows: &Rows, bytes_read: Count) -> Result<BatchStream> {
+        let batches = self.decode(&self.footer, columns, rows, bytes_read.clone())?;
+        let Some(InSeconds { footer, columns: int96 }) = &self.in_seconds else {
+            return Ok(batches);
+        };
+        let int96 = int96.iter().copied().filter(|column| columns.contains(column)).collect_vec();
+        if int96.is_empty() {
+            return Ok(batches);
+        }
+        let location = self.location.clone();
+        let pairs = batches.zip(self.decode(footer, &int96, rows, bytes_read)?);
+        let checked = pairs.map(move |(batch, in_seconds)| {
+            let batch = batch?;
+            check_range(&batch, &in_seconds?).map_err(|error| error.in_file(&location))?;
+            Ok(batch)
+        });
+        Ok(checked.boxed())
+    }
+
+    fn decode(
+        &self,
+        footer: &ArrowReaderMetadata,
+        columns: &[usize],
+        rows: &Rows,
+        bytes_read: Count,
+    ) -> Result<BatchStream> {
         let (mut groups, mut selected, mut length) = (Vec::new(), Vec::new(), 0);
         for (index, group) in self.row_groups.iter().enumerate() {
             let mut wanted = rows.range(group.clone());
@@ -130,7 +154,7 @@ impl ParquetFile {
         }
         let source = Source { location: self.location.clone(), size: self.size, bytes_read };
         let mut builder =
-            ParquetRecordBatchStreamBuilder::new_with_metadata(source, self.footer.clone())
+            ParquetRecordBatchStreamBuilder::new_with_metadata(source, footer.clone())
                 .with_projection(ProjectionMask::roots(
                     self.footer.parquet_schema(),
                     columns.iter().copied(),
@@ -163,10 +187,6 @@ fn with_string_views(metadata: Arc<ParquetMetaData>) -> ParquetResult<ArrowReade
     };
     let fields: Fields = plain.schema().fields().iter().map(as_view).collect();
     ArrowReaderMetadata::try_new(metadata, options.with_schema(Arc::new(Schema::new(fields))))
-}
-
-fn undecodable(location: &Location) -> Error {
-    Error::corrupt(location, "it cannot be decoded")
 }
 
 /// Our own errors pass through Parquet's as they are. Any other means a bad file.

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{
-    KeyedFile, Predicate, ScanFilter, Split, SplitFile, keyed_files, sections, sorted_runs,
+    KeyedFile, Predicate, ScanFilter, Split, SplitFile, has_unmarked_levels, keyed_files, sections,
+    sorted_runs,
 };
 use crate::error::Result;
 use crate::metadata::options::MergeEngine;
@@ -98,7 +99,7 @@ pub async fn plan_bucket(
         })
     };
     let mut files = SplitFile::all(bucket);
-    files.retain(|file| file.live_rows() != Some(0) && !(skip_level_0 && file.meta.level == 0));
+    files.retain(|file| file.live_rows() != Some(0));
     let mut splits = Vec::new();
     if !schema.has_primary_key() {
         files.sort_by_key(|file| file.meta.min_sequence_number);
@@ -112,13 +113,18 @@ pub async fn plan_bucket(
 
     let key = schema.key_fields()?;
     let mut files = keyed_files(table, files).await?;
+    // Rows that were visible when they were written stay so.
+    let waits = |f: &KeyedFile| f.file.meta.level == 0 && f.written.hides_level_0().unwrap_or(true);
+    files.retain(|file| !(skip_level_0 && waits(file)));
     files.retain(|f| predicate.may_match(f.file.meta.row_count, &|id| f.key_stats(&key, id)));
     let independent_levels = schema.has_independent_levels()?;
     let picks_one_version =
         matches!(schema.options.merge_engine()?, MergeEngine::Deduplicate | MergeEngine::FirstRow);
     let may_match = |file: &KeyedFile| values_may_match(&file.file.meta, &file.written);
     for section in sections(files) {
-        let lifted = independent_levels && section.iter().all(|file| file.file.meta.level > 0);
+        let lifted = independent_levels
+            && section.iter().all(|file| file.file.meta.level > 0)
+            && !has_unmarked_levels(&section);
         if lifted || section.len() == 1 {
             // No other file has a live version of these keys, so values can prune file by file.
             splits.extend(section.into_iter().filter(may_match).map(|file| {

@@ -55,6 +55,15 @@ impl KeyedFile {
     }
 }
 
+/// Whether several levels have files from before deletion vectors were switched on, as after a
+/// rollback to that time. No vector then marks the rows that a newer level has replaced.
+pub fn has_unmarked_levels(files: &[KeyedFile]) -> bool {
+    let is_unmarked = |file: &&KeyedFile| {
+        file.file.meta.level > 0 && !file.written.has_independent_levels().unwrap_or(false)
+    };
+    !files.iter().filter(is_unmarked).map(|file| file.file.meta.level).all_equal()
+}
+
 /// Groups files so that no two groups overlap. Groups, and the files in each, are in key order.
 pub fn sections(mut files: Vec<KeyedFile>) -> Vec<Vec<KeyedFile>> {
     files.sort_by(|a, b| a.min_key.cmp(&b.min_key));

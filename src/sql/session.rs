@@ -32,7 +32,8 @@ pub struct Session {
 impl Session {
     pub async fn run(&self, sql: &str) -> Result<DataFrame> {
         let state = self.context.state();
-        let result = match parser::parse(sql, &state.config_options().sql_parser)? {
+        let statement = parser::parse(sql, state.config_options(), &|expr| self.constant(expr))?;
+        let result = match statement {
             Statement::DataFusion(statement) => {
                 return self.run_in_datafusion(state, statement).await;
             }

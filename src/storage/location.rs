@@ -251,6 +251,30 @@ impl Location {
         }
     }
 
+    /// Moves a folder of the local disk to a name that is free, in one step and durably.
+    pub async fn rename_folder(&self, target: &Self) -> Result<()> {
+        let (Address::Local(from), Address::Local(to)) =
+            (self.address_to_write()?, target.address_to_write()?)
+        else {
+            return Err(Error::internal("an object store cannot rename a folder"));
+        };
+        let parents = [from, to].map(Path::parent).into_iter().flatten();
+        let parents: Vec<_> = parents.map(Path::to_owned).collect();
+        parents.iter().try_for_each(fs::create_dir_all).map_err(target.failed("create"))?;
+        fs::rename(from, to).map_err(self.failed("rename"))?;
+        local::sync(parents).await.map_err(self.failed("sync"))
+    }
+
+    /// Has an object store copy this file within its bucket.
+    pub async fn copy_to(&self, target: &Self) -> Result<()> {
+        match (self.address()?, target.address_to_write()?) {
+            (Address::Remote(store, from), Address::Remote(_, to)) => {
+                store.copy(&from, &to).await.map_err(self.failed("copy"))
+            }
+            _ => Err(Error::internal("a local file is renamed, not copied")),
+        }
+    }
+
     /// Makes the folder exist. An object store has no folders, so there it gets a marker.
     pub async fn create_folder(&self) -> Result<()> {
         match self.address_to_write()? {

@@ -5,6 +5,7 @@ mod catalog;
 mod evolution;
 mod indexes;
 mod name;
+mod rename;
 mod validate;
 mod version;
 

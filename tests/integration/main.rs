@@ -2,6 +2,7 @@
 
 mod commits;
 mod embedding;
+mod evolution;
 mod model;
 mod scans;
 mod shell;

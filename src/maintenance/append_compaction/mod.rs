@@ -106,9 +106,13 @@ pub fn plan_tasks(
     eagerness: Eagerness,
     clustering: Option<&Clustering>,
 ) -> Result<Vec<AppendCompactTask>> {
-    let files = SplitFile::all(bucket);
+    let mut files = SplitFile::all(bucket);
     let groups = match (clustering, table.schema().bucket_mode()?) {
         (Some(_), _) => vec![files],
+        _ if eagerness == Eagerness::Full && table.options().force_rewrite_all_files()? => {
+            files.sort_by_key(|file| file.meta.min_sequence_number);
+            vec![files]
+        }
         (None, BucketMode::Unaware) => packing::by_size(table.schema(), files, eagerness)?,
         (None, _) => packing::in_order(table.schema(), files, eagerness)?,
     };

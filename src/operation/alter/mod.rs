@@ -3,8 +3,10 @@
 //! Creating `schema-<n+1>` if it is absent is the commit. Whatever comes before it is a compaction,
 //! which changes no row, so a statement that fails or is killed has changed nothing.
 
+mod retype;
 mod settle;
 
+use self::retype::Retyped;
 use super::check_schema;
 use crate::commit::Retry;
 use crate::error::Result;
@@ -24,17 +26,25 @@ pub async fn alter_table(
         if schema == **table.schemas().latest() {
             return Ok(table);
         }
-        let table = settle::prepare(table, &schema).await?;
         let (id, time_millis) = (schema.id + 1, table.storage().now_millis());
-        // A write that came meanwhile has not been checked against the new schema.
-        let is_checked =
-            !settle::concerns_rows(table.schema(), &schema)? || table.latest().await?.is_at(&table);
-        let schema = TableSchema { id, time_millis, ..schema };
-        if is_checked && table.schema_store().create(&schema).await? {
+        if prepare_files(&table, &schema).await?
+            && table.schema_store().create(&TableSchema { id, time_millis, ..schema }).await?
+        {
             return table.latest().await;
         }
         retry.pause().await?;
     }
+}
+
+/// Makes the files fit for `schema`. Returns false if a write came that has not been checked.
+async fn prepare_files(table: &Table, schema: &TableSchema) -> Result<bool> {
+    let retyped = retype::changed_columns(table.schema(), schema).map_err(|e| table.blame(e))?;
+    let settles = settle::is_needed(table.schema(), schema)?;
+    let settled = if settles { settle::compact_fully(table).await? } else { Some(table.clone()) };
+    let Some(table) = settled else { return Ok(false) };
+    let Some(table) = retype::prepare(table, &retyped).await? else { return Ok(false) };
+    let suits_any_write = !settles && !retyped.iter().any(Retyped::may_narrow);
+    Ok(suits_any_write || table.latest().await?.is_at(&table))
 }
 
 /// The latest schema with the changes made, under the same id.

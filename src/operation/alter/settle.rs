@@ -3,22 +3,25 @@
 use itertools::Itertools;
 
 use crate::error::Result;
+use crate::format::TypeKind;
 use crate::maintenance::Eagerness;
 use crate::metadata::TableSchema;
-use crate::metadata::options::Names;
+use crate::metadata::options::{MergeEngine, Names};
 use crate::operation::{CompactRequest, compact};
 use crate::table::Table;
 
-/// The table, with files that give the same rows in `new` as they do now.
-pub async fn prepare(table: Table, new: &TableSchema) -> Result<Table> {
-    if !concerns_rows(table.schema(), new)? || table.snapshot().is_none() {
-        return Ok(table);
+/// The table just after a full compaction that no other commit overtook.
+pub async fn compact_fully(table: &Table) -> Result<Option<Table>> {
+    if table.snapshot().is_none() {
+        return Ok(Some(table.clone()));
     }
-    Ok(compact(&table, &CompactRequest::new(Eagerness::Full)).await?.table)
+    let done = compact(table, &CompactRequest::new(Eagerness::Full)).await?;
+    let commits = i64::from(done.files_removed > 0);
+    Ok((done.table.snapshot_id() == table.snapshot_id() + commits).then_some(done.table))
 }
 
-/// Whether the change is right only for rows that [`prepare`] has seen.
-pub fn concerns_rows(old: &TableSchema, new: &TableSchema) -> Result<bool> {
+/// Whether only a fully compacted table is sure to give the same rows in `new` as in `old`.
+pub fn is_needed(old: &TableSchema, new: &TableSchema) -> Result<bool> {
     if old.has_primary_key() {
         return Ok(merge_rules(old, old, new)? != merge_rules(new, old, new)?);
     }
@@ -31,6 +34,8 @@ pub fn concerns_rows(old: &TableSchema, new: &TableSchema) -> Result<bool> {
 struct MergeRules {
     switches: [bool; 4],
     options: [Option<String>; 2],
+    /// The types in which versions are compared or combined, if that is done at all.
+    types: Vec<TypeKind>,
     sequence_fields: Vec<i32>,
     /// The ids of the ordering columns, with each column that they order.
     groups: Vec<(Vec<i32>, i32)>,
@@ -50,6 +55,11 @@ fn merge_rules(schema: &TableSchema, old: &TableSchema, new: &TableSchema) -> Re
         groups.extend(ids(columns)?.into_iter().map(|id| (order.clone(), id)));
     }
     let kept = schema.fields.iter().filter(|f| is_kept(f.id)).sorted_by_key(|field| field.id);
+    let sequence_fields = ids(options.sequence_field()?)?;
+    let folds =
+        !matches!(options.merge_engine()?, MergeEngine::Deduplicate | MergeEngine::FirstRow);
+    let merged = kept.clone().filter(|field| folds || sequence_fields.contains(&field.id));
+    let types = merged.map(|field| field.kind().clone()).collect();
     let field_options = kept.cartesian_product([
         "aggregate-function",
         "distinct",
@@ -65,7 +75,8 @@ fn merge_rules(schema: &TableSchema, old: &TableSchema, new: &TableSchema) -> Re
         ],
         options: ["fields.default-aggregate-function", "sequence.field.sort-order"]
             .map(|key| options.get(key).map(Into::into)),
-        sequence_fields: ids(options.sequence_field()?)?,
+        types,
+        sequence_fields,
         groups: groups.into_iter().filter(|(_, id)| is_kept(*id)).sorted().collect(),
         field_options: field_options
             .map(|(field, name)| options.of_field(&field.name, name))

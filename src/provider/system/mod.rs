@@ -2,6 +2,10 @@
 
 mod files;
 mod history;
+mod manifests;
+mod options;
+mod partitions;
+mod schemas;
 mod snapshots;
 mod table_indexes;
 
@@ -27,6 +31,10 @@ const ALL: &[&SystemTable] = &[
     &history::BRANCHES,
     &history::CONSUMERS,
     &history::TAGS,
+    &manifests::TABLE,
+    &options::TABLE,
+    &partitions::TABLE,
+    &schemas::TABLE,
     &snapshots::TABLE,
     &table_indexes::TABLE,
 ];
@@ -57,7 +65,12 @@ impl SystemTable {
     }
 
     pub fn of(&'static self, table: Table) -> impl TableProvider {
-        SystemProvider { system: self, table }
+        SystemProvider { system: self, table, follows_latest: true }
+    }
+
+    /// Describes this very version of the table, whenever it is queried.
+    pub fn of_version(&'static self, table: Table) -> impl TableProvider {
+        SystemProvider { system: self, table, follows_latest: false }
     }
 }
 
@@ -65,6 +78,7 @@ impl SystemTable {
 struct SystemProvider {
     system: &'static SystemTable,
     table: Table,
+    follows_latest: bool,
 }
 
 #[async_trait]
@@ -86,7 +100,9 @@ impl TableProvider for SystemProvider {
         _: &[Expr],
         _: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let rows = (self.system.rows)(self.table.latest().await?).await?;
+        let table =
+            if self.follows_latest { self.table.latest().await? } else { self.table.clone() };
+        let rows = (self.system.rows)(table).await?;
         let batch = Report::new(self.system.columns, rows).to_batch()?;
         Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], self.schema(), projection.cloned())?)
     }

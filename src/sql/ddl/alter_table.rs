@@ -1,13 +1,15 @@
 //! `ALTER TABLE`.
 
-use itertools::Itertools;
+use datafusion::common::TableReference;
 
 use super::create_table::field_of;
 use crate::error::{Error, Result};
+use crate::format::DataField;
+use crate::metadata::TableSchema;
 use crate::operation::alter_table;
 use crate::sql::Session;
 use crate::sql::parser::{AlterAction, AlterTable, ColumnDefinition};
-use crate::table::{ColumnPath, SchemaChange, Table};
+use crate::table::{ColumnPath, SchemaChange, Table, TableName};
 
 pub async fn run(session: &Session, statement: AlterTable) -> Result<()> {
     let (database, name) = session.resolve(&statement.name)?;
@@ -16,26 +18,78 @@ pub async fn run(session: &Session, statement: AlterTable) -> Result<()> {
         None if statement.if_exists => return Ok(()),
         None => return Err(Error::invalid(format!("table {database}.{name} not found"))),
     };
-    let changes = statement.actions.into_iter().map(|action| change_of(session, &table, action));
-    let changes: Vec<_> = changes.flatten_ok().try_collect().map_err(|e| table.blame(e))?;
+    let changes = changes_of(session, &table, statement.actions).map_err(|e| table.blame(e))?;
     alter_table(session.warehouse.catalog(), &table, &changes).await.map(drop)
+}
+
+/// `RENAME TO`. A new name without a database stays in the table's.
+pub async fn rename(
+    session: &Session,
+    name: &TableReference,
+    new_name: &TableReference,
+    if_exists: bool,
+) -> Result<()> {
+    let (database, table) = session.resolve(name)?;
+    let (new_database, new_table) = match new_name {
+        TableReference::Bare { table } => (database.clone(), table.to_string()),
+        qualified => session.resolve(qualified)?,
+    };
+    let stored_name = |database: &str, table: &str| {
+        let name = TableName::new(database, table)?;
+        let registered = session.warehouse.session_tables(database);
+        if name.table != table || registered.is_some_and(|tables| tables.table_exist(table)) {
+            return Err(Error::invalid(format!(
+                "{database}.{table} names a branch, a view or an external table: RENAME TO moves \
+                 only the warehouse's own tables"
+            )));
+        }
+        Ok(name)
+    };
+    let (from, to) = (stored_name(&database, &table)?, stored_name(&new_database, &new_table)?);
+    match session.warehouse.catalog().rename_table(&from, &to).await? {
+        false if !if_exists => Err(Error::invalid(format!("table {from} not found"))),
+        _ => Ok(()),
+    }
+}
+
+/// Each action is understood in the schema that those before it leave.
+fn changes_of(
+    session: &Session,
+    table: &Table,
+    actions: Vec<AlterAction>,
+) -> Result<Vec<SchemaChange>> {
+    let (mut schema, mut changes) = (TableSchema::clone(table.schema()), Vec::new());
+    for action in actions {
+        if let Some(change) = change_of(session, &mut schema, table.snapshot().is_some(), action)? {
+            change.apply(&mut schema)?;
+            changes.push(change);
+        }
+    }
+    Ok(changes)
 }
 
 /// `None` if the action's `IF [NOT] EXISTS` leaves nothing to do.
 fn change_of(
     session: &Session,
-    table: &Table,
+    schema: &mut TableSchema,
+    has_data: bool,
     action: AlterAction,
 ) -> Result<Option<SchemaChange>> {
-    let field = |path: &ColumnPath| path.field(&mut table.schema().as_ref().clone()).cloned();
+    let mut field = |path: &ColumnPath| path.field(schema).cloned();
     Ok(match action {
         AlterAction::Change(change) => Some(change),
         AlterAction::DropColumnIfExists(path) => {
             field(&path).is_ok().then_some(SchemaChange::DropColumn(path))
         }
+        AlterAction::KeepNotNull(path) if field(&path)?.data_type.nullable => {
+            return Err(Error::unsupported(format!(
+                "column '{path}' cannot become NOT NULL: copy the rows to a new table instead"
+            )));
+        }
+        AlterAction::KeepNotNull(_) => None,
         AlterAction::SetDefault(path, default) => {
             let column = ColumnDefinition {
-                field: crate::format::DataField { default_value: None, ..field(&path)? },
+                field: DataField { default_value: None, ..field(&path)? },
                 default: Some(*default),
                 is_primary_key: false,
             };
@@ -52,7 +106,7 @@ fn change_of(
                 return Err(Error::invalid(format!("'{path}' cannot join the PRIMARY KEY")));
             }
             let field = field_of(session, *column)?;
-            if field.default_value.is_some() && table.snapshot().is_some() {
+            if field.default_value.is_some() && has_data {
                 return Err(Error::unsupported(format!(
                     "the rows that are there would read NULL for '{path}', not its DEFAULT: add \
                      the column first, then ALTER COLUMN … SET DEFAULT for the rows to come"

@@ -3,6 +3,7 @@
 mod alter_table;
 mod create_table;
 mod index;
+mod show_create;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::TableReference;
@@ -24,6 +25,10 @@ pub async fn run(session: &Session, statement: Ddl) -> Result<Option<RecordBatch
         Ddl::AlterTable(statement) => alter_table::run(session, statement).await?,
         Ddl::CreateIndex(statement) => index::create(session, statement).await?,
         Ddl::DropIndex(statement) => index::remove(session, statement).await?,
+        Ddl::RenameTable { name, if_exists, new_name } => {
+            alter_table::rename(session, &name, &new_name, if_exists).await?;
+        }
+        Ddl::ShowCreateTable(name) => return show_create::run(session, name).await.map(Some),
         Ddl::DropTable { name, if_exists } => drop_table(session, &name, if_exists).await?,
         Ddl::CreateDatabase { name, if_not_exists } => {
             if !catalog.create_database(&name).await? && !if_not_exists {

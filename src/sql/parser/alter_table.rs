@@ -5,7 +5,7 @@ use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::keywords::Keyword::*;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::{ColumnDefinition, Parser};
+use super::{ColumnDefinition, Ddl, Parser};
 use crate::error::{Error, Result};
 use crate::metadata::Options;
 use crate::table::{ColumnPath, Position, SchemaChange};
@@ -25,14 +25,19 @@ pub enum AlterAction {
         if_not_exists: bool,
     },
     DropColumnIfExists(ColumnPath),
+    /// A `NOT NULL`, which is accepted only where it holds already.
+    KeepNotNull(ColumnPath),
     SetDefault(ColumnPath, Box<ast::Expr>),
 }
 
 impl Parser<'_> {
-    pub(super) fn alter_table(&mut self) -> Result<AlterTable> {
+    pub(super) fn alter_table(&mut self) -> Result<Ddl> {
         let (if_exists, name) = (self.keywords(&[IF, EXISTS]), self.table_name()?);
+        if self.keywords(&[RENAME, TO]) {
+            return Ok(Ddl::RenameTable { name, if_exists, new_name: self.table_name()? });
+        }
         let actions = self.list(Self::alter_actions)?.into_iter().flatten().collect();
-        Ok(AlterTable { name, if_exists, actions })
+        Ok(Ddl::AlterTable(AlterTable { name, if_exists, actions }))
     }
 
     fn alter_actions(&mut self) -> Result<Vec<AlterAction>> {
@@ -121,15 +126,17 @@ impl Parser<'_> {
         } else if self.keywords(&[DROP, NOT, NULL]) {
             SchemaChange::DropNotNull(path)
         } else if self.keywords(&[SET, NOT, NULL]) {
-            return Err(Error::unsupported(format!(
-                "column '{path}' cannot become NOT NULL: copy the rows to a new table instead"
-            )));
+            return Ok(vec![AlterAction::KeepNotNull(path)]);
         } else if self.keywords(&[COMMENT]) {
             SchemaChange::SetColumnComment(path, self.inner.parser.parse_literal_string()?)
         } else if let Some(position) = self.position()? {
             SchemaChange::MoveColumn(path, position)
         } else {
-            return self.expected("TYPE, SET, DROP, COMMENT, FIRST or AFTER");
+            let _ = self.keywords(&[TYPE]) || self.keywords(&[SET, DATA, TYPE]);
+            let new = self.data_type()?;
+            let change = AlterAction::Change(SchemaChange::ChangeType(path.clone(), new.kind));
+            let not_null = (!new.nullable).then_some(AlterAction::KeepNotNull(path));
+            return Ok([change].into_iter().chain(not_null).collect());
         };
         Ok(vec![AlterAction::Change(change)])
     }

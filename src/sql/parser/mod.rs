@@ -3,12 +3,14 @@
 mod alter_table;
 mod create_table;
 mod index;
+mod time_travel;
 mod tokens;
 mod types;
 
 use datafusion::common::TableReference;
-use datafusion::config::SqlParserOptions;
+use datafusion::config::ConfigOptions;
 use datafusion::error::DataFusionError;
+use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser::{
     DFParser, DFParserBuilder, ParserInput, Statement as DataFusionStatement,
 };
@@ -21,6 +23,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 pub use self::alter_table::{AlterAction, AlterTable};
 pub use self::create_table::{ColumnDefinition, CreateTable};
 pub use self::index::IndexStatement;
+use self::time_travel::TimeTravel;
 use crate::error::{Error, Result};
 
 pub enum Statement {
@@ -38,6 +41,8 @@ pub enum Ddl {
     AlterTable(AlterTable),
     CreateIndex(IndexStatement),
     DropIndex(IndexStatement),
+    RenameTable { name: TableReference, if_exists: bool, new_name: TableReference },
+    ShowCreateTable(TableReference),
     DropTable { name: TableReference, if_exists: bool },
 }
 
@@ -53,14 +58,27 @@ impl From<ParserError> for Error {
     }
 }
 
-pub fn parse(sql: &str, options: &SqlParserOptions) -> Result<Statement> {
+/// `evaluate` gives the value of a constant, such as the time in `TIMESTAMP AS OF`.
+pub fn parse(
+    sql: &str,
+    config: &ConfigOptions,
+    evaluate: &dyn Fn(ast::Expr) -> Result<ScalarValue>,
+) -> Result<Statement> {
+    let options = &config.sql_parser;
     let dialect = dialect_from_str(options.dialect).ok_or_else(|| {
         Error::unsupported(format!("the SQL dialect {} is not known", options.dialect))
     })?;
     let tokens = Tokenizer::new(dialect.as_ref(), sql)
         .tokenize_with_location()
         .map_err(ParserError::from)?;
-    let inner = DFParserBuilder::new(ParserInput::Tokens(tokens::prepare(tokens)?))
+    let time_travel = TimeTravel {
+        dialect: dialect.as_ref(),
+        folds_case: options.enable_ident_normalization,
+        time_zone: config.execution.time_zone.as_deref().unwrap_or("UTC"),
+        evaluate,
+    };
+    let tokens = time_travel.rewrite(tokens::prepare(tokens)?)?;
+    let inner = DFParserBuilder::new(ParserInput::Tokens(tokens))
         .with_dialect(dialect.as_ref())
         .with_recursion_limit(options.recursion_limit.into())
         .build()?;
@@ -96,7 +114,9 @@ impl Parser<'_> {
                 "CREATE OR REPLACE TABLE is not supported: use INSERT OVERWRITE, or DROP TABLE first",
             ));
         } else if self.keywords(&[ALTER, TABLE]) {
-            Ddl::AlterTable(self.alter_table()?)
+            self.alter_table()?
+        } else if self.keywords(&[SHOW, CREATE, TABLE]) {
+            Ddl::ShowCreateTable(self.table_name()?)
         } else if self.keywords(&[CREATE, INDEX]) {
             Ddl::CreateIndex(self.index(&[IF, NOT, EXISTS])?)
         } else if self.keywords(&[DROP, INDEX]) {

@@ -73,7 +73,7 @@ fn clustering(arguments: &Arguments, table: &Table) -> Result<Option<Clustering>
 }
 
 /// The partitions that both `partitions` and `where` select.
-fn partition_filter(arguments: &Arguments, table: &Table) -> Result<ScanFilter> {
+pub fn partition_filter(arguments: &Arguments, table: &Table) -> Result<ScanFilter> {
     let specs = arguments.optional::<String>("partitions")?.unwrap_or_default();
     let specs: Vec<_> =
         specs.split(';').filter(|spec| !spec.trim().is_empty()).map(pairs).try_collect()?;

@@ -12,6 +12,7 @@ mod maintain;
 mod purge;
 mod rebuild_index;
 mod remove_orphan_files;
+mod rescale;
 mod rollback;
 mod verify;
 
@@ -41,6 +42,7 @@ const ALL: &[&Procedure] = &[
     &purge::PROCEDURE,
     &rebuild_index::PROCEDURE,
     &remove_orphan_files::PROCEDURE,
+    &rescale::PROCEDURE,
     &rollback::PROCEDURE,
     &verify::PROCEDURE,
 ];

@@ -85,12 +85,7 @@ pub fn add(
     mut field: DataField,
     position: &Position,
 ) -> Result<()> {
-    if !field.data_type.nullable {
-        return Err(Error::invalid(format!(
-            "the new column '{}' cannot be NOT NULL, since older rows have no value for it",
-            field.name
-        )));
-    }
+    check_nullable(&field)?;
     schema.assign_ids(&mut field);
     let siblings = parent.row(schema)?;
     check_unused(siblings, &field.name)?;
@@ -131,6 +126,61 @@ pub fn reposition(schema: &mut TableSchema, path: &ColumnPath, position: &Positi
         return Err(Error::invalid(format!("'{path}' cannot come after itself")));
     }
     insert(siblings, field, position)
+}
+
+pub fn change_type(schema: &mut TableSchema, path: &ColumnPath, mut kind: TypeKind) -> Result<()> {
+    let old = path.data_type(schema)?.kind.clone();
+    inherit(schema, &old, &mut kind)?;
+    if let Some(column) = path.column().filter(|_| kind != old) {
+        check_not_key(schema, column, "change the type of")?;
+        options::check_retypable(&schema.options, column)?;
+    }
+    path.data_type(schema)?.kind = kind;
+    Ok(())
+}
+
+/// Gives the fields inside a new type the ids of their namesakes in the old one, or new ids.
+fn inherit(schema: &mut TableSchema, old: &TypeKind, new: &mut TypeKind) -> Result<()> {
+    let child = |schema: &mut TableSchema, old: &DataType, new: &mut DataType| {
+        if old.nullable && !new.nullable {
+            return Err(Error::invalid(format!("a part that is {old} cannot become {new}")));
+        }
+        inherit(schema, &old.kind, &mut new.kind)
+    };
+    match (old, new) {
+        (TypeKind::Array(old), TypeKind::Array(new)) => child(schema, old, new),
+        (TypeKind::Map(old_key, old), TypeKind::Map(new_key, new)) => {
+            child(schema, old_key, new_key).and_then(|()| child(schema, old, new))
+        }
+        (TypeKind::Row(old), TypeKind::Row(new)) => {
+            if let Some(lost) = old.iter().find(|old| index_of(new, &old.name).is_err()) {
+                return Err(Error::invalid(format!(
+                    "the new type lacks the field '{}': use DROP COLUMN or RENAME COLUMN on it",
+                    lost.name
+                )));
+            }
+            new.iter_mut().try_for_each(|field| {
+                let Some(old) = old.iter().find(|old| old.name == field.name) else {
+                    schema.assign_ids(field);
+                    return check_nullable(field);
+                };
+                field.id = old.id;
+                field.description = field.description.take().or_else(|| old.description.clone());
+                child(schema, &old.data_type, &mut field.data_type)
+            })
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_nullable(added: &DataField) -> Result<()> {
+    match added.data_type.nullable {
+        true => Ok(()),
+        false => Err(Error::invalid(format!(
+            "the new column '{}' cannot be NOT NULL, since older rows have no value for it",
+            added.name
+        ))),
+    }
 }
 
 pub fn drop_not_null(schema: &mut TableSchema, path: &ColumnPath) -> Result<()> {

@@ -10,7 +10,7 @@ pub use self::columns::{ColumnPath, Position};
 pub use self::options::check_mutable;
 use super::indexes;
 use crate::error::Result;
-use crate::format::DataField;
+use crate::format::{DataField, TypeKind};
 use crate::metadata::{Options, TableSchema};
 
 /// One step of an `ALTER TABLE`.
@@ -32,6 +32,8 @@ pub enum SchemaChange {
     DropColumn(ColumnPath),
     RenameColumn(ColumnPath, String),
     MoveColumn(ColumnPath, Position),
+    /// Whether the column admits NULL stays as it is.
+    ChangeType(ColumnPath, TypeKind),
     DropNotNull(ColumnPath),
     SetColumnComment(ColumnPath, String),
     SetDefault(ColumnPath, Option<String>),
@@ -61,6 +63,7 @@ impl SchemaChange {
             Self::DropColumn(path) => columns::remove(schema, path)?,
             Self::RenameColumn(path, name) => columns::rename(schema, path, name)?,
             Self::MoveColumn(path, position) => columns::reposition(schema, path, position)?,
+            Self::ChangeType(path, kind) => columns::change_type(schema, path, kind.clone())?,
             Self::DropNotNull(path) => columns::drop_not_null(schema, path)?,
             Self::SetColumnComment(path, text) => {
                 path.field(schema)?.description = Some(text.clone());

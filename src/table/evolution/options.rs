@@ -119,6 +119,17 @@ pub fn drop_column(options: &mut Options, column: &str) -> Result<()> {
     Ok(())
 }
 
+/// Refuses to change the type of a column whose stored bytes place rows or are kept in an index.
+pub fn check_retypable(options: &Options, column: &str) -> Result<()> {
+    let binds = |key: &str| key == "bucket-key" || key.ends_with(".index.columns");
+    match options.iter().find(|(key, value)| binds(key) && has(value, column)) {
+        Some((key, _)) => Err(Error::invalid(format!(
+            "cannot change the type of column '{column}' while the option '{key}' uses it"
+        ))),
+        None => Ok(()),
+    }
+}
+
 fn lists_columns(key: &str) -> bool {
     COLUMN_LISTS.contains(&key) || LIST_SUFFIXES.iter().any(|suffix| key.ends_with(suffix))
 }

@@ -21,7 +21,9 @@ use crate::error::Result;
 use crate::merge::{Merger, SortedRun, windows};
 use crate::metadata::{Bucket, BucketChange, BucketId, DataFileMeta, FileSource};
 use crate::read::TableRead;
-use crate::scan::{KeyedFile, Predicate, SplitFile, keyed_files, sections, sorted_runs};
+use crate::scan::{
+    KeyedFile, Predicate, SplitFile, has_unmarked_levels, keyed_files, sections, sorted_runs,
+};
 
 /// What compacting the bucket and tending its indexes changes, which may be nothing.
 pub async fn compact_bucket(
@@ -47,11 +49,14 @@ pub async fn compact_files(
 ) -> Result<BucketChange> {
     let (table, schema) = (&destination.table, destination.table.schema());
     let merger = Arc::new(Merger::new(schema, &schema.fields)?);
+    let files = keyed_files(table, SplitFile::all(bucket)).await?;
+    // A lookup would find only the newest of a key's unmarked rows, so all are merged instead.
+    let is_unmarked = schema.has_independent_levels()? && has_unmarked_levels(&files);
+    let strategy = if is_unmarked { Strategy::Full } else { strategy };
     let Some(pick) = universal::pick(table, bucket, strategy, &merger)? else {
         return Ok(BucketChange::default());
     };
-    let files = keyed_files(table, SplitFile::all(bucket)).await?;
-    let lift = Lift::new(destination, id, &merger, &files, &pick)?;
+    let lift = Lift::new(destination, id, &merger, &files, &pick)?.filter(|_| !is_unmarked);
     let picked = files.into_iter().filter(|file| pick.includes(&file.file.meta)).collect();
     let mut compaction = Compaction {
         destination,

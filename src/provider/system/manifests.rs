@@ -1,0 +1,47 @@
+//! `t$manifests`: a row for each manifest of the snapshot.
+
+use futures::FutureExt;
+
+use super::files::values;
+use super::{Rows, SystemTable};
+use crate::error::Result;
+use crate::format::TypeKind::{self, BigInt};
+use crate::provider::row;
+use crate::table::Table;
+
+pub static TABLE: SystemTable = SystemTable {
+    name: "manifests",
+    columns: &[
+        ("file_name", TypeKind::STRING),
+        ("file_size", BigInt),
+        ("num_added_files", BigInt),
+        ("num_deleted_files", BigInt),
+        ("schema_id", BigInt),
+        ("min_partition_stats", TypeKind::STRING),
+        ("max_partition_stats", TypeKind::STRING),
+        ("min_row_id", BigInt),
+        ("max_row_id", BigInt),
+    ],
+    rows: |table| rows(table).boxed(),
+};
+
+async fn rows(table: Table) -> Result<Rows> {
+    let Some(snapshot) = table.snapshot() else { return Ok(Rows::new()) };
+    let fields = table.schema().partition_fields()?;
+    let bound = |row| values(row, &fields).map(|values| format!("{{{values}}}"));
+    let manifests = table.manifests().manifests(snapshot).await?;
+    let rows = manifests.iter().map(|manifest| {
+        Ok(row![
+            &manifest.file_name,
+            manifest.file_size,
+            manifest.num_added_files,
+            manifest.num_deleted_files,
+            manifest.schema_id,
+            bound(&manifest.partition_stats.min)?,
+            bound(&manifest.partition_stats.max)?,
+            manifest.min_row_id,
+            manifest.max_row_id,
+        ])
+    });
+    rows.collect()
+}

@@ -1,0 +1,45 @@
+//! `t$schemas`: a row for each schema that the table has had.
+
+use futures::FutureExt;
+use serde::Serialize;
+
+use super::{Rows, SystemTable};
+use crate::error::{Error, Result};
+use crate::format::TypeKind::{self, BigInt};
+use crate::provider::{Report, row};
+use crate::table::Table;
+
+pub static TABLE: SystemTable = SystemTable {
+    name: "schemas",
+    columns: &[
+        ("schema_id", BigInt),
+        ("fields", TypeKind::STRING),
+        ("partition_keys", TypeKind::STRING),
+        ("primary_keys", TypeKind::STRING),
+        ("options", TypeKind::STRING),
+        ("comment", TypeKind::STRING),
+        ("update_time", Report::TIME),
+    ],
+    rows: |table| rows(table).boxed(),
+};
+
+async fn rows(table: Table) -> Result<Rows> {
+    let mut rows = Vec::new();
+    for id in table.schema_store().ids().await? {
+        let schema = table.schemas().get(id).await?;
+        rows.push(row![
+            id,
+            json(&schema.fields)?,
+            json(&schema.partition_keys)?,
+            json(&schema.primary_keys)?,
+            json(&schema.options)?,
+            schema.comment.as_ref(),
+            schema.time_millis,
+        ]);
+    }
+    Ok(rows)
+}
+
+fn json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(Error::internal)
+}

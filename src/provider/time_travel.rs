@@ -1,0 +1,43 @@
+//! Names that stand for one version of a table, such as `t VERSION AS OF 3`.
+//!
+//! DataFusion asks a catalog for a table by its name alone, so the name carries the version.
+
+use crate::error::Result;
+use crate::table::{Table, Version};
+
+const BY_VERSION: &str = " VERSION AS OF ";
+const BY_TIME: &str = " TIMESTAMP AS OF ";
+
+pub fn versioned_name(table: &str, version: &Version) -> String {
+    match version {
+        Version::Snapshot(id) => format!("{table}{BY_VERSION}{id}"),
+        Version::Tag(tag) => format!("{table}{BY_VERSION}'{tag}'"),
+        Version::Timestamp(millis) => format!("{table}{BY_TIME}{millis}"),
+    }
+}
+
+/// The reverse of [`versioned_name`]. A name that has no version is returned whole.
+pub fn split_version(name: &str) -> (&str, Option<Version>) {
+    let split = || {
+        let Some((table, version)) = name.split_once(BY_VERSION) else {
+            let (table, millis) = name.split_once(BY_TIME)?;
+            return Some((table, Version::Timestamp(millis.parse().ok()?)));
+        };
+        Some(match version.strip_prefix('\'') {
+            Some(tag) => (table, Version::Tag(tag.strip_suffix('\'')?.to_owned())),
+            None => (table, Version::Snapshot(version.parse().ok()?)),
+        })
+    };
+    split().map_or((name, None), |(table, version)| (table, Some(version)))
+}
+
+/// The table at that version. As in Java, a number in quotes is a snapshot unless a tag has it.
+pub async fn travel(table: &Table, version: Version) -> Result<Table> {
+    if let Version::Tag(tag) = &version
+        && let Ok(id) = tag.parse()
+        && table.tags().get(tag).await?.is_none()
+    {
+        return table.version(&Version::Snapshot(id)).await;
+    }
+    table.version(&version).await
+}

@@ -1,0 +1,89 @@
+//! The formats that data files come in, behind one set of calls.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::physical_plan::metrics::Count;
+
+use super::Rows;
+use super::evolve::{ScalarCast, conform_scalar};
+use super::orc::{self, OrcFile};
+use super::parquet::ParquetFile;
+use super::zones::Zone;
+use crate::error::{Error, Result};
+use crate::format::DataField;
+use crate::merge::BatchStream;
+use crate::metadata::DataFileMeta;
+use crate::storage::{Cache, Location};
+
+pub enum FileFormat {
+    Parquet(Arc<ParquetFile>),
+    Orc(Arc<OrcFile>),
+}
+
+impl FileFormat {
+    /// Reads the footer, in the format that the file's name ends with.
+    pub async fn open(cache: &Cache, location: &Location, meta: &DataFileMeta) -> Result<Self> {
+        match meta.file_name.rsplit('.').next().unwrap_or_default() {
+            "parquet" => {
+                ParquetFile::open(cache, location, meta.file_size).await.map(Self::Parquet)
+            }
+            "orc" => OrcFile::open(cache, location, meta.file_size).await.map(Self::Orc),
+            other => Err(Error::unsupported(format!(
+                "{location}: {other} data files are not supported, only Parquet and ORC"
+            ))),
+        }
+    }
+
+    /// The stretches of rows that can be decoded apart from the others.
+    pub fn row_groups(&self) -> &[Range<u32>] {
+        match self {
+            Self::Parquet(file) => file.row_groups(),
+            Self::Orc(file) => file.stripes(),
+        }
+    }
+
+    pub fn column(&self, name: &str) -> Option<usize> {
+        match self {
+            Self::Parquet(file) => file.column(name),
+            Self::Orc(file) => file.column(name),
+        }
+    }
+
+    /// An ORC file is pruned only as a whole, by the statistics in its manifest entry.
+    pub fn zones(&self, field: &DataField) -> Option<Arc<[Zone]>> {
+        match self {
+            Self::Parquet(file) => file.zones(field),
+            Self::Orc(_) => None,
+        }
+    }
+
+    /// Whether finding a few values in this column first would save decoding the other columns.
+    pub fn is_selective(&self, name: &str) -> bool {
+        matches!(self, Self::Parquet(file) if !file.has_dictionary(name))
+    }
+
+    pub fn reader_memory(&self, columns: &[usize]) -> usize {
+        match self {
+            Self::Parquet(file) => file.reader_memory(columns),
+            Self::Orc(file) => file.reader_memory(columns),
+        }
+    }
+
+    pub fn read(&self, columns: &[usize], rows: &Rows, bytes_read: Count) -> Result<BatchStream> {
+        match self {
+            Self::Parquet(file) => file.read(columns, rows, bytes_read),
+            Self::Orc(file) => Ok(file.read(columns, rows, bytes_read)),
+        }
+    }
+
+    /// What takes the scalars that [`Self::read`] gives to the table's types.
+    pub fn scalar_cast(&self) -> ScalarCast {
+        match self {
+            Self::Parquet(_) => conform_scalar,
+            Self::Orc(_) => |values, written, wanted| {
+                conform_scalar(&orc::as_written(values, written)?, written, wanted)
+            },
+        }
+    }
+}

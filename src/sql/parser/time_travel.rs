@@ -1,0 +1,135 @@
+//! `VERSION AS OF` and `TIMESTAMP AS OF`, which DataFusion would refuse or, worse, ignore.
+//!
+//! The clause is folded into the table's name, where the catalog finds it: `t VERSION AS OF 3`
+//! becomes `"t VERSION AS OF 3" AS t`.
+
+use datafusion::arrow::datatypes::{DataType as ArrowType, TimeUnit};
+use datafusion::scalar::ScalarValue;
+use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::dialect::Dialect;
+use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use crate::error::{Error, Result};
+use crate::provider::versioned_name;
+use crate::table::Version;
+
+/// Folds each clause of a statement into a name.
+pub struct TimeTravel<'a> {
+    pub dialect: &'a dyn Dialect,
+    pub folds_case: bool,
+    /// The zone of a time that names none.
+    pub time_zone: &'a str,
+    pub evaluate: &'a dyn Fn(ast::Expr) -> Result<ScalarValue>,
+}
+
+impl TimeTravel<'_> {
+    pub fn rewrite(&self, mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
+        if !tokens.iter().any(|token| keyword(token) == OF) {
+            return Ok(tokens);
+        }
+        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        let (mut done, mut rest) = (Vec::with_capacity(tokens.len()), &tokens[..]);
+        while let Some((next, after)) = rest.split_first() {
+            rest = match after {
+                [as_, of, clause @ ..]
+                    if matches!([next, as_, of].map(keyword), [VERSION | TIMESTAMP, AS, OF])
+                        && done.last().is_some_and(can_end_relation) =>
+                {
+                    &clause[self.fold(&mut done, keyword(next), clause)?..]
+                }
+                _ => {
+                    done.push(next.clone());
+                    after
+                }
+            };
+        }
+        Ok(done)
+    }
+
+    /// Renames the table that `done` ends with. Returns how many tokens of `rest` its version took.
+    fn fold(
+        &self,
+        done: &mut Vec<TokenWithSpan>,
+        kind: Keyword,
+        rest: &[TokenWithSpan],
+    ) -> Result<usize> {
+        let misplaced = || {
+            Error::invalid(format!(
+                "{kind:?} AS OF goes right after the name of a Paimon table that a query reads: \
+                 an earlier version cannot be written"
+            ))
+        };
+        let Some(TokenWithSpan { token: Token::Word(table), span }) = done.pop() else {
+            return Err(misplaced());
+        };
+        let mut before = &done[..];
+        while let [earlier @ .., _, TokenWithSpan { token: Token::Period, .. }] = before {
+            before = earlier;
+        }
+        let takes_alias = match before {
+            [.., first, last] if [first, last].map(keyword) == [DELETE, FROM] => None,
+            [.., last] if matches!(keyword(last), FROM | JOIN | USING) => Some(true),
+            [.., last] if matches!(last.token, Token::Comma | Token::LParen) => Some(true),
+            [only] if matches!(keyword(only), DESCRIBE | DESC) => Some(false),
+            _ => None,
+        };
+        let takes_alias = takes_alias.ok_or_else(misplaced)?;
+
+        let mut parser = Parser::new(self.dialect).with_tokens_with_locations(rest.to_vec());
+        let version = self.version(kind, (self.evaluate)(parser.parse_expr()?)?)?;
+        let taken = parser.index().min(rest.len());
+        let name = match table.quote_style {
+            None if self.folds_case => table.value.to_ascii_lowercase(),
+            _ => table.value.clone(),
+        };
+        let mut folded = vec![Token::make_word(&versioned_name(&name, &version), Some('"'))];
+        if takes_alias && parser.maybe_parse_table_alias()?.is_none() {
+            folded.extend([Token::make_keyword("AS"), Token::make_word(&name, Some('"'))]);
+        }
+        done.extend(folded.into_iter().map(|token| TokenWithSpan { token, span }));
+        Ok(taken)
+    }
+
+    fn version(&self, kind: Keyword, value: ScalarValue) -> Result<Version> {
+        let arrow = value.data_type();
+        let version = match (kind, value.try_as_str()) {
+            (VERSION, Some(tag)) => tag.map(|tag| Version::Tag(tag.to_owned())),
+            (VERSION, None) if arrow.is_integer() => whole(&value)?.map(Version::Snapshot),
+            (TIMESTAMP, text) if text.is_some() || arrow.is_temporal() => {
+                let zoned =
+                    ArrowType::Timestamp(TimeUnit::Millisecond, Some(self.time_zone.into()));
+                whole(&value.cast_to(&zoned)?)?.map(Version::Timestamp)
+            }
+            _ => None,
+        };
+        version.ok_or_else(|| {
+            let expected = match kind {
+                VERSION => "a snapshot's id, or a tag's name in quotes",
+                _ => "a time such as '2031-05-06 07:08:09'",
+            };
+            Error::invalid(format!("{kind:?} AS OF cannot be {value}: use {expected}"))
+        })
+    }
+}
+
+fn whole(value: &ScalarValue) -> Result<Option<i64>> {
+    Ok(value.cast_to(&ArrowType::Int64)?.try_into().ok())
+}
+
+fn keyword(token: &TokenWithSpan) -> Keyword {
+    match &token.token {
+        Token::Word(word) => word.keyword,
+        _ => NoKeyword,
+    }
+}
+
+/// After anything else, `version AS of` is a column and its alias.
+fn can_end_relation(token: &TokenWithSpan) -> bool {
+    match token.token {
+        Token::Word(_) => !matches!(keyword(token), SELECT | DISTINCT),
+        Token::SingleQuotedString(_) | Token::RParen => true,
+        _ => false,
+    }
+}

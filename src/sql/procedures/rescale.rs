@@ -1,0 +1,25 @@
+//! `CALL rescale`: spreads a table's rows over another number of buckets.
+
+use futures::FutureExt;
+
+use super::{Arguments, Procedure};
+use crate::error::Result;
+use crate::format::TypeKind::{BigInt, Int};
+use crate::operation::rescale;
+use crate::provider::{Report, row};
+
+pub static PROCEDURE: Procedure = Procedure {
+    name: "rescale",
+    parameters: &["bucket_num", "partitions"],
+    run: |arguments| run(arguments).boxed(),
+};
+
+async fn run(arguments: Arguments) -> Result<Report> {
+    let (catalog, table) = (arguments.session.warehouse.catalog(), arguments.table().await?);
+    let filter = super::compact::partition_filter(&arguments, &table)?;
+    let done = rescale(catalog, table, arguments.optional("bucket_num")?, &filter).await?;
+    let snapshot = (done.partitions > 0).then(|| done.table.snapshot_id());
+    let columns =
+        [("snapshot_id", BigInt), ("bucket_num", Int), ("partitions", BigInt), ("rows", BigInt)];
+    Ok(Report::new(&columns, vec![row![snapshot, done.buckets, done.partitions, done.rows]]))
+}

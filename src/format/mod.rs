@@ -6,6 +6,8 @@ mod datum;
 pub mod deletion_vector;
 pub mod hash;
 mod text;
+#[cfg(test)]
+mod tests;
 mod type_json;
 mod types;
 

@@ -5,6 +5,8 @@ mod planner;
 mod predicate;
 mod sections;
 mod split;
+#[cfg(test)]
+mod tests;
 mod translate;
 mod value_set;
 

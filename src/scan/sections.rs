@@ -40,6 +40,10 @@ pub async fn keyed_files(table: &Table, files: Vec<SplitFile>) -> Result<Vec<Key
 }
 
 impl KeyedFile {
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.min_key <= other.max_key && other.min_key <= self.max_key
+    }
+
     /// What is known of the key column with this id. Of any other column, nothing.
     pub fn key_stats(&self, key: &[DataField], id: i32) -> ColumnStats {
         let known = |min: &Datum, max: &Datum| ColumnStats {

@@ -153,15 +153,15 @@ async fn the_next_writer_finishes_a_lift_that_failed() {
     run(
         &db,
         "CREATE TABLE t (p INT, id INT, n INT, PRIMARY KEY (p, id)) PARTITIONED BY (p) \
-              WITH ('deletion-vectors.enabled' = 'true'); INSERT INTO t VALUES (1, 1, 1)",
+              WITH ('deletion-vectors.enabled' = 'true'); INSERT INTO t SELECT 1, value, 1 FROM range(5000)",
     )
     .await;
     store.fail(Request::Put, "index/index-", usize::MAX);
     run(&db, "INSERT INTO t VALUES (1, 1, 2)").await;
     store.heal();
-    assert_eq!(rows(&db, "SELECT n FROM t").await, ["1"]);
-    run(&db, "INSERT INTO t SELECT 2, id, n FROM t").await;
-    assert_eq!(rows(&db, "SELECT * FROM t ORDER BY p").await, ["1 1 2", "2 1 2"]);
+    assert_eq!(rows(&db, "SELECT n FROM t WHERE id = 1").await, ["1"]);
+    run(&db, "INSERT INTO t SELECT 2, id, n FROM t WHERE id = 1").await;
+    assert_eq!(rows(&db, "SELECT * FROM t WHERE id = 1 ORDER BY p").await, ["1 1 2", "2 1 2"]);
 }
 
 #[tokio::test]

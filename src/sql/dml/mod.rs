@@ -5,6 +5,7 @@
 //! changed rows, as often as the write has to be redone.
 
 mod edit_rows;
+mod insert_rows;
 mod literals;
 mod merge;
 mod merge_source;

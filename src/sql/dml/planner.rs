@@ -12,7 +12,7 @@ use datafusion::logical_expr::{DmlStatement, LogicalPlan, TableScan, WriteOp};
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::literals::with_exact_literals;
-use super::{edit_rows, merge, paimon_table};
+use super::{edit_rows, insert_rows, merge, paimon_table};
 use crate::commit::Replace;
 use crate::error::{Error, Result};
 use crate::exec::{Input, WritePlan, WritePlanner};
@@ -69,6 +69,7 @@ impl DmlPlanner {
         let single = |action| Edits { actions: vec![action], may_repeat: false };
         let edits = match &statement.op {
             WriteOp::Insert(_) | WriteOp::Ctas => {
+                let rows = insert_rows::with_named_failures(table, rows)?;
                 return Ok(Input::Rows(self.physical(table, &rows).await?));
             }
             WriteOp::Truncate => return Ok(Input::Partitions(ScanFilter::default())),

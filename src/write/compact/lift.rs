@@ -120,7 +120,7 @@ impl Lift {
     }
 
     fn meets_old_rows(&self, file: &KeyedFile) -> bool {
-        self.0.settled.iter().any(|old| old.min_key <= file.max_key && file.min_key <= old.max_key)
+        self.0.settled.iter().any(|old| old.overlaps(file))
     }
 
     async fn stream(&self, merger: Arc<Merger>, files: Vec<KeyedFile>) -> Result<BatchStream> {

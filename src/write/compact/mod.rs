@@ -5,6 +5,7 @@
 //! of which is *upgraded* (moved to the level as it is) or *rewritten*. Where the table looks up
 //! old rows, `lift` does so for the new rows on their way up.
 
+mod first_load;
 mod lift;
 mod universal;
 
@@ -56,6 +57,15 @@ pub async fn compact_files(
     let Some(pick) = universal::pick(table, bucket, strategy, &merger)? else {
         return Ok(BucketChange::default());
     };
+    if strategy == Strategy::Minor && pick.is_full {
+        let mut change = first_load::upgrade(table, bucket, &files, pick.output_level)?;
+        if !change.is_empty() {
+            let mut bucket = bucket.clone();
+            bucket.apply(&change);
+            change.then(Box::pin(compact_files(destination, id, &bucket, strategy)).await?);
+            return Ok(change);
+        }
+    }
     let lift = Lift::new(destination, id, &merger, &files, &pick)?.filter(|_| !is_unmarked);
     let picked = files.into_iter().filter(|file| pick.includes(&file.file.meta)).collect();
     let mut compaction = Compaction {
@@ -129,13 +139,7 @@ impl Compaction<'_> {
         if let Some(lift) = self.lift.as_ref().filter(|lift| lift.applies_to(meta)) {
             lift.in_place(keyed).await?;
         }
-        // A rewrite would give the same rows, so the file counts as compacted and can be indexed.
-        let file_source = Some(FileSource::Compact);
-        self.change.added.push(Arc::new(DataFileMeta {
-            level: self.pick.output_level,
-            file_source,
-            ..(**meta).clone()
-        }));
+        self.change.added.push(upgraded(meta, self.pick.output_level));
         self.change.removed.push(Arc::clone(meta));
         Ok(())
     }
@@ -170,4 +174,10 @@ impl Compaction<'_> {
         self.change.added.extend(writer.finish().await?);
         Ok(())
     }
+}
+
+/// A file moved to `level`. A rewrite would give the same rows, so it counts as compacted and can
+/// be indexed.
+fn upgraded(file: &DataFileMeta, level: i32) -> Arc<DataFileMeta> {
+    Arc::new(DataFileMeta { level, file_source: Some(FileSource::Compact), ..file.clone() })
 }

@@ -153,7 +153,7 @@ async fn the_next_writer_finishes_a_lift_that_failed() {
     run(
         &db,
         "CREATE TABLE t (p INT, id INT, n INT, PRIMARY KEY (p, id)) PARTITIONED BY (p) \
-              WITH ('deletion-vectors.enabled' = 'true'); INSERT INTO t SELECT 1, value, 1 FROM range(5000)",
+              WITH ('deletion-vectors.enabled' = 'true'); INSERT INTO t SELECT 1, value, 1 AS n FROM range(5000)",
     )
     .await;
     store.fail(Request::Put, "index/index-", usize::MAX);

@@ -1,15 +1,25 @@
-//! Plans a statement with DataFusion, around what its planner gets wrong in `UPDATE` and `DELETE`.
+//! Plans a statement with DataFusion, around what its planner gets wrong in DML.
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
+use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, LogicalPlanBuilder, WriteOp};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use itertools::Itertools;
 
 use crate::error::{Error, Result};
 
 pub async fn plan_statement(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+    if let Statement::Statement(inner) = &statement
+        && let ast::Statement::Insert(insert) = inner.as_ref()
+        && let Some(query) = insert.source.as_ref().filter(|query| has_inner_values(query))
+    {
+        return insert_from_query(state, insert, query).await;
+    }
     let mut has_alias = false;
     if let Statement::Statement(inner) = &mut statement {
         if let ast::Statement::Delete(delete) = inner.as_ref()
@@ -34,6 +44,48 @@ pub async fn plan_statement(state: &SessionState, mut statement: Statement) -> R
         }
         plan => Ok(plan),
     }
+}
+
+fn has_inner_values(query: &ast::Query) -> bool {
+    !matches!(*query.body, ast::SetExpr::Values(_)) && query.to_string().contains("VALUES")
+}
+
+/// DataFusion gives every `VALUES` under an `INSERT` the target's types, even in a subquery, where
+/// 1.5 would become 1. So the query is planned alone, and put in the place of a row of NULLs.
+async fn insert_from_query(
+    state: &SessionState,
+    insert: &ast::Insert,
+    query: &ast::Query,
+) -> Result<LogicalPlan> {
+    let plan = |statement| state.statement_to_plan(Statement::Statement(Box::new(statement)));
+    let rows = plan(ast::Statement::Query(Box::new(query.clone()))).await?;
+    let nulls = format!(
+        "SELECT {}",
+        (0..rows.schema().fields().len()).map(|i| format!("NULL AS \"{i}\"")).join(", ")
+    );
+    let source = Some(Parser::new(&GenericDialect).try_with_sql(&nulls)?.parse_query()?);
+    let LogicalPlan::Dml(insert) =
+        plan(ast::Statement::Insert(ast::Insert { source, ..insert.clone() })).await?
+    else {
+        return Err(Error::internal("an INSERT is no DML statement"));
+    };
+    let columns = rows.schema().columns();
+    let from_rows = |expr: Expr| {
+        let column =
+            expr.try_as_col().and_then(|column| columns.get(column.name.parse::<usize>().ok()?));
+        Ok(column.map_or_else(
+            || Transformed::no(expr),
+            |column| Transformed::yes(column.clone().into()),
+        ))
+    };
+    let exprs: Vec<_> = insert
+        .input
+        .expressions()
+        .into_iter()
+        .map(|e| e.transform_up(from_rows).data())
+        .try_collect()?;
+    let input = Arc::new(LogicalPlanBuilder::from(rows).project(exprs)?.build()?);
+    Ok(LogicalPlan::Dml(DmlStatement { input, ..insert }))
 }
 
 /// DataFusion drops the alias of `DELETE FROM t AS a`, but keeps that of an `UPDATE`, which finds

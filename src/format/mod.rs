@@ -5,9 +5,9 @@ pub mod btree;
 mod datum;
 pub mod deletion_vector;
 pub mod hash;
-mod text;
 #[cfg(test)]
 mod tests;
+mod text;
 mod type_json;
 mod types;
 

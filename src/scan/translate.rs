@@ -7,7 +7,8 @@ use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_expr::expressions::{
-    BinaryExpr, CaseExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, Literal, NotExpr,
+    BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr,
+    Literal, NotExpr,
 };
 use datafusion::scalar::ScalarValue;
 
@@ -80,11 +81,17 @@ impl Translator<'_> {
             return Some(if both { Predicate::and(sides) } else { Predicate::or(sides) });
         }
         let operator = if outcome { operator } else { operator.negate()? };
-        let (field, operator, value) = match self.column(left) {
+        let (field, operator, value) = match self.operand(left) {
             Some(field) => (field, operator, right),
-            None => (self.column(right)?, operator.swap()?, left),
+            None => (self.operand(right)?, operator.swap()?, left),
         };
-        Some(Predicate::column(field.id, comparison(operator, literal(value, field)?)?))
+        let values = match literal(value, field) {
+            Some(value) if !value.as_float().is_some_and(f64::is_nan) => {
+                comparison(operator, value)
+            }
+            _ => loose_comparison(operator, nearest(value, field)?),
+        };
+        Some(Predicate::column(field.id, values?))
     }
 
     fn is_null(&self, argument: &Expr, outcome: bool) -> Option<Predicate> {
@@ -93,15 +100,20 @@ impl Translator<'_> {
     }
 
     fn in_list(&self, list: &InListExpr, is_member: bool) -> Option<Predicate> {
-        let field = self.column(list.expr())?;
-        let values: Vec<_> =
-            list.list().iter().map(|item| literal(item, field)).collect::<Option<_>>()?;
-        Some(match is_member {
-            true => Predicate::column(field.id, ValueSet::equal_to(values)),
-            false if values.iter().any(Datum::is_null) => Predicate::FALSE,
-            false if field.kind().is_float() => Predicate::TRUE,
-            false => Predicate::column(field.id, ValueSet::equal_to(values).complement()),
-        })
+        let field = self.operand(list.expr())?;
+        let each = |value: fn(&Expr, &DataField) -> Option<Datum>| {
+            list.list().iter().map(|item| value(item, field)).collect::<Option<Vec<_>>>()
+        };
+        let values = match (is_member, each(literal)) {
+            (true, exact) => ValueSet::equal_to(exact.or_else(|| each(nearest))?),
+            (false, Some(values)) if values.iter().any(Datum::is_null) => ValueSet::equal_to([]),
+            (false, Some(values)) if !field.kind().is_float() => {
+                ValueSet::equal_to(values).complement()
+            }
+            (false, _) if list.is_empty() => return None,
+            (false, _) => ValueSet::NULL.complement(),
+        };
+        Some(Predicate::column(field.id, values))
     }
 
     /// The strings that start with the part of `pattern` before any wildcard.
@@ -120,22 +132,55 @@ impl Translator<'_> {
         ))
     }
 
-    /// A bare scalar column. Under a cast, its bounds would say nothing.
+    /// A bare scalar column.
     fn column(&self, expr: &Expr) -> Option<&DataField> {
         let field = self.fields.get(expr.downcast_ref::<Column>()?.index())?;
         (!field.kind().is_nested()).then_some(field)
     }
+
+    /// A column that is bare, or under a cast that keeps its values apart and in order.
+    fn operand(&self, expr: &Expr) -> Option<&DataField> {
+        use ArrowType::*;
+        let Some(cast) = expr.downcast_ref::<CastExpr>() else { return self.column(expr) };
+        let field = self.column(cast.expr())?;
+        let widens = match (field.kind().to_arrow(), cast.cast_type()) {
+            (Int8 | Int16 | Int32, Int64 | Float64) | (Float32, Float64) => true,
+            (Decimal128(_, scale), Decimal128(_, finer)) => scale <= *finer,
+            (Date32, Timestamp(_, None)) => true,
+            _ => false,
+        };
+        widens.then_some(field)
+    }
 }
 
-/// A literal of the column's own type, other than NaN, whose sign DataFusion would compare.
+/// A literal of the column's own type.
 fn literal(expr: &Expr, field: &DataField) -> Option<Datum> {
     let value = expr.downcast_ref::<Literal>()?.value();
     let fits = match value.data_type() {
         ArrowType::Utf8 | ArrowType::Utf8View => field.kind().is_string(),
         other => other == field.kind().to_arrow(),
     };
-    let datum = Datum::at(&value.to_array().ok().filter(|_| fits)?, 0).ok()?;
-    (!datum.as_float().is_some_and(f64::is_nan)).then_some(datum)
+    Datum::at(&value.to_array().ok().filter(|_| fits)?, 0).ok()
+}
+
+/// A literal rounded to the column's type, so that no value of the column lies between the two.
+fn nearest(expr: &Expr, field: &DataField) -> Option<Datum> {
+    let value = expr.downcast_ref::<Literal>()?.value();
+    let rounded = value.cast_to(&field.kind().to_arrow()).ok()?.to_array().ok()?;
+    Datum::at(&rounded, 0).ok().filter(|datum| datum.is_null() == value.is_null())
+}
+
+/// What holds whichever way `value` was rounded, or if it is NaN, whose sign DataFusion compares.
+fn loose_comparison(operator: Operator, value: Datum) -> Option<ValueSet> {
+    use Operator::*;
+    let is_nan = value.as_float().is_some_and(f64::is_nan);
+    match operator {
+        Eq | IsNotDistinctFrom => comparison(operator, value),
+        Lt | LtEq if !is_nan => comparison(LtEq, value),
+        Gt | GtEq if !is_nan => comparison(GtEq, value),
+        NotEq | Lt | LtEq | Gt | GtEq => Some(ValueSet::NULL.complement()),
+        _ => None,
+    }
 }
 
 fn comparison(operator: Operator, value: Datum) -> Option<ValueSet> {

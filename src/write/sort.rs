@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::execution::config::SessionConfig;
+use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryReservation};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
@@ -26,6 +29,39 @@ pub fn sort_batches(
     input: BatchStream,
     by: &[usize],
 ) -> Result<BatchStream> {
+    let context = TaskContext::default().with_runtime(Arc::clone(&table.environment().runtime));
+    sort(context, schema, input, by)
+}
+
+/// Like [`sort_batches`], in memory that is already reserved. Sorts that run side by side would
+/// otherwise take the whole pool from each other.
+pub fn sort_batches_within(
+    table: &Table,
+    reservation: MemoryReservation,
+    schema: &SchemaRef,
+    input: BatchStream,
+    by: &[usize],
+) -> Result<BatchStream> {
+    /// With less, a merge cannot hold a batch of each of two runs.
+    const LEAST_BYTES: usize = 8 << 20;
+    let bytes = reservation.size().max(LEAST_BYTES);
+    let runtime = RuntimeEnvBuilder::from_runtime_env(&table.environment().runtime)
+        .with_memory_pool(Arc::new(GreedyMemoryPool::new(bytes)))
+        .build_arc()?;
+    let config = SessionConfig::new().with_sort_spill_reservation_bytes(bytes / 4);
+    let context = TaskContext::default().with_runtime(runtime).with_session_config(config);
+    let sorted = sort(context, schema, input, by)?.inspect(move |_| {
+        let _held_until_the_end = &reservation;
+    });
+    Ok(sorted.boxed())
+}
+
+fn sort(
+    context: TaskContext,
+    schema: &SchemaRef,
+    input: BatchStream,
+    by: &[usize],
+) -> Result<BatchStream> {
     let key = |position: &usize| {
         let column = Column::new(schema.field(*position).name(), *position);
         PhysicalSortExpr::new(Arc::new(column), SortOptions::default())
@@ -36,7 +72,6 @@ pub fn sort_batches(
     let source = Arc::new(OneShot { schema: Arc::clone(schema), input: Mutex::new(Some(input)) });
     let source =
         StreamingTableExec::try_new(Arc::clone(schema), vec![source], None, [], false, None)?;
-    let context = TaskContext::default().with_runtime(Arc::clone(&table.environment().runtime));
     Ok(SortExec::new(ordering, Arc::new(source)).execute(0, Arc::new(context))?.err_into().boxed())
 }
 

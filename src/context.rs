@@ -76,6 +76,13 @@ impl Headwater {
     }
 }
 
+#[cfg(test)]
+impl Headwater {
+    pub(crate) async fn table(&self, name: &str) -> Result<crate::table::Table> {
+        self.session.table(name).await
+    }
+}
+
 impl fmt::Debug for Headwater {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Headwater").field(self.session.warehouse.catalog().root()).finish()

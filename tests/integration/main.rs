@@ -3,6 +3,7 @@
 mod commits;
 mod embedding;
 mod evolution;
+mod indexes;
 mod model;
 mod scans;
 mod shell;

@@ -5,6 +5,8 @@
 
 mod build;
 mod sort;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 use std::sync::Arc;

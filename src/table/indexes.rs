@@ -16,6 +16,14 @@ pub fn validate_indexes(schema: &TableSchema) -> Result<()> {
     let checked = columns(schema, list).and_then(|()| prerequisites(schema));
     checked
         .map_err(|error| error.context(format_args!("option '{}'", IndexDefinition::COLUMNS)))?;
+    // A relative path would mean another folder to each writer.
+    let is_relative = |url: &String| !url.contains(":/") && !url.starts_with('/');
+    if let Some(url) = schema.options.index_external_path()?.filter(is_relative) {
+        return Err(Error::invalid(format!(
+            "option 'global-index.external-path' cannot be '{url}': use a URL such as file:///… \
+             or s3://…"
+        )));
+    }
     schema.indexes().map(drop)
 }
 

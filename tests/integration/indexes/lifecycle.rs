@@ -102,7 +102,8 @@ async fn a_damaged_payload_means_a_scan_until_it_is_rebuilt() {
         }
         assert_eq!(rows(&db, LOOKUP).await, ["5"]);
         assert_index_scan(&db, LOOKUP, &["files_uncovered=1"]).await;
-        run(&db, "CALL rebuild_index('t', 'a')").await;
+        assert!(try_rows(&db, "CALL verify('t')").await.unwrap_err().to_string().contains(&path));
+        run(&db, "CALL rebuild_index('t', 'a'); CALL verify('t')").await;
         assert_index_scan(&db, LOOKUP, &["rows_selected=5"]).await;
     }
 }

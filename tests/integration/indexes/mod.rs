@@ -3,6 +3,7 @@
 mod agreement;
 mod lifecycle;
 mod queries;
+mod retention;
 
 use headwater::Headwater;
 

@@ -55,6 +55,11 @@ pub struct Pause {
 }
 
 impl Pause {
+    /// Waits until the request has come. It is never done.
+    pub async fn reached(self) {
+        self.reached.await.expect("the request never came");
+    }
+
     /// Waits until the request has come, does `work`, and then lets the request go on.
     pub async fn meanwhile<T>(self, work: impl Future<Output = T>) -> T {
         self.reached.await.expect("the request never came");

@@ -35,7 +35,8 @@ impl TestWarehouse {
     }
 }
 
-fn walk(path: &Path) -> Vec<PathBuf> {
+/// Every file at or below a path.
+pub fn walk(path: &Path) -> Vec<PathBuf> {
     match std::fs::read_dir(path) {
         Ok(entries) => entries.flat_map(|entry| walk(&entry.unwrap().path())).collect(),
         Err(_) => vec![path.to_owned()],

@@ -2,6 +2,7 @@
 //!
 //! `MODEL_SEEDS=100 cargo test model` runs more histories than the usual one for each mode.
 
+mod history;
 mod modes;
 mod statements;
 

@@ -67,6 +67,10 @@ impl Mode {
         self.engine != Append
     }
 
+    pub fn can_delete(&self) -> bool {
+        !matches!(self.engine, FirstRow | Aggregation)
+    }
+
     pub fn create_table(&self) -> String {
         self.create_table_with("")
     }

@@ -58,7 +58,7 @@ fn values(rows: &[Row]) -> String {
 
 impl Model {
     pub fn next_statement(&mut self) -> Step {
-        let edits = !matches!(self.mode.engine, Engine::FirstRow | Engine::Aggregation);
+        let edits = self.mode.can_delete();
         // Whether a delete outranks a later row with a lower `rev` depends on when it is compacted.
         let deletes = edits && self.mode.engine != Engine::SequenceField;
         match self.random.random_range(0..20) {

@@ -67,7 +67,7 @@ impl Commit {
     /// Commits on top of the latest snapshot. If there is nothing to change, it makes no snapshot.
     pub async fn run(&self, retry: &mut Retry) -> Result<Outcome> {
         loop {
-            let latest = self.base.latest().await?;
+            let latest = self.base.latest_with_files().await?;
             if let Some(conflict) = self.conflict_with(&latest).await? {
                 return Ok(Outcome::Conflicted(conflict, latest));
             }
@@ -75,7 +75,8 @@ impl Commit {
             if changes.is_empty() && properties::are_set(&self.properties, &latest).await? {
                 return Ok(Outcome::Committed(latest));
             }
-            if let Some(committed) = publish::attempt(self, &latest, &changes).await? {
+            let attempted = publish::attempt(self, &latest, &changes).await;
+            if let Some(committed) = latest.unless_expired(attempted).await?.flatten() {
                 return Ok(Outcome::Committed(committed));
             }
             retry.pause().await?;

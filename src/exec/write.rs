@@ -69,6 +69,16 @@ pub fn count_schema() -> SchemaRef {
     Arc::clone(&SCHEMA)
 }
 
+/// Plans against `table` or, if that version expires meanwhile, against a later one.
+async fn plan_from(planner: &dyn WritePlanner, mut table: Table) -> Result<WritePlan> {
+    loop {
+        if let Some(plan) = table.unless_expired(planner.plan(&table).await).await? {
+            return Ok(plan);
+        }
+        table = table.latest_with_files().await?;
+    }
+}
+
 impl WriteExec {
     pub async fn new(planner: Arc<dyn WritePlanner>, table: &Table) -> Result<Self> {
         table.check_writable()?;
@@ -78,34 +88,25 @@ impl WriteExec {
             EmissionType::Final,
             Boundedness::Bounded,
         );
-        let plan = Arc::new(Mutex::new((planner.plan(table).await?, false)));
+        let plan = Arc::new(Mutex::new((plan_from(&*planner, table.clone()).await?, false)));
         Ok(Self { planner, plan, properties: Arc::new(properties) })
     }
 
     async fn run(self, context: Arc<TaskContext>) -> Result<RecordBatch> {
         let (mut plan, has_run) = self.plan.lock().clone();
         if has_run {
-            plan = self.planner.plan(&plan.table.latest().await?).await?;
+            plan = plan_from(&*self.planner, plan.table.latest().await?).await?;
         }
         let mut retry = Retry::new(&plan.table);
         loop {
             *self.plan.lock() = (plan.clone(), true);
-            match attempt(&plan, &context, &mut retry).await {
-                Ok(Some(rows)) => {
-                    return Ok(RecordBatch::try_new(
-                        count_schema(),
-                        vec![Arc::new(UInt64Array::from(vec![rows]))],
-                    )?);
-                }
-                Ok(None) => {}
-                // The files that it was reading may have expired with their snapshot.
-                Err(error)
-                    if error.kind() == crate::ErrorKind::Corrupt
-                        && plan.table.is_expired().await? => {}
-                Err(error) => return Err(error),
+            let attempted = attempt(&plan, &context, &mut retry).await;
+            if let Some(rows) = plan.table.unless_expired(attempted).await?.flatten() {
+                let count = Arc::new(UInt64Array::from(vec![rows]));
+                return Ok(RecordBatch::try_new(count_schema(), vec![count])?);
             }
             retry.pause().await?;
-            plan = self.planner.plan(&plan.table.latest().await?).await?;
+            plan = plan_from(&*self.planner, plan.table.latest().await?).await?;
         }
     }
 }

@@ -67,7 +67,8 @@ pub async fn compact(table: &Table, request: &CompactRequest) -> Result<Compacte
     let mut retry = Retry::new(table);
     while !done.conflicted.is_empty() {
         retry.pause().await?;
-        let more = compact_once(&done.table.latest().await?, &done.conflicted, request).await?;
+        let more =
+            compact_once(&done.table.latest_with_files().await?, &done.conflicted, request).await?;
         done = Compacted {
             files_removed: done.files_removed + more.files_removed,
             files_added: done.files_added + more.files_added,
@@ -105,7 +106,7 @@ pub async fn compact_once(
         Ok(messages) => commit_valid(table, messages).await,
         // Its inputs may have been compacted by another writer, and then have expired.
         Err(_) if table.is_expired().await? => {
-            let (table, conflicted) = (table.latest().await?, buckets.clone());
+            let (table, conflicted) = (table.latest_with_files().await?, buckets.clone());
             Ok(Compacted { table, files_removed: 0, files_added: 0, conflicted })
         }
         Err(error) => Err(error),

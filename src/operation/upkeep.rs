@@ -101,6 +101,6 @@ async fn compact_written(table: &Table, changes: &Changes) -> Result<Table> {
             return Ok(done.table);
         }
         retry.pause().await?;
-        table = done.table.latest().await?;
+        table = done.table.latest_with_files().await?;
     }
 }

@@ -22,7 +22,7 @@ pub use self::indexes::{check_indexed_columns_stay, validate_indexes};
 pub use self::name::TableName;
 pub use self::validate::validate_schema;
 pub use self::version::Version;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::options::Access;
 use crate::metadata::{
     BucketMode, Files, ManifestStore, Options, SchemaStore, Schemas, Snapshot, SnapshotStore,
@@ -190,6 +190,26 @@ impl Table {
     /// Whether this version's snapshot has since been expired or rolled back.
     pub async fn is_expired(&self) -> Result<bool> {
         Ok(!self.at(self.snapshots().get(self.snapshot_id()).await?).is_at(self))
+    }
+
+    /// `None` if work on this version failed only because its files expired with it meanwhile.
+    pub async fn unless_expired<T>(&self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if error.kind() == ErrorKind::Corrupt && self.is_expired().await? => {
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+
+    /// This table as it is now, with its live files loaded before they can expire.
+    pub async fn latest_with_files(&self) -> Result<Self> {
+        loop {
+            let latest = self.latest().await?;
+            if latest.unless_expired(latest.files().await).await?.is_some() {
+                return Ok(latest);
+            }
+        }
     }
 
     /// The live files at this version.

@@ -230,6 +230,16 @@ async fn a_stalled_writer_withdraws_an_id_that_has_expired_and_redoes_its_statem
 }
 
 #[tokio::test]
+async fn a_write_whose_version_expires_while_it_is_planned_is_redone() {
+    let (store, other) = store_with("CREATE TABLE t (n INT); INSERT INTO t VALUES (1)").await;
+    let store = store.sibling();
+    let (db, pause) = (store.connect().await, store.pause(Request::Get, "manifest-list"));
+    let rival = format!("INSERT INTO t VALUES (2); {EXPIRE}");
+    tokio::join!(run(&db, "UPDATE t SET n = n * 2"), pause.meanwhile(run(&other, &rival)));
+    assert_eq!(rows(&other, "SELECT sum(n) FROM t").await, ["6"]);
+}
+
+#[tokio::test]
 async fn expiry_hides_no_conflict() {
     let inserts = (1..=6).map(|id| format!("INSERT INTO t VALUES ({id});")).collect::<String>();
     let (store, db) = store_with(&format!(

@@ -126,6 +126,7 @@ impl Trial {
         let sql = ["INTO t V", "OVERWRITE t", "UPDATE t", "FROM t", "('t'"]
             .iter()
             .fold(sql, |sql, words| sql.replace(words, &words.replace('t', name)));
+        let is_dml = !sql.starts_with("CALL");
         self.run(sql).await;
         branch.rows = self.model.rows.clone();
 
@@ -136,7 +137,7 @@ impl Trial {
             branch.snapshots.insert(*id, Some(state.clone()).filter(|_| Some(id) == ids.last()));
         }
         // Writers expire too.
-        while ids.last() > Some(&known) && branch.snapshots.len() > RETAINED {
+        while is_dml && ids.last() > Some(&known) && branch.snapshots.len() > RETAINED {
             branch.snapshots.pop_first();
         }
     }

@@ -8,10 +8,11 @@ use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use object_store::ObjectStore;
 
 use crate::error::{Error, Result};
+use crate::feed::ChangeFeed;
 use crate::maintenance::{AppendCompactCoordinator, CommitMessage};
 use crate::operation;
-use crate::provider::{PaimonFactory, Warehouse};
-use crate::sql::{CATALOG_NAME, DmlRule, Session};
+use crate::provider::{CATALOG_NAME, PaimonFactory, Warehouse, register_change_functions};
+use crate::sql::{DmlRule, Session};
 use crate::storage::{Cache, Clock, Storage, SystemClock};
 use crate::table::{Catalog, DEFAULT_DATABASE, Environment};
 
@@ -55,6 +56,11 @@ impl Headwater {
     /// and `CALL` go through [`Self::sql`].
     pub fn context(&self) -> &SessionContext {
         &self.session.context
+    }
+
+    /// The changes and checkpoints of `table`, which is `t`, `db.t` or `t$branch_b`.
+    pub async fn changes(&self, table: &str) -> Result<ChangeFeed> {
+        Ok(ChangeFeed::new(self.session.clone(), self.session.table(table).await?))
     }
 
     /// A coordinator for the latest snapshot of `table` (`t` or `db.t`), which must be an append
@@ -161,6 +167,7 @@ impl HeadwaterBuilder {
             warehouse.adopt(catalog.as_ref(), &defaults.default_schema);
         }
         register(&context, &warehouse);
+        register_change_functions(&context, &warehouse)?;
         Ok(Headwater { session: Session { context, warehouse } })
     }
 }

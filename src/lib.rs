@@ -51,6 +51,8 @@ mod write;
 
 mod maintenance;
 
+mod changes;
+
 mod operation;
 
 mod exec;
@@ -59,6 +61,8 @@ mod provider;
 
 mod sql;
 
+mod feed;
+
 mod context;
 
 /// The DataFusion that this crate is built on, so that an application uses the same one.
@@ -66,6 +70,8 @@ pub use datafusion;
 
 pub use crate::context::{Headwater, HeadwaterBuilder};
 pub use crate::error::{Error, ErrorKind, Result};
+pub use crate::feed::{ChangeFeed, CommitChanges, CommitStream};
 pub use crate::format::RowKind;
 pub use crate::maintenance::{AppendCompactCoordinator, AppendCompactTask, CommitMessage};
 pub use crate::storage::Clock;
+pub use crate::table::Version;

@@ -133,16 +133,22 @@ impl ScanExec {
             files_uncovered: counter("files_uncovered"),
             files_unselective: counter("files_unselective"),
         });
-        ReadMetrics {
-            index: index.unwrap_or_default(),
-            files_opened: counter("files_opened"),
-            bytes_read: counter("bytes_read"),
-            row_groups_pruned: counter("row_groups_pruned"),
-            page_rows_pruned: counter("page_rows_pruned"),
-            rows_decoded: counter("rows_decoded"),
-            rows_merged: counter("rows_merged"),
-            runs_spilled: counter("runs_spilled"),
-        }
+        ReadMetrics { index: index.unwrap_or_default(), ..read_metrics(&self.metrics, partition) }
+    }
+}
+
+/// The counters of any read of data files.
+pub(super) fn read_metrics(metrics: &ExecutionPlanMetricsSet, partition: usize) -> ReadMetrics {
+    let counter = |name| MetricBuilder::new(metrics).counter(name, partition);
+    ReadMetrics {
+        index: IndexMetrics::default(),
+        files_opened: counter("files_opened"),
+        bytes_read: counter("bytes_read"),
+        row_groups_pruned: counter("row_groups_pruned"),
+        page_rows_pruned: counter("page_rows_pruned"),
+        rows_decoded: counter("rows_decoded"),
+        rows_merged: counter("rows_merged"),
+        runs_spilled: counter("runs_spilled"),
     }
 }
 

@@ -22,6 +22,7 @@ use datafusion::physical_plan::{
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
+use crate::changes::Progress;
 use crate::commit::{Outcome, Replace, Retry};
 use crate::error::Result;
 use crate::merge::BatchStream;
@@ -43,6 +44,8 @@ pub struct WritePlan {
     pub input: Input,
     /// Its scans of that table.
     pub reads: Vec<ScanFilter>,
+    /// The checkpoints that it moves.
+    pub progress: Vec<Progress>,
 }
 
 #[derive(Debug, Clone)]
@@ -102,6 +105,7 @@ impl WriteExec {
             *self.plan.lock() = (plan.clone(), true);
             let attempted = attempt(&plan, &context, &mut retry).await;
             if let Some(rows) = plan.table.unless_expired(attempted).await?.flatten() {
+                futures::future::join_all(plan.progress.iter().map(Progress::save)).await;
                 let count = Arc::new(UInt64Array::from(vec![rows]));
                 return Ok(RecordBatch::try_new(count_schema(), vec![count])?);
             }
@@ -119,6 +123,9 @@ async fn attempt(
 ) -> Result<Option<u64>> {
     let mut transaction = Transaction::begin(&plan.table, plan.replace).await?;
     transaction.depend_on(plan.reads.iter().cloned());
+    for progress in &plan.progress {
+        transaction.record(progress.properties()?);
+    }
     let mut rows = 0;
     match &plan.input {
         Input::Partitions(filter) => rows = transaction.drop_partitions(filter).await?,

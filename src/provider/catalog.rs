@@ -9,6 +9,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use chrono::Utc;
 use datafusion::catalog::{CatalogProvider, MemorySchemaProvider, SchemaProvider, TableProvider};
+use datafusion::common::TableReference;
 use datafusion::datasource::MemTable;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::TableType;
@@ -22,6 +23,9 @@ use super::time_travel::{split_version, travel};
 use super::versions::Versions;
 use crate::error::{Error, Result};
 use crate::table::{Catalog, DEFAULT_DATABASE, Table, TableName};
+
+/// The name under which the warehouse is registered, as in `paimon.default.orders`.
+pub const CATALOG_NAME: &str = "paimon";
 
 #[derive(Debug, Clone)]
 pub struct Warehouse {
@@ -70,6 +74,28 @@ impl Warehouse {
             }
             None => Err(Error::invalid(format!("{name} is not a Paimon table"))),
         }
+    }
+
+    /// The database and the table that a name stands for, where `database` is the current one.
+    pub fn resolve(database: &str, name: &TableReference) -> Result<(String, String)> {
+        if let Some(other) = name.catalog().filter(|catalog| *catalog != CATALOG_NAME) {
+            return Err(Error::invalid(format!(
+                "Paimon tables are in the catalog '{CATALOG_NAME}', not '{other}'"
+            )));
+        }
+        Ok((name.schema().unwrap_or(database).to_owned(), name.table().to_owned()))
+    }
+
+    /// The latest version of the table that text such as `t`, `db.t` or `db."T"` names. A name
+    /// that exists as it is written is taken before one that is folded to lower case.
+    pub async fn table_named(&self, current_database: &str, text: &str) -> Result<Table> {
+        let (database, name) = text.split_once('.').unwrap_or((current_database, text));
+        if let Some(table) = self.find(database, name).await? {
+            return Ok(table);
+        }
+        let (database, name) = Self::resolve(current_database, &TableReference::parse_str(text))?;
+        let table = self.find(&database, &name).await?;
+        table.ok_or_else(|| Error::invalid(format!("table {database}.{name} not found")))
     }
 
     async fn session_table(

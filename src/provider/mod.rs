@@ -2,6 +2,7 @@
 
 mod blocking;
 mod catalog;
+mod changes;
 mod external;
 mod fallback;
 mod report;
@@ -10,7 +11,8 @@ mod table;
 mod time_travel;
 mod versions;
 
-pub use self::catalog::Warehouse;
+pub use self::catalog::{CATALOG_NAME, Warehouse};
+pub use self::changes::{ChangeRange, ChangesTable, Detail, register_change_functions};
 pub use self::external::PaimonFactory;
 pub(crate) use self::report::row;
 pub use self::report::{Cell, Report};

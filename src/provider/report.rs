@@ -1,6 +1,7 @@
 //! A small table of metadata, built row by row: a system table, or what a procedure did.
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
@@ -52,6 +53,11 @@ impl Report {
         let fields =
             columns.iter().map(|(name, kind)| DataField::new(0, *name, kind.clone().nullable()));
         Self { fields: fields.collect(), rows }
+    }
+
+    /// The schema of a report with these columns.
+    pub fn schema(columns: &[(&str, TypeKind)]) -> SchemaRef {
+        arrow_schema(&Self::new(columns, Vec::new()).fields)
     }
 
     pub fn to_batch(&self) -> Result<RecordBatch> {

@@ -148,7 +148,7 @@ impl PaimonTable {
     }
 }
 
-fn has_subquery(expr: &Expr) -> bool {
+pub(super) fn has_subquery(expr: &Expr) -> bool {
     use datafusion::common::tree_node::TreeNode;
     let is_subquery = |e: &Expr| {
         matches!(

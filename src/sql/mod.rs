@@ -7,4 +7,4 @@ mod procedures;
 mod session;
 
 pub use self::dml::DmlRule;
-pub use self::session::{CATALOG_NAME, Session};
+pub use self::session::Session;

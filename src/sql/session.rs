@@ -19,9 +19,6 @@ use crate::error::{Error, Result};
 use crate::provider::Warehouse;
 use crate::table::Table;
 
-/// The name under which the warehouse is registered, as in `paimon.default.orders`.
-pub const CATALOG_NAME: &str = "paimon";
-
 /// A DataFusion context and the warehouse that is registered with it.
 #[derive(Clone)]
 pub struct Session {
@@ -77,30 +74,16 @@ impl Session {
 
     /// The database and the table that a name stands for.
     pub(super) fn resolve(&self, name: &TableReference) -> Result<(String, String)> {
-        if let Some(other) = name.catalog().filter(|catalog| *catalog != CATALOG_NAME) {
-            return Err(Error::invalid(format!(
-                "Paimon tables are in the catalog '{CATALOG_NAME}', not '{other}'"
-            )));
-        }
-        let current =
-            || self.context.state_ref().read().config_options().catalog.default_schema.clone();
-        Ok((name.schema().map_or_else(current, Into::into), name.table().to_owned()))
+        Warehouse::resolve(&self.current_database(), name)
     }
 
-    /// The latest version of the table that text such as `t`, `db.t` or `db."T"` names. A name
-    /// that exists as it is written is taken before one that is folded to lower case.
+    /// The latest version of the table that text such as `t`, `db.t` or `db."T"` names.
     pub async fn table(&self, text: &str) -> Result<Table> {
-        let as_written = match text.split_once('.') {
-            Some((database, table)) => TableReference::partial(database, table),
-            None => TableReference::bare(text),
-        };
-        let (database, name) = self.resolve(&as_written)?;
-        if let Some(table) = self.warehouse.find(&database, &name).await? {
-            return Ok(table);
-        }
-        let (database, name) = self.resolve(&TableReference::parse_str(text))?;
-        let table = self.warehouse.find(&database, &name).await?;
-        table.ok_or_else(|| Error::invalid(format!("table {database}.{name} not found")))
+        self.warehouse.table_named(&self.current_database(), text).await
+    }
+
+    fn current_database(&self) -> String {
+        self.context.state_ref().read().config_options().catalog.default_schema.clone()
     }
 
     /// Plans an expression over `schema`, with its types coerced and its constants worked out.

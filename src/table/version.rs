@@ -11,11 +11,26 @@ use crate::metadata::{ConsumerStore, Snapshot, Tag, TagStore};
 
 /// Names one snapshot of a branch.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Version {
+    /// The snapshot with this id.
     Snapshot(i64),
+    /// The snapshot that this tag keeps.
     Tag(String),
     /// The last snapshot committed at or before this time, in milliseconds since the epoch.
     Timestamp(i64),
+}
+
+impl From<i64> for Version {
+    fn from(id: i64) -> Self {
+        Self::Snapshot(id)
+    }
+}
+
+impl From<&str> for Version {
+    fn from(tag: &str) -> Self {
+        Self::Tag(tag.to_owned())
+    }
 }
 
 impl Display for Version {

@@ -1,5 +1,6 @@
 //! Every integration test, in one binary.
 
+mod changes;
 mod cleanup;
 mod commits;
 mod embedding;

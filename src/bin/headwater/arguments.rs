@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgMatches, Parser};
+use clap::{ArgMatches, Parser, Subcommand};
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
 use itertools::Itertools;
+
+use crate::tail::Tail;
 
 /// SQL on Apache Paimon tables. With neither -c nor -f, it reads statements from standard input.
 #[derive(Debug, Parser)]
@@ -42,6 +44,15 @@ pub struct Arguments {
     /// Run the statements of this file, then exit. May be repeated
     #[arg(short, long, value_name = "FILE")]
     file: Vec<PathBuf>,
+
+    #[command(subcommand)]
+    pub tool: Option<Tool>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Tool {
+    /// Print a table's changes as they commit
+    Tail(Tail),
 }
 
 pub enum Script {

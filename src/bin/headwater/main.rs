@@ -5,6 +5,7 @@ mod output;
 mod repl;
 mod shell;
 mod statements;
+mod tail;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -15,7 +16,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use headwater::{Headwater, Result};
 
-use crate::arguments::{Arguments, Script};
+use crate::arguments::{Arguments, Script, Tool};
 use crate::output::Output;
 use crate::shell::{Failure, Shell};
 
@@ -40,12 +41,14 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: &Arguments, scripts: Vec<Script>) -> Result<(), Failure> {
-    let shell = Shell::new(open(arguments).await?, Output::new(arguments));
-    if scripts.is_empty() && io::stdin().is_terminal() {
-        return repl::run(&shell).await;
-    }
-    if scripts.is_empty() {
-        return shell.run_input("standard input", io::stdin().lock()).await;
+    let (db, output) = (open(arguments).await?, Output::new(arguments));
+    let format = output.format();
+    let shell = Shell::new(db.clone(), output);
+    if scripts.is_empty() && arguments.tool.is_none() {
+        return match io::stdin().is_terminal() {
+            true => repl::run(&shell).await,
+            false => shell.run_input("standard input", io::stdin().lock()).await,
+        };
     }
     for script in scripts {
         match script {
@@ -58,7 +61,10 @@ async fn run(arguments: &Arguments, scripts: Vec<Script>) -> Result<(), Failure>
             }
         }
     }
-    Ok(())
+    match &arguments.tool {
+        Some(Tool::Tail(tail)) => tail.run(&db, format).await,
+        None => Ok(()),
+    }
 }
 
 async fn open(arguments: &Arguments) -> Result<Headwater> {

@@ -28,6 +28,10 @@ impl Output {
         Self { format, max_rows: arguments.maxrows, quiet: arguments.quiet }
     }
 
+    pub fn format(&self) -> PrintFormat {
+        self.format
+    }
+
     /// Prints a statement's rows and, unless quiet, their count and the time since `started`.
     pub async fn print(
         &self,

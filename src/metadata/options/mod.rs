@@ -169,6 +169,12 @@ impl Options {
         })
     }
 
+    /// The level into which a full compaction writes.
+    pub fn top_level(&self) -> Result<i32> {
+        let levels = self.num_levels()?.map_or(self.compaction_trigger()?.0 + 1, |levels| levels.0);
+        Ok(levels.clamp(2, i32::MAX as u64) as i32 - 1)
+    }
+
     /// Whether compaction lifts level 0 at once, looking up the rows that it replaces.
     pub fn needs_lookup(&self) -> Result<bool> {
         Ok(self.deletion_vectors()?

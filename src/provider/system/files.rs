@@ -7,7 +7,7 @@ use super::{Rows, SystemTable};
 use crate::error::Result;
 use crate::format::TypeKind::{self, BigInt, Int};
 use crate::format::{BinaryRow, DataField};
-use crate::metadata::{ColumnStats, FileSource};
+use crate::metadata::{ColumnStats, FileSource, TableSchema};
 use crate::provider::{Report, row};
 use crate::table::Table;
 
@@ -40,7 +40,7 @@ async fn rows(table: Table) -> Result<Rows> {
     let schema = table.schema();
     let mut rows = Vec::new();
     for (id, bucket) in table.files().await?.iter() {
-        let partition = format!("{{{}}}", values(&id.partition, &schema.partition_fields()?)?);
+        let partition = partition_text(&id.partition, schema)?;
         for file in &bucket.files {
             let written = table.schemas().get(file.schema_id).await?;
             let key = |row| {
@@ -82,6 +82,11 @@ async fn rows(table: Table) -> Result<Rows> {
         }
     }
     Ok(rows)
+}
+
+/// A partition's values as Java prints them, such as `{2024, eu}`.
+pub fn partition_text(partition: &BinaryRow, schema: &TableSchema) -> Result<String> {
+    Ok(format!("{{{}}}", values(partition, &schema.partition_fields()?)?))
 }
 
 /// A row's values, separated by commas.

@@ -21,9 +21,10 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::future::BoxFuture;
 use itertools::Itertools;
 
+pub(super) use self::files::partition_text;
 use super::Report;
 use crate::error::{Error, Result};
-use crate::format::{DataField, Datum, TypeKind, arrow_schema};
+use crate::format::{Datum, TypeKind};
 use crate::table::Table;
 
 const ALL: &[&SystemTable] = &[
@@ -84,9 +85,7 @@ struct SystemProvider {
 #[async_trait]
 impl TableProvider for SystemProvider {
     fn schema(&self) -> SchemaRef {
-        let field =
-            |(name, kind): &(&str, TypeKind)| DataField::new(0, *name, kind.clone().nullable());
-        arrow_schema(&self.system.columns.iter().map(field).collect_vec())
+        Report::schema(self.system.columns)
     }
 
     fn table_type(&self) -> TableType {

@@ -8,8 +8,8 @@ use itertools::Itertools;
 use crate::error::{Error, Result};
 use crate::format::{DataField, DataType, TypeKind};
 use crate::metadata::TableSchema;
-use crate::provider::{Report, row};
-use crate::sql::{CATALOG_NAME, Session};
+use crate::provider::{CATALOG_NAME, Report, row};
+use crate::sql::Session;
 
 /// The columns are those that DataFusion gives for a view.
 pub async fn run(session: &Session, name: TableReference) -> Result<RecordBatch> {

@@ -4,6 +4,7 @@
 //! an insert into a stand-in. The stand-in keeps the statement, and turns it into a query for the
 //! changed rows, as often as the write has to be redone.
 
+mod checkpoints;
 mod edit_rows;
 mod insert_rows;
 mod literals;

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{DmlStatement, LogicalPlan, TableScan, WriteOp};
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::literals::with_exact_literals;
-use super::{edit_rows, insert_rows, merge, paimon_table};
+use super::{checkpoints, edit_rows, insert_rows, merge, paimon_table};
 use crate::commit::Replace;
 use crate::error::{Error, Result};
 use crate::exec::{Input, WritePlan, WritePlanner};
@@ -46,7 +46,7 @@ impl DmlPlanner {
     }
 
     /// The statement, with every scan of its own table reading the version that it builds on.
-    fn pinned(&self, table: &Table, reads: &Reads) -> Result<DmlStatement> {
+    fn pinned(statement: LogicalPlan, table: &Table, reads: &Reads) -> Result<DmlStatement> {
         let pin = |node| match node {
             LogicalPlan::TableScan(scan)
                 if let Some(scanned) = paimon_table(&scan.source)
@@ -58,7 +58,7 @@ impl DmlPlanner {
             }
             other => Ok(Transformed::no(other)),
         };
-        match self.statement.clone().transform_down_with_subqueries(pin).data()? {
+        match statement.transform_down_with_subqueries(pin).data()? {
             LogicalPlan::Dml(statement) => Ok(statement),
             _ => Err(Error::internal("a write is no DML statement")),
         }
@@ -156,7 +156,8 @@ impl WritePlanner for DmlPlanner {
             )));
         }
         let reads = Reads::default();
-        let statement = self.pinned(table, &reads)?;
+        let (statement, progress) = checkpoints::bind(self.statement.clone(), table).await?;
+        let statement = Self::pinned(statement, table, &reads)?;
         let by_partition = !table.schema().partition_keys.is_empty()
             && table.options().dynamic_partition_overwrite()?;
         let replace = match statement.op {
@@ -172,6 +173,7 @@ impl WritePlanner for DmlPlanner {
             table: table.clone(),
             replace,
             input,
+            progress,
             reads: std::mem::take(&mut reads.lock()),
         })
     }

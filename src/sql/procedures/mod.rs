@@ -1,5 +1,6 @@
 //! `CALL`: the procedures, and the binding of their arguments.
 
+mod checkpoints;
 mod compact;
 mod create_branch;
 mod create_tag;
@@ -30,6 +31,8 @@ use crate::provider::Report;
 use crate::table::Table;
 
 const ALL: &[&Procedure] = &[
+    &checkpoints::DROP,
+    &checkpoints::SAVE,
     &compact::PROCEDURE,
     &create_branch::PROCEDURE,
     &create_tag::PROCEDURE,

@@ -84,9 +84,7 @@ pub fn pick(
     {
         count = runs.len();
     }
-    let levels =
-        options.num_levels()?.map_or(options.compaction_trigger()?.0 + 1, |levels| levels.0);
-    let top_level = (levels.clamp(2, i32::MAX as u64) as i32 - 1).max(oldest.level);
+    let top_level = options.top_level()?.max(oldest.level);
     Ok(Some(Pick {
         through_level: runs[count - 1].level,
         output_level: runs.get(count).map_or(top_level, |next| next.level - 1),

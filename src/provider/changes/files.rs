@@ -1,0 +1,82 @@
+//! `file_changes`: a row for each data file that a commit added or removed.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use futures::TryStreamExt;
+
+use super::ChangeRange;
+use crate::changes::Span;
+use crate::error::Result;
+use crate::format::Datum;
+use crate::format::TypeKind::{self, BigInt, Int};
+use crate::metadata::FileKind;
+use crate::provider::system::partition_text;
+use crate::provider::{Report, row};
+
+const COLUMNS: &[(&str, TypeKind)] = &[
+    ("snapshot_id", BigInt),
+    ("commit_kind", TypeKind::STRING),
+    ("kind", TypeKind::STRING),
+    ("partition", TypeKind::STRING),
+    ("bucket", Int),
+    ("level", Int),
+    ("file_path", TypeKind::STRING),
+    ("record_count", BigInt),
+    ("file_size_in_bytes", BigInt),
+];
+
+#[derive(Debug)]
+pub struct FileChanges(pub ChangeRange);
+
+#[async_trait]
+impl TableProvider for FileChanges {
+    fn schema(&self) -> SchemaRef {
+        Report::schema(COLUMNS)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let span = self.0.span(&*self.0.latest(session).await?).await?;
+        let batch = Report::new(COLUMNS, rows(&span).await?).to_batch()?;
+        Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], self.schema(), projection.cloned())?)
+    }
+}
+
+async fn rows(span: &Span) -> Result<Vec<Vec<Datum>>> {
+    let (table, mut rows) = (&span.after, Vec::new());
+    let mut commits = span.commits();
+    while let Some(commit) = commits.try_next().await? {
+        let Some(snapshot) = commit.after.snapshot() else { continue };
+        let manifests = table.manifests().list(snapshot.delta()).await?;
+        for entry in table.manifests().entries(&manifests).await?.iter().flat_map(|e| e.iter()) {
+            rows.push(row![
+                snapshot.id,
+                snapshot.commit_kind.as_str(),
+                if entry.kind == FileKind::Add { "ADD" } else { "DELETE" },
+                partition_text(&entry.partition, table.schema())?,
+                entry.bucket,
+                entry.file.level,
+                table.paths().data_file(&entry.bucket_id(), &entry.file)?.to_string(),
+                entry.file.row_count,
+                entry.file.file_size,
+            ]);
+        }
+    }
+    Ok(rows)
+}

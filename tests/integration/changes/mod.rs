@@ -1,0 +1,7 @@
+//! Change data capture: differences, changelogs, checkpoints and following a table.
+
+mod checkpoints;
+mod cost;
+mod follow;
+mod histories;
+mod replica;

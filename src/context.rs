@@ -1,7 +1,9 @@
 //! [`Headwater`], the entry point.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
@@ -10,11 +12,12 @@ use object_store::ObjectStore;
 use crate::error::{Error, Result};
 use crate::feed::ChangeFeed;
 use crate::maintenance::{AppendCompactCoordinator, CommitMessage};
-use crate::operation;
+use crate::operation::{self, Writer};
 use crate::provider::{CATALOG_NAME, PaimonFactory, Warehouse, register_change_functions};
+use crate::realtime::{DurableStoreFactory, Homes, RealtimeStoreFactory};
 use crate::sql::{DmlRule, Session};
-use crate::storage::{Cache, Clock, Storage, SystemClock};
-use crate::table::{Catalog, DEFAULT_DATABASE, Environment};
+use crate::storage::{Cache, Clock, Storage, SystemClock, cannot};
+use crate::table::{Catalog, DEFAULT_DATABASE, Environment, Metrics, Recorder};
 
 const DEFAULT_CACHE_BYTES: usize = 256 << 20;
 
@@ -22,6 +25,7 @@ const DEFAULT_CACHE_BYTES: usize = 256 << 20;
 #[derive(Clone)]
 pub struct Headwater {
     session: Session,
+    homes: Arc<Homes>,
 }
 
 impl Headwater {
@@ -40,6 +44,8 @@ impl Headwater {
             clock: Arc::new(SystemClock),
             cache_bytes: None,
             read_only: false,
+            realtime_dir: None,
+            realtime_store: Arc::new(DurableStoreFactory),
         }
     }
 
@@ -61,6 +67,19 @@ impl Headwater {
     /// The changes and checkpoints of `table`, which is `t`, `db.t` or `t$branch_b`.
     pub async fn changes(&self, table: &str) -> Result<ChangeFeed> {
         Ok(ChangeFeed::new(self.session.clone(), self.session.table(table).await?))
+    }
+
+    /// Starts to open a [`Writer`] for `table` (`t` or `db.t`).
+    pub fn writer(&self, table: impl Into<String>) -> WriterBuilder {
+        WriterBuilder { db: self.clone(), table: table.into(), source: None }
+    }
+
+    /// What this connection's writers have done so far.
+    pub fn metrics(&self) -> Metrics {
+        let environment = self.session.warehouse.catalog().environment();
+        let age = |oldest| environment.storage.now_millis().saturating_sub(oldest).max(0) as u64;
+        let oldest_unflushed = self.homes.oldest_millis().map(age).map(Duration::from_millis);
+        Metrics { oldest_unflushed, ..environment.metrics.read() }
     }
 
     /// A coordinator for the latest snapshot of `table` (`t` or `db.t`), which must be an append
@@ -95,6 +114,27 @@ impl fmt::Debug for Headwater {
     }
 }
 
+/// The settings with which a [`Writer`] is opened.
+#[derive(Debug)]
+#[must_use]
+pub struct WriterBuilder {
+    db: Headwater,
+    table: String,
+    source: Option<String>,
+}
+
+impl WriterBuilder {
+    /// Names the source whose offsets the batches carry. They are stored with the rows.
+    pub fn source(self, name: impl Into<String>) -> Self {
+        Self { source: Some(name.into()), ..self }
+    }
+
+    /// Opens the writer, which then tells where to resume the source.
+    pub async fn open(self) -> Result<Writer> {
+        Writer::open(self.db.session.table(&self.table).await?, self.source).await
+    }
+}
+
 /// The settings with which a warehouse is opened.
 #[must_use]
 pub struct HeadwaterBuilder {
@@ -104,6 +144,8 @@ pub struct HeadwaterBuilder {
     clock: Arc<dyn Clock>,
     cache_bytes: Option<usize>,
     read_only: bool,
+    realtime_dir: Option<PathBuf>,
+    realtime_store: Arc<dyn RealtimeStoreFactory>,
 }
 
 impl HeadwaterBuilder {
@@ -138,6 +180,18 @@ impl HeadwaterBuilder {
         Self { read_only, ..self }
     }
 
+    /// Keeps the stores of realtime tables in this local folder. The default is `.realtime` in a
+    /// local warehouse; one on an object store has no default.
+    pub fn realtime_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { realtime_dir: Some(folder.into()), ..self }
+    }
+
+    /// Opens the stores of realtime tables with this factory, instead of the durable one. Every
+    /// connection that shares a realtime folder must use the same kind.
+    pub fn realtime_store(self, factory: Arc<dyn RealtimeStoreFactory>) -> Self {
+        Self { realtime_store: factory, ..self }
+    }
+
     /// Opens the warehouse.
     pub async fn open(self) -> Result<Headwater> {
         let adopts = self.context.is_some();
@@ -159,7 +213,18 @@ impl HeadwaterBuilder {
         }
         let root = storage.locate(&self.warehouse)?;
         let config = context.copied_config();
-        let environment = Environment { storage, runtime, parallelism: config.target_partitions() };
+        let realtime_dir = match self.realtime_dir {
+            Some(folder) => Some(std::path::absolute(&folder).map_err(cannot("find", &folder))?),
+            None => root.is_local().then(|| root.join(".realtime").to_string().into()),
+        };
+        let homes = Arc::new(Homes::new(realtime_dir, self.realtime_store));
+        let environment = Environment {
+            storage,
+            runtime,
+            parallelism: config.target_partitions(),
+            metrics: Recorder::default(),
+            realtime: Arc::clone(&homes) as _,
+        };
         let warehouse = Warehouse::new(Catalog::new(Arc::new(environment), root));
 
         let defaults = &config.options().catalog;
@@ -168,7 +233,7 @@ impl HeadwaterBuilder {
         }
         register(&context, &warehouse);
         register_change_functions(&context, &warehouse)?;
-        Ok(Headwater { session: Session { context, warehouse } })
+        Ok(Headwater { session: Session { context, warehouse }, homes })
     }
 }
 

@@ -52,6 +52,7 @@ mod write;
 mod maintenance;
 
 mod changes;
+pub mod realtime;
 
 mod operation;
 
@@ -68,10 +69,12 @@ mod context;
 /// The DataFusion that this crate is built on, so that an application uses the same one.
 pub use datafusion;
 
-pub use crate::context::{Headwater, HeadwaterBuilder};
+pub use crate::context::{Headwater, HeadwaterBuilder, WriterBuilder};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::feed::{ChangeFeed, CommitChanges, CommitStream};
 pub use crate::format::RowKind;
 pub use crate::maintenance::{AppendCompactCoordinator, AppendCompactTask, CommitMessage};
+pub use crate::operation::{WriteBatch, Writer};
 pub use crate::storage::Clock;
+pub use crate::table::Metrics;
 pub use crate::table::Version;

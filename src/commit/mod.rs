@@ -10,6 +10,7 @@ mod publish;
 mod retry;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 pub use self::conflicts::Conflict;
 pub use self::manifest_merge::rewrite_manifests;
@@ -66,6 +67,7 @@ impl Commit {
 
     /// Commits on top of the latest snapshot. If there is nothing to change, it makes no snapshot.
     pub async fn run(&self, retry: &mut Retry) -> Result<Outcome> {
+        let start = Instant::now();
         loop {
             let latest = self.base.latest_with_files().await?;
             if let Some(conflict) = self.conflict_with(&latest).await? {
@@ -77,6 +79,7 @@ impl Commit {
             }
             let attempted = publish::attempt(self, &latest, &changes).await;
             if let Some(committed) = latest.unless_expired(attempted).await?.flatten() {
+                measure(&committed, start).await;
                 return Ok(Outcome::Committed(committed));
             }
             retry.pause().await?;
@@ -118,5 +121,16 @@ impl Commit {
         }
         changes.retain(|_, change| !change.is_empty());
         changes
+    }
+}
+
+async fn measure(committed: &Table, start: Instant) {
+    let metrics = &committed.environment().metrics;
+    metrics.record_commit(start.elapsed());
+    if committed.schema().has_primary_key()
+        && let Ok(files) = committed.files().await
+    {
+        let files = files.iter().flat_map(|(_, bucket)| &bucket.files);
+        metrics.set_level_0_files(committed.name(), files.filter(|file| file.level == 0).count());
     }
 }

@@ -7,7 +7,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::publish::COMMIT_USER_PREFIX;
 use crate::error::Result;
-use crate::metadata::Snapshot;
+use crate::metadata::offsets::PROPERTIES_CONSUMER;
+use crate::metadata::{Consumer, Snapshot};
 use crate::table::Table;
 
 pub type Properties = BTreeMap<String, String>;
@@ -30,6 +31,26 @@ pub async fn inherited_properties(table: &Table) -> Result<Properties> {
     let mut properties = snapshot.and_then(|s| s.properties.clone()).unwrap_or_default();
     properties.retain(|key, _| INHERITED.iter().any(|prefix| key.starts_with(prefix)));
     Ok(properties)
+}
+
+/// Makes sure that a snapshot will not expire with its properties, before it is committed.
+pub(super) async fn protect(table: &Table, snapshot: &Snapshot) -> Result<()> {
+    let consumers = table.consumers();
+    if snapshot.properties.is_none()
+        || consumers.get(PROPERTIES_CONSUMER).await?.is_some_and(|c| c.next_snapshot <= snapshot.id)
+    {
+        return Ok(());
+    }
+    // The parent has the properties that stay in force if this commit fails.
+    consumers.save(PROPERTIES_CONSUMER, &Consumer::new(table.snapshot_id().max(1))).await
+}
+
+/// Lets the snapshots expire whose properties a committed one has taken on.
+pub(super) async fn release_earlier(table: &Table, committed: &Snapshot) -> Result<()> {
+    match committed.properties {
+        Some(_) => table.consumers().save(PROPERTIES_CONSUMER, &Consumer::new(committed.id)).await,
+        None => Ok(()),
+    }
 }
 
 /// Whether each of `properties` has its value in this version already.

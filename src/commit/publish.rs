@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{Commit, inherited_properties, manifest_merge};
+use super::{Commit, inherited_properties, manifest_merge, properties};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{
     BucketChange, Changes, CommitKind, DataFileMeta, FileKind, Files, IndexFileMeta, ManifestEntry,
@@ -28,6 +28,7 @@ struct Prepared {
 pub async fn attempt(commit: &Commit, parent: &Table, changes: &Changes) -> Result<Option<Table>> {
     let metadata = Staging::new(parent.storage());
     let prepared = prepare(commit, parent, changes, &metadata).await?;
+    properties::protect(parent, &prepared.snapshot).await?;
     let stagings = commit.stagings.iter().chain([&metadata]).collect_vec();
 
     // From the moment that the snapshot may exist, no failure or cancellation may delete its files.
@@ -59,6 +60,9 @@ pub async fn attempt(commit: &Commit, parent: &Table, changes: &Changes) -> Resu
     }
     if let Err(error) = snapshots.set_latest_hint(id).await {
         tracing::warn!(%error, "committed, but could not update the LATEST hint");
+    }
+    if let Err(error) = properties::release_earlier(parent, &prepared.snapshot).await {
+        parent.warn_of_upkeep("the commit landed, but older snapshots cannot expire yet", &error);
     }
     parent.manifests().remember(&prepared.snapshot, &prepared.manifests, prepared.files);
     Ok(Some(parent.at(Some(Arc::new(prepared.snapshot)))))

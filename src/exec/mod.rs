@@ -2,10 +2,12 @@
 //! must merge, or reorder rows that are to be written.
 
 mod changes;
+mod realtime;
 mod scan;
 mod statistics;
 mod write;
 
 pub use self::changes::{ChangesExec, Selection, Work, change_fields};
+pub use self::realtime::RealtimeExec;
 pub use self::scan::ScanExec;
 pub use self::write::{Input, WriteExec, WritePlan, WritePlanner, count_schema};

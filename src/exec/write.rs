@@ -26,7 +26,8 @@ use crate::changes::Progress;
 use crate::commit::{Outcome, Replace, Retry};
 use crate::error::Result;
 use crate::merge::BatchStream;
-use crate::operation::{Editor, Edits, Transaction};
+use crate::operation::{Action, Editor, Edits, Hold, RealtimeWrite, Transaction};
+use crate::realtime::{Home, SourceStep, Unflushed};
 use crate::scan::ScanFilter;
 use crate::table::Table;
 
@@ -102,8 +103,10 @@ impl WriteExec {
         }
         let mut retry = Retry::new(&plan.table);
         loop {
-            *self.plan.lock() = (plan.clone(), true);
-            let attempted = attempt(&plan, &context, &mut retry).await;
+            let attempted = match plan.table.is_realtime()? {
+                true => self.attempt_realtime(&mut plan, &context, &mut retry).await,
+                false => attempt(self.running(&plan), &context, &mut retry).await,
+            };
             if let Some(rows) = plan.table.unless_expired(attempted).await?.flatten() {
                 futures::future::join_all(plan.progress.iter().map(Progress::save)).await;
                 let count = Arc::new(UInt64Array::from(vec![rows]));
@@ -111,6 +114,66 @@ impl WriteExec {
             }
             retry.pause().await?;
             plan = plan_from(&*self.planner, plan.table.latest().await?).await?;
+        }
+    }
+
+    fn running<'a>(&self, plan: &'a WritePlan) -> &'a WritePlan {
+        *self.plan.lock() = (plan.clone(), true);
+        plan
+    }
+
+    /// A statement that reads its table, or needs a snapshot, is planned anew under the lock.
+    async fn attempt_realtime(
+        &self,
+        plan: &mut WritePlan,
+        context: &Arc<TaskContext>,
+        retry: &mut Retry,
+    ) -> Result<Option<u64>> {
+        let mut lock = None;
+        if !plan.reads.is_empty() || plan.rows_to_store().is_none() {
+            let held = Arc::new(Home::claim(&plan.table).await?.lock().await?);
+            if plan.rows_to_store().is_none() {
+                let hold = Hold::new(&plan.table, held).await?;
+                *plan = self.planner.plan(&hold.flushed.table).await?;
+                return attempt(self.running(plan), context, retry).await;
+            }
+            *plan = self.planner.plan(&Unflushed::pin(plan.table.clone()).await?).await?;
+            lock = Some(held);
+        }
+        let table = &self.running(plan).table;
+        let (Some((query, edits)), true) = (plan.rows_to_store(), table.is_realtime()?) else {
+            return Ok(None);
+        };
+        let mut editor = edits.map(|edits| Editor::new(table, edits)).transpose()?;
+        let (mut write, mut rows) = (RealtimeWrite::begin(table, lock).await?, 0);
+        let mut batches = in_order(query, context)?;
+        while let Some(batch) = batches.try_next().await? {
+            rows += batch.num_rows() as u64;
+            let writes = match &mut editor {
+                Some(editor) => editor.apply(None, &batch).map_err(|error| table.blame(error))?,
+                None => vec![(batch.columns().to_vec(), None)],
+            };
+            for (columns, kinds) in writes {
+                write.write(&columns, kinds).await?;
+            }
+        }
+        write.commit(SourceStep::default()).await.map(|()| Some(rows))
+    }
+}
+
+impl WritePlan {
+    /// The query, unless the statement removes files or rows of files, or moves a checkpoint.
+    fn rows_to_store(&self) -> Option<(&Arc<dyn ExecutionPlan>, Option<&Edits>)> {
+        let is_keyed = self.table.schema().has_primary_key();
+        match &self.input {
+            _ if self.replace != Replace::Nothing || !self.progress.is_empty() => None,
+            Input::Rows(query) => Some((query, None)),
+            Input::Edits(query, edits)
+                if is_keyed || edits.actions.iter().all(|action| *action == Action::Insert) =>
+            {
+                Some((query, Some(edits)))
+            }
+            _ => None,
         }
     }
 }
@@ -141,7 +204,10 @@ async fn attempt(
             let mut batches = in_order(query, context)?;
             while let Some(batch) = batches.try_next().await? {
                 rows += batch.num_rows() as u64;
-                editor.apply(&mut transaction, &batch).await?;
+                let writes = editor.apply(Some(&mut transaction), &batch);
+                for (columns, kinds) in writes.map_err(|error| plan.table.blame(error))? {
+                    transaction.write(&columns, kinds).await?;
+                }
             }
         }
     }

@@ -9,7 +9,8 @@ use itertools::Itertools;
 use super::cleanup::{BranchHistory, abandon, unless_damaged};
 use super::tags::check_is_no_source;
 use crate::error::{Error, Result};
-use crate::metadata::Snapshot;
+use crate::metadata::offsets::PROPERTIES_CONSUMER;
+use crate::metadata::{Consumer, Snapshot};
 use crate::table::{Table, Version};
 
 /// The snapshots and tags that were deleted, newest first.
@@ -145,6 +146,12 @@ impl Discard {
         }
         abandon(successor, &released).await?;
 
+        if table.consumers().get(PROPERTIES_CONSUMER).await?.is_some() {
+            // Another engine's snapshot has its properties from some earlier one of ours.
+            let ours = successor.snapshot().filter(|snapshot| snapshot.properties.is_some());
+            let kept = Consumer::new(ours.map_or(1, |snapshot| snapshot.id));
+            table.consumers().save(PROPERTIES_CONSUMER, &kept).await?;
+        }
         store.clear_hints().await?;
         let tags = self.tags.into_iter().rev().map(|(name, tagged)| (name, tagged.id));
         let discarded = Discarded {

@@ -19,7 +19,7 @@ use datafusion::arrow::array::RecordBatch;
 use futures::stream::BoxStream;
 
 pub use self::changelog::{RowComparer, changelog};
-pub use self::keys::{KeyEncoder, Keys};
+pub use self::keys::{Key, KeyEncoder, Keys};
 pub use self::layout::{Layout, SEQUENCE_NUMBER_ID, VALUE_KIND_ID, system_fields};
 pub use self::memory::{batch_bytes, release_unused};
 pub use self::merged::{Merged, interleave_rows};

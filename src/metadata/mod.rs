@@ -7,6 +7,7 @@ mod indexes;
 mod manifest;
 mod manifest_store;
 mod named_files;
+pub mod offsets;
 pub mod options;
 mod partition_path;
 mod paths;

@@ -97,11 +97,13 @@ impl Editor {
         })
     }
 
-    pub async fn apply(
+    /// The rows to write for a batch of edits. An append table's deletes go to `transaction`.
+    pub fn apply(
         &mut self,
-        transaction: &mut Transaction,
+        mut transaction: Option<&mut Transaction>,
         batch: &RecordBatch,
-    ) -> Result<()> {
+    ) -> Result<Vec<(Vec<ArrayRef>, Option<Int8Array>)>> {
+        let mut all = Vec::new();
         let width = self.schema.fields.len();
         for action in self.edits.actions.clone() {
             let actions = batch.column(width).as_primitive::<Int8Type>();
@@ -115,14 +117,14 @@ impl Editor {
             let (new, old) = (&rows.columns()[..width], &rows.columns()[width + 1..]);
             let writes = match self.schema.has_primary_key() {
                 true => self.of_key_table(action, new, old),
-                false => of_append_table(transaction, action, new, old),
+                false => of_append_table(transaction.as_deref_mut(), action, new, old),
             };
-            for (columns, kind) in writes.map_err(|error| transaction.table().blame(error))? {
+            for (columns, kind) in writes? {
                 let kinds = kind.map(|kind| Int8Array::from(vec![kind as i8; columns[0].len()]));
-                transaction.write(&columns, kinds).await?;
+                all.push((columns, kinds));
             }
         }
-        Ok(())
+        Ok(all)
     }
 
     fn of_key_table(
@@ -195,12 +197,13 @@ impl Editor {
 type Write = (Vec<ArrayRef>, Option<RowKind>);
 
 fn of_append_table(
-    transaction: &mut Transaction,
+    transaction: Option<&mut Transaction>,
     action: Action,
     new: &[ArrayRef],
     old: &[ArrayRef],
 ) -> Result<Vec<Write>> {
     if action != Action::Insert {
+        let transaction = transaction.ok_or_else(|| Error::internal("a delete has no commit"))?;
         let (files, positions) = (old[0].as_string_view(), old[1].as_primitive::<Int64Type>());
         if !(0..positions.len())
             .all(|row| transaction.delete_row(files.value(row), positions.value(row) as u32))

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, Int8Array};
+use datafusion::arrow::array::{ArrayRef, AsArray, Int8Array, RecordBatch};
 use datafusion::arrow::datatypes::Int8Type;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{row_deletes, upkeep};
-use crate::commit::{Commit, Conflict, Outcome, Properties, Replace, Retry};
-use crate::error::Result;
+use crate::commit::{Commit, Conflict, Outcome, Properties, Replace, Retry, inherited_properties};
+use crate::error::{Error, Result};
 use crate::merge::system_fields;
+use crate::metadata::offsets::{BUCKET_OFFSETS, BucketOffsets, FLUSHED_OFFSET, source_properties};
 use crate::metadata::options::ChangelogProducer;
-use crate::metadata::{Bucket, BucketId, Changes, CommitKind, Options};
+use crate::metadata::{Bucket, BucketId, Changes, CommitKind, Options, to_json};
 use crate::read::TableRead;
+use crate::realtime::{SourceStep, stored_offsets};
 use crate::scan::{Level0, ScanFilter, SplitFile, plan_scan};
 use crate::table::Table;
 use crate::write::compact::{Strategy, compact_bucket};
@@ -30,6 +32,8 @@ pub struct Transaction {
     dropped: Changes,
     reads: Vec<ScanFilter>,
     properties: Properties,
+    /// The end offset of the realtime rows that it flushes.
+    flushed: Option<i64>,
 }
 
 impl Transaction {
@@ -53,6 +57,7 @@ impl Transaction {
             dropped: Changes::new(),
             reads: Vec::new(),
             properties: Properties::new(),
+            flushed: None,
         })
     }
 
@@ -74,6 +79,21 @@ impl Transaction {
     /// Adds rows of the table's columns. Later rows for a key are newer than earlier ones.
     pub async fn write(&mut self, columns: &[ArrayRef], kinds: Option<Int8Array>) -> Result<()> {
         self.write.write(columns, kinds).await.map_err(|error| self.base.blame(error))
+    }
+
+    /// Like [`Self::write`], for rows that a `RowCheck` has passed.
+    pub async fn write_checked(&mut self, rows: RecordBatch) -> Result<()> {
+        self.write.write_checked(rows).await.map_err(|error| self.base.blame(error))
+    }
+
+    /// Keeps the rows so far out of the files of those to come.
+    pub async fn close_files(&mut self) -> Result<()> {
+        self.write.close_files().await.map_err(|error| self.base.blame(error))
+    }
+
+    /// Has the commit record that it holds the realtime store's rows below `end_offset`.
+    pub fn record_flush(&mut self, end_offset: i64) {
+        self.flushed = Some(end_offset);
     }
 
     /// Deletes a row of an append table. Returns false if this transaction already has.
@@ -110,11 +130,26 @@ impl Transaction {
         self.dropped.extend(buckets.map(|id| (id, Default::default())));
     }
 
+    /// Commits rows that depend on no others, together with the offsets of their sources.
+    pub async fn commit_with(mut self, sources: &SourceStep) -> Result<()> {
+        let base = self.base.clone();
+        let check = async |table: &Table| {
+            sources.check(&stored_offsets(table, None).await?).map_err(|error| base.blame(error))
+        };
+        check(&base).await?;
+        self.record(source_properties(&sources.to));
+        let Outcome::Conflicted(_, latest) = self.commit(&mut Retry::new(&base)).await? else {
+            return Ok(());
+        };
+        check(&latest).await?;
+        Err(base.blame(Error::conflict("it changed meanwhile, and nothing was written")))
+    }
+
     /// Commits, and then tends the table. It conflicts only if what it read has changed.
     pub async fn commit(mut self, retry: &mut Retry) -> Result<Outcome> {
         /// Others may write this many rows to a bucket while ours are renumbered, at first.
         const FIRST_GAP: i64 = 1 << 16;
-        let mut gap = 0;
+        let (mut gap, flushed) = (0, self.flushed);
         loop {
             let commit = self.prepare().await?;
             let latest = match commit.run(retry).await? {
@@ -143,19 +178,32 @@ impl Transaction {
             self.write = self.write.with_sequence_gap(gap);
             self.rewrite(&commit.changes).await?;
             self.reads = commit.reads;
-            self.properties = commit.properties;
+            (self.properties, self.flushed) = (commit.properties, flushed);
             gap = (gap * 2).clamp(FIRST_GAP, FIRST_GAP << 16);
         }
     }
 
     async fn prepare(self) -> Result<Commit> {
-        let Self { base, replace, destination, write, marks, dropped, reads, properties } = self;
+        let Self {
+            base,
+            replace,
+            destination,
+            write,
+            marks,
+            dropped,
+            reads,
+            mut properties,
+            flushed,
+        } = self;
         let mut changes = write.finish().await.map_err(|error| base.blame(error))?;
         for (id, change) in dropped {
             changes.entry(id).or_insert(change);
         }
         if !marks.is_empty() {
             row_deletes::delete_rows(&destination, marks, &mut changes).await?;
+        }
+        if let Some(end_offset) = flushed {
+            properties.extend(flush_properties(&destination, &changes, end_offset).await?);
         }
         let options = base.options();
         let settles = options.needs_lookup()?
@@ -195,6 +243,26 @@ impl Transaction {
         }
         Ok(())
     }
+}
+
+/// Records a flush's end offset: for the table, and in a new file for each bucket that it wrote.
+async fn flush_properties(
+    Destination { table, staging, .. }: &Destination,
+    changes: &Changes,
+    end_offset: i64,
+) -> Result<Properties> {
+    let earlier = BucketOffsets::file(table.branch_root(), &inherited_properties(table).await?)?;
+    let mut offsets = BucketOffsets::load(earlier.as_ref()).await?;
+    let written =
+        changes.keys().map(|id| Ok((table.paths().partition_spec(&id.partition)?, id.bucket)));
+    offsets.advance(written.collect::<Result<_>>()?, end_offset);
+    let name = format!("{}.offsets", table.storage().unique_id());
+    let file = BucketOffsets::folder(table.branch_root()).join(name);
+    staging.put(file.clone(), to_json(&offsets)?.into()).await?;
+    Ok(Properties::from([
+        (FLUSHED_OFFSET.to_owned(), end_offset.to_string()),
+        (BUCKET_OFFSETS.to_owned(), file.to_string()),
+    ]))
 }
 
 fn only_adds(changes: &Changes) -> bool {

@@ -14,12 +14,8 @@ use crate::table::Table;
 
 /// Tends the table as its options say, after `changes` were committed. Returns its latest version.
 pub async fn after_commit(table: Table, changes: &Changes) -> Table {
-    let warn = |error: &Error| {
-        tracing::warn!(
-            "table {}: the write is committed, but upkeep failed: {error}",
-            table.name()
-        );
-    };
+    let warn =
+        |error: &Error| table.warn_of_upkeep("the write is committed, but upkeep failed", error);
     let tended = tend(&table, changes).await.inspect_err(warn).unwrap_or_else(|_| table.clone());
     // Also after a failed compaction, which may have failed for want of space.
     expire(&tended).await.inspect_err(warn).unwrap_or(tended)

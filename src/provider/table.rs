@@ -20,9 +20,10 @@ use parking_lot::Mutex;
 use super::fallback::with_fallback;
 use super::versions::Versions;
 use crate::error::{Error, Result};
-use crate::exec::ScanExec;
+use crate::exec::{RealtimeExec, ScanExec};
 use crate::format::{DataField, arrow_schema};
 use crate::read::row_id_fields;
+use crate::realtime::Unflushed;
 use crate::scan::{Level0, Predicate, ScanFilter, plan_scan};
 use crate::table::Table;
 
@@ -223,25 +224,39 @@ impl TableProvider for PaimonTable {
         }
 
         let mut filter = Self::scan_filter(&table, session, filters)?;
-        let mut level_0 = Level0::AsQueries;
+        // Rows that queries saw in the store must not vanish between their flush and their lift.
+        let mut level_0 = if table.is_realtime()? { Level0::Always } else { Level0::AsQueries };
         if let Version::BaseOfWrite { reads, within } = &self.version {
             filter.predicate = Predicate::and([filter.predicate, within.clone()]);
             reads.lock().push(filter.clone());
             level_0 = Level0::Always;
         }
         let mut plan = plan_scan(&table, &filter, level_0).await?;
+        let partitions = session.config().target_partitions();
+        if let Some(unflushed) = Unflushed::of(&table).cloned() {
+            let read = RealtimeExec::committed_fields(&table, &fields)?;
+            let scan =
+                ScanExec::new(Arc::clone(&table), read, &filter.predicate, plan, partitions)?;
+            return Ok(Arc::new(RealtimeExec::new(
+                Arc::new(scan),
+                table,
+                unflushed,
+                fields,
+                filter,
+            )));
+        }
         if let Some(limit) =
             limit.filter(|_| filters.iter().all(|f| Self::is_partition_filter(&table, f)))
         {
             plan.limit(limit);
         }
-        let partitions = session.config().target_partitions();
         let scan =
             ScanExec::new(Arc::clone(&table), fields.clone(), &filter.predicate, plan, partitions)?;
         if self.is_target {
             return Ok(Arc::new(scan));
         }
-        let is_latest = level_0 == Level0::Always || self.follows_latest();
+        let is_latest =
+            matches!(self.version, Version::BaseOfWrite { .. }) || self.follows_latest();
         Ok(with_fallback(Arc::new(scan), &table, is_latest, &fields, filters, session).await?)
     }
 }

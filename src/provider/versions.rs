@@ -9,6 +9,7 @@ use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 
 use crate::error::Result;
+use crate::realtime::Unflushed;
 use crate::table::Table;
 
 /// The versions that running queries read, each under the time at which its query started.
@@ -23,7 +24,9 @@ impl Versions {
         loaded: DateTime<Utc>,
         start: Option<DateTime<Utc>>,
     ) -> Result<Arc<Table>> {
-        let Some(start) = start else { return table.latest().await.map(Arc::new) };
+        let Some(start) = start else {
+            return Unflushed::pin(table.latest().await?).await.map(Arc::new);
+        };
         let shared = || {
             let pinned = self.0.lock();
             let mut live = pinned
@@ -38,7 +41,8 @@ impl Versions {
         // What was loaded for this very query, and only now, is fresh enough.
         let is_fresh =
             start <= loaded && (Utc::now() - loaded).abs() < chrono::Duration::seconds(1);
-        let version = Arc::new(if is_fresh { table.clone() } else { table.latest().await? });
+        let version = if is_fresh { table.clone() } else { table.latest().await? };
+        let version = Arc::new(Unflushed::pin(version).await?);
         // Both sides of a join may have been planned side by side.
         if let Some(version) = shared() {
             return Ok(version);

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
@@ -57,20 +58,28 @@ impl ScanFilter {
         partitions: impl Iterator<Item = &'a BinaryRow>,
     ) -> Result<HashSet<&'a BinaryRow>> {
         let fields = schema.partition_fields()?;
-        let predicate = self.predicate.on(&fields);
         let partitions = partitions.dedup().collect_vec();
-        if predicate.is_true() && self.partition_conditions.is_empty() {
+        if self.predicate.on(&fields).is_true() && self.partition_conditions.is_empty() {
             return Ok(partitions.into_iter().collect());
         }
         let batch = partition_batch(&fields, &partitions)?;
-        let mut mask = predicate.mask(&fields, &batch)?;
+        Ok(self.partition_mask(&fields, &batch)?.set_indices().map(|n| partitions[n]).collect())
+    }
+
+    /// Which rows of a batch of the partition columns are in a wanted partition.
+    pub fn partition_mask(
+        &self,
+        fields: &[DataField],
+        batch: &RecordBatch,
+    ) -> Result<BooleanBuffer> {
+        let mut mask = self.predicate.mask(fields, batch)?;
         for condition in &self.partition_conditions {
             // Only on the rows that are left, as an earlier condition may guard a later one.
-            let outcome = condition.evaluate_selection(&batch, &mask.clone().into())?;
-            let outcome = outcome.into_array(partitions.len())?;
+            let outcome = condition.evaluate_selection(batch, &mask.clone().into())?;
+            let outcome = outcome.into_array(batch.num_rows())?;
             mask = &mask & &as_boolean_array(&outcome)?.iter().map(|v| v == Some(true)).collect();
         }
-        Ok(mask.set_indices().map(|index| partitions[index]).collect())
+        Ok(mask)
     }
 
     /// The buckets that may hold a match.

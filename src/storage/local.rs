@@ -33,6 +33,11 @@ pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+/// Turns a failed system call into "cannot `verb` `path`".
+pub fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::storage(format_args!("{verb} {}", path.display()), cause)
+}
+
 pub fn read_ranges(path: &Path, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
     let mut file = File::open(path)?;
     let size = file.metadata()?.len();

@@ -19,6 +19,7 @@ use url::Url;
 use uuid::Uuid;
 
 pub use self::cache::Cache;
+pub use self::local::{cannot, optional};
 use self::location::Store;
 pub use self::location::{FileStatus, Location};
 pub use self::staging::{FileSink, Staging};

@@ -4,11 +4,13 @@ mod branch;
 mod catalog;
 mod evolution;
 mod indexes;
+mod metrics;
 mod name;
 mod rename;
 mod validate;
 mod version;
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
@@ -19,6 +21,7 @@ use tokio::task::JoinSet;
 pub use self::catalog::{Catalog, DEFAULT_DATABASE};
 pub use self::evolution::{ColumnPath, Position, SchemaChange, check_mutable};
 pub use self::indexes::{check_indexed_columns_stay, validate_indexes};
+pub use self::metrics::{Metrics, Recorder};
 pub use self::name::TableName;
 pub use self::validate::validate_schema;
 pub use self::version::Version;
@@ -38,6 +41,9 @@ pub struct Environment {
     pub runtime: Arc<RuntimeEnv>,
     /// How many buckets or files are worked on at once.
     pub parallelism: usize,
+    pub metrics: Recorder,
+    /// The open realtime stores, whose type belongs to a later layer.
+    pub realtime: Arc<dyn Any + Send + Sync>,
 }
 
 /// One branch of a table, at one snapshot and in one schema. It never changes; cloning is cheap.
@@ -52,6 +58,8 @@ pub struct Table {
     paths: Arc<TablePaths>,
     /// Options that one statement sets on top of the table's.
     overrides: Arc<Options>,
+    /// The realtime rows on top of this very snapshot, whose type belongs to a later layer.
+    overlay: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 /// What stays the same across a branch's versions.
@@ -102,8 +110,8 @@ impl Table {
         }
         let schema = Arc::clone(schemas.latest());
         let paths = Arc::new(TablePaths::new(&place.environment.storage, &place.root, &schema)?);
-        let (files, overrides) = Default::default();
-        Ok(Some(Self { place, schemas, schema, snapshot, files, paths, overrides }))
+        let (files, overrides, overlay) = Default::default();
+        Ok(Some(Self { place, schemas, schema, snapshot, files, paths, overrides, overlay }))
     }
 
     /// This table as it is now. It is an error if it was dropped meanwhile.
@@ -118,16 +126,33 @@ impl Table {
 
     /// This table as it is now, read from its files alone and never from the cache.
     pub async fn uncached(&self) -> Result<Self> {
-        let Environment { storage, runtime, parallelism } = &**self.environment();
+        let Environment { storage, runtime, parallelism, realtime, .. } = &**self.environment();
         let (storage, runtime) = (Arc::new(storage.with_own_cache()), Arc::clone(runtime));
-        let environment = Arc::new(Environment { storage, runtime, parallelism: *parallelism });
+        let (parallelism, metrics, realtime) =
+            (*parallelism, Recorder::default(), Arc::clone(realtime));
+        let environment =
+            Arc::new(Environment { storage, runtime, parallelism, metrics, realtime });
         let table = Self::open(&environment, self.name().clone(), self.root().clone()).await?;
         table.ok_or_else(|| Error::invalid(format!("table {} was dropped", self.name())))
     }
 
     /// This table at another snapshot, in the same schema. `None` is the empty table.
     pub fn at(&self, snapshot: Option<Arc<Snapshot>>) -> Self {
-        Self { snapshot, files: Arc::default(), ..self.clone() }
+        Self { snapshot, files: Arc::default(), overlay: None, ..self.clone() }
+    }
+
+    /// This version, with rows that its snapshot does not have yet.
+    pub fn with_overlay(self, overlay: Arc<dyn Any + Send + Sync>) -> Self {
+        Self { overlay: Some(overlay), ..self }
+    }
+
+    pub fn overlay(&self) -> Option<&(dyn Any + Send + Sync)> {
+        self.overlay.as_deref()
+    }
+
+    /// Whether writes go to a realtime store. Those to a branch never do.
+    pub fn is_realtime(&self) -> Result<bool> {
+        Ok(self.name().branch.is_none() && self.options().realtime_enabled()?)
     }
 
     /// This table, read in another of its schemas.
@@ -269,6 +294,12 @@ impl Table {
             BucketMode::Postpone => refuse("postponed buckets ('bucket' = '-2') are read but"),
             _ => Ok(()),
         }
+    }
+
+    /// Reports a failure that lost no row and failed no write.
+    pub fn warn_of_upkeep(&self, what: &str, error: &Error) {
+        self.environment().metrics.record(|metrics| metrics.upkeep_failures += 1);
+        tracing::warn!("table {}: {what}: {error}", self.name());
     }
 
     /// Names this table in an error.

@@ -6,19 +6,16 @@
 use std::mem;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, Int8Array, RecordBatch};
-use datafusion::arrow::compute::filter_record_batch;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::array::{ArrayRef, Int8Array, RecordBatch};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::memory_pool::MemoryReservation;
 use itertools::Itertools;
 
 use super::bucket_writer::{BucketWriter, BufferedRow};
 use super::router::Router;
-use super::{Destination, check_column};
-use crate::error::{Error, Result};
-use crate::format::{RowKind, arrow_schema};
-use crate::merge::{Keys, Merger, batch_bytes, release_unused, system_fields};
+use super::{Destination, RowCheck};
+use crate::error::Result;
+use crate::merge::{Keys, batch_bytes};
 use crate::metadata::{Changes, Files};
 
 /// How much input that is in order gathers before it is passed on.
@@ -30,8 +27,7 @@ pub struct TableWrite {
     destination: Destination,
     files: Arc<Files>,
     router: Router,
-    merger: Option<Arc<Merger>>,
-    buffer_schema: SchemaRef,
+    check: RowCheck,
     buffer: Buffer,
     buffer_limit: usize,
     reservation: MemoryReservation,
@@ -56,17 +52,13 @@ struct Buffer {
 impl TableWrite {
     /// A write whose rows will join `files`: the table's, or none if they replace what is there.
     pub fn new(destination: &Destination, files: Arc<Files>) -> Result<Self> {
-        let (table, schema) = (&destination.table, destination.table.schema());
-        let merger =
-            schema.has_primary_key().then(|| Merger::new(schema, &schema.fields)).transpose()?;
-        let [_, kind] = system_fields();
+        let table = &destination.table;
         let pool_share = table.environment().memory_limit().map_or(usize::MAX, |limit| limit / 4);
         Ok(Self {
             destination: destination.clone(),
             router: Router::new(destination, Arc::clone(&files))?,
             files,
-            buffer_schema: arrow_schema(schema.fields.iter().chain(merger.as_ref().map(|_| &kind))),
-            merger: merger.map(Arc::new),
+            check: RowCheck::new(table.schema())?,
             buffer: Buffer::default(),
             buffer_limit: (table.options().write_buffer_size()?.0 as usize).min(pool_share),
             reservation: table.reservation("WriteBuffer"),
@@ -84,7 +76,11 @@ impl TableWrite {
 
     /// Takes rows of the table's columns. Without `kinds`, they are `+I` or what `rowkind.field` says.
     pub async fn write(&mut self, columns: &[ArrayRef], kinds: Option<Int8Array>) -> Result<()> {
-        let batch = release_unused(&self.checked(columns, kinds)?)?;
+        self.write_checked(self.check.apply(columns, kinds)?).await
+    }
+
+    /// Takes rows that a [`RowCheck`] has passed.
+    pub async fn write_checked(&mut self, batch: RecordBatch) -> Result<()> {
         if batch.num_rows() == 0 {
             return Ok(());
         }
@@ -109,48 +105,20 @@ impl TableWrite {
         Ok(())
     }
 
+    /// Keeps the rows so far out of the files of those to come.
+    pub async fn close_files(&mut self) -> Result<()> {
+        self.flush(false).await
+    }
+
     pub async fn finish(mut self) -> Result<Changes> {
-        self.flush(false).await?;
+        self.close_files().await?;
         let mut changes = self.writers.into_iter().map(BucketWriter::into_change).collect();
         self.router.finish(&mut changes).await?;
         Ok(changes)
     }
 
-    /// The rows as they are buffered, less those that the table ignores.
-    fn checked(&self, columns: &[ArrayRef], kinds: Option<Int8Array>) -> Result<RecordBatch> {
-        let schema = self.destination.table.schema();
-        let checked =
-            schema.fields.iter().zip(columns).map(|(field, values)| check_column(field, values));
-        let mut columns: Vec<_> = checked.try_collect()?;
-        let kinds = match (kinds, schema.options.rowkind_field()?) {
-            (Some(kinds), _) => kinds,
-            (None, Some(name)) => parse_kinds(&name, &columns[schema.position(&name)?])?,
-            (None, None) => {
-                vec![RowKind::Insert as i8; columns.first().map_or(0, |c| c.len())].into()
-            }
-        };
-        let (ignore_delete, ignore_before) =
-            (schema.options.ignore_delete()?, schema.options.ignore_update_before()?);
-        let is_ignored = |kind: i8| {
-            ignore_delete && RowKind::retracts(kind)
-                || ignore_before && kind == RowKind::UpdateBefore as i8
-        };
-        if kinds.values().iter().any(|kind| RowKind::retracts(*kind) && !is_ignored(*kind)) {
-            let no_key = || Error::invalid("a table with no PRIMARY KEY takes no -U or -D rows");
-            self.merger.as_ref().ok_or_else(no_key)?.check_retractable()?;
-        }
-        let kept = (ignore_delete || ignore_before)
-            .then(|| BooleanArray::from_unary(&kinds, |k| !is_ignored(k)));
-        columns.extend(self.merger.is_some().then(|| Arc::new(kinds) as ArrayRef));
-        let batch = RecordBatch::try_new(Arc::clone(&self.buffer_schema), columns)?;
-        Ok(match kept {
-            Some(kept) => filter_record_batch(&batch, &kept)?,
-            None => batch,
-        })
-    }
-
     fn continues_order(&mut self, batch: &RecordBatch, slots: &[usize]) -> Result<bool> {
-        let Some(merger) = &self.merger else { return Ok(true) };
+        let Some(merger) = &self.check.merger else { return Ok(true) };
         if self.buffer.rows.len() > MAX_OPEN_FILES {
             return Ok(false);
         }
@@ -178,7 +146,7 @@ impl TableWrite {
             self.writers.push(BucketWriter::new(
                 &self.destination,
                 id,
-                self.merger.clone(),
+                self.check.merger.clone(),
                 next,
                 total_buckets,
             ));
@@ -207,18 +175,4 @@ impl TableWrite {
         }
         Ok(())
     }
-}
-
-fn parse_kinds(column: &str, texts: &ArrayRef) -> Result<Int8Array> {
-    let parse = |text: Option<&str>| {
-        let is_it =
-            |kind: &RowKind| text.is_some_and(|text| text.eq_ignore_ascii_case(kind.as_str()));
-        RowKind::ALL.into_iter().find(is_it).map(|kind| kind as i8).ok_or_else(|| {
-            let found = text.map_or("NULL".to_owned(), |text| format!("'{text}'"));
-            Error::invalid(format!(
-                "column '{column}' is the 'rowkind.field': use +I, -U, +U or -D, not {found}"
-            ))
-        })
-    };
-    texts.as_string_view().iter().map(parse).collect::<Result<Vec<_>>>().map(Into::into)
 }

@@ -64,7 +64,8 @@ impl Pause {
     pub async fn meanwhile<T>(self, work: impl Future<Output = T>) -> T {
         self.reached.await.expect("the request never came");
         let result = work.await;
-        self.resume.send(()).unwrap();
+        // The work may have cancelled whoever made the request.
+        self.resume.send(()).ok();
         result
     }
 }

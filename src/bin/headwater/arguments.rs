@@ -21,6 +21,10 @@ pub struct Arguments {
     #[arg(long, global = true)]
     pub read_only: bool,
 
+    /// The local folder for the logs of realtime tables [default: .realtime in a local warehouse]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub realtime_dir: Option<PathBuf>,
+
     /// Print results only, without row counts and times
     #[arg(short, long, global = true)]
     pub quiet: bool,

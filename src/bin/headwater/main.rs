@@ -14,7 +14,7 @@ use std::sync::Arc;
 use clap::{CommandFactory, FromArgMatches};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use headwater::{Headwater, Result};
+use headwater::{Headwater, HeadwaterBuilder, Result};
 
 use crate::arguments::{Arguments, Script, Tool};
 use crate::output::Output;
@@ -77,9 +77,7 @@ async fn open(arguments: &Arguments) -> Result<Headwater> {
         .with_create_default_catalog_and_schema(false);
     let context =
         SessionContext::new_with_config_rt(config, Arc::new(runtime.build()?)).enable_url_table();
-    Headwater::builder(&arguments.warehouse)
-        .context(context)
-        .read_only(arguments.read_only)
-        .open()
-        .await
+    let builder = Headwater::builder(&arguments.warehouse).context(context);
+    let builder = arguments.realtime_dir.iter().fold(builder, HeadwaterBuilder::realtime_dir);
+    builder.read_only(arguments.read_only).open().await
 }

@@ -16,8 +16,7 @@ mod mapped;
 mod tests;
 mod writer;
 
-use std::path::Path;
-use std::{fmt, io};
+use std::fmt;
 
 use uuid::Uuid;
 
@@ -26,7 +25,7 @@ pub(super) use footer::Targets;
 pub(super) use mapped::{MappedFile, Seal};
 pub(super) use writer::FileWriter;
 
-use crate::error::Error;
+pub(super) use crate::storage::cannot;
 
 const DIRECTORY_ENTRY_LEN: usize = 12;
 
@@ -71,11 +70,6 @@ impl Kind {
     pub(super) fn file_name(self, id: Id) -> String {
         format!("{id}.{}", self.name())
     }
-}
-
-/// Turns a failed system call into "cannot `verb` `path`".
-pub(super) fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |cause| Error::storage(format_args!("{verb} {}", path.display()), cause)
 }
 
 /// Splits a fixed-width field off the front of `bytes`.

@@ -10,6 +10,7 @@ use super::usage::offsets_file;
 use super::{History, Removal, Unfinished, UsedFile, files_beyond, finish_removals};
 use crate::error::Result;
 use crate::metadata::Snapshot;
+use crate::metadata::offsets::PROPERTIES_CONSUMER;
 use crate::table::Table;
 
 /// Which snapshots stay. Those that a consumer has yet to read always do.
@@ -81,7 +82,7 @@ pub async fn expire_consumers(table: &Table) -> Result<usize> {
     let (idle, active): (Vec<_>, Vec<_>) =
         table.consumers().list().await?.into_iter().partition(|c| c.modified_millis < cutoff);
     let mut expired = 0;
-    for consumer in idle {
+    for consumer in idle.into_iter().filter(|consumer| consumer.name != PROPERTIES_CONSUMER) {
         // A checkpoint is two consumers, and is of no use without its base.
         let checkpoint = consumer.name.strip_suffix(".base");
         if active.iter().all(|active| Some(active.name.as_str()) != checkpoint) {

@@ -12,6 +12,7 @@ use itertools::Itertools;
 
 use super::CONCURRENCY;
 use crate::error::Result;
+use crate::metadata::offsets::BUCKET_OFFSETS;
 use crate::metadata::{
     BucketId, DataFileMeta, FileKind, IndexManifestEntry, ManifestFileMeta, Snapshot, file_in,
 };
@@ -112,7 +113,7 @@ async fn parts_of(table: &Table, snapshot: &Arc<Snapshot>) -> Result<Parts> {
 
 /// The name of the file with a realtime table's offsets, if the snapshot has one.
 pub(super) fn offsets_file(snapshot: &Snapshot) -> Option<&str> {
-    snapshot.properties.as_ref()?.get("realtime.offsets")?.rsplit('/').next()
+    snapshot.properties.as_ref()?.get(BUCKET_OFFSETS)?.rsplit('/').next()
 }
 
 impl Part {

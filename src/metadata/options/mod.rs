@@ -119,6 +119,11 @@ options! {
     optimization_interval: Option<Millis> = "compaction.optimization-interval", None;
     full_compaction_delta_commits: Option<Count> = "full-compaction.delta-commits", None;
 
+    realtime_enabled: bool = "realtime.enabled", false;
+    realtime_flush_size: Size = "realtime.flush-size", Size(128 * MIB);
+    realtime_flush_interval: Millis = "realtime.flush-interval", Millis(60 * 1000);
+    realtime_stats_mode: StoreStatsMode = "realtime.store.stats-mode", StoreStatsMode::None;
+
     commit_timeout: Millis = "commit.timeout", Millis(10 * 60 * 1000);
     manifest_target_size: Size = "manifest.target-file-size", Size(8 * MIB);
     manifest_merge_min_count: Count = "manifest.merge-min-count", Count(30);

@@ -175,6 +175,7 @@ choice!(ChangelogProducer {
 });
 choice!(BucketFunction { Default = "default", Mod = "mod", Hive = "hive" });
 choice!(PartitionAge { Values = "values-time", LastUpdate = "update-time" });
+choice!(StoreStatsMode { None = "none", Full = "full" });
 choice!(SortOrder { Ascending = "ascending", Descending = "descending" });
 choice!(Compression {
     Zstd = "zstd",

@@ -3,8 +3,10 @@
 mod files;
 mod history;
 mod manifests;
+mod offsets;
 mod options;
 mod partitions;
+mod realtime;
 mod schemas;
 mod snapshots;
 mod table_indexes;
@@ -33,8 +35,10 @@ const ALL: &[&SystemTable] = &[
     &history::CONSUMERS,
     &history::TAGS,
     &manifests::TABLE,
+    &offsets::TABLE,
     &options::TABLE,
     &partitions::TABLE,
+    &realtime::TABLE,
     &schemas::TABLE,
     &snapshots::TABLE,
     &table_indexes::TABLE,

@@ -6,7 +6,7 @@ use super::create_table::field_of;
 use crate::error::{Error, Result};
 use crate::format::DataField;
 use crate::metadata::TableSchema;
-use crate::operation::alter_table;
+use crate::operation::{Hold, alter_table};
 use crate::sql::Session;
 use crate::sql::parser::{AlterAction, AlterTable, ColumnDefinition};
 use crate::table::{ColumnPath, SchemaChange, Table, TableName};
@@ -18,8 +18,10 @@ pub async fn run(session: &Session, statement: AlterTable) -> Result<()> {
         None if statement.if_exists => return Ok(()),
         None => return Err(Error::invalid(format!("table {database}.{name} not found"))),
     };
-    let changes = changes_of(session, &table, statement.actions).map_err(|e| table.blame(e))?;
-    alter_table(session.warehouse.catalog(), &table, &changes).await.map(drop)
+    let hold = Hold::for_statement(&table).await?;
+    let table = hold.as_ref().map_or(&table, |hold| &hold.flushed.table);
+    let changes = changes_of(session, table, statement.actions).map_err(|e| table.blame(e))?;
+    alter_table(session.warehouse.catalog(), table, &changes).await.map(drop)
 }
 
 /// `RENAME TO`. A new name without a database stays in the table's.
@@ -46,6 +48,11 @@ pub async fn rename(
         Ok(name)
     };
     let (from, to) = (stored_name(&database, &table)?, stored_name(&new_database, &new_table)?);
+    // A rename that was cut short may have left a table that does not open.
+    let _hold = match session.warehouse.catalog().find(&from).await {
+        Ok(Some(table)) => Hold::for_statement(&table).await?,
+        _ => None,
+    };
     match session.warehouse.catalog().rename_table(&from, &to).await? {
         false if !if_exists => Err(Error::invalid(format!("table {from} not found"))),
         _ => Ok(()),

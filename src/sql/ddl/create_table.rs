@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::format::{DataField, Datum, TypeKind};
 use crate::metadata::options::Names;
 use crate::metadata::{Options, TableSchema};
-use crate::operation::create_table;
+use crate::operation::{create_table, drop_table};
 use crate::sql::Session;
 use crate::sql::parser::{ColumnDefinition, CreateTable};
 use crate::table::TableName;
@@ -90,7 +90,7 @@ pub async fn run(session: &Session, statement: CreateTable) -> Result<()> {
     };
     let filled = filled.await;
     if filled.is_err() && catalog.table(&name).await?.snapshot().is_none() {
-        crate::maintenance::cleanup::drop_table(catalog, &name).await?;
+        drop_table(catalog, &name).await?;
     }
     filled
 }

@@ -13,7 +13,7 @@ use super::Session;
 use super::parser::Ddl;
 use crate::error::{Error, Result};
 use crate::format::TypeKind;
-use crate::maintenance::cleanup;
+use crate::operation::drop_table as drop_stored;
 use crate::provider::{Report, row};
 use crate::table::{DEFAULT_DATABASE, TableName};
 
@@ -58,7 +58,7 @@ async fn drop_database(session: &Session, name: &str, cascade: bool) -> Result<(
     catalog.require_database(name).await?;
     if cascade {
         for table in catalog.tables(name).await? {
-            cleanup::drop_table(catalog, &TableName::new(name, &table)?).await?;
+            drop_stored(catalog, &TableName::new(name, &table)?).await?;
         }
     }
     catalog.drop_database(name).await?;
@@ -84,7 +84,7 @@ async fn drop_table(session: &Session, name: &TableReference, if_exists: bool) -
         return Err(Error::invalid(format!("{table} names a branch: use CALL delete_branch")));
     }
     match catalog.has_table(&name).await? {
-        true => cleanup::drop_table(catalog, &name).await,
+        true => drop_stored(catalog, &name).await,
         false if if_exists => Ok(()),
         false => Err(Error::invalid(format!("table {name} not found"))),
     }

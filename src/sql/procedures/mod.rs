@@ -9,6 +9,7 @@ mod delete_tag;
 mod expire_partitions;
 mod expire_snapshots;
 mod fast_forward;
+mod flush;
 mod maintain;
 mod purge;
 mod rebuild_index;
@@ -27,6 +28,7 @@ use super::Session;
 use super::parser::Call;
 use crate::error::{Error, Result};
 use crate::metadata::options::OptionValue;
+use crate::operation::Hold;
 use crate::provider::Report;
 use crate::table::Table;
 
@@ -41,6 +43,7 @@ const ALL: &[&Procedure] = &[
     &expire_partitions::PROCEDURE,
     &expire_snapshots::PROCEDURE,
     &fast_forward::PROCEDURE,
+    &flush::PROCEDURE,
     &maintain::PROCEDURE,
     &purge::PROCEDURE,
     &rebuild_index::PROCEDURE,
@@ -48,6 +51,17 @@ const ALL: &[&Procedure] = &[
     &rescale::PROCEDURE,
     &rollback::PROCEDURE,
     &verify::PROCEDURE,
+];
+
+/// The procedures that need every row of a realtime table to be in a snapshot.
+const FLUSH_FIRST: &[&str] = &[
+    "create_branch",
+    "create_tag",
+    "fast_forward",
+    "purge",
+    "rescale",
+    "rollback",
+    "save_checkpoint",
 ];
 
 struct Procedure {
@@ -69,7 +83,14 @@ pub async fn run(session: &Session, call: Call) -> Result<Report> {
             let known = ALL.iter().map(|procedure| procedure.name).sorted().join(", ");
             Error::invalid(format!("there is no procedure '{}': there are {known}", call.procedure))
         })?;
-    let called = async { (procedure.run)(procedure.bind(session, call)?).await };
+    let called = async {
+        let arguments = procedure.bind(session, call)?;
+        let _hold = match FLUSH_FIRST.contains(&procedure.name) {
+            true => Hold::for_statement(&arguments.table().await?).await?,
+            false => None,
+        };
+        (procedure.run)(arguments).await
+    };
     called.await.map_err(|error| error.context(procedure.name))
 }
 

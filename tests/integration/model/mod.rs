@@ -35,6 +35,27 @@ impl Model {
         rows
     }
 
+    /// A random condition, and the rows that meet it.
+    pub fn random_filter(&mut self) -> (String, Vec<String>) {
+        let (p, id, n) = (
+            self.random.random_range(0..2),
+            self.random.random_range(0..16),
+            self.random.random_range(0..9),
+        );
+        match self.random.random_range(0..8) {
+            0 => (format!("id = {id}"), self.expected(|row| row.id == id)),
+            1 => {
+                (format!("p = {p} AND id >= {id}"), self.expected(|row| row.p == p && row.id >= id))
+            }
+            2 => (
+                format!("n = {n} OR s IS NULL"),
+                self.expected(|row| row.n == Some(n) || row.s.is_none()),
+            ),
+            3 => (format!("NOT (n > {n})"), self.expected(|row| row.n.is_some_and(|own| own <= n))),
+            _ => ("true".to_owned(), self.expected(|_| true)),
+        }
+    }
+
     /// Runs one random statement on both the table and the model, and returns it.
     pub async fn step(&mut self, db: &Headwater) -> String {
         let Step { sql, count } = self.next_statement();
@@ -70,26 +91,7 @@ async fn check_history(mode: &'static Mode, seed: u64) {
         if model.random.random_ratio(1, 8) {
             db = warehouse.connect().await;
         }
-        let (p, id, n) = (
-            model.random.random_range(0..2),
-            model.random.random_range(0..16),
-            model.random.random_range(0..9),
-        );
-        let (filter, expected) = match model.random.random_range(0..8) {
-            0 => (format!("id = {id}"), model.expected(|row| row.id == id)),
-            1 => (
-                format!("p = {p} AND id >= {id}"),
-                model.expected(|row| row.p == p && row.id >= id),
-            ),
-            2 => (
-                format!("n = {n} OR s IS NULL"),
-                model.expected(|row| row.n == Some(n) || row.s.is_none()),
-            ),
-            3 => {
-                (format!("NOT (n > {n})"), model.expected(|row| row.n.is_some_and(|own| own <= n)))
-            }
-            _ => ("true".to_owned(), model.expected(|_| true)),
-        };
+        let (filter, expected) = model.random_filter();
         let context =
             format!("{}, seed {seed}, where {filter}, after\n{};", mode.name, history.join(";\n"));
         assert_eq!(table_rows(&db, &format!("t WHERE {filter}")).await, expected, "{context}");

@@ -1,0 +1,191 @@
+//! `PaimonRealtimeExec`: joins the scan of a snapshot with the rows that are not in it yet.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{Fields, Schema};
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
+};
+use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PlanProperties,
+};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use itertools::Itertools;
+use tokio::sync::OnceCell;
+
+use crate::error::{Error, Result};
+use crate::format::DataField;
+use crate::merge::BatchStream;
+use crate::realtime::{Replaced, Unflushed, with_schema};
+use crate::scan::ScanFilter;
+use crate::table::Table;
+
+#[derive(Debug, Clone)]
+pub struct RealtimeExec {
+    /// The snapshot's rows, in the [committed fields](Self::committed_fields).
+    input: Arc<dyn ExecutionPlan>,
+    table: Arc<Table>,
+    unflushed: Unflushed,
+    fields: Vec<DataField>,
+    filter: ScanFilter,
+    /// Found by the first partition that has a committed row.
+    replaced: Arc<OnceCell<Replaced>>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl RealtimeExec {
+    /// What the scan below has to read: the wanted columns, and then the rest of the key.
+    pub fn committed_fields(table: &Table, wanted: &[DataField]) -> Result<Vec<DataField>> {
+        match table.schema().has_primary_key() {
+            true => Ok(Unflushed::merger(table, wanted)?.layout().value_fields().to_vec()),
+            false => Ok(wanted.to_vec()),
+        }
+    }
+
+    pub fn new(
+        input: Arc<dyn ExecutionPlan>,
+        table: Arc<Table>,
+        unflushed: Unflushed,
+        fields: Vec<DataField>,
+        filter: ScanFilter,
+    ) -> Self {
+        let schema = Schema::new(fields.iter().map(DataField::to_arrow).collect::<Fields>());
+        let properties = Arc::new(PlanProperties::new(
+            EquivalenceProperties::new(Arc::new(schema)),
+            Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        ));
+        let (replaced, metrics) = Default::default();
+        Self { input, table, unflushed, fields, filter, replaced, properties, metrics }
+    }
+
+    /// The committed rows that no unflushed row replaces.
+    fn standing(&self, committed: BatchStream) -> BatchStream {
+        if !self.table.schema().has_primary_key() {
+            return committed;
+        }
+        let exec = Arc::new(self.clone());
+        let standing = committed.and_then(move |batch| {
+            let exec = Arc::clone(&exec);
+            async move {
+                let Self { table, unflushed, fields, filter, replaced, .. } = &*exec;
+                let find = || async {
+                    let merger = Unflushed::merger(table, fields)?;
+                    unflushed.replaced(table, merger.layout(), filter).await
+                };
+                replaced.get_or_try_init(find).await?.remove_from(&batch)
+            }
+        });
+        standing.boxed()
+    }
+
+    fn recent(&self) -> Result<BatchStream> {
+        match self.table.schema().has_primary_key() {
+            true => self.unflushed.merged(&self.table, &self.fields, &self.filter),
+            false => self.unflushed.appended(&self.table, &self.fields, &self.filter),
+        }
+    }
+}
+
+impl DisplayAs for RealtimeExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (rows, table) = (self.unflushed.count(), self.table.name());
+        if matches!(format, DisplayFormatType::TreeRender) {
+            return write!(f, "table={table}\nunflushed_rows={rows}");
+        }
+        let offsets = self.unflushed.first_offset..self.unflushed.next_offset();
+        let columns = self.fields.iter().map(|field| &field.name).join(", ");
+        write!(
+            f,
+            "{}: table={table}, unflushed_rows={rows}, offsets={offsets:?}, projection=[{columns}]",
+            self.name()
+        )
+    }
+}
+
+impl ExecutionPlan for RealtimeExec {
+    fn name(&self) -> &str {
+        "PaimonRealtimeExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let input = children.into_iter().exactly_one();
+        let input = input.map_err(|_| Error::internal("a realtime scan has one input"))?;
+        let Self { table, unflushed, fields, filter, .. } = Arc::unwrap_or_clone(self);
+        Ok(Arc::new(Self::new(input, table, unflushed, fields, filter)))
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> DataFusionResult<TreeNodeRecursion>,
+    ) -> DataFusionResult<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> DataFusionResult<SendableRecordBatchStream> {
+        let mut rows = self.standing(self.input.execute(partition, context)?.err_into().boxed());
+        if partition + 1 == self.properties.partitioning.partition_count() {
+            let exec = self.clone();
+            rows = rows.chain(async move { exec.recent() }.try_flatten_stream()).boxed();
+        }
+        let (schema, metrics) = (self.schema(), BaselineMetrics::new(&self.metrics, partition));
+        let output = rows.map(move |batch| {
+            let batch = batch?;
+            let columns = batch.columns()[..schema.fields().len()].to_vec();
+            Ok(with_schema(Arc::clone(&schema), columns, batch.num_rows())?.record_output(&metrics))
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), output)))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        vec![ChildStats::At(partition)]
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> DataFusionResult<Arc<Statistics>> {
+        let committed = inputs.first().and_then(|input| input.num_rows.get_value().copied());
+        let rows = committed.unwrap_or(0).saturating_add(self.unflushed.count() as usize);
+        Ok(Arc::new(
+            Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(rows)),
+        ))
+    }
+}

@@ -1,0 +1,198 @@
+//! Moves a realtime table's rows from its store into a snapshot.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
+use datafusion::arrow::compute::{
+    concat_batches, filter_record_batch, sort_to_indices, take_record_batch,
+};
+use datafusion::arrow::datatypes::Int8Type;
+use futures::TryStreamExt;
+
+use super::Transaction;
+use crate::commit::{Outcome, Replace, Retry};
+use crate::error::Result;
+use crate::format::RowKind;
+use crate::merge::{Layout, Merger, Versions};
+use crate::metadata::offsets::source_properties;
+use crate::realtime::{FileGuard, Home, Summary, Unflushed, WriteLock, blocking};
+use crate::scan::ScanFilter;
+use crate::table::Table;
+
+/// What a flush did.
+pub struct Flushed {
+    /// The latest version.
+    pub table: Table,
+    pub rows: u64,
+}
+
+/// Commits every row that the store has now. Writes go on meanwhile.
+pub async fn flush(table: &Table) -> Result<Flushed> {
+    let Some(home) = home_to_flush(table).await? else {
+        return Ok(Flushed { table: table.latest().await?, rows: 0 });
+    };
+    seal(table, Arc::new(home.lock().await?)).await?;
+    let _flushing = home.lock_flushes().await?;
+    commit_sealed(table, false).await
+}
+
+/// Makes our realtime folder the table's, and goes on without the rows that it does not have.
+pub async fn take_over(table: &Table) -> Result<Flushed> {
+    table.check_writable()?;
+    let Some(home) = Home::find(table).await? else {
+        if table.is_realtime()? {
+            Home::take_over(table).await?;
+        }
+        return Ok(Flushed { table: table.clone(), rows: 0 });
+    };
+    let hold = Hold::drain(table, Arc::new(home.lock().await?), true).await?;
+    hold.restart().await?;
+    Ok(hold.flushed)
+}
+
+/// A table with nothing unflushed, which stays so for as long as this lives.
+pub struct Hold {
+    pub flushed: Flushed,
+    pub lock: Arc<WriteLock>,
+    _flushing: FileGuard,
+}
+
+impl Hold {
+    /// For a statement that needs every row to be in a snapshot. A table that has no store needs no
+    /// hold. The store starts anew, so the statement may take the table back in time.
+    pub async fn for_statement(table: &Table) -> Result<Option<Self>> {
+        let Some(home) = home_to_flush(table).await? else { return Ok(None) };
+        let hold = Self::drain(table, Arc::new(home.lock().await?), false).await?;
+        hold.restart().await.map(|()| Some(hold))
+    }
+
+    /// For a write that has the lock already.
+    pub async fn new(table: &Table, lock: Arc<WriteLock>) -> Result<Self> {
+        let hold = Self::drain(table, lock, false).await?;
+        if let (latest, Some(unflushed)) = Unflushed::load(table).await?
+            && !unflushed.store.suits(&latest)
+        {
+            hold.restart().await?;
+        }
+        Ok(hold)
+    }
+
+    async fn drain(table: &Table, lock: Arc<WriteLock>, despite_gap: bool) -> Result<Self> {
+        let _flushing = lock.home.lock_flushes().await?;
+        seal(table, Arc::clone(&lock)).await?;
+        Ok(Self { flushed: commit_sealed(table, despite_gap).await?, lock, _flushing })
+    }
+
+    async fn restart(&self) -> Result<()> {
+        let (table, unflushed) = Unflushed::load_despite_gap(&self.flushed.table).await?;
+        let unflushed = self.lock.ours(&table, unflushed)?;
+        self.lock.home.restart(&table, &unflushed.store, unflushed.next_offset()).await
+    }
+}
+
+/// A table that is no longer realtime may still have rows here, if another engine made it so.
+async fn home_to_flush(table: &Table) -> Result<Option<Arc<Home>>> {
+    if table.is_realtime()? && Home::can_exist(table).await? {
+        return Home::claim(table).await.map(Some);
+    }
+    match table.check_writable().is_ok() {
+        true => Home::find(table).await,
+        false => Ok(None),
+    }
+}
+
+async fn seal(table: &Table, lock: Arc<WriteLock>) -> Result<()> {
+    let (_, unflushed) = Unflushed::load_despite_gap(table).await?;
+    let unflushed = lock.ours(table, unflushed)?;
+    blocking(move || unflushed.store.rows.seal().map(|()| drop(lock))).await
+}
+
+/// Commits all sealed segments as one snapshot, and frees them. The caller has the flush lock.
+async fn commit_sealed(table: &Table, despite_gap: bool) -> Result<Flushed> {
+    let mut retry = Retry::new(table);
+    loop {
+        let (mut table, unflushed) = match despite_gap {
+            true => Unflushed::load_despite_gap(table).await?,
+            false => Unflushed::load(table).await?,
+        };
+        let Some(unflushed) = unflushed else { return Ok(Flushed { table, rows: 0 }) };
+        let store = Arc::clone(&unflushed.store.rows);
+        let mut segments = store.sealed_segments()?;
+        // A flush that died after its commit has left its segments.
+        segments.retain(|segment| segment.summary().end_offset > unflushed.first_offset);
+        let mut summary = Summary::empty_at(unflushed.first_offset);
+        if !segments.is_empty() {
+            let mut transaction = Transaction::begin(&table, Replace::Nothing).await?;
+            for view in segments {
+                summary.extend(view.summary());
+                write_rows(&mut transaction, &Unflushed { view, ..unflushed.clone() }).await?;
+            }
+            transaction.record(source_properties(&summary.source_offsets));
+            transaction.record_flush(summary.end_offset);
+            let Outcome::Committed(committed) = transaction.commit(&mut retry).await? else {
+                retry.pause().await?;
+                continue;
+            };
+            table = committed;
+        }
+        let freed = blocking(move || store.advance_committed_offset(summary.end_offset)).await;
+        if let Err(error) = freed {
+            table.warn_of_upkeep("the rows are flushed, but their store was not freed", &error);
+        }
+        return Ok(Flushed { table, rows: summary.rows });
+    }
+}
+
+async fn write_rows(transaction: &mut Transaction, segment: &Unflushed) -> Result<()> {
+    let (table, everything) = (transaction.table().clone(), ScanFilter::default());
+    let fields = &table.schema().fields;
+    if !table.schema().has_primary_key() {
+        let mut batches = segment.appended(&table, fields, &everything)?;
+        while let Some(batch) = batches.try_next().await? {
+            transaction.write(batch.columns(), None).await?;
+        }
+        return Ok(());
+    }
+    let merger = Unflushed::merger(&table, fields)?;
+    // A file has one folded version of a key, which could not both delete the committed row and
+    // start a new one. So what follows a key's last retraction goes into files of its own.
+    let passes: &[_] = if merger.folds() { &[Some(true), Some(false)] } else { &[None] };
+    for retracted in passes {
+        let mut windows = segment.versions(&table, merger.layout(), &everything)?;
+        while let Some(window) = windows.try_next().await? {
+            let mut versions = oldest_first(&merger, &window)?;
+            if let Some(retracted) = retracted {
+                let mask = up_to_last_retraction(merger.layout(), &versions)?;
+                let mask: BooleanArray = mask.into_iter().map(|is| is == *retracted).collect();
+                versions = filter_record_batch(&versions, &mask)?;
+            }
+            let kinds = versions.column(fields.len() + 1).as_primitive::<Int8Type>().clone();
+            transaction.write(&versions.columns()[..fields.len()], Some(kinds)).await?;
+        }
+        if *retracted == Some(true) {
+            transaction.close_files().await?;
+        }
+    }
+    Ok(())
+}
+
+/// The window's rows by key, and then by sequence number.
+fn oldest_first(merger: &Merger, window: &[Versions]) -> Result<RecordBatch> {
+    if let [sorted] = window {
+        return Ok(sorted.batch.clone());
+    }
+    let all = concat_batches(merger.layout().schema(), window.iter().map(|part| &part.batch))?;
+    let order = sort_to_indices(all.column(all.num_columns() - 2), None, None)?;
+    let by_sequence = Versions::new(merger.layout(), take_record_batch(&all, &order)?, 0)?;
+    merger.sort(&[by_sequence]).into_batch()
+}
+
+/// For each of the sorted versions, whether it or a later one of its key is a retraction.
+fn up_to_last_retraction(layout: &Layout, versions: &RecordBatch) -> Result<Vec<bool>> {
+    let keys = layout.keys(versions)?;
+    let mut mask: Vec<_> = Layout::kinds(versions).iter().copied().map(RowKind::retracts).collect();
+    for row in (1..mask.len()).rev() {
+        mask[row - 1] |= mask[row] && keys.get(row - 1) == keys.get(row);
+    }
+    Ok(mask)
+}

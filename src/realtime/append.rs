@@ -1,0 +1,155 @@
+//! Adds checked rows to a table's store. Writes that wait together share one record and one sync.
+
+use std::mem;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::concat_batches;
+use itertools::Itertools;
+use tokio::sync::oneshot;
+
+use super::disk::blocking;
+use super::homes::{Home, WriteLock};
+use super::unflushed::{Unflushed, stored_offsets};
+use super::{StoreWrite, Summary};
+use crate::error::{Error, Result};
+use crate::merge::BATCH_ROWS;
+use crate::metadata::BucketMode;
+use crate::metadata::offsets::SourceOffsets;
+use crate::table::Table;
+
+/// How far one write takes its sources.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SourceStep {
+    /// The offsets that the writer believes the table to have.
+    pub from: SourceOffsets,
+    pub to: SourceOffsets,
+}
+
+impl SourceStep {
+    /// Refuses the step if another writer has moved one of its offsets.
+    pub fn check(&self, stored: &SourceOffsets) -> Result<()> {
+        match self.to.keys().find(|name| stored.get(*name) != self.from.get(*name)) {
+            Some(name) => Err(Error::conflict(format!(
+                "the offset of source '{name}' was changed by another writer or a rollback, so \
+                 nothing was written: open the writer again, and resume where it says"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The rows of one statement: the table's columns and then, in a key table, the kinds.
+#[derive(Debug, Clone)]
+pub(crate) struct Append {
+    /// The version that the rows were checked against.
+    pub table: Table,
+    pub rows: Vec<RecordBatch>,
+    pub sources: SourceStep,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Appended {
+    /// With all that is now unflushed.
+    Stored(Summary),
+    /// Nothing was stored, since too much is unflushed.
+    Full,
+    /// Nothing was stored, since the table or its store is not as the rows need it.
+    Unfit,
+}
+
+#[derive(Debug)]
+pub(super) struct Waiting(Append, oneshot::Sender<Result<Appended>>);
+
+impl Home {
+    /// Stores the rows together with all others that are waiting for the lock.
+    pub async fn append(self: &Arc<Self>, append: Append) -> Result<Appended> {
+        let (reply, outcome) = oneshot::channel();
+        self.waiting.lock().push(Waiting(append, reply));
+        // In a task, so that a caller who gives up cannot strand the others.
+        let home = Arc::clone(self);
+        tokio::spawn(async move {
+            let lock = home.lock().await;
+            let waiting = mem::take(&mut *home.waiting.lock());
+            let (group, replies): (Vec<_>, Vec<_>) =
+                waiting.into_iter().map(|w| (w.0, w.1)).unzip();
+            let outcomes = async { append_all(Arc::new(lock?), &group).await };
+            let outcomes = outcomes.await.unwrap_or_else(|error| vec![Err(error); group.len()]);
+            for (reply, outcome) in replies.into_iter().zip(outcomes) {
+                drop(reply.send(outcome));
+            }
+        });
+        outcome.await.map_err(|_| Error::internal("a write to the realtime store was cut short"))?
+    }
+}
+
+impl WriteLock {
+    pub async fn append(self: &Arc<Self>, append: &Append) -> Result<Appended> {
+        let mut outcomes = append_all(Arc::clone(self), std::slice::from_ref(append)).await?;
+        outcomes.pop().unwrap_or(Ok(Appended::Unfit))
+    }
+}
+
+async fn append_all(lock: Arc<WriteLock>, group: &[Append]) -> Result<Vec<Result<Appended>>> {
+    let Some(newest) = group.last() else { return Ok(Vec::new()) };
+    let all = |outcome| Ok(vec![Ok(outcome); group.len()]);
+    let (table, Some(unflushed)) = Unflushed::load(&newest.table).await? else {
+        return all(Appended::Unfit);
+    };
+    if !Arc::ptr_eq(&unflushed.home, &lock.home) || !takes_rows(&table, &unflushed).await? {
+        return all(Appended::Unfit);
+    }
+    let mut summary = unflushed.summary().cloned().unwrap_or_default();
+    if summary.bytes / 2 >= table.options().realtime_flush_size()?.0.max(1) {
+        return all(Appended::Full);
+    }
+
+    let mut stored = stored_offsets(&table, Some(&unflushed)).await?;
+    let (mut rows, mut offsets) = (Vec::new(), SourceOffsets::new());
+    let mut refusal = |append: &Append| {
+        if !unflushed.store.suits(&append.table) {
+            return Some(Ok(Appended::Unfit));
+        }
+        if let Err(error) = append.sources.check(&stored) {
+            return Some(Err(table.blame(error)));
+        }
+        stored.extend(append.sources.to.clone());
+        offsets.extend(append.sources.to.clone());
+        rows.extend(append.rows.iter().cloned());
+        None
+    };
+    let refusals = group.iter().map(&mut refusal).collect_vec();
+    if !rows.is_empty() {
+        let mut write = StoreWrite::new(numbered(rows, &unflushed)?, table.storage().now_millis())?;
+        write.summary.source_offsets = offsets;
+        summary.extend(&write.summary);
+        // The lock goes along, since the write carries on if this future is dropped.
+        blocking(move || unflushed.store.rows.write(&write).map(|()| drop(lock))).await?;
+    }
+    let outcome = |refusal: Option<_>| refusal.unwrap_or(Ok(Appended::Stored(summary.clone())));
+    Ok(refusals.into_iter().map(outcome).collect())
+}
+
+/// Whether a flush could commit new rows. It cannot while a partition waits to be rescaled.
+async fn takes_rows(table: &Table, unflushed: &Unflushed) -> Result<bool> {
+    if !table.is_realtime()? || !unflushed.store.suits(table) {
+        return Ok(false);
+    }
+    let BucketMode::Fixed(count) = table.schema().bucket_mode()? else { return Ok(true) };
+    let files = table.files().await?;
+    Ok(files.iter().all(|(_, bucket)| bucket.files.is_empty() || bucket.total_buckets == count))
+}
+
+fn numbered(mut rows: Vec<RecordBatch>, unflushed: &Unflushed) -> Result<Vec<RecordBatch>> {
+    // Each batch has a header in the log, which would outweigh a single row.
+    if rows.len() > 1 && rows.iter().map(RecordBatch::num_rows).sum::<usize>() <= BATCH_ROWS {
+        rows = vec![concat_batches(&rows[0].schema(), &rows)?];
+    }
+    let mut next = unflushed.next_offset();
+    let number = |batch: &RecordBatch| {
+        let first = next;
+        next += batch.num_rows() as i64;
+        unflushed.store.request.transport(batch, first)
+    };
+    rows.iter().map(number).collect()
+}

@@ -1,0 +1,207 @@
+//! One segment's log: a file of checksummed records, each of which is one write.
+//!
+//! ```text
+//! 0   3 bytes  "HWL"
+//! 3   u8       version
+//! 4   u64      length of the payload
+//! 12  u32      CRC-32 of the payload
+//! 16  u32      CRC-32 of bytes 0 to 15, started from the record's position
+//! 20  payload  the write's summary as JSON, a line feed, then an Arrow IPC stream
+//! ```
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::ipc::MetadataVersion;
+use datafusion::arrow::ipc::reader::StreamReader;
+use datafusion::arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
+use itertools::Itertools;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::format::bytes_at;
+use crate::realtime::disk::{cannot, if_present};
+use crate::realtime::{StoreWrite, Summary};
+
+const MAGIC: &[u8; 3] = b"HWL";
+const VERSION: u8 = 1;
+const HEADER: usize = 20;
+
+/// A log that is open for reading. It stays readable when its file is deleted.
+#[derive(Debug)]
+pub struct Log {
+    path: PathBuf,
+    file: Mutex<File>,
+}
+
+/// A place between records, with what lies before it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Mark {
+    pub position: u64,
+    pub summary: Summary,
+    /// The position and the checksum of the record that ends here.
+    last: Option<(u64, u32)>,
+}
+
+struct Header {
+    version: u8,
+    length: u64,
+    checksum: u32,
+}
+
+impl Log {
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        let file = if_present(File::open(path)).map_err(cannot("open", path))?;
+        Ok(file.map(|file| Self { path: path.to_owned(), file: Mutex::new(file) }))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn length(&self) -> Result<u64> {
+        Ok(self.file.lock().metadata().map_err(cannot("read", &self.path))?.len())
+    }
+
+    /// Whether a mark that was noted elsewhere is one of this log's. A power cut may have taken
+    /// records that a reader had already seen.
+    pub fn has(&self, mark: &Mark) -> Result<bool> {
+        let Some((position, checksum)) = mark.last else { return Ok(mark.position == 0) };
+        let header = Header::decode(&self.read(position, HEADER as u64)?, position);
+        Ok(header.is_some_and(|header| header.checksum == checksum)
+            && mark.position <= self.length()?)
+    }
+
+    /// The rows of the record at `mark`, which moves past it. `None` is the end, whole or torn.
+    pub fn next(&self, mark: &mut Mark) -> Result<Option<Vec<RecordBatch>>> {
+        // A writer may be replacing a torn end just now, which can look like damage only once.
+        let found = self.payload(mark.position).or_else(|_| self.payload(mark.position))?;
+        let Some((payload, checksum)) = found else { return Ok(None) };
+        let (summary, batches) = decode(&payload).map_err(|e| self.damaged(mark.position, e))?;
+        mark.last = Some((mark.position, checksum));
+        mark.position += (HEADER + payload.len()) as u64;
+        mark.summary.extend(&summary);
+        Ok(Some(batches))
+    }
+
+    /// Puts a record at `position`, in the place of any torn end, and waits for the disk.
+    pub fn append(&self, position: u64, schema: &Schema, write: &StoreWrite) -> Result<()> {
+        let record = encode(position, schema, write)?;
+        let mut file = self.cut(position)?;
+        file.write_all(&record).map_err(cannot("write", &self.path))?;
+        file.sync_data().map_err(|cause| {
+            let cause = format!("{cause}. The rows may be stored: check before you write again");
+            Error::storage(format_args!("sync {}", self.path.display()), cause)
+        })
+    }
+
+    /// Makes the log end at `position` for good.
+    pub fn close(&self, position: u64) -> Result<()> {
+        self.cut(position)?.sync_data().map_err(cannot("sync", &self.path))
+    }
+
+    pub fn damaged(&self, position: u64, detail: impl std::fmt::Display) -> Error {
+        Error::corrupt(self.path.display(), format_args!("at byte {position}, {detail}"))
+    }
+
+    fn cut(&self, position: u64) -> Result<File> {
+        let cut = || {
+            let file = File::options().append(true).open(&self.path)?;
+            if file.metadata()?.len() > position {
+                file.set_len(position)?;
+                // Or a power cut could leave the rest of the old end behind the new record.
+                file.sync_data()?;
+            }
+            io::Result::Ok(file)
+        };
+        cut().map_err(cannot("write", &self.path))
+    }
+
+    fn payload(&self, position: u64) -> Result<Option<(Vec<u8>, u32)>> {
+        let start = position + HEADER as u64;
+        let Some(rest) = self.length()?.checked_sub(start) else { return Ok(None) };
+        let Some(header) = Header::decode(&self.read(position, HEADER as u64)?, position) else {
+            let bytes = self.read(start, rest)?;
+            let mut later = bytes.windows(HEADER).zip(start..);
+            return match later.any(|(bytes, at)| Header::decode(bytes, at).is_some()) {
+                true => Err(self.damaged(position, "a record's header fails its checksum")),
+                false => Ok(None),
+            };
+        };
+        if header.version != VERSION {
+            return Err(Error::unsupported(format!(
+                "{} is in version {} of the log format: upgrade headwater",
+                self.path.display(),
+                header.version
+            )));
+        }
+        if header.length > rest {
+            return Ok(None);
+        }
+        let payload = self.read(start, header.length)?;
+        match crc32fast::hash(&payload) == header.checksum {
+            true => Ok(Some((payload, header.checksum))),
+            false if header.length == rest => Ok(None),
+            false => Err(self.damaged(position, "a record fails its checksum")),
+        }
+    }
+
+    /// As many of these bytes as there are.
+    fn read(&self, position: u64, length: u64) -> Result<Vec<u8>> {
+        let (mut file, mut bytes) = (self.file.lock(), Vec::with_capacity(length as usize));
+        let read = file
+            .seek(SeekFrom::Start(position))
+            .and_then(|_| (&*file).take(length).read_to_end(&mut bytes));
+        read.map(|_| bytes).map_err(cannot("read", &self.path))
+    }
+}
+
+impl Header {
+    fn decode(bytes: &[u8], position: u64) -> Option<Self> {
+        let checked = bytes.get(..HEADER - 4).filter(|checked| checked.starts_with(MAGIC))?;
+        if bytes_at(bytes, HEADER - 4).ok()? != header_checksum(checked, position) {
+            return None;
+        }
+        Some(Self {
+            version: checked[3],
+            length: u64::from_le_bytes(bytes_at(bytes, 4).ok()?),
+            checksum: u32::from_le_bytes(bytes_at(bytes, 12).ok()?),
+        })
+    }
+}
+
+/// It depends on the position, so that no value in a row passes for a header.
+fn header_checksum(bytes: &[u8], position: u64) -> [u8; 4] {
+    let mut hasher = crc32fast::Hasher::new_with_initial(position as u32);
+    hasher.update(bytes);
+    hasher.finalize().to_le_bytes()
+}
+
+fn encode(position: u64, schema: &Schema, write: &StoreWrite) -> Result<Vec<u8>> {
+    let mut record = vec![0; HEADER];
+    serde_json::to_writer(&mut record, &write.summary).map_err(Error::internal)?;
+    record.push(b'\n');
+    let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?;
+    let mut stream = StreamWriter::try_new_with_options(record, schema, options)?;
+    write.batches.iter().try_for_each(|batch| stream.write(batch))?;
+    let mut record = stream.into_inner()?;
+
+    let (header, payload) = record.split_at_mut(HEADER);
+    let (length, checksum) = (payload.len() as u64, crc32fast::hash(payload));
+    let mut fields =
+        [&MAGIC[..], &[VERSION], &length.to_le_bytes(), &checksum.to_le_bytes()].concat();
+    fields.extend(header_checksum(&fields, position));
+    header.copy_from_slice(&fields);
+    Ok(record)
+}
+
+fn decode(payload: &[u8]) -> Result<(Summary, Vec<RecordBatch>)> {
+    let mut parts = payload.splitn(2, |byte| *byte == b'\n');
+    let (summary, rows) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let summary = serde_json::from_slice(summary).map_err(Error::malformed)?;
+    Ok((summary, StreamReader::try_new(rows, None)?.try_collect()?))
+}

@@ -1,0 +1,75 @@
+//! The file in a table that says which realtime store is the table's.
+//!
+//! The store is found by an id that is kept in the table, so it follows the table through a rename
+//! or a move, and a new table of the same name never inherits it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::metadata::offsets::BucketOffsets;
+use crate::metadata::{TableSchema, from_json, to_json};
+use crate::storage::{Location, check_name};
+use crate::table::Table;
+
+const VERSION: i32 = 1;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Owner {
+    version: i32,
+    /// The name of the table's folder within the realtime folder. Whoever has that owns the table.
+    pub id: String,
+    /// The realtime folder as it was then called, for messages.
+    pub folder: String,
+    /// Counts the stores that the table has had in that folder. Only the last has rows.
+    pub epoch: u64,
+    /// The store has no rows below this offset, whatever the snapshots say.
+    pub first_offset: i64,
+    /// The schema of the store's rows.
+    pub schema: Arc<TableSchema>,
+}
+
+impl Owner {
+    pub fn new(table: &Table, folder: String, first_offset: i64) -> Self {
+        let (id, schema) = (table.storage().unique_id().to_string(), Arc::clone(table.schema()));
+        Self { version: VERSION, id, folder, epoch: 0, first_offset, schema }
+    }
+
+    /// The owner of the next store in the same folder.
+    pub fn successor(&self, table: &Table, first_offset: i64) -> Self {
+        let schema = Arc::clone(table.schema());
+        Self { epoch: self.epoch + 1, first_offset, schema, ..self.clone() }
+    }
+
+    pub async fn load(table: &Table) -> Result<Option<Self>> {
+        if table.name().branch.is_some() {
+            return Ok(None);
+        }
+        let file = file(table);
+        let Some(bytes) = file.read_if_present().await? else { return Ok(None) };
+        let owner: Self = from_json(&file, &bytes)?;
+        if owner.version != VERSION {
+            let version = owner.version;
+            return Err(Error::unsupported(format!(
+                "{file} is in version {version} of its format"
+            )));
+        }
+        check_name("folder", &owner.id).map_err(|error| Error::corrupt(file, error))?;
+        Ok(Some(owner))
+    }
+
+    /// Returns whether it became the owner, rather than finding another.
+    pub async fn create(&self, table: &Table) -> Result<bool> {
+        file(table).create(to_json(self)?).await
+    }
+
+    pub async fn replace(&self, table: &Table) -> Result<()> {
+        file(table).overwrite(to_json(self)?).await
+    }
+}
+
+fn file(table: &Table) -> Location {
+    BucketOffsets::folder(table.branch_root()).join("realtime-owner")
+}

@@ -1,0 +1,139 @@
+//! Reads a view in the table's present columns, as a query or a flush needs it.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::new_null_array;
+use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::compute::{concat_batches, filter_record_batch};
+use datafusion::arrow::datatypes::SchemaRef;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+
+use super::request::across_partitions;
+use super::unflushed::Unflushed;
+use super::{ReadRequest, Reader};
+use crate::error::Result;
+use crate::format::{DataField, arrow_schema};
+use crate::merge::{BatchStream, Layout, Merger, SortedRun, Versions, system_fields, windows};
+use crate::read::conform;
+use crate::scan::ScanFilter;
+use crate::table::Table;
+
+impl Unflushed {
+    /// A merger that tells the keys of different partitions apart.
+    pub fn merger(table: &Table, wanted: &[DataField]) -> Result<Merger> {
+        Merger::new(&across_partitions(table.schema()), wanted)
+    }
+
+    /// The rows of an append table, in the order in which they were written.
+    pub fn appended(
+        &self,
+        table: &Table,
+        fields: &[DataField],
+        filter: &ScanFilter,
+    ) -> Result<BatchStream> {
+        Ok(yielding(self.readers(table, fields, filter)?.into_iter().flatten()))
+    }
+
+    /// The versions of a key table, in windows of ascending keys. A key is in only one window.
+    ///
+    /// Only what the filter says of keys is used, or it could hide a key's newest version.
+    pub fn versions(
+        &self,
+        table: &Table,
+        layout: &Arc<Layout>,
+        filter: &ScanFilter,
+    ) -> Result<BoxStream<'static, Result<Vec<Versions>>>> {
+        let key = table.schema().fields_named(&table.schema().primary_keys)?;
+        let filter = ScanFilter { predicate: filter.predicate.on(&key), ..filter.clone() };
+        let run = |reader| SortedRun { level: 0, batches: whole_keys(yielding(reader), layout) };
+        let runs = self.readers(table, layout.fields(), &filter)?.into_iter().map(run).collect();
+        Ok(windows(Arc::clone(layout), runs))
+    }
+
+    /// Columns are matched by id, since another engine may have changed the schema.
+    fn readers(
+        &self,
+        table: &Table,
+        fields: &[DataField],
+        filter: &ScanFilter,
+    ) -> Result<Vec<Reader>> {
+        let (store, partition) = (&self.store.request, table.schema().partition_fields()?);
+        let stored = |id: i32| store.fields.iter().find(|stored| stored.id == id);
+        let [_, kind] = system_fields();
+        let read = fields.iter().chain(&partition).filter_map(|field| stored(field.id));
+        let read = read.chain([&kind]).unique_by(|field| field.id).cloned().collect_vec();
+        let has_its_type = |id| {
+            stored(id).map(DataField::kind) == table.schema().field_by_id(id).map(DataField::kind)
+        };
+        let request =
+            ReadRequest::new(store, &read, self.first_offset, filter.predicate.only(&has_its_type));
+        let (fields, filter) = (fields.to_vec(), filter.clone());
+        let select = Arc::new(move |batch: RecordBatch| {
+            let mut batch = batch;
+            if !filter.partition_conditions.is_empty() {
+                let mask =
+                    filter.partition_mask(&partition, &project(&batch, &read, &partition)?)?;
+                batch = filter_record_batch(&batch, &BooleanArray::new(mask, None))?;
+            }
+            project(&batch, &read, &fields)
+        });
+        let selected = |reader: Reader| {
+            let select = Arc::clone(&select);
+            Box::new(reader.map(move |batch| select(batch?))) as Reader
+        };
+        Ok(self.view.read(&request)?.into_iter().map(selected).collect())
+    }
+}
+
+/// The `wanted` columns of a batch of `fields`. One that it lacks is NULL.
+fn project(batch: &RecordBatch, fields: &[DataField], wanted: &[DataField]) -> Result<RecordBatch> {
+    let column = |wanted: &DataField| match fields.iter().position(|field| field.id == wanted.id) {
+        Some(at) if fields[at].kind() == wanted.kind() => Ok(Arc::clone(batch.column(at))),
+        Some(at) => conform(batch.column(at), fields[at].kind(), wanted.kind()),
+        None => Ok(new_null_array(&wanted.kind().to_arrow(), batch.num_rows())),
+    };
+    with_schema(arrow_schema(wanted), wanted.iter().map(column).try_collect()?, batch.num_rows())
+}
+
+/// A batch that may have no columns.
+pub(crate) fn with_schema(
+    schema: SchemaRef,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
+}
+
+/// A reader never waits, so it has to let other tasks run between its batches.
+fn yielding(batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static) -> BatchStream {
+    let pause = |(number, batch)| async move {
+        if number > 0 {
+            tokio::task::yield_now().await;
+        }
+        batch
+    };
+    stream::iter(batches.enumerate()).then(pause).boxed()
+}
+
+/// Sorted batches, cut anew so that no key has versions in two of them.
+fn whole_keys(batches: BatchStream, layout: &Arc<Layout>) -> BatchStream {
+    type State = (futures::stream::Fuse<BatchStream>, Arc<Layout>, Option<RecordBatch>);
+    let step = |(mut batches, layout, mut held): State| async move {
+        while let Some(next) = batches.try_next().await? {
+            let Some(earlier) = held.take().filter(|earlier| earlier.num_rows() > 0) else {
+                held = Some(next);
+                continue;
+            };
+            let keys = layout.keys(&earlier)?;
+            let last = keys.seek(0, |key| Some(key) < keys.last());
+            let carried = earlier.slice(last, keys.len() - last);
+            let held = concat_batches(layout.schema(), [&carried, &next])?;
+            return Ok(Some((earlier.slice(0, last), (batches, layout, Some(held)))));
+        }
+        Ok(held.map(|rest| (rest, (batches, layout, None))))
+    };
+    stream::try_unfold((batches.fuse(), Arc::clone(layout), None), step).boxed()
+}

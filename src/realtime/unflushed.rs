@@ -1,0 +1,108 @@
+//! A view of a table's store together with the snapshot that goes with it.
+
+use std::sync::Arc;
+
+use super::homes::{Home, Store};
+use super::{RealtimeView, Summary};
+use crate::commit::inherited_properties;
+use crate::error::{Error, ErrorKind, Result};
+use crate::metadata::offsets::{SourceOffsets, flushed_offset, source_offsets};
+use crate::table::Table;
+
+/// The rows of a store that one snapshot does not have.
+#[derive(Debug, Clone)]
+pub(crate) struct Unflushed {
+    pub home: Arc<Home>,
+    pub store: Arc<Store>,
+    pub view: Arc<dyn RealtimeView>,
+    /// The view's rows below this are in the snapshot.
+    pub first_offset: i64,
+}
+
+impl Unflushed {
+    /// The latest version of a table, and its unflushed rows if its store is here.
+    pub async fn load(table: &Table) -> Result<(Table, Option<Self>)> {
+        let mut suspect = None;
+        loop {
+            let (latest, unflushed) = Self::load_despite_gap(table).await?;
+            let Some(gap) = unflushed.as_ref().filter(|unflushed| unflushed.has_gap()) else {
+                return Ok((latest, unflushed));
+            };
+            // Our own rollback leaves such a gap only for a reader of the epoch before it.
+            if suspect.replace(gap.store.owner.epoch) == Some(gap.store.owner.epoch) {
+                return Err(table.blame(Error::new(
+                    ErrorKind::Corrupt,
+                    format!(
+                        "the rows at offsets {} to {} are neither in its snapshot nor in {}. \
+                         Another engine rolled it back, or a file was lost. CALL flush('{}', \
+                         take_over => true) goes on without them",
+                        gap.first_offset,
+                        gap.view.summary().range().start - 1,
+                        gap.store.folder().display(),
+                        table.name()
+                    ),
+                )));
+            }
+        }
+    }
+
+    pub async fn load_despite_gap(table: &Table) -> Result<(Table, Option<Self>)> {
+        let Some((home, store)) = Home::store_of(table).await? else {
+            return Ok((table.latest().await?, None));
+        };
+        // In this order, rows that a flush takes from the store meanwhile are in the snapshot.
+        let view = store.rows.view().map_err(|error| table.blame(error))?;
+        let latest = table.latest().await?;
+        let flushed = flushed_offset(&inherited_properties(&latest).await?)?;
+        let first_offset = flushed.max(store.owner.first_offset);
+        Ok((latest, Some(Self { home, store, view, first_offset })))
+    }
+
+    /// The version of a table that statements read: if it is a realtime table, its latest snapshot
+    /// with the unflushed rows on top.
+    pub async fn pin(table: Table) -> Result<Table> {
+        if !table.is_realtime()? {
+            return Ok(table);
+        }
+        Ok(match Self::load(&table).await? {
+            (latest, Some(rows)) if rows.count() > 0 => latest.with_overlay(Arc::new(rows)),
+            (latest, _) => latest,
+        })
+    }
+
+    /// The rows that [`Self::pin`] found.
+    pub fn of(table: &Table) -> Option<&Self> {
+        table.overlay()?.downcast_ref()
+    }
+
+    pub fn next_offset(&self) -> i64 {
+        self.first_offset.max(self.view.summary().end_offset)
+    }
+
+    /// We number rows without holes.
+    pub fn count(&self) -> i64 {
+        self.next_offset() - self.first_offset.max(self.view.summary().range().start)
+    }
+
+    /// What the view holds, unless all of that is flushed.
+    pub fn summary(&self) -> Option<&Summary> {
+        Some(self.view.summary()).filter(|_| self.count() > 0)
+    }
+
+    fn has_gap(&self) -> bool {
+        self.view.summary().range().start > self.first_offset
+    }
+}
+
+/// The source offsets of a table's snapshot, and of the unflushed rows on top of it.
+pub(crate) async fn stored_offsets(
+    table: &Table,
+    unflushed: Option<&Unflushed>,
+) -> Result<SourceOffsets> {
+    let mut offsets = source_offsets(&inherited_properties(table).await?)?;
+    let logged = unflushed.and_then(Unflushed::summary).map(|rows| rows.source_offsets.clone());
+    for (name, offset) in logged.unwrap_or_default() {
+        offsets.entry(name).and_modify(|flushed| *flushed = offset.max(*flushed)).or_insert(offset);
+    }
+    Ok(offsets)
+}

@@ -1,0 +1,170 @@
+//! The command line of `headwater ingest`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+
+use super::convert::{DateOrder, DecimalMark, EpochUnit};
+
+/// Loads files or a stream into a table
+#[derive(Debug, Clone, Args)]
+pub struct IngestArgs {
+    /// The table, as NAME or DATABASE.NAME
+    pub table: String,
+
+    /// The files to read, in order; - is standard input. They may be gzip or zstd
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+
+    /// What the input holds [default: as the file's name says]
+    #[arg(long, value_name = "FORMAT")]
+    pub input_format: Option<Format>,
+
+    /// Write bad rows to this file and go on, instead of stopping at the first
+    #[arg(long, value_name = "FILE")]
+    pub rejects: Option<PathBuf>,
+
+    /// Refuse a line longer than this
+    #[arg(long, value_name = "SIZE", default_value = "16m", value_parser = size)]
+    pub max_line_size: usize,
+
+    /// Make the table from the input, unless it exists
+    #[arg(long, help_heading = "Columns")]
+    pub create: bool,
+
+    /// The primary key of the table that --create makes
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "create")]
+    #[arg(help_heading = "Columns")]
+    pub primary_key: Vec<String>,
+
+    /// The partition columns of the table that --create makes
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "create")]
+    #[arg(help_heading = "Columns")]
+    pub partition_by: Vec<String>,
+
+    /// An option of the table that --create makes
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment, requires = "create")]
+    #[arg(help_heading = "Columns")]
+    pub table_option: Vec<(String, String)>,
+
+    /// Drop columns that the table lacks
+    #[arg(long, conflicts_with = "evolve_schema", help_heading = "Columns")]
+    pub ignore_unknown: bool,
+
+    /// Add columns that the table lacks, and widen types that are too narrow
+    #[arg(long, help_heading = "Columns")]
+    pub evolve_schema: bool,
+
+    /// Derive a column from the others by a SQL expression
+    #[arg(long, value_name = "NAME=EXPR", value_parser = assignment, help_heading = "Columns")]
+    pub computed_column: Vec<(String, String)>,
+
+    /// A rising integer in the input. A replay skips the rows that the table has
+    #[arg(long, value_name = "FIELD", help_heading = "Streams")]
+    pub offset_column: Option<String>,
+
+    /// Keep one offset for each value of these fields, such as a Kafka partition
+    #[arg(long, value_name = "FIELDS", value_delimiter = ',', requires = "offset_column")]
+    #[arg(help_heading = "Streams")]
+    pub offset_key: Vec<String>,
+
+    /// The name under which the table keeps the offsets [default: the offset column's]
+    #[arg(long, value_name = "NAME", requires = "offset_column", help_heading = "Streams")]
+    pub source: Option<String>,
+
+    /// How often a stream commits to a table that is not realtime
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
+    #[arg(help_heading = "Streams")]
+    pub commit_interval: Duration,
+
+    /// What separates fields: one character, or `tab` [default: as the header shows]
+    #[arg(long, value_name = "CHAR", value_parser = delimiter, help_heading = "CSV")]
+    pub delimiter: Option<u8>,
+
+    /// How many lines stand above the header [default: as the header shows]
+    #[arg(long, value_name = "COUNT", help_heading = "CSV")]
+    pub skip_lines: Option<u64>,
+
+    /// There is no header, and the fields are in the table's order
+    #[arg(long, help_heading = "CSV")]
+    pub no_header: bool,
+
+    /// A text that means NULL, as an empty field does
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "CSV")]
+    pub null_value: Vec<String>,
+
+    /// Remove the spaces around text
+    #[arg(long, help_heading = "CSV")]
+    pub trim: bool,
+
+    /// How to read 03/04/2024 [default: as the column's other dates show]
+    #[arg(long, value_name = "ORDER", help_heading = "Values")]
+    pub date_order: Option<DateOrder>,
+
+    /// How to read 1,234 and 1.234 [default: as the other numbers show]
+    #[arg(long, value_name = "MARK", help_heading = "Values")]
+    pub decimal_mark: Option<DecimalMark>,
+
+    /// The unit of timestamps that are written as a count since 1970
+    #[arg(long, value_name = "UNIT", help_heading = "Values")]
+    pub epoch_unit: Option<EpochUnit>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// Fields separated by commas, semicolons, tabs or bars
+    #[value(alias = "tsv")]
+    Csv,
+    /// One object on each line, bare or as `kcat -J` prints it
+    #[value(alias = "jsonl", alias = "ndjson")]
+    Json,
+    /// Apache Parquet
+    Parquet,
+    /// One Debezium change event on each line, bare or as `kcat -J` prints it
+    DebeziumJson,
+}
+
+impl IngestArgs {
+    /// The name under which the table keeps this input's offsets, if it has any.
+    pub fn source_name(&self) -> Option<&str> {
+        self.source.as_deref().or(self.offset_column.as_deref())
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.trim().is_empty() => {
+            Ok((name.trim().to_owned(), value.trim().to_owned()))
+        }
+        _ => Err("write a name, then =, then its value"),
+    }
+}
+
+fn delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
+        _ => Err("write `tab`, or one ASCII character other than a quote or a line end"),
+    }
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let units = [("", 1), ("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30)];
+    // Arrow's 32-bit offsets could not hold a block with a much longer line.
+    let bytes = quantity(text, &units).filter(|bytes| *bytes <= 1 << 29);
+    bytes.map(|bytes| bytes as usize).ok_or("write a size such as 64k or 16m, up to 512m")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let units =
+        [("ms", 1), ("", 1000), ("s", 1000), ("m", 60_000), ("min", 60_000), ("h", 3_600_000)];
+    quantity(text, &units).map(Duration::from_millis).ok_or("write a time such as 500ms, 10s or 5m")
+}
+
+/// A count above zero, multiplied by the unit that follows it.
+fn quantity(text: &str, units: &[(&str, u64)]) -> Option<u64> {
+    let (count, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let (_, factor) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
+    count.parse::<u64>().ok().filter(|count| *count > 0)?.checked_mul(*factor)
+}

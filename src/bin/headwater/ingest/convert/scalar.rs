@@ -1,0 +1,128 @@
+//! Turns cells into an array of a type that is not nested.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    ArrayRef, BinaryArray, BooleanArray, PrimitiveBuilder, StringViewBuilder,
+};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type,
+    Int16Type, Int32Type, Int64Type, Time32MillisecondType, TimeUnit,
+};
+use headwater::{Error, ErrorKind, Result};
+
+use super::number::{decimal, float, integer};
+use super::{Clock, Converted, Flaw, Misfit, Moment, Spelling};
+use crate::ingest::rows::{Cell, Cells};
+use crate::ingest::schema::ValueType;
+
+pub(super) fn convert(cells: &Cells, to: &ValueType, spelling: Spelling) -> Result<Converted> {
+    let mut parser = Parser { cells, spelling, flaws: Vec::new() };
+    let array: ArrayRef = match &to.arrow {
+        DataType::Int8 => parser.primitives::<Int8Type>(to, |text, s| integer(text, s.mark)),
+        DataType::Int16 => parser.primitives::<Int16Type>(to, |text, s| integer(text, s.mark)),
+        DataType::Int32 => parser.primitives::<Int32Type>(to, |text, s| integer(text, s.mark)),
+        DataType::Int64 => parser.primitives::<Int64Type>(to, |text, s| integer(text, s.mark)),
+        DataType::Float32 => parser.primitives::<Float32Type>(to, |text, s| float(text, s.mark)),
+        DataType::Float64 => parser.primitives::<Float64Type>(to, |text, s| float(text, s.mark)),
+        &DataType::Decimal128(precision, scale) => parser
+            .primitives::<Decimal128Type>(to, |text, s| decimal(text, s.mark, precision, scale)),
+        DataType::Date32 => {
+            parser.primitives::<Date32Type>(to, |text, s| Moment::read(text, s)?.date())
+        }
+        DataType::Time32(TimeUnit::Millisecond) => {
+            parser.primitives::<Time32MillisecondType>(to, |text, _| time(text, to))
+        }
+        DataType::Timestamp(..) => {
+            let counts = parser.primitives::<Int64Type>(&DataType::Int64.into(), |text, s| {
+                Moment::read(text, s)?.timestamp(to)
+            });
+            cast(&counts, &to.arrow)?
+        }
+        DataType::Boolean => {
+            Arc::new(BooleanArray::from_iter(parser.values(|cell| boolean(cell.text.trim()))))
+        }
+        DataType::Binary => {
+            Arc::new(BinaryArray::from_iter(parser.values(|cell| bytes(cell.text.trim(), to))))
+        }
+        DataType::Utf8 | DataType::Utf8View => {
+            let mut strings = StringViewBuilder::with_capacity(cells.len());
+            strings
+                .extend(parser.values(|cell| fit_text(&cell.text, to).map(|()| cell.text.clone())));
+            cast(&strings.finish(), &to.arrow)?
+        }
+        other => {
+            let message = format!("a column of Arrow type {other} cannot be ingested");
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+    };
+    Ok(Converted { array, flaws: parser.flaws })
+}
+
+struct Parser<'a> {
+    cells: &'a Cells,
+    spelling: Spelling,
+    flaws: Vec<Flaw>,
+}
+
+impl<'a> Parser<'a> {
+    /// The value of each cell, noting the flaws on the way.
+    fn values<T>(
+        &mut self,
+        parse: impl Fn(&Cell<'a>) -> Result<T, Misfit>,
+    ) -> impl Iterator<Item = Option<T>> {
+        self.cells.iter().enumerate().map(move |(row, cell)| {
+            let parsed = cell.has_value().then(|| parse(&cell))?;
+            parsed.map_err(|misfit| self.flaws.push(Flaw::new(row, &cell, misfit))).ok()
+        })
+    }
+
+    fn primitives<T: ArrowPrimitiveType>(
+        &mut self,
+        to: &ValueType,
+        parse: impl Fn(&str, Spelling) -> Result<T::Native, Misfit>,
+    ) -> ArrayRef {
+        let spelling = self.spelling;
+        let mut builder = PrimitiveBuilder::<T>::with_capacity(self.cells.len());
+        builder.extend(self.values(|cell| parse(cell.text.trim(), spelling.for_kind(cell.kind))));
+        Arc::new(builder.finish().with_data_type(to.arrow.clone()))
+    }
+}
+
+fn boolean(text: &str) -> Result<bool, Misfit> {
+    let is_any = |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+    if is_any(["true", "t", "yes", "y", "1"]) {
+        Ok(true)
+    } else if is_any(["false", "f", "no", "n", "0"]) {
+        Ok(false)
+    } else {
+        Err(Misfit::Malformed)
+    }
+}
+
+fn time(text: &str, to: &ValueType) -> Result<i32, Misfit> {
+    let clock = Clock::read(text).ok_or(Misfit::Malformed)?;
+    if clock.offset.is_some_and(|offset| offset != 0) {
+        return Err(Misfit::other("has a time zone, which TIME would lose"));
+    }
+    i32::try_from(clock.count(to)?).map_err(|_| Misfit::OutOfRange)
+}
+
+fn fit_text(text: &str, to: &ValueType) -> Result<(), Misfit> {
+    let is_beyond = |max: u32| text.len() > max as usize && text.chars().count() > max as usize;
+    if to.max_length.is_some_and(is_beyond) { Err(Misfit::TooLong) } else { Ok(()) }
+}
+
+/// Hexadecimal, as the shell prints bytes, with or without PostgreSQL's `\x` or a `0x`.
+fn bytes(text: &str, to: &ValueType) -> Result<Vec<u8>, Misfit> {
+    let hex = text.strip_prefix("\\x").or(text.strip_prefix("0x")).unwrap_or(text);
+    let digit = |digit: &u8| char::from(*digit).to_digit(16);
+    let byte = |pair: &[u8]| Some((digit(pair.first()?)? << 4 | digit(pair.get(1)?)?) as u8);
+    let bytes: Option<Vec<u8>> = hex.as_bytes().chunks(2).map(byte).collect();
+    let bytes = bytes.ok_or_else(|| Misfit::other("is not bytes in hexadecimal"))?;
+    if to.max_length.is_some_and(|max| bytes.len() > max as usize) {
+        return Err(Misfit::TooLong);
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,193 @@
+//! Runs the input through every stage, and sends what comes out as [`Event`]s.
+
+mod chunk;
+mod columns;
+mod computed;
+mod evolution;
+mod rejects;
+mod settle;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::panic::{self, AssertUnwindSafe};
+use std::thread;
+
+use headwater::{Error, ErrorKind, Result};
+use itertools::Itertools;
+use tokio::sync::mpsc::{self, Receiver, Sender};
+
+use self::computed::Computed;
+use self::evolution::Evolution;
+use self::rejects::Rejects;
+use self::settle::Spellings;
+use super::offsets::OffsetTracker;
+use super::rows::Rows;
+use super::schema::{Column, Target, Unknown};
+use super::source::{Input, Source};
+use super::{Event, IngestArgs, io_error};
+
+/// Enough to read while the table writes, and few enough to keep memory flat.
+const EVENTS_AHEAD: usize = 2;
+
+/// Starts reading the input, on a thread of its own.
+///
+/// `columns` are the table's, or none if `--create` is to make it. `stored` has the last offset that
+/// the table holds for each key of the source, as [`Offsets::reached`](super::Offsets::reached)
+/// gave them.
+///
+/// The channel closes at the end of the input, or after an error. The rows before a bad one are
+/// sent before its error, for a stream to keep. Dropping the channel stops the reading.
+pub fn read(
+    args: &IngestArgs,
+    columns: Vec<Column>,
+    stored: BTreeMap<String, i64>,
+) -> Result<Receiver<Result<Event>>> {
+    let inputs: Vec<_> = args.files.iter().map(|path| Input::new(path)).try_collect()?;
+    let (sender, events) = mpsc::channel(EVENTS_AHEAD);
+    let mut reader = Reader {
+        target: Target::new(args, columns.clone()),
+        evolution: Evolution::new(columns),
+        offsets: OffsetTracker::new(args, stored),
+        rejects: Rejects::open(args, &inputs)?,
+        args: args.clone(),
+        computed: Vec::new(),
+        bytes_done: 0,
+        held: Vec::new(),
+        sender,
+    };
+    let run = move || {
+        // A library's panic must not close the channel as if the input had ended.
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| reader.run(&inputs)));
+        let crash = || Error::new(ErrorKind::Internal, "internal error: reading the input failed");
+        if let Err(error) = outcome.unwrap_or_else(|_| Err(crash())) {
+            // Failing to send means that nobody is left to tell.
+            let _ = reader.sender.blocking_send(Err(error));
+        }
+    };
+    let thread = thread::Builder::new().name("ingest".to_owned());
+    thread.spawn(run).map_err(|cause| io_error("start reading", &cause))?;
+    Ok(events)
+}
+
+struct Reader {
+    args: IngestArgs,
+    target: Target,
+    evolution: Evolution,
+    computed: Vec<Computed>,
+    offsets: Option<OffsetTracker>,
+    rejects: Option<Rejects>,
+    /// The size of the inputs that have ended.
+    bytes_done: u64,
+    /// Chunks with no rows, which wait for a table to be made.
+    held: Vec<Event>,
+    sender: Sender<Result<Event>>,
+}
+
+impl Reader {
+    fn run(&mut self, inputs: &[Input]) -> Result<()> {
+        let args = self.args.clone();
+        if self.target.evolves() {
+            for file in inputs.iter().filter(|input| input.is_file()) {
+                self.survey(Source::open(file, &args)?)?;
+            }
+        }
+        if !self.is_creating() || self.evolution.has_seen_fields(&self.target) {
+            self.publish_columns(false)?;
+        }
+        for input in inputs {
+            self.load(Source::open(input, &args)?)?;
+        }
+        if self.is_creating() { self.publish_columns(false) } else { Ok(()) }
+    }
+
+    fn is_creating(&self) -> bool {
+        self.target.unknown == Unknown::Create
+    }
+
+    /// Reads a file for its columns alone, so that the table changes once, before any row.
+    fn survey(&mut self, mut source: Source) -> Result<()> {
+        let mut spellings = Spellings::new(&self.args);
+        while let Some(mut rows) = source.next(&self.target)?.filter(|_| !self.sender.is_closed()) {
+            self.evolution.observe(&mut self.target, &rows)?;
+            let columns = columns::convert(&rows, &mut self.target, &source, &mut spellings)?;
+            // A row that is sure to stop the run had better do so before the table changes.
+            if self.rejects.is_none() && self.offsets.is_none() {
+                columns::check(&mut rows, &columns, &self.target);
+                rejects::sift(&rows, source.input(), None)?.error.map_or(Ok(()), Err)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn load(&mut self, mut source: Source) -> Result<()> {
+        let mut spellings = Spellings::new(&self.args);
+        while let Some(rows) = source.next(&self.target)? {
+            self.deliver(rows, &source, &mut spellings)?;
+        }
+        self.bytes_done += source.bytes_read();
+        Ok(())
+    }
+
+    fn deliver(
+        &mut self,
+        mut rows: Rows,
+        source: &Source,
+        spellings: &mut Spellings,
+    ) -> Result<()> {
+        let positions = self.offsets.as_mut().map(|offsets| offsets.read(&mut rows));
+        let has_rows = (0..rows.len()).any(|row| rows.is_kept(row));
+        if self.target.evolves() {
+            self.evolution.observe(&mut self.target, &rows)?;
+            if has_rows {
+                self.publish_columns(!self.is_creating())?;
+            }
+        }
+        if rows.len() == 0 {
+            return Ok(());
+        }
+        let mut columns = Vec::new();
+        if has_rows {
+            columns = columns::convert(&rows, &mut self.target, source, spellings)?;
+            if self.target.evolves() {
+                self.publish_columns(true)?;
+            }
+            computed::fill(&self.computed, &mut columns, &self.target, &rows)?;
+            columns::check(&mut rows, &columns, &self.target);
+        }
+
+        let verdict = rejects::sift(&rows, source.input(), self.rejects.as_mut())?;
+        let offsets = self.offsets.as_ref().zip(positions).map(|(offsets, positions)| {
+            offsets.offsets(&positions[..verdict.passed], &verdict.kept)
+        });
+        if verdict.passed > 0 {
+            let bytes_read = self.bytes_done + source.bytes_read();
+            let chunk =
+                chunk::assemble(&rows, &columns, &self.target, &verdict, offsets, bytes_read)?;
+            self.send(Event::Rows(Box::new(chunk)))?;
+        }
+        verdict.error.map_or(Ok(()), Err)
+    }
+
+    /// Gives the fields seen so far their columns, and tells of any change to the table.
+    fn publish_columns(&mut self, may_wait: bool) -> Result<()> {
+        self.evolution.add_guessed(&mut self.target, may_wait)?;
+        if self.computed.is_empty() || self.evolution.has_changed(&self.target) {
+            self.computed = computed::plan(&self.args, &mut self.target)?;
+        }
+        let event = self.evolution.publish(&self.args, &mut self.target)?;
+        event
+            .into_iter()
+            .chain(std::mem::take(&mut self.held))
+            .try_for_each(|event| self.send(event))
+    }
+
+    fn send(&mut self, event: Event) -> Result<()> {
+        if self.is_creating() {
+            self.held.push(event);
+            return Ok(());
+        }
+        let stopped = |_| Error::new(ErrorKind::Internal, "nobody is reading the input any more");
+        self.sender.blocking_send(Ok(event)).map_err(stopped)
+    }
+}

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Display};
-use std::iter;
 use std::ops::Range;
+use std::{iter, mem};
 
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -104,7 +104,10 @@ impl Cells {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Cell<'_>> {
-        (0..self.len()).map(|row| self.get(row))
+        let mut start = 0;
+        iter::zip(&self.kinds, &self.ends).map(move |(kind, end)| {
+            Cell::new(*kind, &self.text[mem::replace(&mut start, *end)..*end])
+        })
     }
 }
 

@@ -37,7 +37,9 @@ impl Block {
 
 /// Counts line ends, be they LF, CRLF or CR.
 pub fn count_lines(text: &str) -> u64 {
-    let feeds = text.bytes().filter(|byte| *byte == b'\n').count();
+    // Counting in bytes, a short run at a time, lets the compiler use whole vector registers.
+    let feeds_in = |run: &[u8]| run.iter().map(|byte| u8::from(*byte == b'\n')).sum::<u8>();
+    let feeds: usize = text.as_bytes().chunks(128).map(|run| usize::from(feeds_in(run))).sum();
     let lone_returns = text.match_indices('\r').filter(|(at, _)| !text[at + 1..].starts_with('\n'));
     (feeds + lone_returns.count()) as u64
 }

@@ -6,6 +6,7 @@ mod records;
 mod tests;
 
 use headwater::Result;
+use itertools::Itertools;
 
 use self::header::Header;
 use self::records::{Quoting, Record, Records};
@@ -93,6 +94,8 @@ struct Grid<'a> {
     args: &'a IngestArgs,
     lanes: Vec<Lane>,
     marks: Vec<usize>,
+    /// The fields that must be empty, as no column would take their values.
+    nameless: Vec<usize>,
     /// A row may stop after the last field that has a name.
     least_width: usize,
 }
@@ -127,6 +130,11 @@ impl<'a> Grid<'a> {
 
             lanes: places.into_iter().enumerate().map(lane).collect(),
             marks,
+            nameless: header
+                .names
+                .iter()
+                .positions(|name| name.is_empty() && !args.ignore_unknown)
+                .collect(),
             least_width: header
                 .names
                 .iter()
@@ -186,14 +194,15 @@ impl<'a> Grid<'a> {
             let reason = format!("the row should have {width} fields, and has {found}{advice}");
             return Err(Problem::of_row(reason));
         }
-        let mut fields = self.header.names.iter().zip(record.fields).enumerate();
-        match fields.find(|(_, (name, field))| name.is_empty() && !field.trim().is_empty()) {
-            Some((index, (_, field))) if !self.args.ignore_unknown => Err(Problem::of_value(
+        let mut nameless =
+            self.nameless.iter().filter_map(|at| Some((at, record.fields.get(*at)?)));
+        match nameless.find(|(_, field)| !field.trim().is_empty()) {
+            Some((index, field)) => Err(Problem::of_value(
                 &(index + 1).to_string(),
                 field,
                 "stands in a column with no name. Name it, or pass --ignore-unknown to drop it",
             )),
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 

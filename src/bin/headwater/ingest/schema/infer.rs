@@ -100,6 +100,9 @@ impl Shape {
             Kind::Boolean => Some(Self::Boolean),
             Kind::Number => Some(Self::Number([Digits::of(text, DecimalMark::Point); 2])),
             Kind::Text if is("true") || is("false") => Some(Self::Boolean),
+            Kind::Text if ["nan", "inf", "-inf", "infinity", "-infinity"].into_iter().any(is) => {
+                Some(Self::Number([Some(Digits::NOT_FINITE); 2]))
+            }
             Kind::Text => {
                 match [DecimalMark::Point, DecimalMark::Comma].map(|mark| Digits::of(text, mark)) {
                     [None, None] => Self::of_moment(text).or_else(|| Self::of_time(text)),
@@ -186,6 +189,10 @@ struct Digits {
 }
 
 impl Digits {
+    /// NaN or an infinity, which no decimal holds.
+    const NOT_FINITE: Self =
+        Self { whole: 39, scale: 0, fractional: true, fit_bigint: false, fit_double: true };
+
     /// `None` also for `007` and `+49`, which a number would not give back.
     fn of(text: &str, mark: DecimalMark) -> Option<Self> {
         let numeral = Numeral::read(text, Some(mark)).ok().filter(|numeral| numeral.plain)?;

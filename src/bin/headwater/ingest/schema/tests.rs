@@ -30,6 +30,7 @@ fn csv_values_get_a_type_that_loses_nothing() {
         (&["1", "007"], "STRING"),
         (&["+4930123"], "STRING"),
         (&["1", "2.0"], "DOUBLE"),
+        (&["1", "NaN", "-inf"], "DOUBLE"),
         (&["1", "x"], "STRING"),
         (&["12345678901234567890"], "DECIMAL(38, 0)"),
         (&["0.5", "9007199254740993"], "DECIMAL(38, 1)"),

@@ -111,7 +111,7 @@ pub(super) fn check(rows: &mut Rows, columns: &[Option<Typed>], target: &Target)
 }
 
 /// Why a row holds NULL, if it does.
-fn null_kind(typed: Option<&Typed>, row: usize) -> Option<Kind> {
+pub(super) fn null_kind(typed: Option<&Typed>, row: usize) -> Option<Kind> {
     let is_in = |mask: &Option<BooleanArray>| mask.as_ref().is_some_and(|mask| mask.value(row));
     match typed {
         Some(typed) if typed.converted.array.is_valid(row) => None,

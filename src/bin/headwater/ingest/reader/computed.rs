@@ -17,9 +17,9 @@ use datafusion::prelude::SessionContext;
 use headwater::{Error, Result};
 use itertools::Itertools;
 
-use super::columns::Typed;
+use super::columns::{Typed, null_kind};
 use crate::ingest::convert::{Converted, Converter, Flaw, Misfit, Spelling};
-use crate::ingest::rows::{Kind, Rows, Values};
+use crate::ingest::rows::{Kind, Problem, Rows, Values};
 use crate::ingest::schema::{Column, Target, ValueType, column_name};
 use crate::ingest::{IngestArgs, invalid};
 
@@ -71,9 +71,10 @@ pub(super) fn fill(
     computed: &[Computed],
     columns: &mut [Option<Typed>],
     target: &Target,
-    rows: &Rows,
+    rows: &mut Rows,
 ) -> Result<()> {
     for each in computed {
+        each.check_operands(columns, target, rows);
         let (array, mut flaws) = each.evaluate(&each.operands(columns, rows.len())?)?;
         let converter = Converter { spelling: Spelling::default(), drops_unknown: false };
         let column = &target.columns[each.column];
@@ -94,6 +95,19 @@ pub(super) fn fill(
 }
 
 impl Computed {
+    /// The table fills in defaults, so the expression would see NULL where the row gets a value.
+    fn check_operands(&self, columns: &[Option<Typed>], target: &Target, rows: &mut Rows) {
+        for used in collect_columns(&self.expression) {
+            let (column, typed) = (&target.columns[used.index()], columns[used.index()].as_ref());
+            let takes_default =
+                |row: &usize| column.has_default && null_kind(typed, *row) == Some(Kind::Absent);
+            for row in (0..rows.len()).filter(takes_default) {
+                let reason = "the row lacks it, and --computed-column cannot use its default";
+                rows.refuse(row, || Problem::of_column(&column.name, reason));
+            }
+        }
+    }
+
     fn operands(&self, columns: &[Option<Typed>], length: usize) -> Result<RecordBatch> {
         let arrays = self.schema.fields().iter().zip(columns).map(|(field, typed)| match typed {
             Some(typed) => typed.converted.array.clone(),

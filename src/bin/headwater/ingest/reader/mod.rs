@@ -152,7 +152,7 @@ impl Reader {
             if self.target.evolves() {
                 self.publish_columns(true)?;
             }
-            computed::fill(&self.computed, &mut columns, &self.target, &rows)?;
+            computed::fill(&self.computed, &mut columns, &self.target, &mut rows)?;
             columns::check(&mut rows, &columns, &self.target);
         }
 

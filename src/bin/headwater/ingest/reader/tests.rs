@@ -5,8 +5,8 @@ use std::time::Duration;
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::ingest::Skipped;
 use crate::ingest::testing::*;
+use crate::ingest::{Column, Skipped};
 
 fn notes() -> Ingest {
     Ingest::into([column("id", BIGINT), column("note", varchar(3))])
@@ -125,6 +125,14 @@ fn a_computed_column_is_checked_like_any_other() {
     computing("note=upper(note)").csv("id\n1\n").fails(&["itself"]);
     computing("other=id").csv("id\n1\n").fails(&["--evolve-schema"]);
     computing("note=id").csv("id,note\n1,a\n").fails(&["Choose one"]);
+}
+
+#[test]
+fn a_computed_column_is_not_derived_from_a_default_that_it_cannot_see() {
+    let table =
+        Ingest::into([Column { has_default: true, ..column("a", BIGINT) }, column("b", BIGINT)]);
+    let outcome = table.flags("--computed-column b=a+1").json("{\"a\":1}\n{}\n");
+    outcome.fails(&["line 2", "\"a\"", "default"]);
 }
 
 #[test]

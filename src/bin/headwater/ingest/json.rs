@@ -20,7 +20,7 @@ impl<'a> Object<'a> {
         let mut members = Vec::with_capacity(16);
         Scanner { text, rest: text }.sequence('{', '}', |scanner| {
             let key = scanner.string()?;
-            scanner.expect(':')?;
+            scanner.require(':')?;
             members.push((key, scanner.value()?));
             Ok(())
         })?;
@@ -99,13 +99,13 @@ impl<'a> Scanner<'a> {
         close: char,
         mut item: impl FnMut(&mut Self) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
-        self.expect(open)?;
+        self.require(open)?;
         if !self.eat(close) {
             item(&mut self)?;
             while self.eat(',') {
                 item(&mut self)?;
             }
-            self.expect(close)?;
+            self.require(close)?;
         }
         if self.rest.trim_ascii_start().is_empty() { Ok(()) } else { Err(self.malformed()) }
     }
@@ -148,7 +148,7 @@ impl<'a> Scanner<'a> {
         self.rest.strip_prefix(token).inspect(|rest| self.rest = rest).is_some()
     }
 
-    fn expect(&mut self, token: char) -> Result<(), Malformed> {
+    fn require(&mut self, token: char) -> Result<(), Malformed> {
         if self.eat(token) { Ok(()) } else { Err(self.malformed()) }
     }
 

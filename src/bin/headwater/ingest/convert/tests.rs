@@ -1,3 +1,5 @@
+//! What each type accepts, and what it refuses.
+
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use proptest::prelude::*;

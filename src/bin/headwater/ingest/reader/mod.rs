@@ -32,8 +32,8 @@ const EVENTS_AHEAD: usize = 2;
 
 /// Starts reading the input, on a thread of its own.
 ///
-/// `columns` are the table's, or none if `--create` is to make it. `stored` has the last offset that
-/// the table holds for each key of the source, as [`Offsets::reached`](super::Offsets::reached)
+/// `columns` are the table's, or none if `--create` is to make it. `stored` has the last offset
+/// that the table holds for each key, as [`Offsets::reached`](super::Offsets::reached)
 /// gave them.
 ///
 /// The channel closes at the end of the input, or after an error. The rows before a bad one are

@@ -25,7 +25,7 @@ impl Guesses {
         cells.for_each(|cell| shape.observe(&cell, 0));
     }
 
-    /// Ends the guessing. A field that has had no value gives a `STRING`, or nothing if it `may_wait`.
+    /// Ends the guessing. A field with no value gives a `STRING`, or nothing if it `may_wait`.
     pub fn take_columns(&mut self, may_wait: bool) -> impl Iterator<Item = Column> {
         let guesses = self.0.drain(..);
         guesses
@@ -47,7 +47,7 @@ fn entry<'a>(shapes: &'a mut Vec<(String, Shape)>, name: &str) -> &'a mut Shape 
 enum Shape {
     Unknown,
     Boolean,
-    /// The numbers as read with a decimal point and with a decimal comma, where that reads them all.
+    /// The numbers as read with a decimal point and with a comma, where that reads them all.
     Number([Option<Digits>; 2]),
     Time,
     Date,
@@ -109,7 +109,7 @@ impl Shape {
                     readings => Some(Self::Number(readings)),
                 }
             }
-            // A program that quotes a value means a string, but JSON has no other way to write a date.
+            // Quotes mean a string, but JSON has no other way to write a date.
             _ if text.get(4..5) == Some("-") => Self::of_moment(text),
             _ => None,
         };

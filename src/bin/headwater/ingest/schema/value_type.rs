@@ -12,7 +12,7 @@ use super::sql::quoted;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ValueType {
     pub arrow: DataType,
-    /// The most characters in a string, or bytes in a binary value. `None` for `STRING` and `BYTES`.
+    /// The most characters in a string, or bytes in a binary value. `None` sets no limit.
     pub max_length: Option<u32>,
     /// The declared digits of a second in a time or timestamp. `None` means those of Arrow's unit.
     pub precision: Option<u8>,

@@ -1,4 +1,4 @@
-//! Each way of saving a CSV file gives the rows of the clean one, or a message that names the cause.
+//! Each way of saving a CSV file gives the clean one's rows, or a message that names the cause.
 
 use crate::ingest::Column;
 use crate::ingest::testing::*;

@@ -1,3 +1,5 @@
+//! Change events: their rows, their encodings, and what must stop them.
+
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use itertools::Itertools;
 use serde_json::{Value, json};

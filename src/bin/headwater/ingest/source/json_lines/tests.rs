@@ -1,3 +1,5 @@
+//! Plain JSON rows and `kcat` envelopes.
+
 use datafusion::arrow::datatypes::DataType;
 use serde_json::{Value, json};
 

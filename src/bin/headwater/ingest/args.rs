@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use encoding_rs::Encoding;
 
 use super::convert::{DateOrder, DecimalMark, EpochUnit};
 
@@ -20,6 +21,10 @@ pub struct IngestArgs {
     /// What the input holds [default: as the file's name says]
     #[arg(long, value_name = "FORMAT")]
     pub input_format: Option<Format>,
+
+    /// The encoding of text that is not Unicode, such as windows-1252
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    pub encoding: Option<&'static Encoding>,
 
     /// Write bad rows to this file and go on, instead of stopping at the first
     #[arg(long, value_name = "FILE")]
@@ -139,6 +144,12 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
         }
         _ => Err("write a name, then =, then its value"),
     }
+}
+
+fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+    // Naming UTF-8 would have damaged bytes replaced instead of reported.
+    let known = Encoding::for_label_no_replacement(name.as_bytes());
+    known.filter(|known| *known != encoding_rs::UTF_8).ok_or("write an encoding other than UTF-8, such as windows-1252 or shift_jis")
 }
 
 fn delimiter(text: &str) -> Result<u8, &'static str> {

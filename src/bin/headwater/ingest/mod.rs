@@ -1,8 +1,7 @@
-//! `headwater ingest`: files and streams in, typed Arrow batches out.
+//! `headwater ingest`: files and streams into a table.
 //!
-//! [`read`] takes the command's arguments, the table's [`Column`]s and the offsets that the table
-//! has. It answers with a channel of [`Event`]s, to be applied in order. Nothing here touches a
-//! table.
+//! [`read`] takes the command's arguments, the table's columns and the offsets that the table has,
+//! and answers with a channel of events. [`load`] applies them to the table, in order.
 //!
 //! | Stage | In | Out |
 //! |---|---|---|
@@ -10,17 +9,20 @@
 //! | [`offsets`] | those rows | their offsets, and which of them the table has |
 //! | [`schema`] | names and cells | the columns that they belong to, or that they need |
 //! | [`convert`] | cells and a column's type | an array, and the cells that do not fit |
-//! | [`reader`] | all of these | [`Chunk`]s of good rows; bad ones stop the run or are set aside |
+//! | [`reader`] | all of these | chunks of good rows; bad ones stop the run or are set aside |
 
 mod args;
 mod convert;
 mod event;
+mod history;
 mod json;
+mod load;
 mod offsets;
 mod reader;
 mod rows;
 mod schema;
 mod source;
+mod table;
 #[cfg(test)]
 mod testing;
 
@@ -30,10 +32,10 @@ use std::io;
 use headwater::{Error, ErrorKind};
 
 pub use self::args::IngestArgs;
-pub use self::event::{Chunk, Event, Offsets, Skipped};
-pub use self::reader::read;
-pub use self::schema::{Change, Column, ValueType, create_table_sql};
-pub use self::source::{is_stream, total_bytes};
+use self::event::{Chunk, Event, Offsets, Skipped};
+pub use self::load::ingest;
+use self::reader::read;
+use self::schema::Column;
 
 fn invalid(message: impl Display) -> Error {
     Error::new(ErrorKind::Invalid, message)

@@ -66,7 +66,7 @@ impl<'a> Source<'a> {
         let content = match args.input_format.or_else(|| format_by_name(input.path())) {
             Some(Format::Parquet) => Content::Parquet(Parquet::open(input, &progress)?),
             format => Content::Text(
-                Text::new(input, input.open(&progress)?.0, args.max_line_size)?,
+                Text::new(input, input.open(&progress)?.0, args)?,
                 format.map(|format| Parser::new(format, args)),
             ),
         };

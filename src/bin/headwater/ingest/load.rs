@@ -1,0 +1,159 @@
+//! Applies the reader's events to the table, and decides when to commit.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::time::Instant;
+
+use datafusion::common::TableReference;
+use headwater::{Headwater, Result, WriteBatch, Writer};
+use tokio::time::MissedTickBehavior;
+
+use super::event::{Chunk, Event, Skipped};
+use super::history::History;
+use super::schema::create_table_sql;
+use super::source::{is_stream, total_bytes};
+use super::table::Table;
+use super::{IngestArgs, invalid, read};
+use crate::progress;
+
+/// What a run did.
+#[derive(Debug, Default)]
+pub struct Summary {
+    rows: usize,
+    skipped: Skipped,
+    seconds: f64,
+}
+
+/// A table that is open for writing.
+struct Destination {
+    table: Table,
+    writer: Writer,
+    history: History,
+    /// The last offset of each key that the writer has been given.
+    offsets: BTreeMap<String, i64>,
+}
+
+/// Loads the input. A file is one commit, unless the table is realtime. A stream keeps all that
+/// came before a failure or Ctrl-C.
+pub async fn ingest(db: &Headwater, args: &IngestArgs) -> Result<Summary> {
+    let started = Instant::now();
+    let (name, mut destination) = match Table::find(db, &args.table).await? {
+        Some(table) => (table.name.clone(), Some(Destination::open(db, args, table).await?)),
+        None if args.create => (TableReference::parse_str(&args.table), None),
+        None => return Err(invalid(format!("table {} not found: pass --create to make it", args.table))),
+    };
+    // From here on the name goes into statements.
+    let args = &IngestArgs { table: name.to_quoted_string(), ..args.clone() };
+    let (columns, offsets) = destination.as_ref().map(|d| (d.table.columns.clone(), d.offsets.clone())).unwrap_or_default();
+    let mut events = read(args, columns, offsets)?;
+
+    let (streams, bar) = (is_stream(args), progress::bytes(total_bytes(args)));
+    let mut commits = tokio::time::interval(args.commit_interval);
+    commits.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
+    let mut summary = Summary::default();
+    let ending = loop {
+        let event = tokio::select! {
+            biased;
+            _ = &mut interrupt => break Err(invalid("interrupted")),
+            _ = commits.tick(), if streams => {
+                if let Some(destination) = &mut destination {
+                    destination.commit().await?;
+                }
+                continue;
+            }
+            event = events.recv() => event,
+        };
+        let statements = match (event, &mut destination) {
+            (None, _) => break Ok(()),
+            (Some(Err(error)), _) => break Err(error),
+            (Some(Ok(Event::Create(columns))), _) => vec![create_table_sql(args, &columns)],
+            (Some(Ok(Event::Alter(changes))), _) => changes.iter().map(|change| change.sql(&args.table)).collect(),
+            (Some(Ok(Event::Rows(_))), None) => break Err(invalid("the input has no columns to make a table of")),
+            (Some(Ok(Event::Rows(chunk))), Some(destination)) => {
+                if let Err(error) = destination.write(db, args, &chunk).await {
+                    break Err(error);
+                }
+                summary.add(&chunk);
+                bar.set_position(chunk.bytes_read);
+                continue;
+            }
+        };
+        if let Some(destination) = destination.take() {
+            destination.writer.close().await?;
+        }
+        for sql in statements {
+            db.sql(&sql).await?;
+            bar.suspend(|| println!("{sql};"));
+        }
+        destination = Some(Destination::open(db, args, Table::describe(db, name.clone()).await?).await?);
+    };
+    let kept = destination.filter(|destination| ending.is_ok() || streams || destination.writer.is_realtime());
+    let (closed, fate) = match kept {
+        Some(destination) => (destination.writer.close().await, format!("The {} rows before it are in the table", summary.rows)),
+        None => (Ok(()), "No row was written".to_owned()),
+    };
+    bar.finish_and_clear();
+    match (ending, closed) {
+        (Ok(()), closed) => closed.map(|()| Summary { seconds: started.elapsed().as_secs_f64(), ..summary }),
+        (Err(error), Ok(())) => Err(headwater::Error::new(error.kind(), format!("{error}. {fate}"))),
+        (Err(error), Err(_)) => Err(error),
+    }
+}
+
+impl Destination {
+    async fn open(db: &Headwater, args: &IngestArgs, table: Table) -> Result<Self> {
+        let builder = db.writer(table.name.to_quoted_string());
+        let writer = args.source_name().into_iter().fold(builder, |builder, name| builder.source(name)).open().await?;
+        let offsets = match args.offset_key.is_empty() {
+            true => writer.offset().map(|offset| (String::new(), offset)).into_iter().collect(),
+            false => writer.keyed_offsets(),
+        };
+        Ok(Self { history: History::new(&table)?, table, writer, offsets })
+    }
+
+    async fn write(&mut self, db: &Headwater, args: &IngestArgs, chunk: &Chunk) -> Result<()> {
+        let rows = self.history.complete(db, &self.table, chunk, self.table.complete(chunk)?).await?;
+        let mut batch = WriteBatch::new(rows);
+        if let Some(kinds) = &chunk.kinds {
+            batch = batch.kinds(kinds.iter().copied());
+        }
+        for (key, offset) in chunk.offsets.iter().flat_map(|offsets| &offsets.reached) {
+            if self.offsets.get(key) < Some(offset) {
+                self.offsets.insert(key.clone(), *offset);
+                batch = if args.offset_key.is_empty() { batch.offset(*offset) } else { batch.keyed_offset(key, *offset) };
+            }
+        }
+        self.writer.write(batch).await?;
+        if self.writer.is_realtime() {
+            self.history.committed();
+        }
+        Ok(())
+    }
+
+    async fn commit(&mut self) -> Result<()> {
+        self.writer.commit().await.map(|()| self.history.committed())
+    }
+}
+
+impl Summary {
+    fn add(&mut self, chunk: &Chunk) {
+        self.rows += chunk.batch.num_rows();
+        self.skipped.replayed += chunk.skipped.replayed;
+        self.skipped.rejected += chunk.skipped.rejected;
+        self.skipped.empty += chunk.skipped.empty;
+    }
+}
+
+impl Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} row(s) written", self.rows)?;
+        let Skipped { replayed, rejected, empty } = self.skipped;
+        for (count, what) in [(replayed, "already in the table"), (rejected, "rejected"), (empty, "without a row")] {
+            if count > 0 {
+                write!(f, ", {count} {what}")?;
+            }
+        }
+        write!(f, ".\nElapsed {:.3} seconds.", self.seconds)
+    }
+}

@@ -6,6 +6,7 @@ mod commits;
 mod embedding;
 mod evolution;
 mod indexes;
+mod ingest;
 mod model;
 mod realtime;
 mod scans;

@@ -7,6 +7,7 @@ use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
 use itertools::Itertools;
 
+use crate::ingest::IngestArgs;
 use crate::tail::Tail;
 
 /// SQL on Apache Paimon tables. With neither -c nor -f, it reads statements from standard input.
@@ -55,6 +56,8 @@ pub struct Arguments {
 
 #[derive(Debug, Subcommand)]
 pub enum Tool {
+    /// Load files or a stream into a table
+    Ingest(Box<IngestArgs>),
     /// Print a table's changes as they commit
     Tail(Tail),
 }

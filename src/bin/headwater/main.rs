@@ -1,13 +1,15 @@
 //! The `headwater` shell.
 
 mod arguments;
+mod ingest;
 mod output;
+mod progress;
 mod repl;
 mod shell;
 mod statements;
 mod tail;
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -62,6 +64,13 @@ async fn run(arguments: &Arguments, scripts: Vec<Script>) -> Result<(), Failure>
         }
     }
     match &arguments.tool {
+        Some(Tool::Ingest(input)) => {
+            let summary = ingest::ingest(&db, input).await?;
+            match arguments.quiet {
+                true => Ok(()),
+                false => writeln!(io::stdout(), "{summary}").map_err(Failure::Output),
+            }
+        }
         Some(Tool::Tail(tail)) => tail.run(&db, format).await,
         None => Ok(()),
     }

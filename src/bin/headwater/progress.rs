@@ -7,7 +7,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 const TICK: Duration = Duration::from_millis(200);
 
 fn styled(bar: ProgressBar, template: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
     let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
     if !bar.is_hidden() {
         bar.enable_steady_tick(TICK);
@@ -18,7 +19,9 @@ fn styled(bar: ProgressBar, template: &str) -> ProgressBar {
 /// A bar over the bytes of the input, or a counter if their number is not known.
 pub fn bytes(total: Option<u64>) -> ProgressBar {
     match total {
-        Some(total) => styled(ProgressBar::new(total), "{wide_bar} {bytes}/{total_bytes}, {eta} left"),
+        Some(total) => {
+            styled(ProgressBar::new(total), "{wide_bar} {bytes}/{total_bytes}, {eta} left")
+        }
         None => styled(ProgressBar::new_spinner(), "{spinner} {bytes} at {bytes_per_sec}"),
     }
 }
@@ -27,7 +30,10 @@ pub fn bytes(total: Option<u64>) -> ProgressBar {
 pub async fn while_running<T>(work: impl Future<Output = T>) -> T {
     let spin = async {
         tokio::time::sleep(Duration::from_secs(1)).await;
-        let _spinner = styled(ProgressBar::new_spinner().with_elapsed(Duration::from_secs(1)), "{spinner} {elapsed}");
+        let _spinner = styled(
+            ProgressBar::new_spinner().with_elapsed(Duration::from_secs(1)),
+            "{spinner} {elapsed}",
+        );
         std::future::pending().await
     };
     tokio::select! {

@@ -8,6 +8,7 @@ use encoding_rs_io::DecodeReaderBytes;
 use headwater::Headwater;
 
 use crate::output::Output;
+use crate::progress;
 use crate::statements::Splitter;
 
 /// Why a run ends early.
@@ -62,7 +63,7 @@ impl Shell {
 
     pub async fn run_statement(&self, sql: &str) -> Result<(), Failure> {
         let started = Instant::now();
-        let rows = self.db.sql(sql).await?.execute_stream().await?;
+        let rows = progress::while_running(self.db.sql(sql)).await?.execute_stream().await?;
         let options = self.db.context().state_ref().read().config_options().format.clone();
         self.output.print(rows, &options, started).await
     }

@@ -149,7 +149,9 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
     // Naming UTF-8 would have damaged bytes replaced instead of reported.
     let known = Encoding::for_label_no_replacement(name.as_bytes());
-    known.filter(|known| *known != encoding_rs::UTF_8).ok_or("write an encoding other than UTF-8, such as windows-1252 or shift_jis")
+    known
+        .filter(|known| *known != encoding_rs::UTF_8)
+        .ok_or("write an encoding other than UTF-8, such as windows-1252 or shift_jis")
 }
 
 fn delimiter(text: &str) -> Result<u8, &'static str> {

@@ -39,7 +39,9 @@ fn retracts(kind: RowKind) -> bool {
 impl History {
     pub fn new(table: &Table) -> Result<Self> {
         let key = table.columns.iter().positions(|column| column.key).collect_vec();
-        let fields = key.iter().map(|column| SortField::new(table.columns[*column].value_type.arrow.clone()));
+        let fields = key
+            .iter()
+            .map(|column| SortField::new(table.columns[*column].value_type.arrow.clone()));
         let blank = table.columns.iter().map(|column| match column.nullable {
             true => ScalarValue::try_new_null(&column.value_type.arrow)?.to_array(),
             false => ScalarValue::new_default(&column.value_type.arrow)?.to_array(),
@@ -66,12 +68,23 @@ impl History {
     }
 
     /// `rows`, which are the chunk's in all the table's columns, with their gaps filled.
-    pub async fn complete(&mut self, db: &Headwater, table: &Table, chunk: &Chunk, rows: RecordBatch) -> Result<RecordBatch> {
-        let Some(kinds) = chunk.kinds.as_ref().filter(|_| !self.key.is_empty()) else { return Ok(rows) };
-        let unchanged = |column: &super::Column| chunk.unchanged[chunk.batch.schema_ref().index_of(&column.name).ok()?].as_ref();
+    pub async fn complete(
+        &mut self,
+        db: &Headwater,
+        table: &Table,
+        chunk: &Chunk,
+        rows: RecordBatch,
+    ) -> Result<RecordBatch> {
+        let Some(kinds) = chunk.kinds.as_ref().filter(|_| !self.key.is_empty()) else {
+            return Ok(rows);
+        };
+        let unchanged = |column: &super::Column| {
+            chunk.unchanged[chunk.batch.schema_ref().index_of(&column.name).ok()?].as_ref()
+        };
         let unchanged = table.columns.iter().map(unchanged).collect_vec();
         let is_gap = |column: usize, row: usize| {
-            unchanged[column].is_some_and(|mask| mask.value(row)) || retracts(kinds[row]) && rows.column(column).is_null(row)
+            unchanged[column].is_some_and(|mask| mask.value(row))
+                || retracts(kinds[row]) && rows.column(column).is_null(row)
         };
         let keys = self.keys(&rows)?;
         // A retraction is looked up even without gaps, since the next row may move it to another key.
@@ -87,7 +100,8 @@ impl History {
         for (row, kind) in kinds.iter().copied().enumerate() {
             let key = keys.row(row).owned();
             let earlier = match (self.retracted.take(), kind) {
-                (Some((RowKind::UpdateBefore, old)), RowKind::UpdateAfter) | (Some((RowKind::Delete, old)), RowKind::Insert) => self.latest.get(&old),
+                (Some((RowKind::UpdateBefore, old)), RowKind::UpdateAfter)
+                | (Some((RowKind::Delete, old)), RowKind::Insert) => self.latest.get(&old),
                 _ => self.latest.get(&key),
             };
             for (column, picks) in picks.iter_mut().enumerate() {
@@ -110,23 +124,47 @@ impl History {
                 false => _ = self.latest.insert(key, (own, row)),
             }
         }
-        let column = |(column, picks): (usize, &Vec<Place>)| match picks.iter().zip(0..).all(|(pick, row)| *pick == (own, row)) {
+        let column = |(column, picks): (usize, &Vec<Place>)| match picks
+            .iter()
+            .zip(0..)
+            .all(|(pick, row)| *pick == (own, row))
+        {
             true => Ok(rows.column(column).clone()),
-            false => interleave(&self.batches.iter().chain([&rows]).map(|b| b.column(column).as_ref()).collect_vec(), picks),
+            false => interleave(
+                &self
+                    .batches
+                    .iter()
+                    .chain([&rows])
+                    .map(|b| b.column(column).as_ref())
+                    .collect_vec(),
+                picks,
+            ),
         };
-        let completed = RecordBatch::try_new(rows.schema(), picks.iter().enumerate().map(column).try_collect()?)?;
+        let completed = RecordBatch::try_new(
+            rows.schema(),
+            picks.iter().enumerate().map(column).try_collect()?,
+        )?;
         self.batches.push(completed.clone());
         Ok(completed)
     }
 
     /// Notes the table's rows for the keys of the `wanted` rows, unless a later one is known.
-    async fn load(&mut self, db: &Headwater, table: &Table, rows: &RecordBatch, wanted: &[usize]) -> Result<()> {
+    async fn load(
+        &mut self,
+        db: &Headwater,
+        table: &Table,
+        rows: &RecordBatch,
+        wanted: &[usize],
+    ) -> Result<()> {
         if wanted.is_empty() {
             return Ok(());
         }
         let mut stored = db.context().table(table.name.clone()).await?;
         for column in &self.key {
-            let values: Vec<_> = wanted.iter().map(|row| ScalarValue::try_from_array(rows.column(*column), *row)).try_collect()?;
+            let values: Vec<_> = wanted
+                .iter()
+                .map(|row| ScalarValue::try_from_array(rows.column(*column), *row))
+                .try_collect()?;
             let values = values.into_iter().unique().map(lit).collect();
             stored = stored.filter(ident(&table.columns[*column].name).in_list(values, false))?;
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::io::Write;
 use std::time::Instant;
 
 use datafusion::common::TableReference;
@@ -40,11 +41,19 @@ pub async fn ingest(db: &Headwater, args: &IngestArgs) -> Result<Summary> {
     let (name, mut destination) = match Table::find(db, &args.table).await? {
         Some(table) => (table.name.clone(), Some(Destination::open(db, args, table).await?)),
         None if args.create => (TableReference::parse_str(&args.table), None),
-        None => return Err(invalid(format!("table {} not found: pass --create to make it", args.table))),
+        None => {
+            return Err(invalid(format!(
+                "table {} not found: pass --create to make it",
+                args.table
+            )));
+        }
     };
     // From here on the name goes into statements.
     let args = &IngestArgs { table: name.to_quoted_string(), ..args.clone() };
-    let (columns, offsets) = destination.as_ref().map(|d| (d.table.columns.clone(), d.offsets.clone())).unwrap_or_default();
+    let (columns, offsets) = destination
+        .as_ref()
+        .map(|d| (d.table.columns.clone(), d.offsets.clone()))
+        .unwrap_or_default();
     let mut events = read(args, columns, offsets)?;
 
     let (streams, bar) = (is_stream(args), progress::bytes(total_bytes(args)));
@@ -68,8 +77,12 @@ pub async fn ingest(db: &Headwater, args: &IngestArgs) -> Result<Summary> {
             (None, _) => break Ok(()),
             (Some(Err(error)), _) => break Err(error),
             (Some(Ok(Event::Create(columns))), _) => vec![create_table_sql(args, &columns)],
-            (Some(Ok(Event::Alter(changes))), _) => changes.iter().map(|change| change.sql(&args.table)).collect(),
-            (Some(Ok(Event::Rows(_))), None) => break Err(invalid("the input has no columns to make a table of")),
+            (Some(Ok(Event::Alter(changes))), _) => {
+                changes.iter().map(|change| change.sql(&args.table)).collect()
+            }
+            (Some(Ok(Event::Rows(_))), None) => {
+                break Err(invalid("the input has no columns to make a table of"));
+            }
             (Some(Ok(Event::Rows(chunk))), Some(destination)) => {
                 if let Err(error) = destination.write(db, args, &chunk).await {
                     break Err(error);
@@ -84,19 +97,29 @@ pub async fn ingest(db: &Headwater, args: &IngestArgs) -> Result<Summary> {
         }
         for sql in statements {
             db.sql(&sql).await?;
-            bar.suspend(|| println!("{sql};"));
+            // A closed standard output is no reason to stop loading.
+            let _ = bar.suspend(|| writeln!(std::io::stdout(), "{sql};"));
         }
-        destination = Some(Destination::open(db, args, Table::describe(db, name.clone()).await?).await?);
+        destination =
+            Some(Destination::open(db, args, Table::describe(db, name.clone()).await?).await?);
     };
-    let kept = destination.filter(|destination| ending.is_ok() || streams || destination.writer.is_realtime());
+    let kept = destination
+        .filter(|destination| ending.is_ok() || streams || destination.writer.is_realtime());
     let (closed, fate) = match kept {
-        Some(destination) => (destination.writer.close().await, format!("The {} rows before it are in the table", summary.rows)),
+        Some(destination) => (
+            destination.writer.close().await,
+            format!("The {} rows before it are in the table", summary.rows),
+        ),
         None => (Ok(()), "No row was written".to_owned()),
     };
     bar.finish_and_clear();
     match (ending, closed) {
-        (Ok(()), closed) => closed.map(|()| Summary { seconds: started.elapsed().as_secs_f64(), ..summary }),
-        (Err(error), Ok(())) => Err(headwater::Error::new(error.kind(), format!("{error}. {fate}"))),
+        (Ok(()), closed) => {
+            closed.map(|()| Summary { seconds: started.elapsed().as_secs_f64(), ..summary })
+        }
+        (Err(error), Ok(())) => {
+            Err(headwater::Error::new(error.kind(), format!("{error}. {fate}")))
+        }
         (Err(error), Err(_)) => Err(error),
     }
 }
@@ -104,7 +127,12 @@ pub async fn ingest(db: &Headwater, args: &IngestArgs) -> Result<Summary> {
 impl Destination {
     async fn open(db: &Headwater, args: &IngestArgs, table: Table) -> Result<Self> {
         let builder = db.writer(table.name.to_quoted_string());
-        let writer = args.source_name().into_iter().fold(builder, |builder, name| builder.source(name)).open().await?;
+        let writer = args
+            .source_name()
+            .into_iter()
+            .fold(builder, |builder, name| builder.source(name))
+            .open()
+            .await?;
         let offsets = match args.offset_key.is_empty() {
             true => writer.offset().map(|offset| (String::new(), offset)).into_iter().collect(),
             false => writer.keyed_offsets(),
@@ -113,7 +141,8 @@ impl Destination {
     }
 
     async fn write(&mut self, db: &Headwater, args: &IngestArgs, chunk: &Chunk) -> Result<()> {
-        let rows = self.history.complete(db, &self.table, chunk, self.table.complete(chunk)?).await?;
+        let rows =
+            self.history.complete(db, &self.table, chunk, self.table.complete(chunk)?).await?;
         let mut batch = WriteBatch::new(rows);
         if let Some(kinds) = &chunk.kinds {
             batch = batch.kinds(kinds.iter().copied());
@@ -121,7 +150,11 @@ impl Destination {
         for (key, offset) in chunk.offsets.iter().flat_map(|offsets| &offsets.reached) {
             if self.offsets.get(key) < Some(offset) {
                 self.offsets.insert(key.clone(), *offset);
-                batch = if args.offset_key.is_empty() { batch.offset(*offset) } else { batch.keyed_offset(key, *offset) };
+                batch = if args.offset_key.is_empty() {
+                    batch.offset(*offset)
+                } else {
+                    batch.keyed_offset(key, *offset)
+                };
             }
         }
         self.writer.write(batch).await?;
@@ -149,7 +182,9 @@ impl Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} row(s) written", self.rows)?;
         let Skipped { replayed, rejected, empty } = self.skipped;
-        for (count, what) in [(replayed, "already in the table"), (rejected, "rejected"), (empty, "without a row")] {
+        for (count, what) in
+            [(replayed, "already in the table"), (rejected, "rejected"), (empty, "without a row")]
+        {
             if count > 0 {
                 write!(f, ", {count} {what}")?;
             }

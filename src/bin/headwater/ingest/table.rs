@@ -57,7 +57,12 @@ impl Table {
             });
             defaults.push(default.map(|default| constant(db, default)).transpose()?);
         }
-        let fields = provider.schema().fields().iter().map(|f| f.as_ref().clone().with_nullable(true)).collect_vec();
+        let fields = provider
+            .schema()
+            .fields()
+            .iter()
+            .map(|f| f.as_ref().clone().with_nullable(true))
+            .collect_vec();
         let schema = datafusion::arrow::datatypes::Schema::new(fields).into();
         Ok(Self { name, columns, schema, defaults })
     }
@@ -70,7 +75,9 @@ impl Table {
             Ok(match (given.map(|i| (chunk.batch.column(i), &chunk.absent[i])), default) {
                 (None, None) => new_null_array(&column.value_type.arrow, rows),
                 (None, Some(default)) => default.to_array_of_size(rows)?,
-                (Some((values, Some(absent))), Some(default)) => zip(absent, &default.to_scalar()?, values)?,
+                (Some((values, Some(absent))), Some(default)) => {
+                    zip(absent, &default.to_scalar()?, values)?
+                }
                 (Some((values, _)), _) => values.clone(),
             })
         };
@@ -80,31 +87,49 @@ impl Table {
 }
 
 /// The fields and the primary key of the newest schema.
-async fn declaration(db: &Headwater, name: &TableReference) -> Result<(Vec<Declared>, Vec<String>)> {
+async fn declaration(
+    db: &Headwater,
+    name: &TableReference,
+) -> Result<(Vec<Declared>, Vec<String>)> {
     let system = format!("{}$schemas", name.table());
     let system = match name.schema() {
         Some(database) => TableReference::partial(database, system),
         None => TableReference::bare(system),
     };
-    let sql = format!("SELECT fields, primary_keys FROM {} ORDER BY schema_id DESC LIMIT 1", system.to_quoted_string());
-    let newest = db.sql(&sql).await?.collect().await?.into_iter().find(|batch| batch.num_rows() > 0);
-    let text = |column: usize| newest.as_ref().map_or("", |row| row.column(column).as_string_view().value(0));
-    let unreadable = |cause| Error::new(ErrorKind::Internal, format!("the schema of {name}: {cause}"));
-    Ok((serde_json::from_str(text(0)).map_err(unreadable)?, serde_json::from_str(text(1)).map_err(unreadable)?))
+    let sql = format!(
+        "SELECT fields, primary_keys FROM {} ORDER BY schema_id DESC LIMIT 1",
+        system.to_quoted_string()
+    );
+    let newest =
+        db.sql(&sql).await?.collect().await?.into_iter().find(|batch| batch.num_rows() > 0);
+    let text = |column: usize| {
+        newest.as_ref().map_or("", |row| row.column(column).as_string_view().value(0))
+    };
+    let unreadable =
+        |cause| Error::new(ErrorKind::Internal, format!("the schema of {name}: {cause}"));
+    Ok((
+        serde_json::from_str(text(0)).map_err(unreadable)?,
+        serde_json::from_str(text(1)).map_err(unreadable)?,
+    ))
 }
 
 fn value_type(arrow: &DataType, declared: &Declared) -> ValueType {
     let argument = declared.r#type.as_str().and_then(|text| text.split(['(', ')']).nth(1));
     let plain = ValueType::from(arrow.clone());
     match arrow {
-        DataType::Utf8View | DataType::Binary => ValueType { max_length: argument.and_then(|n| n.parse().ok()), ..plain },
-        DataType::Time32(_) | DataType::Timestamp(..) => ValueType { precision: argument.and_then(|n| n.parse().ok()), ..plain },
+        DataType::Utf8View | DataType::Binary => {
+            ValueType { max_length: argument.and_then(|n| n.parse().ok()), ..plain }
+        }
+        DataType::Time32(_) | DataType::Timestamp(..) => {
+            ValueType { precision: argument.and_then(|n| n.parse().ok()), ..plain }
+        }
         _ => plain,
     }
 }
 
 fn constant(db: &Headwater, expr: &Expr) -> Result<ScalarValue> {
     let one_row = RecordBatch::try_from_iter([("", new_null_array(&DataType::Null, 1))])?;
-    let value = db.context().create_physical_expr(expr.clone(), &DFSchema::empty())?.evaluate(&one_row)?;
+    let value =
+        db.context().create_physical_expr(expr.clone(), &DFSchema::empty())?.evaluate(&one_row)?;
     Ok(ScalarValue::try_from_array(&value.into_array(1)?, 0)?)
 }

@@ -13,9 +13,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use headwater::{Error, Result};
 
 use super::bytes::{Bytes, Input};
+use crate::ingest::IngestArgs;
 use crate::ingest::invalid;
 use crate::ingest::rows::Problem;
-use crate::ingest::IngestArgs;
 
 const BLOCK_SIZE: usize = 1 << 20;
 const READ_SIZE: usize = 1 << 17;
@@ -65,12 +65,17 @@ pub(super) struct Text {
 impl Text {
     pub fn new(input: &Input, bytes: Bytes, args: &IngestArgs) -> Result<Self> {
         // UTF-8 passes untouched, so that damage is reported and not replaced.
-        let text = DecodeReaderBytesBuilder::new().encoding(args.encoding).utf8_passthru(true).strip_bom(true).build(bytes);
+        let text = DecodeReaderBytesBuilder::new()
+            .encoding(args.encoding)
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(bytes);
         let (sender, reads) = mpsc::sync_channel(READS_AHEAD);
         let thread = thread::Builder::new().name("ingest-read".to_owned());
         thread.spawn(move || pump(text, &sender)).map_err(|cause| input.error(&cause))?;
         Ok(Self {
-            input: input.clone(), max_line_size: args.max_line_size,
+            input: input.clone(),
+            max_line_size: args.max_line_size,
             reads,
             has_ended: false,
             pending: Vec::new(),

@@ -1,0 +1,155 @@
+//! `headwater ingest` from end to end. How input is decoded is tested beside the decoders.
+
+use std::io::Write;
+use std::process::{Child, Output};
+use std::time::Duration;
+
+use crate::shell::{csv, shell};
+use crate::support::TestWarehouse;
+
+const TABLE_KINDS: [&str; 2] = ["'bucket' = '-1'", "'realtime.enabled' = 'true'"];
+
+fn ingest_file(warehouse: &TestWarehouse, name: &str, content: &[u8], flags: &[&str]) -> Output {
+    let file = format!("{}/{name}", warehouse.path());
+    std::fs::write(&file, content).unwrap();
+    shell(warehouse, &["ingest", "t", &file]).args(flags).output().unwrap()
+}
+
+fn start_stream(warehouse: &TestWarehouse, flags: &[&str], lines: &str) -> Child {
+    let mut child = shell(warehouse, &["ingest", "t", "-"]).args(flags).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(lines.as_bytes()).unwrap();
+    child
+}
+
+fn succeeded(output: Output) -> String {
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn failed(output: Output) -> String {
+    assert!(!output.status.success());
+    String::from_utf8(output.stderr).unwrap()
+}
+
+fn wait_for_rows(warehouse: &TestWarehouse, at_least: usize) {
+    let query = format!("SELECT count(*) >= {at_least} AS done FROM t");
+    let has_them = |_| {
+        std::thread::sleep(Duration::from_millis(20));
+        csv(warehouse, &query) == "done\ntrue\n"
+    };
+    assert!((0..2000).any(has_them), "the rows never came");
+}
+
+#[test]
+fn a_file_is_one_commit_in_the_types_of_the_table() {
+    let warehouse = TestWarehouse::new();
+    csv(
+        &warehouse,
+        "CREATE TABLE t (code VARCHAR(4) PRIMARY KEY, price DECIMAL(5, 2), unit STRING DEFAULT 'kg')",
+    );
+    let error = failed(ingest_file(&warehouse, "a.csv", b"code,price\n007,1\nlonger,2\n", &[]));
+    assert!(error.contains("line 3") && error.contains("No row was written"), "{error}");
+
+    let latin = b"Price;Code\r\n1,50;007\r\n2,25;\xe4\r\n";
+    assert!(failed(ingest_file(&warehouse, "a.csv", latin, &[])).contains("--encoding"));
+    assert!(
+        succeeded(ingest_file(&warehouse, "a.csv", latin, &["--encoding", "latin1"]))
+            .contains("2 row(s) written")
+    );
+    assert_eq!(
+        csv(&warehouse, "SELECT * FROM t ORDER BY code"),
+        "code,price,unit\n007,1.50,kg\nä,2.25,kg\n"
+    );
+    assert_eq!(csv(&warehouse, "SELECT count(*) n FROM t$snapshots"), "n\n1\n");
+}
+
+#[test]
+fn a_table_is_made_from_the_input_and_grows_with_it() {
+    let warehouse = TestWarehouse::new();
+    let printed = succeeded(ingest_file(
+        &warehouse,
+        "a.csv",
+        b"Id,n\n1,2\n",
+        &["--create", "--primary-key", "id"],
+    ));
+    assert!(
+        printed.starts_with("CREATE TABLE t") && printed.contains("PRIMARY KEY (\"id\")"),
+        "{printed}"
+    );
+    let more = br#"{"id": 2, "n": 0.5, "tags": ["x"]}"#;
+    assert!(failed(ingest_file(&warehouse, "b.json", more, &[])).contains("--evolve-schema"));
+    succeeded(ingest_file(&warehouse, "b.json", more, &["--evolve-schema"]));
+    assert_eq!(
+        csv(&warehouse, "SELECT id, CAST(n AS DOUBLE) n, tags[1] tag FROM t ORDER BY id"),
+        "id,n,tag\n1,2.0,\n2,0.5,x\n"
+    );
+}
+
+#[test]
+fn change_events_keep_the_values_that_they_leave_out() {
+    let events = r#"{"op":"u","before":null,"after":{"id":1,"n":2,"doc":"__debezium_unavailable_value"}}
+        {"op":"c","before":null,"after":{"id":3,"n":1,"doc":"new"}}
+        {"op":"u","before":null,"after":{"id":3,"n":2,"doc":"__debezium_unavailable_value"}}
+        {"op":"d","before":{"id":2,"n":null,"doc":null},"after":null}
+        {"op":"c","before":null,"after":{"id":4,"n":5,"doc":"__debezium_unavailable_value"}}
+        {"op":"d","before":{"id":9,"n":null,"doc":null},"after":null}"#;
+    for options in TABLE_KINDS {
+        let warehouse = TestWarehouse::new();
+        csv(
+            &warehouse,
+            &format!(
+                "CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL, doc STRING) WITH ({options});
+             INSERT INTO t VALUES (1, 1, 'stored'), (2, 1, 'moved')"
+            ),
+        );
+        succeeded(ingest_file(
+            &warehouse,
+            "events",
+            events.as_bytes(),
+            &["--input-format", "debezium-json"],
+        ));
+        assert_eq!(
+            csv(&warehouse, "SELECT * FROM t ORDER BY id"),
+            "id,n,doc\n1,2,stored\n3,2,new\n4,5,moved\n"
+        );
+    }
+}
+
+#[test]
+fn a_stream_that_is_killed_and_replayed_lands_each_row_once() {
+    let flags = [
+        "--input-format",
+        "json",
+        "--offset-column",
+        "seq",
+        "--offset-key",
+        "shard",
+        "--commit-interval",
+        "20ms",
+    ];
+    let lines = |count: usize| {
+        (0..count)
+            .map(|n| format!("{{\"seq\": {}, \"shard\": {}, \"n\": {n}}}\n", n * 3, n % 2))
+            .collect::<String>()
+    };
+    for options in TABLE_KINDS {
+        let warehouse = TestWarehouse::new();
+        csv(&warehouse, &format!("CREATE TABLE t (n INT) WITH ({options})"));
+        for round in 1..=4 {
+            // The pipe stays open, so rows must show before it ends. More follow just before the kill.
+            let mut child = start_stream(&warehouse, &flags, &lines(round * 100));
+            wait_for_rows(&warehouse, round * 100);
+            let more = &lines(round * 100 + 50)[lines(round * 100).len()..];
+            child.stdin.as_mut().unwrap().write_all(more.as_bytes()).unwrap();
+            std::thread::sleep(Duration::from_millis(round as u64 * 12));
+            child.kill().unwrap();
+            child.wait().unwrap();
+        }
+        succeeded(start_stream(&warehouse, &flags, &lines(500)).wait_with_output().unwrap());
+        assert_eq!(
+            csv(&warehouse, "SELECT count(*) n, count(DISTINCT n) d FROM t"),
+            "n,d\n500,500\n",
+            "{options}"
+        );
+    }
+}

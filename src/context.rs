@@ -55,7 +55,7 @@ impl Headwater {
     /// done, and durable, when this returns; its frame has the outcome. The exception is a write
     /// with `$1` parameters, which runs when its frame is given their values and collected.
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
-        Box::pin(self.session.run(sql)).await
+        self.session.run(sql).await
     }
 
     /// The DataFusion context. It runs queries and DML on the warehouse's tables by itself; DDL

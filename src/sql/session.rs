@@ -12,6 +12,8 @@ use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 
 use super::parser::{self, Statement};
 use super::{ddl, dml, procedures};
@@ -27,7 +29,12 @@ pub struct Session {
 }
 
 impl Session {
-    pub async fn run(&self, sql: &str) -> Result<DataFrame> {
+    /// Boxed, or every crate that awaits it would compile the whole engine again.
+    pub fn run<'a>(&'a self, sql: &'a str) -> BoxFuture<'a, Result<DataFrame>> {
+        self.run_statement(sql).boxed()
+    }
+
+    async fn run_statement(&self, sql: &str) -> Result<DataFrame> {
         let state = self.context.state();
         let statement = parser::parse(sql, state.config_options(), &|expr| self.constant(expr))?;
         let result = match statement {

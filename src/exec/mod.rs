@@ -10,4 +10,4 @@ mod write;
 pub use self::changes::{ChangesExec, Selection, Work, change_fields};
 pub use self::realtime::RealtimeExec;
 pub use self::scan::ScanExec;
-pub use self::write::{Input, WriteExec, WritePlan, WritePlanner, count_schema};
+pub use self::write::{Input, WriteExec, WritePlan, WritePlanner};

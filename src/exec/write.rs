@@ -67,7 +67,7 @@ pub struct WriteExec {
 }
 
 /// The result of every DML statement: how many rows it wrote, changed or deleted.
-pub fn count_schema() -> SchemaRef {
+fn count_schema() -> SchemaRef {
     static SCHEMA: LazyLock<SchemaRef> =
         LazyLock::new(|| Arc::new(Schema::new(vec![Field::new("count", DataType::UInt64, false)])));
     Arc::clone(&SCHEMA)

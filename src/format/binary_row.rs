@@ -44,10 +44,6 @@ impl BinaryRow {
         bytes_at(&self.0, 0).map_or(0, |bytes| u32::from_be_bytes(bytes) as usize)
     }
 
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.0
-    }
-
     /// One field, which must have the type `kind`.
     pub fn get(&self, index: usize, kind: &TypeKind) -> Result<Datum> {
         let arity = self.arity();

@@ -13,7 +13,7 @@ mod types;
 
 pub use self::binary_row::BinaryRow;
 pub use self::datum::Datum;
-pub use self::types::{DataField, DataType, MAX_LENGTH, TypeKind, arrow_schema};
+pub use self::types::{DataField, DataType, TypeKind, arrow_schema};
 
 use crate::error::{Error, Result};
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 
 /// The length of `STRING` and `BYTES`.
-pub const MAX_LENGTH: u32 = i32::MAX as u32;
+const MAX_LENGTH: u32 = i32::MAX as u32;
 
 /// A type and whether it admits NULL.
 #[derive(Debug, Clone, PartialEq, Eq)]

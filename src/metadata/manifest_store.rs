@@ -39,10 +39,6 @@ impl ManifestStore {
         Self { storage: Arc::clone(storage), folder: root.join("manifest") }
     }
 
-    pub fn folder(&self) -> &Location {
-        &self.folder
-    }
-
     /// The location of a manifest, manifest list or index manifest.
     pub fn file(&self, name: &str) -> Result<Location> {
         super::paths::file_in(&self.folder, name)

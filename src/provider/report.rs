@@ -23,7 +23,8 @@ macro_rules! cells {
     };
 }
 
-cells!(i64, i32, bool => |value| Datum::Int(value.into()));
+cells!(i64 => |value| Datum::Int(value));
+cells!(i32, bool => |value| Datum::Int(value.into()));
 cells!(u64, usize => |value| Datum::Int(value as i64));
 cells!(&str, String, &String => |value| Datum::bytes(value));
 

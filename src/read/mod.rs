@@ -21,7 +21,7 @@ pub use self::cast::can_cast;
 pub use self::data_file::{DataFile, FileRead, row_id_fields};
 pub use self::evolve::{conform, conform_exactly, has_nan, with_canonical_nans};
 pub use self::index::{IndexMetrics, IndexSearch, Payload};
-pub use self::lookup::{Hits, Lookup};
+pub use self::lookup::Lookup;
 pub use self::table_read::TableRead;
 pub use self::vectors::{deletion_vector, load_vector};
 

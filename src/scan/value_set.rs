@@ -62,10 +62,15 @@ impl ValueSet {
 
     pub fn new(ranges: impl IntoIterator<Item = Range<Cut>>, has_null: bool) -> Self {
         let ranges = ranges.into_iter().filter(|range| range.start < range.end);
-        let joined = ranges.sorted_by(|a, b| a.start.cmp(&b.start)).coalesce(|a, b| {
-            if b.start <= a.end { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) }
-        });
-        Self { ranges: joined.collect(), has_null }
+        let mut joined: Vec<Range<Cut>> = Vec::new();
+        for range in ranges.sorted_by(|a, b| a.start.cmp(&b.start)) {
+            match joined.last_mut() {
+                Some(last) if range.end <= last.end => {}
+                Some(last) if range.start <= last.end => last.end = range.end,
+                _ => joined.push(range),
+            }
+        }
+        Self { ranges: joined, has_null }
     }
 
     /// The values that SQL's `=` finds equal to one of these, which NULL never is.

@@ -85,7 +85,8 @@ async fn the_next_write_follows_a_changed_definition() {
 async fn a_damaged_payload_means_a_scan_until_it_is_rebuilt() {
     let warehouse = TestWarehouse::new();
     load(&warehouse.connect().await, "").await;
-    let damages: [fn(Vec<u8>) -> Option<Vec<u8>>; 4] = [
+    type Damage = fn(Vec<u8>) -> Option<Vec<u8>>;
+    let damages: [Damage; 4] = [
         |_| None,
         |bytes| Some(bytes[..100].to_vec()),
         |bytes| Some([b"other", &bytes[5..]].concat()),

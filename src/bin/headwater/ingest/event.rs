@@ -46,6 +46,7 @@ pub struct Chunk {
 
 /// Where a chunk's rows stand in their source.
 #[derive(Debug)]
+#[cfg_attr(not(test), expect(dead_code, reason = "only tests look at the offset of each row"))]
 pub struct Offsets {
     /// Each row's offset. The two rows of an update share one.
     pub values: Int64Array,

@@ -36,6 +36,8 @@ use self::event::{Chunk, Event, Offsets, Skipped};
 pub use self::load::ingest;
 use self::reader::read;
 use self::schema::Column;
+#[cfg(test)]
+use self::{schema::ValueType, schema::create_table_sql, source::is_stream, source::total_bytes};
 
 fn invalid(message: impl Display) -> Error {
     Error::new(ErrorKind::Invalid, message)

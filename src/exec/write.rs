@@ -15,6 +15,7 @@ use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, execute_stream,
     execute_stream_partitioned,
@@ -215,10 +216,14 @@ async fn attempt(
 }
 
 /// The query's rows, one partition after another, so that "the last row wins" has a meaning.
-/// Rows that were shuffled have no order to keep, and their partitions must all be drained at once.
+/// Rows that were shuffled or joined have no order to keep. Their partitions wait for each other,
+/// and so must all be drained at once.
 fn in_order(query: &Arc<dyn ExecutionPlan>, context: &Arc<TaskContext>) -> Result<BatchStream> {
     let (query, context) = (Arc::clone(query), Arc::clone(context));
-    Ok(match query.exists(|node| Ok(node.is::<RepartitionExec>()))? {
+    let ties_partitions = |node: &Arc<dyn ExecutionPlan>| {
+        Ok(node.is::<RepartitionExec>() || node.children().len() > 1 && !node.is::<UnionExec>())
+    };
+    Ok(match query.exists(ties_partitions)? {
         true => execute_stream(query, context)?.err_into().boxed(),
         false => {
             stream::iter(execute_stream_partitioned(query, context)?).flatten().err_into().boxed()

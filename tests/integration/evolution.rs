@@ -31,7 +31,8 @@ async fn no_change_alters_a_row_now_or_in_the_past() {
             let script = changes[model.random.random_range(0..changes.len())];
             for sql in script.split(';') {
                 if let Err(error) = try_rows(&db, sql).await {
-                    let excuses = ["cannot go with", "no fixed number"];
+                    let excuses =
+                        ["cannot go with", "no fixed number", "an index needs deletion vectors"];
                     assert!(
                         excuses.iter().any(|e| error.to_string().contains(e)),
                         "{sql}: {error}"

@@ -86,3 +86,24 @@ async fn a_bucket_is_merged_in_parallel_and_within_the_memory_limit() {
     assert_eq!(rows(&tight, totals).await, ["30011 1 30011"]);
     assert_eq!(tight.context().runtime_env().memory_pool.reserved(), 0);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_write_that_joins_a_scan_of_several_partitions_ends() {
+    let warehouse = TestWarehouse::new();
+    let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(2));
+    let db = Headwater::builder(warehouse.path()).context(context).open().await.unwrap();
+    run(
+        &db,
+        "CREATE TABLE t (id BIGINT PRIMARY KEY, s STRING) WITH ('bucket' = '2', 'file.compression' = 'none');
+         INSERT INTO t SELECT value, value || repeat('x', 1000) FROM range(4000)",
+    )
+    .await;
+    for sql in [
+        "MERGE INTO t USING (SELECT value * 2 AS id FROM range(1500)) u ON t.id = u.id WHEN MATCHED THEN UPDATE SET s = upper(s)",
+        "UPDATE t SET s = lower(s) WHERE id IN (SELECT value * 2 FROM range(1500))",
+    ] {
+        // Only so that a deadlock fails the test instead of stalling it.
+        let count = tokio::time::timeout(std::time::Duration::from_secs(300), rows(&db, sql));
+        assert_eq!(count.await.unwrap(), ["1500"]);
+    }
+}

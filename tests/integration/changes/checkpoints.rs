@@ -41,7 +41,7 @@ async fn the_base_follows_whichever_save_wins() {
 #[tokio::test]
 async fn a_write_whose_checkpoint_was_not_saved_is_not_applied_again() {
     let (store, db) = three_commits().await;
-    store.fail(Request::Put, "consumer-", usize::MAX);
+    store.fail(Request::Put, "t/consumer/consumer-", usize::MAX);
     assert_eq!(rows(&db, APPLY).await, ["3"]);
     assert_eq!(rows(&db, CONSUMERS).await, ["job 1", "job.base 1"]);
     store.heal();

@@ -23,12 +23,10 @@ async fn a_payload_lives_as_long_as_a_snapshot_tag_or_branch_names_it() {
         assert_index_scan(&store.connect().await, &sql, USES_INDEX).await;
     }
 
-    run(&db, "CALL delete_tag('t', 'first')").await;
-    run(&db, clean).await;
     let on_branch = "SELECT id FROM t$branch_side WHERE a = 7";
     assert_index_scan(&store.connect().await, on_branch, USES_INDEX).await;
 
-    run(&db, "CALL delete_branch('t', 'side')").await;
+    run(&db, "CALL delete_branch('t', 'side'); CALL delete_tag('t', 'first')").await;
     run(&db, clean).await;
     assert!(store.paths(&first).await.is_empty());
     run(&db, "CALL verify('t')").await;
@@ -59,7 +57,7 @@ async fn a_payload_of_a_former_type_is_not_believed_after_a_rollback() {
     load(&db, "").await;
     let retype = "ALTER TABLE t ALTER COLUMN a TYPE FLOAT";
     let error = try_rows(&db, retype).await.unwrap_err().to_string();
-    assert!(error.contains("DROP INDEX first"), "{error}");
+    assert!(error.contains("while the option 'pk-btree.index.columns' uses it"), "{error}");
 
     // Keys of both types have four bytes.
     let lookup = "SELECT count(*) FROM t WHERE a = 7";

@@ -1,0 +1,1 @@
+"""Compares the answers of headwater with those of PostgreSQL and DuckDB."""

@@ -1,0 +1,1 @@
+"""The three engines that run each statement."""

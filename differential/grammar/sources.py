@@ -1,0 +1,136 @@
+"""Draws a FROM clause: tables, derived tables and joins, within a budget of rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..model import types
+from ..model.tables import Table
+from ..model.tree import COLUMN, Node, listed, optional, sql
+from . import predicates, queries, scalars
+from .scope import Relation, Scope, Weighted
+
+_COUNTS = Weighted((24, 1), (13, 2), (6, 3), (2, 4), (1, 5))
+_NESTED_COUNTS = Weighted((16, 1), (3, 2), (1, 3))
+_JOINS = Weighted((9, "JOIN"), (6, "LEFT JOIN"), (2, "RIGHT JOIN"), (2, "FULL JOIN"))
+
+
+class Source(NamedTuple):
+    node: Node
+    columns: list[Node]
+    rows: int
+    # For each column, the most rows that share a value.
+    repeats: Sequence[int] = ()
+    # Columns that only a bare name reaches: those that USING merges.
+    merged: Sequence[Node] = ()
+
+
+def name_of(column: Node) -> str:
+    return str(column.text).rpartition(".")[2]
+
+
+def reference(text: str, model: Node) -> Node:
+    return Node(text, (), model.type, model.bound, model.samples, tag=COLUMN, frozen=model.frozen)
+
+
+def of_table(table: Table, alias: str) -> Source:
+    """Its columns are `frozen`, which marks their samples as all the values that they have."""
+    columns = [
+        Node(
+            f"{alias}.{each.name}", (), each.type, held.bound, held.samples, tag=COLUMN, frozen=True
+        )
+        for each, held in zip(table.columns, table.profiles, strict=True)
+    ]
+    node = sql(table.name if alias == table.name else f"{table.name} {alias}")
+    return Source(node, columns, max(len(table.rows), 1), [p.most_repeats for p in table.profiles])
+
+
+def of_relation(relation: Relation, text: str, alias: str) -> Source:
+    columns = [reference(f"{alias}.{name}", model) for name, model in relation.columns.items()]
+    for column in columns:
+        column.frozen = False
+    node = sql(f"{text} {alias}", relation.node)
+    return Source(node, columns, relation.rows, [relation.rows] * len(columns))
+
+
+def from_clause(scope: Scope, outermost: bool) -> Source:
+    whole = _source(scope, scope.budget)
+    parts = [whole.node]
+    count = (_COUNTS if outermost else _NESTED_COUNTS).draw(scope.rng)
+    for place in range(1, count):
+        right = _source(scope, scope.budget // (1 if outermost else whole.rows))
+        joined = _join(scope, whole, right, is_last=place == count - 1)
+        if joined.rows <= scope.budget:
+            whole = joined
+            parts.append(joined.node)
+    return whole._replace(node=listed(parts, " "))
+
+
+def _source(scope: Scope, budget: int) -> Source:
+    context = scope.context
+    alias = context.fresh("r")
+    common = [each for each in context.common_tables.values() if each.rows <= budget]
+    if common and scope.chance(0.5):
+        return of_relation(scope.pick(common), "{}", alias)
+    if context.nests(0.1):
+        outer = scope.outer if scope.chance(0.3) else ()
+        inner = Scope(context, outer=outer, budget=budget)
+        return of_relation(queries.relation(inner), "({})", alias)
+    tables = [table for table in context.tables if len(table.rows) <= budget]
+    table = scope.pick(tables or [min(context.tables, key=lambda table: len(table.rows))])
+    return of_table(table if table.rows else scope.pick(tables or [table]), alias)
+
+
+def _join(scope: Scope, left: Source, right: Source, is_last: bool) -> Source:
+    """The source of both, with the text of this join alone."""
+    columns, product = left.columns + right.columns, left.rows * right.rows
+    pair = _matching(scope, left.columns, right.columns)
+    kind, roll = _JOINS.draw(scope.rng), scope.rng.random()
+    if roll < 0.05 or not pair:
+        return Source(optional("CROSS JOIN {}", right.node), columns, product)
+    budget = scope.budget // product if scope.chance(0.3) else 0
+    inner = Scope(scope.context, columns, columns, scope.outer if scope.chance(0.2) else (), budget)
+    ours, theirs = pair
+    rows = left.rows * right.repeats[right.columns.index(theirs)] + right.rows * (kind != "JOIN")
+    name = name_of(ours)
+    unique = [name_of(column) for column in left.columns].count(name) == 1
+    if roll < 0.25 and unique and name == name_of(theirs) and ours.type.kind == theirs.type.kind:
+        both = scalars.united("", (), pair)
+        if scalars.fits(both):
+            node = optional(f"{kind} {{}} USING ({name})", right.node)
+            return Source(node, columns, rows, merged=[reference(name, both)] * is_last)
+    # PostgreSQL needs an equality for a full join.
+    if roll < 0.8 or kind == "FULL JOIN" or product > scope.budget:
+        on = predicates.compared(ours, "=", theirs)
+    elif roll < 0.87:
+        on = predicates.compared(ours, "IS NOT DISTINCT FROM", theirs)
+    else:
+        on = predicates.compared(ours, scope.pick(predicates.OPERATORS), theirs)
+        if scope.chance(0.4):
+            on = predicates.condition("({} OR {})", on, predicates.predicate(inner, 0))
+        rows = product + right.rows
+    if scope.chance(0.25):
+        on = predicates.condition("({} AND {})", on, predicates.predicate(inner, 1))
+    return Source(optional(f"{kind} {{}} ON {{}}", right.node, on), columns, rows)
+
+
+def _matching(scope: Scope, left: Sequence[Node], right: Sequence[Node]) -> list[Node] | None:
+    """A column of each side, if possible with a value in common."""
+    found = None
+    for _ in range(8):
+        ours = scope.pick(left)
+        kind = ours.type.kind
+        kinds = types.comparable(kind) if scope.chance(0.3) else (kind,)
+        fitting = [column for column in right if column.type.kind in kinds]
+        if fitting and kind not in types.NESTED:
+            found = [ours, scope.pick(fitting)]
+            if not set(ours.samples[:20]).isdisjoint(found[1].samples[:20]):
+                break
+    return found
+
+
+def correlation(scope: Scope) -> Node | None:
+    """A condition that ties a subquery to the row outside."""
+    if not (pair := _matching(scope, scope.columns, scope.outer)):
+        return None
+    others = [*predicates.OPERATORS, "IS NOT DISTINCT FROM"]
+    return predicates.compared(pair[0], "=" if scope.chance(0.55) else scope.pick(others), pair[1])

@@ -1,0 +1,1 @@
+"""Types, values, tables and statements, apart from any engine."""

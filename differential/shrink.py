@@ -201,7 +201,8 @@ def _rebuilt(statement: Statement, node: Node) -> Statement:
     words = set(re.findall(r"AS (c\d)\b", node.render(HEADWATER)))
     outputs = {name: of for name, of in statement.outputs.items() if name in words}
     is_ordered = node.children[-1] is not NOTHING
-    return Query(node, outputs, [name for name in statement.ordered if name in words] * is_ordered)
+    ordered = [name for name in statement.ordered if name in words] * is_ordered
+    return replace(statement, node=node, outputs=outputs, ordered=ordered)
 
 
 def _cuts(root: Node) -> Iterator[Node]:

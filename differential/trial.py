@@ -21,6 +21,7 @@ from .model.values import Row, parse_rows
 
 # Not errors of the statement: PostgreSQL gave up, or its floats are not IEEE's.
 _NO_VERDICT = re.compile("statement timeout|value out of range: (over|under)flow")
+_ARITHMETIC = re.compile("division by zero|out of range|numeric field overflow|domain tinyint")
 
 
 class Outcome(Enum):
@@ -100,8 +101,9 @@ class Trial:
                 return self._define(step, self.tables[step.table])
 
     def is_valid(self, query: Query) -> bool:
-        """Whether PostgreSQL answers it."""
-        return self._ask(self._engines.postgres, lambda e: Answer(e.query(query, []))).error is None
+        """Whether PostgreSQL answers it, or fails as it may."""
+        answer = self._ask(self._engines.postgres, lambda engine: Answer(engine.query(query, [])))
+        return answer.error is None or _must_fail(query, answer)
 
     def _query(self, query: Query, ask_duckdb: bool) -> Verdict:
         types = list(query.outputs.values())
@@ -112,6 +114,12 @@ class Trial:
 
         expected = self._ask(self._engines.postgres, ask)
         verdict = self._judge(expected, lambda: Answer(self._read(query)), types, ordered)
+        if (
+            self._shell
+            and verdict.outcome is Outcome.POSTGRES_FAILS
+            and _must_fail(query, expected)
+        ):
+            verdict.outcome = Outcome.WRONG
         return self._with_opinion(verdict, ask, ask_duckdb, types, ordered)
 
     def _write(self, write: Write, ask_duckdb: bool) -> Verdict:
@@ -225,6 +233,11 @@ class Trial:
         else:
             verdict.opinion = Opinion.DIFFERS
         return verdict
+
+
+def _must_fail(query: Query, expected: Answer) -> bool:
+    error = expected.error or ""
+    return query.can_fail and bool(_ARITHMETIC.search(error)) and not _NO_VERDICT.search(error)
 
 
 def _agree(left: Answer, right: Answer, types: Sequence[Type], ordered: Sequence[int]) -> bool:

@@ -26,7 +26,11 @@ def grouped(scope: Scope, rows: int, kinds: list[str], keyed: bool) -> Grouping:
     clause, groups = NOTHING, 1
     if keys:
         form = scope.pick(["{}"] * 10 + ["ROLLUP ({})", "CUBE ({})"])
-        clause = sql(f" GROUP BY {form}", any_of(keys))
+        items = keys
+        if scope.chance(0.05):
+            form, items = "GROUPING SETS ({})", [sql("({})", key) for key in keys]
+            items += [sql("()")] * scope.chance(0.5)
+        clause = sql(f" GROUP BY {form}", any_of(items))
         for key in keys:
             groups *= len(key.samples) + 1 if key.frozen else rows
         groups = min(groups, rows) * (1 if form == "{}" else 2 ** len(keys))

@@ -17,6 +17,8 @@ from .scope import Rule, Scope, Weighted
 
 _FIELDS = ["year", "month", "day", "quarter", "dow", "doy", "week"]
 _CLOCK_FIELDS = ["hour", "minute"]
+# The tag of a hazard on a table's own columns, whose types, and so whose limits, are certain.
+HAZARD = "hazard"
 
 
 def hazard(scope: Scope) -> Node | None:
@@ -25,15 +27,16 @@ def hazard(scope: Scope) -> Node | None:
     right = scope.column(("int",))
     if not left or not right:
         return None
+    tag = HAZARD if left.frozen and right.frozen else ""
     if left.type.kind == "decimal":
         of = types.decimal(left.type.scale)
         text = for_references("({} + {})", f"CAST({{}} + {{}} AS {of.names()[0]})")
-        return Node(text, (left, left), of, left.bound * 2)
+        return Node(text, (left, left), of, left.bound * 2, tag=tag)
     of, operator = max(left.type, right.type), scope.pick("++-*/%")
     plain = f"({{}} {operator} {{}})"
     # DuckDB divides by zero to NULL, and PostgreSQL has no integer of one byte.
     spellings = plain, f"CAST({plain} AS {of.names()[0]})", None if operator in "/%" else plain
-    return Node(spellings, (left, right), of, (left.bound + 1) * (right.bound + 1))
+    return Node(spellings, (left, right), of, (left.bound + 1) * (right.bound + 1), tag=tag)
 
 
 def inexact(scope: Scope) -> Node:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from ..model import types
+from ..model.literals import literal
 from ..model.steps import Query
 from ..model.tables import Table
 from ..model.tree import NOTHING, Node, for_duckdb, for_references, listed, optional, sql
 from ..model.types import Type
+from ..model.values import Value
 from . import aggregates, numbers, scalars, schemas, selects, windows
 from .scope import Context, Relation, Scope, Weighted
 
@@ -16,6 +18,10 @@ _OPERATIONS = ["UNION", "UNION ALL", "INTERSECT", "INTERSECT ALL", "EXCEPT", "EX
 # The shell's JSON has no NaN or infinity, so these are printed as text.
 _PRINTED = types.FLOATS | {"inexact"}
 _MOST_SHOWN = 300
+_LABELS: dict[Type, list[Value]] = {
+    types.TEXT: ["new", "old", "a", "b"],
+    types.BIGINT: [0, 1, 2, 3],
+}
 
 
 def budget_for(tables: Sequence[Table]) -> int:
@@ -34,7 +40,7 @@ def query(context: Context) -> Query:
     names = [f"c{place + 1}" for place in range(scope.pick([1, 2, 2, 3, 3, 4]))]
     tags = selects.tagged(scope, names)
     hidden = None
-    if context.nests(0.1):
+    if context.nests(0.12):
         node, outputs, rows = _set_operation(scope, names, tags, ())
     elif scope.chance(0.03):
         node, outputs, rows = _distinct_on(scope, names, tags)
@@ -68,25 +74,32 @@ def query(context: Context) -> Query:
         by = listed([first, selects.ordering(scope, keys, tags, qualifier)])
         order = optional(" ORDER BY {}{}", by, selects.limit(scope) if limited else NOTHING)
     described = {name: output.type for name, output in outputs.items()}
-    return Query(sql("{}{}{}", prefix, node, order), described, keys * (order is not NOTHING))
+    ordered = keys * (order is not NOTHING)
+    can_fail = not limited and any(each.tag == numbers.HAZARD for each in outputs.values())
+    return Query(sql("{}{}{}", prefix, node, order), described, ordered, can_fail)
 
 
 def relation(scope: Scope, count: int = 0, models: Sequence[Node] = ()) -> Relation:
     """A query inside another, with outputs like `models`, or `count` of any kind."""
     names = scope.rng.sample(["id", *schemas.NAMES], len(models) or count or scope.pick([1, 2, 3]))
     tags = selects.tagged(scope, names)
-    if scope.context.nests(0.1):
+    if scope.context.nests(0.2):
         result = _set_operation(scope, names, tags, models)
     elif not models and scope.chance(0.04):
         return _distinct_on(scope, names, tags)
+    elif not models and scope.chance(0.04):
+        return _counted(scope, names[0])
     else:
         result = _select(scope, names, tags, models)
-    if scope.chance(0.12):
-        order = optional(
-            " ORDER BY {}{}", selects.ordering(scope, names, tags), selects.limit(scope)
-        )
-        return result._replace(node=sql("{}{}", result.node, order))
-    return result
+    return _cut_short(scope, result, tags, "{}{}") if scope.chance(0.15) else result
+
+
+def some_rows(scope: Scope, cut: float = 0.15) -> Node:
+    """A query whose rows are only counted, so that a limit needs no order."""
+    if not scope.chance(cut):
+        return relation(scope, count=1).node
+    inner = _select(scope, ["v"], selects.tagged(scope, ["v"]), ())
+    return sql("{}{}", inner.node, selects.limit(scope, may_keep_many=True))
 
 
 def single_value(scope: Scope, kind: str) -> Relation:
@@ -102,7 +115,8 @@ def single_value(scope: Scope, kind: str) -> Relation:
     else:
         body = selects.body(scope, scope.pick(["plain", "plain", "grouped"]), [kind])
         value = body.total or scalars.expression(body.scope, kind, scope.pick([0, 0, 1]))
-        order = sql(f" ORDER BY v{windows.direction(scope)} LIMIT 1")
+        text = f" ORDER BY v{windows.direction(scope)} LIMIT 1{{}}"
+        order = sql(text, selects.offset(scope, 0.3))
     node = selects.select({"v": value}, tags, body.node, NOTHING)
     return Relation(sql("{}{}", node, order), {"v": value}, 1)
 
@@ -147,8 +161,24 @@ def _common_tables(scope: Scope) -> Node:
     return optional("WITH {} ", listed(definitions)) if definitions else NOTHING
 
 
+def _counted(scope: Scope, name: str) -> Relation:
+    count = Node("", (), types.BIGINT, 1e9, range(4))
+    text = f"SELECT count(*) AS {name} FROM ({{}}) {scope.context.fresh('r')}"
+    return Relation(sql(text, some_rows(scope, cut=1)), {name: count}, 1)
+
+
+def _cut_short(scope: Scope, whole: Relation, tags: dict[str, str], text: str) -> Relation:
+    by = selects.ordering(scope, list(whole.columns), tags)
+    order = optional(" ORDER BY {}{}", by, selects.limit(scope, may_keep_many=True))
+    return whole._replace(node=sql(text, whole.node, order))
+
+
 def _select(
-    scope: Scope, names: Sequence[str], tags: dict[str, str], models: Sequence[Node]
+    scope: Scope,
+    names: Sequence[str],
+    tags: dict[str, str],
+    models: Sequence[Node],
+    last: Node | None = None,
 ) -> Relation:
     body = selects.body(scope, _INNER_SHAPES.draw(scope.rng), [each.type.kind for each in models])
     depths = [int(scope.chance(0.25)) for _ in names]
@@ -158,6 +188,7 @@ def _select(
         values = [scalars.anything(body.scope, depth) for depth in depths]
     if body.total and scalars.fits(scalars.united("", (), [*models[:1], body.total])):
         values[0] = body.total
+    values[-1] = last or values[-1]
     outputs = dict(zip(names, values, strict=True))
     quantifier = optional("DISTINCT ") if scope.chance(0.12) else NOTHING
     return Relation(selects.select(outputs, tags, body.node, quantifier), outputs, body.rows)
@@ -166,11 +197,23 @@ def _select(
 def _set_operation(
     scope: Scope, names: Sequence[str], tags: dict[str, str], models: Sequence[Node]
 ) -> Relation:
-    node, columns, rows = _select(scope, names, tags, models)
+    # A label is constant in each branch, and an optimizer may take it for constant in the whole.
+    of = scope.pick(list(_LABELS))
+    labels = _LABELS[of] if len(names) > 1 and not models and scope.chance(0.45) else []
+
+    def branch(like: Sequence[Node]) -> Relation:
+        last = None
+        if labels:
+            last = literal(scope.pick(labels), of)
+            last.samples = labels
+        drawn = _select(scope, names, tags, like, last)
+        return _cut_short(scope, drawn, tags, "({}{})") if scope.chance(0.1) else drawn
+
+    node, columns, rows = branch(models)
     for _ in range(scope.pick([1, 1, 1, 2])):
-        right = _select(scope, names, tags, list(columns.values()))
+        right = branch(list(columns.values()))
         pairs = {name: [left, right.columns[name]] for name, left in columns.items()}
-        text = f" {scope.pick(_OPERATIONS)} {{}}"
+        text = f" {'UNION ALL' if labels and scope.chance(0.85) else scope.pick(_OPERATIONS)} {{}}"
         theirs = None if any(map(scalars.duckdb_rounds, pairs.values())) else text
         operation = optional(for_duckdb(text, theirs), right.node)
         node, rows = sql("{}{}", node, operation), rows + right.rows
@@ -180,7 +223,8 @@ def _set_operation(
 
 def _distinct_on(scope: Scope, names: Sequence[str], tags: dict[str, str]) -> Relation:
     body = selects.body(scope, "plain")
-    usable = [column for column in body.scope.columns if _is_sortable(column)]
+    # Qualified, since ORDER BY takes a bare name for an output's.
+    usable = [column for column in body.scope.exported if _is_sortable(column)]
     outputs = {name: scope.pick(usable) for name in names}
     keys = list(dict.fromkeys([scope.pick(usable), *outputs.values()]))
     order = listed(sql("{}" + windows.direction(scope), key) for key in keys)

@@ -22,6 +22,16 @@ _FUNCTIONS = {
     "date": ["min", "max"],
     "boolean": ["bool_and", "bool_or"],
 }
+_SYNONYMS = {
+    types.REAL: ["FLOAT"],
+    types.TEXT: ["STRING"],
+    types.BYTES: ["VARBINARY(2)", "BINARY(2)"],
+    types.TIMESTAMP: ["TIMESTAMP"],
+    types.TIMESTAMPTZ: ["TIMESTAMPTZ", "TIMESTAMP_LTZ(6)"],
+    Type("decimal", 10, 0): ["DECIMAL"],
+    Type("decimal", 38, 18): ["NUMERIC"],
+    Type("map"): ["MULTISET<STRING>"],
+}
 _TUNING = {
     "metadata.stats-mode": ["none", "counts", "full", "truncate(2)"],
     "num-sorted-run.compaction-trigger": ["2", "3"],
@@ -67,7 +77,7 @@ def alter(rng: Random, target: Table) -> Alter | None:
     free = [each for each in target.columns if each.name not in pinned and not each.function]
     change = rng.choice(["add", "add", "drop", "rename", "widen", "widen"])
     if change == "add" and unused:
-        return Alter(target.name, None, _column(rng, rng.choice(unused), False))
+        return Alter(target.name, None, _column(rng, rng.choice(unused), False), rng.random() < 0.3)
     if not free:
         return None
     old = rng.choice(free)
@@ -76,21 +86,23 @@ def alter(rng: Random, target: Table) -> Alter | None:
     if change == "rename" and unused:
         return Alter(target.name, old.name, replace(old, name=rng.choice(unused)))
     wider = _wider(rng, old.type)
-    return Alter(target.name, old.name, replace(old, type=wider)) if wider else None
+    return Alter(target.name, old.name, replace(old, type=wider, synonym="")) if wider else None
 
 
 def _column(rng: Random, name: str, required: bool) -> Column:
     of = pools.column_type(rng)
     pool = pools.pool(rng, of, extreme=rng.random() < (0.6 if of.kind in types.FLOATS else 0.3))
-    return Column(name, of, pool, required and of.kind not in types.NESTED)
+    synonym = rng.choice(_SYNONYMS.get(of, [""])) if rng.random() < 0.4 else ""
+    return Column(name, of, pool, required and of.kind not in types.NESTED, synonym=synonym)
 
 
 def _aggregated(rng: Random, column: Column) -> Column:
-    function = rng.choice([*_FUNCTIONS.get(column.type.kind, []), "last_value", ""])
+    of_any_type = [rng.choice(["first_value", "first_non_null_value"]), "last_value", ""]
+    function = rng.choice([*_FUNCTIONS.get(column.type.kind, []), *of_any_type])
     if function != "sum":
         return replace(column, function=function)
     of = types.BIGINT if column.type.kind == "int" else Type("decimal", 18, 2)
-    return replace(column, type=of, pool=pools.pool(rng, of, False), function=function)
+    return replace(column, type=of, pool=pools.pool(rng, of, False), function=function, synonym="")
 
 
 def _append_options(rng: Random) -> dict[str, str]:

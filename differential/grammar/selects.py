@@ -9,7 +9,7 @@ from .scope import Scope
 
 
 class Body(NamedTuple):
-    """All of a SELECT from FROM to HAVING."""
+    """All of a SELECT from FROM to WINDOW."""
 
     node: Node
     # What its outputs can use.
@@ -24,7 +24,7 @@ class Body(NamedTuple):
 def body(start: Scope, shape: str, kinds: Sequence[str] = (), outermost: bool = False) -> Body:
     """`shape` is `plain`, `grouped`, `total` or `windowed`. `kinds` asks for aggregates."""
     source = sources.from_clause(start, outermost)
-    columns, rows = [*source.columns, *source.merged, *source.merged], source.rows
+    columns, rows = [*source.columns, *source.merged_once() * 3], source.rows
     if len(source.node.children) == 1 and outermost and start.chance(0.4):
         columns = [sources.reference(sources.name_of(each), each) for each in columns]
     budget = start.budget * (30 if outermost else 1) // rows
@@ -40,21 +40,21 @@ def body(start: Scope, shape: str, kinds: Sequence[str] = (), outermost: bool = 
         where = optional(" WHERE {}", any_of(conditions, " OR " if scope.chance(0.1) else " AND "))
     node = sql("FROM {}{}", source.node, where)
     if shape == "windowed":
-        return Body(node, windows.windowed(scope, rows), rows)
+        scope, named = windows.windowed(scope, rows)
+        return Body(sql("{}{}", node, named), scope, rows)
     if shape == "plain":
         return Body(node, scope, rows)
 
     wanted = [*kinds] or [scalars.some_kind(scope) for _ in range(scope.pick([1, 2, 3]))]
     groups = aggregates.grouped(scope, rows, [*wanted, "int"], keyed=shape == "grouped")
-    after, having = groups.scope, NOTHING
+    after, having, named = groups.scope, NOTHING, NOTHING
     if scope.chance(0.3 if shape == "grouped" else 0.08):
         having = optional(" HAVING {}", predicates.predicate(after, 1))
     total = after.columns[0] if groups.clause is NOTHING else None
     if not total and scope.chance(0.06):
-        after = windows.windowed(after, groups.rows)
-    return Body(
-        sql("{}{}{}", node, groups.clause, having), after, groups.rows, scope.alone(), total
-    )
+        after, named = windows.windowed(after, groups.rows)
+    node = sql("{}{}{}{}", node, groups.clause, having, named)
+    return Body(node, after, groups.rows, scope.alone(), total)
 
 
 def tagged(scope: Scope, names: Sequence[str]) -> dict[str, str]:
@@ -72,7 +72,12 @@ def ordering(scope: Scope, names: Sequence[str], tags: dict[str, str], prefix: s
     return listed(Node(prefix + name + windows.direction(scope), tag=tags[name]) for name in names)
 
 
-def limit(scope: Scope) -> Node:
-    offset = optional(f" OFFSET {scope.pick([1, 1, 2, 5])}") if scope.chance(0.25) else NOTHING
+def offset(scope: Scope, chance: float) -> Node:
+    return optional(f" OFFSET {scope.pick([1, 1, 2, 5])}") if scope.chance(chance) else NOTHING
+
+
+def limit(scope: Scope, may_keep_many: bool = False) -> Node:
+    if may_keep_many and scope.chance(0.25):
+        return offset(scope, 1)
     count = 0 if scope.chance(0.02) else scope.pick([1, 1, 2, 3, 5, 10])
-    return optional(f" LIMIT {count}{{}}", offset)
+    return optional(f" LIMIT {count}{{}}", offset(scope, 0.25))

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..model import types
+from ..model.literals import literal
 from ..model.tables import Table
-from ..model.tree import COLUMN, Node, listed, optional, sql
-from . import predicates, queries, scalars
+from ..model.tree import COLUMN, Node, any_of, listed, optional, sql
+from . import pools, predicates, queries, scalars, schemas
 from .scope import Relation, Scope, Weighted
 
 _COUNTS = Weighted((24, 1), (13, 2), (6, 3), (2, 4), (1, 5))
@@ -22,6 +23,16 @@ class Source(NamedTuple):
     repeats: Sequence[int] = ()
     # Columns that only a bare name reaches: those that USING merges.
     merged: Sequence[Node] = ()
+    # Those that a bare name no longer reaches, since they were merged.
+    hidden: Sequence[Node] = ()
+
+    def reached(self, name: str) -> list[Node]:
+        columns = [*self.columns, *self.merged]
+        return [each for each in columns if name_of(each) == name and each not in self.hidden]
+
+    def merged_once(self) -> list[Node]:
+        """The merged columns whose names are not ambiguous."""
+        return [each for each in self.merged if self.reached(name_of(each)) == [each]]
 
 
 def name_of(column: Node) -> str:
@@ -56,13 +67,22 @@ def from_clause(scope: Scope, outermost: bool) -> Source:
     whole = _source(scope, scope.budget)
     parts = [whole.node]
     count = (_COUNTS if outermost else _NESTED_COUNTS).draw(scope.rng)
-    for place in range(1, count):
-        right = _source(scope, scope.budget // (1 if outermost else whole.rows))
-        joined = _join(scope, whole, right, is_last=place == count - 1)
+    for _ in range(1, count):
+        if _has_room(scope, scope.budget // whole.rows) and scope.context.nests(0.08):
+            joined = _lateral(scope, whole)
+        else:
+            right = _source(scope, scope.budget // (1 if outermost else whole.rows))
+            by_name = _using(scope, whole, right) if scope.chance(0.2) else None
+            joined = by_name or _join(scope, whole, right)
         if joined.rows <= scope.budget:
-            whole = joined
+            merged, hidden = [*whole.merged, *joined.merged], [*whole.hidden, *joined.hidden]
+            whole = joined._replace(merged=merged, hidden=hidden)
             parts.append(joined.node)
     return whole._replace(node=listed(parts, " "))
+
+
+def _has_room(scope: Scope, budget: int) -> bool:
+    return any(len(table.rows) < budget for table in scope.context.tables)
 
 
 def _source(scope: Scope, budget: int) -> Source:
@@ -75,12 +95,66 @@ def _source(scope: Scope, budget: int) -> Source:
         outer = scope.outer if scope.chance(0.3) else ()
         inner = Scope(context, outer=outer, budget=budget)
         return of_relation(queries.relation(inner), "({})", alias)
+    if scope.chance(0.015):
+        return _values(scope, alias)
     tables = [table for table in context.tables if len(table.rows) <= budget]
     table = scope.pick(tables or [min(context.tables, key=lambda table: len(table.rows))])
     return of_table(table if table.rows else scope.pick(tables or [table]), alias)
 
 
-def _join(scope: Scope, left: Source, right: Source, is_last: bool) -> Source:
+def _values(scope: Scope, alias: str) -> Source:
+    count, kinds = scope.pick([1, 2, 4]), {"id": types.BIGINT}
+    kinds[scope.pick(schemas.NAMES)] = scope.pick([types.BIGINT, types.TEXT, types.DATE])
+    columns, cells = [], []
+    for name, of in kinds.items():
+        drawn = [pools.ordinary(scope.rng, of) for _ in range(count)]
+        cells.append([literal(None if scope.chance(0.15) else value, of) for value in drawn])
+        bound = max(cell.bound for cell in cells[-1])
+        columns.append(Node(f"{alias}.{name}", (), of, bound, drawn, tag=COLUMN))
+    rows = any_of(sql("({})", listed(row)) for row in zip(*cells, strict=True))
+    node = sql(f"(VALUES {{}}) {alias} ({', '.join(kinds)})", rows)
+    return Source(node, columns, count, [count] * len(columns))
+
+
+def _lateral(scope: Scope, left: Source) -> Source:
+    inner = Scope(scope.context, outer=left.columns, budget=scope.budget // left.rows)
+    right = of_relation(queries.relation(inner), "LATERAL ({})", scope.context.fresh("r"))
+    columns, kind = left.columns + right.columns, scope.pick(["CROSS", "INNER", "LEFT", "LEFT"])
+    on = sql("TRUE")
+    if scope.chance(0.3):
+        on = predicates.predicate(Scope(scope.context, columns), 0)
+    node = optional(f"{kind} JOIN {{}}{' ON {}' * (kind != 'CROSS')}", right.node, on)
+    return Source(node, columns, left.rows * right.rows)
+
+
+def _using(scope: Scope, left: Source, right: Source) -> Source | None:
+    """Joins by one or two names, which may be those that an earlier USING has merged."""
+    shared = [column for column in right.columns if left.reached(name_of(column))]
+    pairs = {}
+    for theirs in shared:
+        ours, *others = left.reached(name := name_of(theirs))
+        is_alike = ours.type.kind == theirs.type.kind and ours.type.kind not in types.NESTED
+        if is_alike and not others and scalars.fits(scalars.united("", (), [ours, theirs])):
+            pairs[name] = [ours, theirs]
+    if not pairs:
+        return None
+    names = scope.rng.sample(list(pairs), min(len(pairs), scope.pick([1, 1, 1, 2])))
+    kind = _JOINS.draw(scope.rng)
+    if len(names) == len(shared) and scope.chance(0.25):
+        text = f"NATURAL {kind} {{}}"
+    else:
+        text = f"{kind} {{}} USING ({', '.join(names)})"
+    repeats = right.repeats[right.columns.index(pairs[names[0]][1])]
+    return Source(
+        optional(text, right.node),
+        left.columns + right.columns,
+        left.rows * repeats + right.rows * (kind != "JOIN"),
+        merged=[reference(name, scalars.united("", (), pairs[name])) for name in names],
+        hidden=[column for name in names for column in pairs[name]],
+    )
+
+
+def _join(scope: Scope, left: Source, right: Source) -> Source:
     """The source of both, with the text of this join alone."""
     columns, product = left.columns + right.columns, left.rows * right.rows
     pair = _matching(scope, left.columns, right.columns)
@@ -91,13 +165,6 @@ def _join(scope: Scope, left: Source, right: Source, is_last: bool) -> Source:
     inner = Scope(scope.context, columns, columns, scope.outer if scope.chance(0.2) else (), budget)
     ours, theirs = pair
     rows = left.rows * right.repeats[right.columns.index(theirs)] + right.rows * (kind != "JOIN")
-    name = name_of(ours)
-    unique = [name_of(column) for column in left.columns].count(name) == 1
-    if roll < 0.25 and unique and name == name_of(theirs) and ours.type.kind == theirs.type.kind:
-        both = scalars.united("", (), pair)
-        if scalars.fits(both):
-            node = optional(f"{kind} {{}} USING ({name})", right.node)
-            return Source(node, columns, rows, merged=[reference(name, both)] * is_last)
     # PostgreSQL needs an equality for a full join.
     if roll < 0.8 or kind == "FULL JOIN" or product > scope.budget:
         on = predicates.compared(ours, "=", theirs)

@@ -26,7 +26,7 @@ def test(scope: Scope, depth: int) -> Node | None:
         return None
     if roll < 0.48:
         text = scope.pick(["EXISTS ({})", "(NOT EXISTS ({}))"])
-        return predicates.condition(text, queries.relation(inner, count=1).node)
+        return predicates.condition(text, queries.some_rows(inner))
     if roll < 0.49:
         pair = [left, scalars.varying(scope, 0)]
         text = f"(({{}}) {scope.pick(['IN', 'NOT IN'])} ({{}}))"

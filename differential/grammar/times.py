@@ -8,7 +8,8 @@ from .scope import Rule, Scope, Weighted
 
 # All are north of the equator: see `pools`.
 ZONES = ["UTC", "Europe/Berlin", "America/Denver", "Asia/Kolkata"]
-_INTERVALS = ["1 day", "36 hours", "90 minutes", "1 month", "1 year", "1 second"]
+_WHOLE_DAYS = ["1 day", "1 month", "1 year"]
+_INTERVALS = [*_WHOLE_DAYS, "36 hours", "90 minutes", "1 second"]
 _UNITS = ["year", "month", "week", "day", "hour", "minute", "second"]
 
 
@@ -26,8 +27,12 @@ def _days_later(scope: Scope, depth: int) -> Node | None:
 
 def _shifted(of: Type, *sources: str) -> Rule:
     def rule(scope: Scope, depth: int) -> Node | None:
-        text = f"({{}} {scope.pick('+-')} INTERVAL '{scope.pick(_INTERVALS)}')"
-        return _derived(scope, text, scalars.expression(scope, scope.pick(sources), depth), of)
+        source, interval = scope.pick(sources), scope.pick(_INTERVALS)
+        text = f"({{}} {scope.pick('+-')} INTERVAL '{interval}')"
+        if source == "date" and interval in _WHOLE_DAYS:
+            # In headwater this is still a date.
+            text = f"CAST({text} AS TIMESTAMP)"
+        return _derived(scope, text, scalars.expression(scope, source, depth), of)
 
     return rule
 

@@ -116,6 +116,8 @@ def _assigned(scope: Scope, column: Column, required: bool = False) -> Node:
     node = scalars.expression(scope, kind, scope.pick([0, 1, 1, 2]))
     if kind in types.NUMBERS:
         fits = node.bound + 1 < of.limit or (node.frozen and node.type == of)
+    elif kind == "bytes":
+        fits = not column.synonym
     elif kind == "char":
         fits = node.type.size <= of.size
     else:

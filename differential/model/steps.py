@@ -15,6 +15,8 @@ class Query:
     outputs: dict[str, Type]
     # The outputs whose sequence is determined.
     ordered: Sequence[str] = ()
+    # Whether an output may overflow or divide by zero, with no limit to spare an engine the row.
+    can_fail: bool = False
 
     def __str__(self) -> str:
         return self.node.render(HEADWATER)
@@ -62,12 +64,15 @@ class Alter:
     table: str
     old: str | None
     new: Column | None
+    # Whether an added column goes before the others.
+    first: bool = False
 
     def __str__(self) -> str:
         if self.new is None:
             change = f"DROP COLUMN {self.old}"
         elif self.old is None:
-            change = f"ADD COLUMN {self.new.name} {self.new.type.names()[HEADWATER]}"
+            change = f"ADD COLUMN {self.new.name} {self.new.declared(HEADWATER)}"
+            change += " FIRST" * self.first
         elif self.old != self.new.name:
             change = f"RENAME COLUMN {self.old} TO {self.new.name}"
         else:
@@ -78,7 +83,8 @@ class Alter:
         columns, rows = list(table.columns), table.rows
         if self.old is None:
             assert self.new
-            columns, rows = [*columns, self.new], [(*row, None) for row in rows]
+            columns.insert(at := 0 if self.first else len(columns), self.new)
+            rows = [(*row[:at], None, *row[at:]) for row in rows]
         elif self.new is None:
             del columns[at := table.names.index(self.old)]
             rows = [row[:at] + row[at + 1 :] for row in rows]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from .literals import magnitude
-from .types import MOMENTS, NUMBERS, Type
+from .types import HEADWATER, MOMENTS, NUMBERS, Type
 from .values import Row, Value, stored
 
 _FUNCTIONS: dict[str, Callable[[Value, Value], Value]] = {
@@ -19,6 +19,7 @@ _FUNCTIONS: dict[str, Callable[[Value, Value], Value]] = {
     "max": max,
     "bool_and": min,
     "bool_or": max,
+    "first_non_null_value": lambda old, _: old,
     "last_non_null_value": lambda _, new: new,
 }
 
@@ -31,6 +32,11 @@ class Column:
     pool: Sequence[Value]
     required: bool = False
     function: str = ""
+    # Another name that headwater has for the type, or for one that holds the same values.
+    synonym: str = ""
+
+    def declared(self, dialect: int) -> str:
+        return self.synonym if self.synonym and dialect == HEADWATER else self.type.names()[dialect]
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,7 @@ class Table:
 
     def definition(self, dialect: int) -> str:
         return ", ".join(
-            f"{column.name} {column.type.names()[dialect]}{' NOT NULL' * column.required}"
+            f"{column.name} {column.declared(dialect)}{' NOT NULL' * column.required}"
             for column in self.columns
         )
 
@@ -128,6 +134,8 @@ class Table:
 
 
 def _aggregated(column: Column, old: Value, new: Value) -> Value:
+    if column.function == "first_value":
+        return old
     if column.function == "last_value" or old is None:
         return new
     return old if new is None else _FUNCTIONS[column.function or "last_non_null_value"](old, new)

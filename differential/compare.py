@@ -18,8 +18,13 @@ def same_rows(
         return False
     if any(a[at] != b[at] for at in ordered for a, b in zip(left, right, strict=True)):
         return False
-    ours, theirs = Counter(left), Counter(right)
-    if ours == theirs:
+    return is_among(left, right, types)
+
+
+def is_among(some: Sequence[Row], others: Sequence[Row], types: Sequence[Type]) -> bool:
+    """Whether each of `some` has a row of its own among `others`."""
+    ours, theirs = Counter(some), Counter(others)
+    if ours <= theirs:
         return True
     loose = [at for at, of in enumerate(types) if of.kind == "inexact"]
     return bool(loose) and _pair_off(ours - theirs, theirs - ours, loose)

@@ -72,10 +72,10 @@ def _shown(answer: Answer, other: Answer) -> str:
         own = list((Counter(rows) - Counter(other.rows)).elements())
         prefix += f"{len(rows)} rows, {len(own)} of them its own: "
         rows = (own or rows)[:_MOST_ROWS_SHOWN]
-    return prefix + (" | ".join(map(_row, rows)) or "no rows")
+    return prefix + (" | ".join(map(spelled, rows)) or "no rows")
 
 
-def _row(row: Row) -> str:
+def spelled(row: Row) -> str:
     return ",".join(
         "NULL" if value is None else quoted(value) if isinstance(value, str) else plain(value)
         for value in row

@@ -23,12 +23,14 @@ class CrashError(Exception):
 
 
 class Shell:
-    def __init__(self, folder: Path, preamble: Sequence[str] = (), timeout: float = 60) -> None:
+    def __init__(
+        self, folder: Path, preamble: Sequence[str] = (), timeout: float = 60, form: str = "nd-json"
+    ) -> None:
         self._command = [
             os.environ["HEADWATER"],
             *("--warehouse", str(folder / "warehouse")),
             *("--realtime-dir", str(folder / "realtime")),
-            *("--format", "nd-json"),
+            *("--format", form),
         ]
         self._errors = folder / "errors"
         self._preamble, self._timeout = preamble, timeout
@@ -36,6 +38,9 @@ class Shell:
 
     def run(self, statement: str) -> list[dict[str, Any]]:
         """The rows, without their NULLs."""
+        return _DECODER.decode(f"[{','.join(filter(None, self.lines(statement)))}]")
+
+    def lines(self, statement: str) -> list[str]:
         if self._process is None:
             with self._errors.open("wb") as errors:
                 self._process = subprocess.Popen(
@@ -46,13 +51,12 @@ class Shell:
                     env=os.environ | {"RUST_BACKTRACE": "0"},
                 )
             for setting in self._preamble:
-                self.run(setting)
+                self.lines(setting)
         assert self._process.stdin
         with suppress(BrokenPipeError):
             self._process.stdin.write(statement.encode() + b";\n")
             self._process.stdin.flush()
-        lines = self._receive(self._process).decode().split("\n")[:-4]
-        return _DECODER.decode(f"[{','.join(filter(None, lines))}]")
+        return self._receive(self._process).decode().split("\n")[:-4]
 
     def stop(self) -> int:
         """Ends the process, if there is one, and returns its status."""

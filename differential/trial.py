@@ -19,8 +19,8 @@ from .model.tree import UnspellableError
 from .model.types import Type
 from .model.values import Row, parse_rows
 
-# Not errors of the statement: PostgreSQL gave up, or its floats are not IEEE's.
-_NO_VERDICT = re.compile("statement timeout|value out of range: (over|under)flow")
+# Not errors of the statement: PostgreSQL gave up, has no plan, or its floats are not IEEE's.
+_NO_VERDICT = re.compile("statement timeout|FULL JOIN is only|value out of range: (over|under)flow")
 _ARITHMETIC = re.compile("division by zero|out of range|numeric field overflow|domain tinyint")
 
 

@@ -15,6 +15,7 @@ class Grouping(NamedTuple):
     scope: Scope
     clause: Node
     rows: int
+    has_sets: bool
 
 
 def grouped(scope: Scope, rows: int, kinds: list[str], keyed: bool) -> Grouping:
@@ -23,7 +24,7 @@ def grouped(scope: Scope, rows: int, kinds: list[str], keyed: bool) -> Grouping:
     values = [aggregate(plain, kind, rows) for kind in kinds]
     keys = [scalars.varying(plain, int(scope.chance(0.2))) for _ in range(scope.pick([1, 1, 2, 3]))]
     keys = [key for key in dict.fromkeys(keys) if keyed and not key.is_constant()]
-    clause, groups = NOTHING, 1
+    clause, groups, form = NOTHING, 1, "{}"
     if keys:
         form = scope.pick(["{}"] * 10 + ["ROLLUP ({})", "CUBE ({})"])
         items = keys
@@ -35,7 +36,8 @@ def grouped(scope: Scope, rows: int, kinds: list[str], keyed: bool) -> Grouping:
             groups *= len(key.samples) + 1 if key.frozen else rows
         groups = min(groups, rows) * (1 if form == "{}" else 2 ** len(keys))
     exported = [key for key in keys if key in scope.exported]
-    return Grouping(scope._replace(columns=values + keys, exported=exported), clause, groups)
+    after = scope._replace(columns=values + keys, exported=exported)
+    return Grouping(after, clause, groups, has_sets=form != "{}")
 
 
 def aggregate(scope: Scope, kind: str, rows: int, over: Node = NOTHING) -> Node:

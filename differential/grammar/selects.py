@@ -47,14 +47,20 @@ def body(start: Scope, shape: str, kinds: Sequence[str] = (), outermost: bool = 
 
     wanted = [*kinds] or [scalars.some_kind(scope) for _ in range(scope.pick([1, 2, 3]))]
     groups = aggregates.grouped(scope, rows, [*wanted, "int"], keyed=shape == "grouped")
+    if groups.has_sets and conditions:
+        # Before 18, PostgreSQL takes a key that WHERE fixes for a constant, though a set nulls it.
+        where.text = " WHERE {}", " WHERE ({}) IS TRUE", " WHERE {}"
+    ungrouped: Scope | None = scope.alone()
     after, having, named = groups.scope, NOTHING, NOTHING
     if scope.chance(0.3 if shape == "grouped" else 0.08):
         having = optional(" HAVING {}", predicates.predicate(after, 1))
     total = after.columns[0] if groups.clause is NOTHING else None
     if not total and scope.chance(0.06):
         after, named = windows.windowed(after, groups.rows)
+        # Another aggregate would tell apart groups that tie in the window.
+        ungrouped = None
     node = sql("{}{}{}{}", node, groups.clause, having, named)
-    return Body(node, after, groups.rows, scope.alone(), total)
+    return Body(node, after, groups.rows, ungrouped, total)
 
 
 def tagged(scope: Scope, names: Sequence[str]) -> dict[str, str]:

@@ -36,7 +36,8 @@ def _of_char(scope: Scope, _: int) -> Node | None:
 def _printed(scope: Scope, depth: int) -> Node:
     """Only a table's own decimals and floats: 1.0 or 1.00, and 0 or -0, may lead a group."""
     column = scope.column(("decimal", "date", "boolean", "timestamp", "double"))
-    if not column or not column.frozen or scope.chance(0.3):
+    has_zeros = column and column.type.kind == "double" and 0 in column.samples
+    if not column or not column.frozen or has_zeros or scope.chance(0.3):
         column = scalars.expression(scope, "int", depth)
     text = "CAST({} AS TEXT)"
     theirs = None if column.type.kind == "double" else text

@@ -19,6 +19,7 @@ class Tally:
     errors: Counter[tuple[str, str]] = field(default_factory=Counter)
     queries_with_rows: int = 0
     worlds: int = 0
+    broken_worlds: int = 0
 
     @property
     def compared(self) -> int:
@@ -27,7 +28,8 @@ class Tally:
     @property
     def passes(self) -> bool:
         refused = self.outcomes[Outcome.REFUSED]
-        return not self.outcomes[Outcome.WRONG] and refused * 100 < self.compared
+        is_sound = not self.outcomes[Outcome.WRONG] and not self.broken_worlds
+        return is_sound and refused * 100 < self.compared
 
     def count(self, step: Step, verdict: Verdict) -> None:
         self.outcomes[verdict.outcome] += 1
@@ -42,6 +44,11 @@ class Tally:
     def add(self, other: "Tally") -> None:
         for name, value in vars(other).items():
             setattr(self, name, getattr(self, name) + value)
+
+    def progress(self, seconds: float) -> str:
+        wrong, refused = self.outcomes[Outcome.WRONG], self.outcomes[Outcome.REFUSED]
+        rate = f"{self.compared / seconds:.0f} a second"
+        return f"{self.compared:,} compared, {rate}: {wrong:,} wrong, {refused:,} refused"
 
     def summary(self, seconds: float) -> str:
         lines = []
@@ -62,4 +69,6 @@ class Tally:
         for outcome in Outcome:
             count = self.outcomes[outcome]
             lines.append(f"{count:9,}  {count / max(self.compared, 1):7.2%}  {outcome.value}")
+        if self.broken_worlds:
+            lines.append(f"{self.broken_worlds:,} worlds broke the harness")
         return "\n".join(lines)

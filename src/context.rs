@@ -18,9 +18,7 @@ use crate::maintenance::{AppendCompactCoordinator, CommitMessage};
 use crate::operation::{self, Writer};
 use crate::provider::{CATALOG_NAME, PaimonFactory, Warehouse, register_change_functions};
 use crate::realtime::{DurableStoreFactory, Homes, RealtimeStoreFactory};
-use crate::sql::{
-    DmlRule, Session, ValuesPlanner, keep_comparisons_exact, register_procedure_help,
-};
+use crate::sql::{DmlRule, Session, ValuesPlanner, corrections, register_procedure_help};
 use crate::storage::{Cache, Clock, Connector, Storage, SystemClock, cannot};
 use crate::table::{Catalog, DEFAULT_DATABASE, Environment, Metrics, Recorder};
 
@@ -360,7 +358,7 @@ impl HeadwaterBuilder {
             warehouse.adopt(catalog.as_ref(), &defaults.default_schema);
         }
         register(&context, &warehouse);
-        keep_comparisons_exact(&context);
+        corrections::install(&context, vec![Arc::new(DmlRule)])?;
         context.register_relation_planner(Arc::new(ValuesPlanner))?;
         register_change_functions(&context, &warehouse)?;
         register_procedure_help(&context);
@@ -394,7 +392,6 @@ fn own_context() -> SessionContext {
 
 fn register(context: &SessionContext, warehouse: &Warehouse) {
     context.register_catalog(CATALOG_NAME, Arc::new(warehouse.clone()));
-    context.add_analyzer_rule(Arc::new(DmlRule));
     let state = context.state_ref();
     let mut state = state.write();
     state

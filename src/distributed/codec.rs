@@ -1,4 +1,4 @@
-//! Encodes our leaves for a worker, and decodes them there without reading any file.
+//! Encodes our operators for a worker, and decodes them there without reading any file.
 
 use std::sync::Arc;
 
@@ -24,6 +24,7 @@ use crate::exec::{ChangesExec, ScanExec, ScanParts, Selection, Work};
 use crate::format::{DataField, output_schema};
 use crate::metadata::{Bucket, BucketId};
 use crate::scan::{Predicate, ScanFilter};
+use crate::sql::corrections::FenceExec;
 use crate::table::Catalog;
 
 #[derive(Debug)]
@@ -134,6 +135,10 @@ impl PhysicalExtensionCodec for Codec {
         bytes: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> DataFusionResult<()> {
+        // It is the one node with an input, and has nothing else to it.
+        if node.is::<FenceExec>() {
+            return Ok(());
+        }
         let leaf = Leaf::of(&node)
             .ok_or_else(|| Error::internal(format!("{} cannot be sent", node.name())))?;
         let wire = self.encode(leaf, |expr| {
@@ -145,10 +150,13 @@ impl PhysicalExtensionCodec for Codec {
     fn try_decode(
         &self,
         bytes: &[u8],
-        _: &[Plan],
+        inputs: &[Plan],
         context: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> DataFusionResult<Plan> {
+        if let [input] = inputs {
+            return Ok(Arc::new(FenceExec::new(Arc::clone(input))));
+        }
         let context = PhysicalPlanDecodeContext::new(context, self);
         let expression = |bytes: &[u8], schema: &Schema| {
             let expr = PhysicalExprNode::decode(bytes).map_err(Error::internal)?;

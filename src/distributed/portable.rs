@@ -23,6 +23,7 @@ use super::wire::{files_of, is_in_table};
 use super::{Plan, has};
 use crate::changes::Task;
 use crate::scan::Split;
+use crate::sql::corrections::{FenceExec, aggregate_functions, scalar_functions};
 use crate::storage::Location;
 
 /// Rows in memory travel inside the plan, up to this size.
@@ -34,13 +35,16 @@ static BUILT_IN: LazyLock<HashSet<(String, TypeId)>> = LazyLock::new(|| {
     let mut add = |name: &str, function: &dyn Any| {
         all.insert((name.to_owned(), function.type_id()));
     };
-    for function in SessionStateDefaults::default_scalar_functions() {
+    for function in [SessionStateDefaults::default_scalar_functions(), scalar_functions()].concat()
+    {
         add(function.name(), function.inner().as_ref());
     }
     for function in SessionStateDefaults::default_higher_order_functions() {
         add(function.name(), function.inner().as_ref());
     }
-    for function in SessionStateDefaults::default_aggregate_functions() {
+    for function in
+        [SessionStateDefaults::default_aggregate_functions(), aggregate_functions()].concat()
+    {
         add(function.name(), function.inner().as_ref());
     }
     for function in SessionStateDefaults::default_window_functions() {
@@ -101,7 +105,7 @@ impl PhysicalExtensionCodec for Trial {
         _: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        if Leaf::of(&node).is_none() && !node.is::<BroadcastExec>() {
+        if Leaf::of(&node).is_none() && !node.is::<BroadcastExec>() && !node.is::<FenceExec>() {
             return not_impl_err!("{} cannot be sent", node.name());
         }
         let encoded = node.apply_expressions(&mut |expr| {

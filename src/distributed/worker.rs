@@ -25,6 +25,7 @@ use super::codec::Codec;
 use super::failure::guarded;
 use super::handshake::{Handshake, receive_settings};
 use crate::error::{Error, Result};
+use crate::sql::corrections::{aggregate_functions, scalar_functions};
 use crate::table::Catalog;
 
 /// Runs parts of other processes' queries. It reads its own warehouse, and writes nothing there.
@@ -119,6 +120,8 @@ fn session(
     connections: &Connections,
 ) -> DataFusionResult<SessionState> {
     receive_settings(&headers, builder.config().get_or_insert_default().options_mut())?;
+    builder.scalar_functions().get_or_insert_default().extend(scalar_functions());
+    builder.aggregate_functions().get_or_insert_default().extend(aggregate_functions());
     let guard = |event: WorkerPlanRewriteEvent| {
         guarded(event.plan).map(WorkerPlanRewriteEventResponse::new)
     };

@@ -7,6 +7,7 @@ use datafusion::scalar::ScalarValue;
 
 use crate::error::Result;
 use crate::format::{DataField, Datum, TypeKind};
+use crate::metadata::options::MergeEngine;
 use crate::metadata::{ColumnStats, TableSchema};
 use crate::scan::{Predicate, Split};
 
@@ -38,8 +39,12 @@ pub fn estimate(
         field.kind().to_arrow().primitive_width().unwrap_or(VARIABLE_WIDTH_BYTES)
     };
     let row_bytes: usize = fields.iter().map(width).sum();
-    let wants_bounds =
-        keys.is_none() && splits.iter().flat_map(Split::files).count() <= MAX_FILES_FOR_BOUNDS;
+    // A merge that aggregates gives values that no file has.
+    let picks_rows =
+        matches!(schema.options.merge_engine()?, MergeEngine::Deduplicate | MergeEngine::FirstRow);
+    let wants_bounds = keys.is_none()
+        && (picks_rows || splits.iter().all(|split| !split.needs_merge))
+        && splits.iter().flat_map(Split::files).count() <= MAX_FILES_FOR_BOUNDS;
     let column =
         |field| wants_bounds.then(|| bounds(schema, field, splits)).flatten().unwrap_or_default();
     Ok(Statistics {
@@ -59,19 +64,26 @@ pub fn matching_keys(schema: &TableSchema, predicate: &Predicate) -> Result<Opti
         .filter(|_| !key.is_empty()))
 }
 
-/// The range of a number or date, from which DataFusion guesses how selective a filter is.
+/// The range of a number or date, if every file has one. DataFusion guesses from it how selective a
+/// filter is, and drops the sort of a column that a filter narrows to one value.
 fn bounds(schema: &TableSchema, field: &DataField, splits: &[Split]) -> Option<ColumnStatistics> {
     let kind = field.kind();
     if !kind.is_integer() && !matches!(kind, TypeKind::Date | TypeKind::Decimal { .. }) {
         return None;
     }
-    let files =
-        splits.iter().flat_map(Split::files).filter(|file| file.meta.schema_id == schema.id);
-    let ends: Vec<_> = files
-        .map(|file| file.meta.column_stats(schema, field))
-        .flat_map(|s| [s.min, s.max])
-        .collect();
-    let ColumnStats { min, max, .. } = ColumnStats::of(ends.iter());
+    let mut ends = Vec::new();
+    for file in splits.iter().flat_map(Split::files) {
+        let stats =
+            (file.meta.schema_id == schema.id).then(|| file.meta.column_stats(schema, field))?;
+        let has_bounds = !stats.min.is_null() && !stats.max.is_null();
+        if !has_bounds && stats.null_count != Some(file.meta.row_count) {
+            return None;
+        }
+        ends.extend([stats.min, stats.max]);
+    }
+    // One value would be taken for a constant, even beside NULLs.
+    let ColumnStats { min, max, .. } =
+        Some(ColumnStats::of(ends.iter())).filter(|all| all.min != all.max)?;
     let scalar = |value: &Datum| {
         let array = Datum::to_array(kind, [value]).ok().filter(|_| !value.is_null())?;
         ScalarValue::try_from_array(&array, 0).ok().map(Precision::Inexact)

@@ -11,6 +11,7 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType, cast, lit};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::scalar::ScalarValue;
 use parking_lot::Mutex;
 
 use super::columns::used_columns;
@@ -91,6 +92,10 @@ impl PaimonTable {
         &self.table
     }
 
+    pub fn fields(&self) -> &[DataField] {
+        &self.fields
+    }
+
     pub fn follows_latest(&self) -> bool {
         matches!(self.version, Version::Latest { .. })
     }
@@ -114,7 +119,9 @@ impl PaimonTable {
 
 /// A column's `DEFAULT`.
 pub fn default_value(field: &DataField) -> Option<Expr> {
-    Some(cast(lit(field.default_text()?), field.kind().to_arrow()))
+    let (text, data_type) = (ScalarValue::from(field.default_text()?), field.kind().to_arrow());
+    // A time is stored in UTC, and a cast would read it in the session's zone.
+    Some(text.cast_to(&data_type).map_or_else(|_| cast(lit(text), data_type), lit))
 }
 
 #[async_trait]

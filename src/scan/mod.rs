@@ -17,4 +17,5 @@ pub use self::planner::{Level0, Pruning, ScanPlan, plan_bucket, plan_scan};
 pub use self::predicate::Predicate;
 pub use self::sections::{KeyedFile, has_unmarked_levels, keyed_files, sections, sorted_runs};
 pub use self::split::{Part, Run, Split, SplitFile, spread};
+pub use self::translate::UNPADDED_NAME;
 pub use self::value_set::{Cut, Side, ValueSet};

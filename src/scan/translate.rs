@@ -18,6 +18,11 @@ use crate::format::{DataField, Datum, TypeKind};
 
 type Expr = Arc<dyn PhysicalExpr>;
 
+/// The function that takes the spaces off the end of a `CHAR`.
+pub const UNPADDED_NAME: &str = "unpadded";
+/// With more spaces than this, the spellings of a `CHAR` are a range and not a list.
+const MAX_LISTED_SPACES: usize = 64;
+
 impl Predicate {
     /// A predicate that holds wherever `expr`, over a batch of `fields`, is true.
     pub fn from_expr(expr: &Expr, fields: &[DataField]) -> Self {
@@ -81,6 +86,15 @@ impl Translator<'_> {
             return Some(if both { Predicate::and(sides) } else { Predicate::or(sides) });
         }
         let operator = if outcome { operator } else { operator.negate()? };
+        if let Some((field, length)) = self.unpadded(left) {
+            let value = literal(right, field)?;
+            let values = match operator {
+                Operator::Eq => with_any_padding(&value, length),
+                Operator::Gt | Operator::GtEq => comparison(operator, value),
+                _ => None,
+            };
+            return Some(Predicate::column(field.id, values?));
+        }
         let (field, operator, value) = match self.operand(left) {
             Some(field) => (field, operator, right),
             None => (self.operand(right)?, operator.swap()?, left),
@@ -100,6 +114,14 @@ impl Translator<'_> {
     }
 
     fn in_list(&self, list: &InListExpr, is_member: bool) -> Option<Predicate> {
+        if let Some((field, length)) = self.unpadded(list.expr()).filter(|_| is_member) {
+            let each =
+                list.list().iter().map(|item| with_any_padding(&literal(item, field)?, length));
+            return Some(Predicate::column(
+                field.id,
+                ValueSet::union(each.collect::<Option<Vec<_>>>()?),
+            ));
+        }
         let field = self.operand(list.expr())?;
         let each = |value: fn(&Expr, &DataField) -> Option<Datum>| {
             list.list().iter().map(|item| value(item, field)).collect::<Option<Vec<_>>>()
@@ -118,7 +140,8 @@ impl Translator<'_> {
 
     /// The strings that start with the part of `pattern` before any wildcard.
     fn starts_with(&self, text: &Expr, pattern: &Expr, wildcards: &[u8]) -> Option<Predicate> {
-        let field = self.column(text).filter(|field| field.kind().is_string())?;
+        let field = self.column(text).or_else(|| Some(self.unpadded(text)?.0));
+        let field = field.filter(|field| field.kind().is_string())?;
         let pattern = literal(pattern, field)?;
         let prefix = pattern.as_bytes()?.split(|byte| wildcards.contains(byte)).next()?;
         let mut successor: Vec<char> = str::from_utf8(prefix).ok()?.chars().collect();
@@ -138,6 +161,18 @@ impl Translator<'_> {
         (!field.kind().is_nested()).then_some(field)
     }
 
+    /// A column that is compared without the spaces at its end, and its greatest length.
+    fn unpadded(&self, expr: &Expr) -> Option<(&DataField, usize)> {
+        let call = expr
+            .downcast_ref::<ScalarFunctionExpr>()
+            .filter(|call| call.name() == UNPADDED_NAME)?;
+        let field = self.column(call.args().first()?)?;
+        let (TypeKind::Char(length) | TypeKind::VarChar(length)) = field.kind() else {
+            return None;
+        };
+        Some((field, *length as usize))
+    }
+
     /// A column that is bare, or under a cast that keeps its values apart and in order.
     fn operand(&self, expr: &Expr) -> Option<&DataField> {
         use ArrowType::*;
@@ -146,11 +181,29 @@ impl Translator<'_> {
         let widens = match (field.kind().to_arrow(), cast.cast_type()) {
             (Int8 | Int16 | Int32, Int64 | Float64) | (Float32, Float64) => true,
             (Decimal128(_, scale), Decimal128(_, finer)) => scale <= *finer,
-            (Date32, Timestamp(_, None)) => true,
+            (Int8 | Int16 | Int32 | Int64, Decimal128(..)) => true,
+            (Date32, Timestamp(_, zone)) => zone.as_deref().is_none_or(|zone| zone == "UTC"),
+            (Timestamp(unit, zone), Timestamp(finer, other)) => {
+                unit <= *finer && zone.is_some() == other.is_some()
+            }
             _ => false,
         };
         widens.then_some(field)
     }
+}
+
+/// The values of at most `length` characters that are `text` and then only spaces.
+fn with_any_padding(text: &Datum, length: usize) -> Option<ValueSet> {
+    let text = str::from_utf8(text.as_bytes()?).ok()?;
+    let padded = |spaces: usize| Datum::bytes(format!("{text}{}", " ".repeat(spaces)));
+    Some(match length.saturating_sub(text.chars().count()) {
+        spaces @ ..=MAX_LISTED_SPACES => ValueSet::equal_to((0..=spaces).map(padded)),
+        // `!` follows the space.
+        _ => ValueSet::new(
+            [Cut::below(padded(0))..Cut::below(Datum::bytes(format!("{text}!")))],
+            false,
+        ),
+    })
 }
 
 /// A literal of the column's own type.

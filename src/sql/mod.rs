@@ -1,13 +1,12 @@
 //! Our SQL: the statements that DataFusion lacks, the rewrite of DML, and the procedures.
 
-mod comparisons;
+pub mod corrections;
 mod ddl;
 mod dml;
 mod parser;
 mod procedures;
 mod session;
 
-pub use self::comparisons::keep_comparisons_exact;
 pub use self::dml::{DmlRule, ValuesPlanner};
 pub use self::procedures::register_procedure_help;
 pub use self::session::Session;

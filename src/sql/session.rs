@@ -1,13 +1,16 @@
 //! Runs one statement: ours here, and all others through DataFusion.
 
+use std::sync::Arc;
+
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType as ArrowType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, TableReference};
+use datafusion::datasource::ViewTable;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{DdlStatement, Expr, LogicalPlan, LogicalPlanBuilder, Volatility};
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::logical_expr::{
+    CreateView, DdlStatement, Expr, LogicalPlan, LogicalPlanBuilder, Volatility,
+};
 use datafusion::physical_plan::collect;
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::scalar::ScalarValue;
@@ -16,9 +19,8 @@ use datafusion::sql::sqlparser::ast;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::comparisons::with_exact_comparisons;
 use super::parser::{self, Statement};
-use super::{ddl, dml, procedures};
+use super::{corrections, ddl, dml, procedures};
 use crate::error::{Error, Result};
 use crate::provider::Warehouse;
 use crate::table::Table;
@@ -51,8 +53,9 @@ impl Session {
     pub(super) async fn run_in_datafusion(
         &self,
         state: SessionState,
-        statement: DataFusionStatement,
+        mut statement: DataFusionStatement,
     ) -> Result<DataFrame> {
+        corrections::respell(&state, &mut statement).await?;
         let plan = dml::plan_statement(&state, statement).await?;
         let frame = match plan {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) => {
@@ -60,19 +63,38 @@ impl Session {
                     "this would make a table in memory only: use CREATE TABLE … AS SELECT",
                 ));
             }
+            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
+                return self.create_view(view).await;
+            }
             LogicalPlan::Ddl(_) | LogicalPlan::Statement(_) => {
                 self.context.execute_logical_plan(plan).await?
             }
             plan => DataFrame::new(state, plan),
         };
-        // A write that waited for `collect` would be lost by a caller who has no use for its count.
-        let plan = frame.logical_plan();
-        if !matches!(plan, LogicalPlan::Dml(_)) || !plan.get_parameter_names()?.is_empty() {
+        if !frame.logical_plan().get_parameter_names()?.is_empty() {
             return Ok(frame);
         }
-        let (state, write) = frame.into_parts();
-        let write = dml::physical_plan(&state, write).await?;
+        let (state, plan) = frame.into_parts();
+        if !matches!(plan, LogicalPlan::Dml(_)) {
+            let query = corrections::with_final_types(plan, state.config_options())?;
+            return Ok(DataFrame::new(state, query));
+        }
+        // A write that waited for `collect` would be lost by a caller who has no use for its count.
+        let write = dml::physical_plan(&state, plan).await?;
         self.frame_of(collect(write, state.task_ctx()).await?.pop())
+    }
+
+    /// DataFusion would keep the query with its own choice of types.
+    async fn create_view(&self, view: CreateView) -> Result<DataFrame> {
+        let query = ViewTable::new(LogicalPlan::clone(&view.input), view.definition.clone());
+        let name = view.name.clone();
+        let done = self
+            .context
+            .execute_logical_plan(LogicalPlan::Ddl(DdlStatement::CreateView(view)))
+            .await?;
+        self.context.deregister_table(name.clone())?;
+        self.context.register_table(name, Arc::new(query))?;
+        Ok(done)
     }
 
     fn frame_of(&self, result: Option<RecordBatch>) -> Result<DataFrame> {
@@ -105,7 +127,11 @@ impl Session {
     pub(super) fn expression(&self, expr: ast::Expr, schema: DFSchema) -> Result<Expr> {
         let expr = ast::ExprWithAlias { expr, alias: None };
         let state = self.context.state();
-        simplified(&state, state.create_logical_expr_from_sql_expr(expr, &schema)?, schema)
+        Ok(corrections::simplified(
+            &state,
+            state.create_logical_expr_from_sql_expr(expr, &schema)?,
+            schema,
+        )?)
     }
 
     /// The value of an expression that needs no row.
@@ -131,16 +157,4 @@ impl Session {
         let varies = |e: &Expr| matches!(e, Expr::ScalarFunction(f) if f.func.signature().volatility != Volatility::Immutable);
         Ok(!expr.exists(|e| Ok(varies(e)))?)
     }
-}
-
-/// `expr` with its types coerced and its constants, `now()` among them, worked out.
-pub(super) fn simplified(state: &SessionState, expr: Expr, schema: DFSchema) -> Result<Expr> {
-    let context = SimplifyContext::builder()
-        .with_schema(schema.clone().into())
-        .with_config_options(state.config_options().clone())
-        .with_query_execution_start_time(state.execution_props().query_execution_start_time);
-    let context = context.build();
-    let simplifier = ExprSimplifier::new(context.clone());
-    let exact = with_exact_comparisons(simplifier.coerce(expr, &schema)?, &context)?;
-    Ok(simplifier.simplify(exact.data)?)
 }

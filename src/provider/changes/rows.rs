@@ -59,6 +59,10 @@ impl ChangesTable {
     }
 
     /// Whether a write that reads this is to move its checkpoint.
+    pub fn fields(&self) -> &[DataField] {
+        &self.fields
+    }
+
     pub fn advances(&self) -> bool {
         matches!(self.source, Source::Advancing(_))
     }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType as ArrowType;
 use datafusion::common::TableReference;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::dml::InsertOp;
@@ -18,6 +17,7 @@ use crate::metadata::options::Names;
 use crate::metadata::{Options, TableSchema};
 use crate::operation::{create_table, drop_table};
 use crate::sql::Session;
+use crate::sql::corrections::{assigned_constant, respell};
 use crate::sql::dml::moves_checkpoint;
 use crate::sql::parser::{ColumnDefinition, CreateTable};
 use crate::table::{DraftTable, TableName};
@@ -55,20 +55,19 @@ pub async fn run(session: &Session, statement: CreateTable) -> Result<()> {
     let state = session.context.state();
     let query = match query {
         Some(query) => {
-            let plan = state.statement_to_plan(DataFusionStatement::Statement(Box::new(
-                ast::Statement::Query(query),
-            )));
-            // Some columns get their final type only from the analyzer.
-            Some(state.analyzer().execute_and_check(
-                plan.await?,
-                state.config_options(),
-                |_, _| {},
-            )?)
+            let mut query = DataFusionStatement::Statement(Box::new(ast::Statement::Query(query)));
+            respell(&state, &mut query).await?;
+            Some(state.statement_to_plan(query).await?)
         }
         None => None,
     };
     let fields = match &query {
-        Some(query) if columns.is_empty() => fields_of(query)?,
+        // Some columns get their final type only from the analyzer.
+        Some(query) if columns.is_empty() => fields_of(&state.analyzer().execute_and_check(
+            query.clone(),
+            state.config_options(),
+            |_, _| {},
+        )?)?,
         _ => columns.into_iter().map(|column| field_of(session, column)).try_collect()?,
     };
     let primary_key = keys(primary_key, &mut options, "primary-key")?;
@@ -178,8 +177,12 @@ pub fn field_of(
     if field.kind().is_nested() {
         return Err(refuse("cannot be an array, map or row"));
     }
-    if value.data_type().is_floating() && matches!(field.kind(), TypeKind::Decimal { .. }) {
-        value = value.cast_to(&ArrowType::Utf8)?;
+    let options = session.context.copied_config();
+    if let Some(stored) =
+        assigned_constant(&Expr::Literal(value.clone(), None), &field, options.options())
+    {
+        value = stored
+            .map_err(|error| Error::from(error).context(format_args!("column '{}'", field.name)))?;
     }
     let value = Datum::at(&check_column(&field, &value.to_array()?)?, 0)?;
     field.default_value = Some(match (field.kind(), value.as_bytes()) {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, TableReference};
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, ident, lit};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
@@ -15,6 +15,7 @@ use crate::operation::{Action, Edits};
 use crate::provider::{PaimonTable, Reads};
 use crate::read::row_id_fields;
 use crate::scan::Predicate;
+use crate::sql::corrections::assigned;
 use crate::table::Table;
 
 /// A copy of a column of the row as it was, under a name that no projection above can clash with.
@@ -32,7 +33,7 @@ pub fn null(field: &DataField) -> Result<Expr> {
 
 /// What a deleted row is written as: itself in a key table, and nothing in an append table.
 pub fn deleted(table: &Table, field: &DataField) -> Result<Expr> {
-    if table.schema().has_primary_key() { Ok(old(field)) } else { null(field) }
+    if table.schema().has_primary_key() { Ok(assigned(old(field), field)) } else { null(field) }
 }
 
 /// All that an edit may want of the old row. What it does not use is never read.
@@ -64,7 +65,8 @@ pub fn project(
     new: Vec<Expr>,
     action: Expr,
 ) -> Result<LogicalPlan> {
-    let old = edits.old_fields(table)?.iter().map(old).collect_vec();
+    let old =
+        edits.old_fields(table)?.iter().map(|field| assigned(old(field), field)).collect_vec();
     let columns = new.into_iter().chain([action]).chain(old).enumerate();
     let columns =
         columns.map(|(index, expr)| expr.unalias().alias(format!("__paimon_edit_{index}")));
@@ -88,45 +90,28 @@ pub fn of_delete(table: &Table, reads: &Reads, rows: LogicalPlan) -> Result<Logi
 
 /// `rows` has the table's columns as they are to be.
 pub fn of_update(table: &Table, reads: &Reads, rows: LogicalPlan) -> Result<LogicalPlan> {
-    let new = rows.schema().columns().into_iter().map(Expr::Column).collect();
-    project_all(table, with_old_rows(table, reads, rows)?, new, Action::Update)
+    let LogicalPlan::Projection(Projection { expr, input, .. }) = rows else {
+        return Err(Error::unsupported("an UPDATE must end in the columns of its table"));
+    };
+    let new =
+        expr.into_iter().zip(&table.schema().fields).map(|(value, field)| assigned(value, field));
+    let rows = with_old_rows(table, reads, Arc::unwrap_or_clone(input))?;
+    project_all(table, rows, new.collect(), Action::Update)
 }
 
-/// The same plan, with the copies carried up from the scan of the target. A prepared statement
-/// has been optimized, so there may be more between the two than a filter.
+/// The same plan, with the copies carried up from the scan of the target.
 fn with_old_rows(table: &Table, reads: &Reads, plan: LogicalPlan) -> Result<LogicalPlan> {
-    let copies = copied_fields(table);
-    let mut inputs = plan.inputs().into_iter().cloned().collect_vec();
-    if let Some(first) = inputs.first_mut() {
-        *first = with_old_rows(table, reads, first.clone())?;
+    match plan {
+        LogicalPlan::TableScan(scan) if scan.filters.is_empty() && scan.fetch.is_none() => {
+            Ok(target(table, reads, scan.table_name, Predicate::TRUE)?.build()?)
+        }
+        LogicalPlan::Filter(_) | LogicalPlan::Limit(_) | LogicalPlan::SubqueryAlias(_) => {
+            let below = |input| Ok(Transformed::yes(with_old_rows(table, reads, input)?));
+            Ok(plan.map_children(below)?.data.recompute_schema()?)
+        }
+        other => Err(Error::unsupported(format!(
+            "UPDATE and DELETE cannot work through {}",
+            other.display()
+        ))),
     }
-    let rebuilt = match &plan {
-        LogicalPlan::TableScan(scan) => {
-            let rows = target(table, reads, scan.table_name.clone(), Predicate::TRUE)?;
-            let rows = conjunction(scan.filters.clone())
-                .into_iter()
-                .try_fold(rows, LogicalPlanBuilder::filter)?;
-            scan.fetch.into_iter().try_fold(rows, |rows, fetch| rows.limit(0, Some(fetch)))?
-        }
-        LogicalPlan::EmptyRelation(empty) if !empty.produce_one_row => {
-            let nulls: Vec<_> =
-                copies.iter().map(|f| null(f).map(|null| null.alias(old_name(f)))).try_collect()?;
-            let columns =
-                empty.schema.columns().into_iter().map(Expr::Column).chain(nulls).collect_vec();
-            LogicalPlanBuilder::from(plan.clone()).project(columns)?
-        }
-        LogicalPlan::Projection(projection) => LogicalPlanBuilder::from(inputs.remove(0))
-            .project(projection.expr.iter().cloned().chain(copies.iter().map(old)))?,
-        LogicalPlan::Filter(_)
-        | LogicalPlan::Limit(_)
-        | LogicalPlan::SubqueryAlias(_)
-        | LogicalPlan::Join(_) => plan.with_new_exprs(plan.expressions(), inputs)?.into(),
-        other => {
-            return Err(Error::unsupported(format!(
-                "UPDATE and DELETE cannot work through {}",
-                other.display()
-            )));
-        }
-    };
-    Ok(rebuilt.build()?)
 }

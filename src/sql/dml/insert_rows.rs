@@ -1,49 +1,57 @@
-//! Shapes an `INSERT`'s query so that a value that does not fit is refused by its column's name.
+//! Gives an `INSERT`'s rows the types of its table.
 //!
-//! DataFusion would cast and check the values itself, and report only their type or `column1`.
+//! DataFusion's own casts would cut numbers off, and a failure would name only a type or `column1`.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{Cast, Expr, LogicalPlan, LogicalPlanBuilder, Values};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Values};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::format::DataField;
+use crate::sql::corrections::{assigned, assigned_constant};
 use crate::table::Table;
 
-/// `rows` ends in the projection that gives it the table's columns.
-pub fn with_named_failures(table: &Table, rows: LogicalPlan) -> Result<LogicalPlan> {
+pub fn assigned_rows(
+    table: &Table,
+    rows: LogicalPlan,
+    options: &ConfigOptions,
+) -> Result<LogicalPlan> {
     let fields = &table.schema().fields;
-    let projection = match rows {
-        LogicalPlan::Projection(projection) if projection.expr.len() == fields.len() => projection,
-        other => return Ok(other),
-    };
-    // The writer casts whatever comes uncast. Only rows are left to DataFusion, which goes by name.
-    let uncast = |(expr, field): (Expr, &DataField)| match expr.unalias() {
-        Expr::Cast(Cast { expr, field: to })
-            if !field.kind().is_nested() && *to.data_type() == field.kind().to_arrow() =>
-        {
-            *expr
+    let (values, input) = match rows {
+        LogicalPlan::Projection(last) if last.expr.len() == fields.len() => {
+            (last.expr, Arc::unwrap_or_clone(last.input))
         }
-        other => other,
+        other => (other.schema().columns().into_iter().map(Expr::Column).collect(), other),
     };
-    let columns = projection.expr.into_iter().zip(fields).map(uncast).collect_vec();
-    let input = match Arc::unwrap_or_clone(projection.input) {
-        LogicalPlan::Values(values) => {
+    let values = values.into_iter().map(Expr::unalias).collect_vec();
+    let input = match input {
+        LogicalPlan::Values(cells) => {
             let target = |column| {
-                Some(&fields[columns.iter().position(|expr| expr.try_as_col() == Some(&column))?])
+                fields.get(values.iter().position(|value| value.try_as_col() == Some(&column))?)
             };
-            let targets = values.schema.columns().into_iter().map(target).collect_vec();
-            with_literals_cast(values, &targets).map_err(|error| table.blame(error))?
+            let targets = cells.schema.columns().into_iter().map(target).collect_vec();
+            with_assigned_cells(cells, &targets, options).map_err(|error| table.blame(error))?
         }
         other => other,
     };
-    let named = columns.into_iter().zip(fields).map(|(expr, field)| expr.alias(&field.name));
-    Ok(LogicalPlanBuilder::from(input).project(named)?.build()?)
+    let column = |(value, field): (Expr, &DataField)| {
+        let is_done = matches!((&value, &input), (Expr::Column(_), LogicalPlan::Values(_)));
+        let constant = assigned_constant(&value, field, options).and_then(Result::ok);
+        match constant {
+            Some(constant) => Expr::Literal(constant, None),
+            None if is_done => value,
+            None => assigned(value, field),
+        }
+        .alias(&field.name)
+    };
+    let columns = values.into_iter().zip(fields).map(column).collect_vec();
+    Ok(LogicalPlanBuilder::from(input).project(columns)?.build()?)
 }
 
 /// The rows themselves if they are all literals, which need no planning.
@@ -64,19 +72,21 @@ pub fn literal_rows(rows: &LogicalPlan) -> Option<RecordBatch> {
 }
 
 /// `targets` has the table's column that each column of `VALUES` goes to.
-fn with_literals_cast(
+fn with_assigned_cells(
     Values { schema, mut values }: Values,
     targets: &[Option<&DataField>],
+    options: &ConfigOptions,
 ) -> Result<LogicalPlan> {
     for (number, row) in (1..).zip(&mut values) {
         for (cell, field) in row.iter_mut().zip(targets) {
-            let Some(field) = field.filter(|field| !field.kind().is_nested()) else { continue };
+            let Some(field) = field else { continue };
             let blame = |error| {
                 Error::from(error).context(format_args!("column '{}' in row {number}", field.name))
             };
-            if let Some(value) = constant(cell).transpose().map_err(blame)? {
-                *cell = Expr::Literal(value, None);
-            }
+            *cell = match assigned_constant(cell, field, options).transpose().map_err(blame)? {
+                Some(value) => Expr::Literal(value, None),
+                None => assigned(std::mem::take(cell), field),
+            };
         }
     }
     let nullable = schema.iter().map(|(table, field)| {
@@ -85,15 +95,4 @@ fn with_literals_cast(
     let schema =
         Arc::new(DFSchema::new_with_metadata(nullable.collect(), schema.metadata().clone())?);
     Ok(LogicalPlan::Values(Values { schema, values }))
-}
-
-/// The value of a literal under any number of casts.
-fn constant(expr: &Expr) -> Option<datafusion::error::Result<ScalarValue>> {
-    match expr {
-        Expr::Literal(value, _) => Some(Ok(value.clone())),
-        Expr::Cast(Cast { expr, field }) => {
-            Some(constant(expr)?.and_then(|value| value.cast_to(field.data_type())))
-        }
-        _ => None,
-    }
 }

@@ -6,7 +6,7 @@ use datafusion::logical_expr::dml::{
     MergeIntoAction, MergeIntoClause, MergeIntoClauseKind, MergeIntoOp,
 };
 use datafusion::logical_expr::expr::Case;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use itertools::Itertools;
 
 use super::edit_rows::{self, deleted, null, old};
@@ -16,6 +16,7 @@ use crate::format::DataField;
 use crate::operation::{Action, Edits};
 use crate::provider::{Reads, default_value};
 use crate::scan::Predicate;
+use crate::sql::corrections::assigned;
 use crate::table::Table;
 
 /// Columns that are NULL where an outer join found no partner on their side.
@@ -90,7 +91,7 @@ pub async fn query(
     let column = |(position, field): (usize, &DataField)| {
         let values = clauses.iter().map(|clause| {
             let new = value(table, clause, position)?;
-            let new = new.cast_to(&field.kind().to_arrow(), rows.schema())?;
+            let new = assigned(new, field);
             row_fields::check_value(&new, rows.schema()).map_err(|error| table.blame(error))?;
             Ok(new)
         });
@@ -98,9 +99,7 @@ pub async fn query(
     };
     let new = table.schema().fields.iter().enumerate().map(column).try_collect()?;
     let actions = by_clause(clauses.iter().map(|clause| lit(action(clause) as i8)).collect());
-    Ok(super::literals::with_exact_literals(edit_rows::project(
-        table, &edits, rows, new, actions,
-    )?)?)
+    edit_rows::project(table, &edits, rows, new, actions)
 }
 
 /// What a clause makes of the column at `position`.

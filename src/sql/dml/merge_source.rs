@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{Fields, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, TableReference};
@@ -22,10 +22,11 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 
 use crate::error::Result;
-use crate::format::{DataField, Datum};
+use crate::format::{DataField, Datum, TypeKind};
 use crate::merge::{batch_bytes, release_unused};
 use crate::read::with_canonical_nans;
 use crate::scan::{Cut, Predicate, ValueSet};
+use crate::sql::corrections::{has_char, with_exact_parts, with_final_types, with_text_of};
 use crate::table::Table;
 
 const MAX_BYTES: usize = 128 << 20;
@@ -62,11 +63,17 @@ pub async fn hold(
     }
 
     let mut terms = Vec::new();
-    for (field, value) in equalities(table, target, on, source.schema()) {
-        let value = state.create_physical_expr(
-            value.cast_to(&field.kind().to_arrow(), source.schema())?,
-            source.schema(),
-        )?;
+    let options = state.config_options();
+    let typed = Arc::clone(with_final_types(source.clone(), options)?.schema());
+    for (field, value) in equalities(table, target, on, &typed) {
+        let value = with_exact_parts(value.clone(), &typed, options)?;
+        if !is_compared_as_stored(field, &value.get_type(&typed)?)
+            || field.kind().is_string() && has_char(&source)
+        {
+            continue;
+        }
+        let value =
+            state.create_physical_expr(value.cast_to(&field.kind().to_arrow(), &typed)?, &typed)?;
         let values = batches.iter().map(|batch| {
             Datum::all(&with_canonical_nans(value.evaluate(batch)?.into_array(batch.num_rows())?))
         });
@@ -78,9 +85,10 @@ pub async fn hold(
                 .map(|values| Predicate::column(field.id, reach(values))),
         );
     }
-    let names = source.schema().iter().enumerate().map(|(i, (qualifier, field))| {
-        ident(i.to_string()).alias_qualified(qualifier.cloned(), field.name())
-    });
+    let columns = with_text_of(&source, schema.fields().iter().map(|f| ident(f.name())).collect())?;
+    let names = columns.into_iter().zip(source.schema().iter());
+    let names =
+        names.map(|(column, (table, field))| column.alias_qualified(table.cloned(), field.name()));
     let held = provider_as_source(Arc::new(Held { schema, batches, _reservation: reservation }));
     Ok((
         LogicalPlanBuilder::scan("merge_source", held, None)?.project(names)?.build()?,
@@ -94,51 +102,43 @@ pub fn is_held(plan: &LogicalPlan) -> Result<bool> {
     Ok(plan.exists(|node| Ok(is_held(node)))?)
 }
 
-/// Each `target.column = <expression over the source>` that `on` requires, where the two sides
-/// are equal only if they are equal in the column's own type.
+/// Each `target.column = <expression over the source>` that `on` requires.
 fn equalities<'a>(
     table: &'a Table,
     target: &TableReference,
-    on: &Expr,
+    on: &'a Expr,
     source: &DFSchema,
-) -> Vec<(&'a DataField, Expr)> {
-    let pair = |mut column: &Expr, value: &Expr| {
-        let compared_as = value.get_type(source).ok().filter(|_| !value.is_volatile())?;
-        if let Expr::Cast(cast) = column {
-            column = &cast.expr;
-        }
+) -> Vec<(&'a DataField, &'a Expr)> {
+    let pair = |column: &Expr, value: &'a Expr| {
         let column =
             column.try_as_col().filter(|column| column.relation.as_ref() == Some(target))?;
         let field = table.schema().fields.iter().find(|field| field.name == column.name)?;
-        let other = crate::format::TypeKind::from_arrow(&compared_as).ok()?;
-        let is_exact = field.kind().to_arrow() == compared_as
-            || field.kind().is_integer() && other.is_integer()
-            || field.kind().is_string() && other.is_string();
-        let is_plain = !value
-            .exists(|e| Ok(matches!(e, Expr::ScalarSubquery(_) | Expr::ScalarFunction(_))))
-            .ok()?;
-        (is_exact
-            && is_plain
-            && !field.kind().is_nested()
-            && value.column_refs().iter().all(|c| source.has_column(c)))
-        .then(|| (field, value.clone()))
+        let is_other = |part: &Expr| match part {
+            Expr::Column(column) => !source.has_column(column),
+            // It may be a cast to CHAR.
+            Expr::Cast(_) => field.kind().is_string(),
+            _ => !matches!(part, Expr::Literal(..) | Expr::BinaryExpr(_) | Expr::Negative(_)),
+        };
+        (!value.exists(|part| Ok(is_other(part))).ok()?).then_some((field, value))
     };
     let pairs = split_conjunction(on).into_iter().filter_map(|term| match term {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) => {
-            let keeps_type = |side: &Expr, other: &Expr| match side {
-                Expr::Cast(cast) => other.get_type(source).is_ok_and(|t| {
-                    t == *cast.field.data_type() && (t.is_integer() || t.is_string())
-                }),
-                _ => true,
-            };
-            [(left, right), (right, left)]
-                .into_iter()
-                .filter(|(a, b)| keeps_type(a, b))
-                .find_map(|(a, b)| pair(a, b))
+            pair(left, right).or_else(|| pair(right, left))
         }
         _ => None,
     });
     pairs.collect()
+}
+
+/// Whether a value equals a column's only if the two are the same in the column's type.
+fn is_compared_as_stored(column: &DataField, value: &DataType) -> bool {
+    let own = column.kind();
+    let is_alike = |other: TypeKind| {
+        own.to_arrow() == other.to_arrow() || own.is_integer() && other.is_integer()
+    };
+    !own.is_nested()
+        && !matches!(own, TypeKind::Char(_))
+        && TypeKind::from_arrow(value).is_ok_and(is_alike)
 }
 
 fn reach(values: Vec<Datum>) -> ValueSet {

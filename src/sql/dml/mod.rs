@@ -7,7 +7,6 @@
 mod checkpoints;
 mod edit_rows;
 mod insert_rows;
-mod literals;
 mod merge;
 mod merge_source;
 mod planner;

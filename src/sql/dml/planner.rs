@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{DmlStatement, LogicalPlan, TableScan, WriteOp};
+use datafusion::logical_expr::{
+    DmlStatement, LogicalPlan, Projection, SubqueryAlias, TableScan, WriteOp,
+};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::literals::with_exact_literals;
 use super::{checkpoints, edit_rows, insert_rows, merge, paimon_table, row_fields};
 use crate::commit::Replace;
 use crate::error::{Error, Result};
@@ -20,7 +20,6 @@ use crate::exec::{Input, KeepRowOrder, WritePlan, WritePlanner};
 use crate::operation::{Action, Edits, RealtimeWrite};
 use crate::provider::{PaimonTable, Reads};
 use crate::scan::ScanFilter;
-use crate::sql::session::simplified;
 use crate::table::Table;
 
 #[derive(Debug)]
@@ -42,7 +41,7 @@ impl DmlPlanner {
                 .table()
                 .blame(Error::invalid("an earlier version cannot be written")));
         }
-        let statement = with_exact_literals(LogicalPlan::Dml(statement.clone()))?;
+        let statement = LogicalPlan::Dml(statement.clone());
         Ok(Self { state: state.clone(), statement, original: target.table().clone() })
     }
 
@@ -72,7 +71,7 @@ impl DmlPlanner {
         }
         let edits = match &statement.op {
             WriteOp::Insert(_) | WriteOp::Ctas => {
-                let rows = insert_rows::with_named_failures(table, rows)?;
+                let rows = insert_rows::assigned_rows(table, rows, self.state.config_options())?;
                 return Ok(Input::Rows(match insert_rows::literal_rows(&rows) {
                     Some(batch) => {
                         MemorySourceConfig::try_new_from_batches(batch.schema(), vec![batch])?
@@ -106,27 +105,28 @@ impl DmlPlanner {
     /// The partitions that a `DELETE` empties, if that is all that it does. A table with a
     /// changelog deletes row by row, so that its readers hear of each.
     fn whole_partitions(&self, table: &Table, rows: &LogicalPlan) -> Result<Option<ScanFilter>> {
-        let (condition, mut scanned) = match rows {
-            LogicalPlan::Filter(filter) => (Some(&filter.predicate), filter.input.as_ref()),
-            other => (None, other),
-        };
-        let schema = DFSchema::clone(scanned.schema());
-        if let LogicalPlan::SubqueryAlias(alias) = scanned {
-            scanned = &alias.input;
-        }
         let has_changelog = table.options().changelog_producer()?
             != crate::metadata::options::ChangelogProducer::None;
+        let is_by_partition = |condition| PaimonTable::is_partition_filter(table, condition);
         if has_changelog
-            || !matches!(scanned, LogicalPlan::TableScan(scan) if scan.filters.is_empty() && scan.fetch.is_none())
-            || condition
-                .is_some_and(|condition| !PaimonTable::is_partition_filter(table, condition))
+            || matches!(rows, LogicalPlan::Filter(filter) if !is_by_partition(&filter.predicate))
         {
             return Ok(None);
         }
-        let condition = condition
-            .map(|condition| simplified(&self.state, condition.clone(), schema))
-            .transpose()?;
-        PaimonTable::scan_filter(table, &self.state, condition.as_slice()).map(Some)
+        // The optimizer leaves such a condition to the scan alone.
+        let optimized = self.state.optimize(rows)?;
+        let mut scanned = &optimized;
+        while let LogicalPlan::SubqueryAlias(SubqueryAlias { input, .. })
+        | LogicalPlan::Projection(Projection { input, .. }) = scanned
+        {
+            scanned = input;
+        }
+        match scanned {
+            LogicalPlan::TableScan(scan) if scan.fetch.is_none() => {
+                PaimonTable::scan_filter(table, &self.state, &scan.filters).map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 
     async fn physical(&self, table: &Table, query: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {

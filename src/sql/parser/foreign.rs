@@ -24,7 +24,6 @@ const STATEMENTS: &[(&[Keyword], &str)] = &[
     (&[OPTIMIZE], "use CALL compact('t')"),
     (&[VACUUM], "use CALL expire_snapshots('t') and CALL remove_orphan_files('t')"),
     (&[ANALYZE], "every write keeps the statistics of its files"),
-    (&[SET, TIME, ZONE], "use SET timezone = '…'"),
     (&[DESCRIBE, TABLE], "use DESCRIBE t"),
     (&[SHOW, TABLES, IN], "SHOW TABLES lists those of every database"),
     (&[SHOW, TABLES, FROM], "SHOW TABLES lists those of every database"),

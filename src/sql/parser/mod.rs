@@ -7,6 +7,7 @@ mod depth;
 mod foreign;
 mod index;
 mod time_travel;
+mod time_zone;
 mod tokens;
 mod types;
 
@@ -83,7 +84,7 @@ pub fn parse(
         time_zone: config.execution.time_zone.as_deref().unwrap_or("UTC"),
         evaluate,
     };
-    let tokens = time_travel.rewrite(tokens::prepare(tokens)?)?;
+    let tokens = time_travel.rewrite(tokens::prepare(tokens))?;
     let inner = DFParserBuilder::new(ParserInput::Tokens(tokens))
         .with_dialect(dialect.as_ref())
         .with_recursion_limit(options.recursion_limit.into())
@@ -156,6 +157,11 @@ impl Parser<'_> {
             && let ast::Statement::CreateView(view) = inner.as_mut()
         {
             view.temporary = false;
+        }
+        if let DataFusionStatement::Statement(inner) = &mut statement
+            && let ast::Statement::Set(set) = inner.as_mut()
+        {
+            time_zone::check(set)?;
         }
         Ok(statement)
     }

@@ -89,6 +89,10 @@ impl Parser<'_> {
         let has_zone =
             self.keywords(&[WITH, LOCAL, TIME, ZONE]) || self.keywords(&[WITH, TIME, ZONE]);
         self.keywords(&[WITHOUT, TIME, ZONE]);
+        if name == "NUMERIC" && arguments.is_empty() {
+            // PostgreSQL's keeps any digits, where Paimon's DECIMAL would drop the cents.
+            return TypeKind::scalar("DECIMAL", &[38, 18]);
+        }
         let name = match (name, arguments.is_empty()) {
             ("TIMESTAMP", _) if has_zone => "TIMESTAMP_LTZ",
             _ if has_zone => {

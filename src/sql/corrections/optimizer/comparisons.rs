@@ -1,90 +1,29 @@
 //! Keeps comparisons with a cast exact.
 //!
 //! DataFusion turns `CAST(x AS T) < constant` into `x < constant`, with the constant in the type
-//! of `x`, so that scans can prune. That changes the answer in two cases, and this rule runs first:
+//! of `x`, so that scans can prune. That changes the answer in two cases, which are put right first:
 //!
 //! - The constant is a timestamp with finer digits than `x` has, and they would be cut off. It is
 //!   moved to the neighbour that gives the same answer.
 //! - The cast rounds or shifts its values, as that of 7.25 to `INT` does. It is hidden.
 
-use std::sync::Arc;
-
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::DFSchema;
-use datafusion::common::tree_node::TreeNodeRecursion::{Continue, Stop};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::functions::expr_fn::nullif;
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Between, BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, binary_expr,
     lit,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
-use datafusion::prelude::SessionContext;
 use datafusion::scalar::ScalarValue;
 
-/// Puts the rule before each of the context's simplifications.
-pub fn keep_comparisons_exact(context: &SessionContext) {
-    let rules = context.state_ref().read().optimizers().to_vec();
-    for rule in &rules {
-        context.remove_optimizer_rule(rule.name());
-    }
-    for rule in rules {
-        if rule.name() == "simplify_expressions" {
-            context.add_optimizer_rule(Arc::new(ExactComparisons));
-        }
-        context.add_optimizer_rule(rule);
-    }
-}
+use crate::sql::corrections::plans::has_expression;
 
-#[derive(Debug)]
-struct ExactComparisons;
-
-impl OptimizerRule for ExactComparisons {
-    fn name(&self) -> &str {
-        "exact_comparisons"
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let search =
-            |expr: &Expr| Ok(if expr.exists(|e| Ok(compares_cast(e)))? { Stop } else { Continue });
-        if plan.apply_expressions(search)? != Stop {
-            return Ok(Transformed::no(plan));
-        }
-        let schema = match &plan {
-            LogicalPlan::TableScan(scan) => {
-                DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?
-            }
-            _ => merge_schema(&plan.inputs()),
-        };
-        let context = SimplifyContext::builder()
-            .with_schema(Arc::new(schema))
-            .with_config_options(config.options())
-            .with_query_execution_start_time(config.query_execution_start_time())
-            .build();
-        let names = NamePreserver::new(&plan);
-        let rewrite = |expr: Expr| {
-            let name = names.save(&expr);
-            Ok(with_exact_comparisons(expr, &context)?.update_data(|expr| name.restore(expr)))
-        };
-        plan.map_expressions(|expr| match expr {
-            Expr::GroupingSet(_) => expr.map_children(rewrite),
-            _ => rewrite(expr),
-        })
-    }
+pub fn compares_casts(node: &LogicalPlan) -> bool {
+    has_expression(node, compares_cast)
 }
 
 /// An expression, whose types have been coerced, in a form that is safe to simplify.

@@ -1,0 +1,160 @@
+//! `sum` and `avg` of numbers, and `min` and `max` of floats.
+//!
+//! DataFusion's sums wrap around, and its mean of decimals is cut off after four more places. In a
+//! sliding window, one infinity spoils its sums of floats for good. By group, its `min` and `max`
+//! miss NaN and the infinities.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Float64Type};
+use datafusion::error::Result;
+use datafusion::functions_aggregate::average::Avg;
+use datafusion::functions_aggregate::min_max::{Max, Min};
+use datafusion::functions_aggregate::sum::Sum;
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, ReversedUDAF, Signature,
+};
+
+use super::decimal::Digits;
+use super::totals::{Distinct, Fold, Groups, Sliding, Total};
+
+pub static ALL: LazyLock<[Arc<AggregateUDF>; 4]> = LazyLock::new(|| {
+    let ours = |name, fold, theirs: AggregateUDF| {
+        Arc::new(AggregateUDF::from(Aggregate { name, fold, theirs }))
+    };
+    [
+        // The optimizer knows by its name that a sum of sums is the sum.
+        ours("sum", Fold::Sum, Sum::new().into()),
+        ours("exact_avg", Fold::Mean, Avg::new().into()),
+        ours("float_min", Fold::Min, Min::new().into()),
+        ours("float_max", Fold::Max, Max::new().into()),
+    ]
+});
+
+/// Ours, if `function` is one of DataFusion's that goes wrong for this type.
+pub fn replacement_of(function: &AggregateUDF, input: &DataType) -> Option<Arc<AggregateUDF>> {
+    let theirs: &dyn std::any::Any = function.inner().as_ref();
+    let position = match input {
+        // With 28 digits, it takes ten billion rows to reach 38.
+        DataType::Decimal128(..=28, _) if theirs.is::<Sum>() => return None,
+        _ if theirs.is::<Sum>() && super::is_number(input) => 0,
+        _ if theirs.is::<Avg>() && super::is_number(input) => 1,
+        DataType::Float32 | DataType::Float64 if theirs.is::<Min>() => 2,
+        DataType::Float32 | DataType::Float64 if theirs.is::<Max>() => 3,
+        _ => return None,
+    };
+    Some(Arc::clone(&ALL[position]))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Aggregate {
+    name: &'static str,
+    fold: Fold,
+    /// It coerces the argument and, on a worker, takes the sums that were not replaced.
+    theirs: AggregateUDF,
+}
+
+impl Aggregate {
+    fn total(&self, inputs: &[FieldRef], result: &FieldRef) -> Option<Total> {
+        let input = inputs.first()?.data_type();
+        let places = Digits::of(input).map_or(0, |digits| digits.places);
+        super::is_number(input).then(|| Total {
+            fold: self.fold,
+            places,
+            result: result.data_type().clone(),
+        })
+    }
+}
+
+impl AggregateUDFImpl for Aggregate {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        self.theirs.signature()
+    }
+
+    fn coerce_types(&self, inputs: &[DataType]) -> Result<Vec<DataType>> {
+        self.theirs.coerce_types(inputs)
+    }
+
+    fn return_type(&self, inputs: &[DataType]) -> Result<DataType> {
+        match inputs.first().and_then(Digits::of) {
+            Some(digits) if self.fold == Fold::Mean => {
+                Ok(digits.after('/', Digits { whole: 0, places: 0 }).data_type())
+            }
+            _ => self.theirs.return_type(inputs),
+        }
+    }
+
+    fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        let Some(total) = self.total(arguments.input_fields, &arguments.return_field) else {
+            return self.theirs.state_fields(arguments);
+        };
+        let field = |part, data_type| {
+            Arc::new(Field::new(format_state_name(arguments.name, part), data_type, true))
+        };
+        Ok(match arguments.is_distinct {
+            true => vec![field("values", DataType::new_list(total.state_type(), true))],
+            false => vec![field("total", total.state_type()), field("count", DataType::Int64)],
+        })
+    }
+
+    fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        let Some(total) = self.total(arguments.expr_fields, &arguments.return_field) else {
+            return self.theirs.accumulator(arguments);
+        };
+        Ok(match (total.result.is_floating(), arguments.is_distinct) {
+            (true, true) => Box::new(Distinct::<Float64Type>::new(total)),
+            (true, false) => Box::new(Groups::<Float64Type>::new(total)),
+            (false, true) => Box::new(Distinct::<Decimal128Type>::new(total)),
+            (false, false) => Box::new(Groups::<Decimal128Type>::new(total)),
+        })
+    }
+
+    fn groups_accumulator_supported(&self, arguments: AccumulatorArgs) -> bool {
+        !arguments.is_distinct
+    }
+
+    fn create_groups_accumulator(
+        &self,
+        arguments: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(match self.total(arguments.expr_fields, &arguments.return_field) {
+            Some(total) if total.result.is_floating() => {
+                Box::new(Groups::<Float64Type>::new(total))
+            }
+            Some(total) => Box::new(Groups::<Decimal128Type>::new(total)),
+            None => self.theirs.create_groups_accumulator(arguments)?,
+        })
+    }
+
+    fn create_sliding_accumulator(
+        &self,
+        arguments: AccumulatorArgs,
+    ) -> Result<Box<dyn Accumulator>> {
+        if arguments.is_distinct {
+            return datafusion::common::not_impl_err!(
+                "DISTINCT is not supported in a window whose start moves: remove the repeated rows first"
+            );
+        }
+        Ok(match self.total(arguments.expr_fields, &arguments.return_field) {
+            Some(total) if total.result.is_floating() => {
+                Box::new(Sliding::<Float64Type>::new(total))
+            }
+            Some(total) => Box::new(Sliding::<Decimal128Type>::new(total)),
+            None => self.theirs.create_sliding_accumulator(arguments)?,
+        })
+    }
+
+    fn reverse_expr(&self) -> ReversedUDAF {
+        ReversedUDAF::Identical
+    }
+
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        AggregateOrderSensitivity::Insensitive
+    }
+}

@@ -1,0 +1,92 @@
+//! Small functions that give a value the form in which it is compared, or guard it.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray};
+use datafusion::arrow::datatypes::{
+    DataType, Decimal128Type, Float32Type, Float64Type, Int64Type, IntervalMonthDayNanoType,
+    IntervalUnit,
+};
+use datafusion::common::exec_err;
+use datafusion::common::utils::normalize_float_zero;
+use datafusion::error::Result;
+use datafusion::logical_expr::ReturnFieldArgs;
+
+use super::cast::{OnFailure, convert};
+use super::time::NANOS_PER_DAY;
+use super::{Call, Definition, Function, type_of};
+use crate::read::with_canonical_nans;
+use crate::scan::UNPADDED_NAME;
+
+const NANOSECONDS: DataType = DataType::Decimal128(38, 0);
+
+/// Its argument, of which the optimizer then knows nothing: not even that it is never NULL.
+pub static HIDDEN: Function =
+    Function::new(|| Definition::new("hidden", type_of::<0>, |call| call.array(0)).build());
+
+/// `only_row(value, rows)` is the value of a subquery that has returned at most one row.
+pub static ONLY_ROW: Function =
+    Function::new(|| Definition::new("only_row", type_of::<0>, only_row).build());
+
+/// `round(float)`, which takes a half to its even neighbour.
+pub static ROUND_EVEN: Function =
+    Function::new(|| Definition::new("round_even", type_of::<0>, round_even).build());
+
+/// A float with one zero and one NaN, or the length of an interval whose months have 30 days.
+/// DataFusion goes by a float's bits, and by an interval's months before its days and hours.
+pub static SORT_KEY: Function =
+    Function::new(|| Definition::new("sort_key", sort_key_type, sort_key).build());
+
+/// A `CHAR` without the spaces at its end.
+pub static UNPADDED: Function = Function::new(|| {
+    Definition { is_strict: true, ..Definition::new(UNPADDED_NAME, type_of::<0>, unpadded) }.build()
+});
+
+fn only_row(call: &Call) -> Result<ArrayRef> {
+    if call.array(1)?.as_primitive::<Int64Type>().iter().any(|rows| rows > Some(1)) {
+        return exec_err!(
+            "a subquery that is used as a value returned more than one row: aggregate it, or give \
+             it an ORDER BY and LIMIT 1"
+        );
+    }
+    call.array(0)
+}
+
+fn round_even(call: &Call) -> Result<ArrayRef> {
+    let values = call.array(0)?;
+    Ok(match values.as_primitive_opt::<Float32Type>() {
+        Some(floats) => Arc::new(floats.unary::<_, Float32Type>(f32::round_ties_even)),
+        None => Arc::new(
+            values.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::round_ties_even),
+        ),
+    })
+}
+
+fn sort_key_type(arguments: &ReturnFieldArgs) -> Result<DataType> {
+    type_of::<0>(arguments).map(|own| if own.is_floating() { own } else { NANOSECONDS })
+}
+
+fn sort_key(call: &Call) -> Result<ArrayRef> {
+    let values = call.array(0)?;
+    if values.data_type().is_floating() {
+        return Ok(with_canonical_nans(normalize_float_zero(&values)));
+    }
+    let interval = DataType::Interval(IntervalUnit::MonthDayNano);
+    let intervals = convert(&values, &interval, OnFailure::Fail)?;
+    let intervals = intervals.as_primitive::<IntervalMonthDayNanoType>();
+    let lengths = intervals.unary::<_, Decimal128Type>(|interval| {
+        let days = i128::from(interval.months) * 30 + i128::from(interval.days);
+        days * i128::from(NANOS_PER_DAY) + i128::from(interval.nanoseconds)
+    });
+    Ok(Arc::new(lengths.with_data_type(NANOSECONDS)))
+}
+
+fn unpadded(call: &Call) -> Result<ArrayRef> {
+    let texts = call.strings(0)?;
+    if !texts.iter().flatten().any(|text| text.ends_with(' ')) {
+        return call.array(0);
+    }
+    let trimmed: StringViewArray =
+        texts.iter().map(|text| text.map(|text| text.trim_end_matches(' '))).collect();
+    convert(&(Arc::new(trimmed) as _), call.result, OnFailure::Fail)
+}

@@ -1,0 +1,132 @@
+//! What stands in for the parts of DataFusion that give other answers than PostgreSQL.
+//!
+//! `README.md` in this folder lists each fault with its report, so that its correction can go when
+//! DataFusion has its own. A statement meets them in this order: the planners and the rule of
+//! [`types`], DataFusion's type coercion, [`sets`] and [`subqueries`], and the [`optimizer`].
+
+mod functions;
+mod keys;
+mod optimizer;
+mod plans;
+mod refusals;
+mod sets;
+mod shared;
+mod subqueries;
+mod syntax;
+mod types;
+
+use std::sync::Arc;
+
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::Transformed;
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
+use datafusion::prelude::SessionContext;
+
+pub use self::functions::{Zone, number_of};
+#[cfg(feature = "distributed")]
+pub use self::functions::{aggregate_functions, scalar_functions};
+#[cfg(feature = "distributed")]
+pub use self::optimizer::FenceExec;
+use self::subqueries::Names;
+pub use self::syntax::respell;
+use self::types::{DecimalOperators, MarkedTypes, TableArguments};
+pub use self::types::{assigned, assigned_constant, has_char, with_exact_parts, with_text_of};
+
+/// Corrects every statement of a context. The rules of `first` see a plan before that.
+pub fn install(
+    context: &SessionContext,
+    first: Vec<Arc<dyn AnalyzerRule + Send + Sync>>,
+) -> Result<()> {
+    let mut builder = SessionStateBuilder::new_from_existing(context.state())
+        .with_session_id(context.session_id());
+    set_options(builder.config().get_or_insert_default().options_mut());
+
+    let theirs = builder.type_planner().take();
+    *builder.type_planner() = Some(Arc::new(MarkedTypes(theirs)));
+    builder.expr_planners().get_or_insert_default().push(Arc::new(DecimalOperators));
+    builder.relation_planners().get_or_insert_default().push(Arc::new(TableArguments));
+
+    let rules = &mut builder.analyzer().get_or_insert_default().rules;
+    let coercion = rules.iter().position(|rule| rule.name() == "type_coercion").unwrap_or_default();
+    rules.insert(coercion, Arc::new(Rule("exact_types", types::with_exact_types)));
+    rules.push(Arc::new(Rule("subqueries", |plan, _| with_joins(plan))));
+    rules.splice(..0, first);
+    let rules = &mut builder.optimizer().get_or_insert_default().rules;
+    *rules = optimizer::guarded(std::mem::take(rules));
+    let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
+    *rules = optimizer::guarded_physical(std::mem::take(rules));
+
+    let mut state = builder.build();
+    if state.udf("timezone").is_err() {
+        state.register_udf(functions::TIMEZONE.udf())?;
+    }
+    *context.state_ref().write() = state;
+    Ok(())
+}
+
+fn set_options(options: &mut ConfigOptions) {
+    options.sql_parser.parse_float_as_decimal = true;
+    options.execution.time_zone.get_or_insert_with(|| "UTC".to_owned());
+    // It takes `x IS FALSE` for nullable in one of the two plans, and then refuses to aggregate it.
+    options.execution.skip_physical_aggregate_schema_check = true;
+    options.sql_parser.enable_subquery_sort_elimination = false;
+    options.optimizer.enable_topk_aggregation = false;
+    options.optimizer.enable_window_limits = false;
+    options.optimizer.enable_leaf_expression_pushdown = false;
+}
+
+#[derive(Debug)]
+struct Rule(&'static str, fn(LogicalPlan, &ConfigOptions) -> Result<LogicalPlan>);
+
+impl AnalyzerRule for Rule {
+    fn name(&self) -> &str {
+        self.0
+    }
+
+    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+        self.1(plan, options)
+    }
+}
+
+fn with_joins(plan: LogicalPlan) -> Result<LogicalPlan> {
+    refusals::check(&plan)?;
+    let names = Names::default();
+    rewrite_nodes(shared::with_shared_queries(plan, |query| rewrite_nodes(query, &names))?, &names)
+}
+
+fn rewrite_nodes(plan: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
+    let mut has_changed = false;
+    let rewrite = |mut node: LogicalPlan| {
+        // A subquery that was taken for one that gives no NULL may give one.
+        if has_changed {
+            node = node.recompute_schema()?;
+        }
+        has_changed |= subqueries::has_subquery(&node);
+        let node = sets::with_counted_copies(types::without_marks(node)?, names)?;
+        keys::with_every_key(subqueries::without_subqueries(node, names)?, names)
+            .map(Transformed::yes)
+    };
+    Ok(plan.transform_up_with_subqueries(rewrite)?.data)
+}
+
+/// A query whose schema has the types that its rows will have.
+pub fn with_final_types(query: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+    // `grouping(…)` finds its keys only while they are as they were written.
+    types::with_exact_types(ResolveGroupingFunction::new().analyze(query, options)?, options)
+}
+
+/// `expr` with its types coerced and its constants, `now()` among them, worked out.
+pub fn simplified(state: &SessionState, expr: Expr, schema: DFSchema) -> Result<Expr> {
+    let expr = with_exact_parts(expr, &schema, state.config_options())?;
+    let context = SimplifyContext::builder()
+        .with_schema(schema.into())
+        .with_config_options(state.config_options().clone())
+        .with_query_execution_start_time(state.execution_props().query_execution_start_time);
+    optimizer::simplified(expr, context.build())
+}

@@ -1,0 +1,233 @@
+//! Keeps from sorts and groupings what an operator wrongly says of its rows.
+//!
+//! DataFusion leaves out a sort, or a key of one, where the input claims to be in order or to have
+//! one value. These claims are false:
+//!
+//! - An outer join or a `ROLLUP` keeps its input's constants, though it adds NULLs.
+//! - A join says that its rows are in the order of one input and then of the other.
+//! - A union's inputs each have a constant of their own, which a top-k sort takes for one.
+//!
+//! It also moves a sort below an `OFFSET`, and drops the sort that belongs to one.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{JoinType, Statistics, internal_datafusion_err, not_impl_err};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{AcrossPartitions, EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::execution_plan::CardinalityEffect;
+use datafusion::physical_plan::filter_pushdown::{
+    ChildPushdownResult, FilterDescription, FilterPushdownPhase, FilterPushdownPropagation,
+};
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
+    replace_children_if_necessary,
+};
+use itertools::Itertools;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Puts a [`FenceExec`] above each such operator, if anything above that would listen.
+#[derive(Debug)]
+pub struct Fences;
+
+impl PhysicalOptimizerRule for Fences {
+    fn name(&self) -> &str {
+        "Fences"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        fenced(plan, false)
+    }
+}
+
+fn fenced(node: Plan, is_relied_on: bool) -> Result<Plan> {
+    if let Some(join) = node.downcast_ref::<SortMergeJoinExec>()
+        && join.filter().as_ref().is_some_and(|filter| filter.column_indices().is_empty())
+    {
+        // It would ignore the condition.
+        return not_impl_err!("a part of this join's ON names no column: move it to WHERE");
+    }
+    let skips = node.downcast_ref::<GlobalLimitExec>().is_some_and(|limit| limit.skip() > 0);
+    if let (true, [projection]) = (skips, &node.children()[..])
+        && let Some(input) = projection.downcast_ref::<ProjectionExec>().map(ProjectionExec::input)
+    {
+        // A sort is kept for a limit that sees its keys.
+        let limit = replace_children_if_necessary(Arc::clone(&node), vec![Arc::clone(input)])?;
+        return fenced(
+            replace_children_if_necessary(Arc::clone(projection), vec![limit])?,
+            is_relied_on,
+        );
+    }
+    let relies = is_relied_on
+        || sorts(&node)
+        || node.downcast_ref::<AggregateExec>().is_some_and(|all| !all.group_expr().is_empty());
+    let node = node.map_children(|child| fenced(child, relies).map(Transformed::yes))?.data;
+    Ok(if is_relied_on && (skips || claims_too_much(&node)?) {
+        Arc::new(FenceExec::new(node))
+    } else {
+        node
+    })
+}
+
+fn sorts(node: &Plan) -> bool {
+    node.is::<SortExec>() || node.required_input_ordering().iter().any(Option::is_some)
+}
+
+fn claims_too_much(node: &Plan) -> Result<bool> {
+    let hash = node.downcast_ref::<HashJoinExec>().map(|join| *join.join_type());
+    let nested = node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type());
+    Ok(match hash.or(nested) {
+        Some(JoinType::Left | JoinType::Right | JoinType::Full) => true,
+        Some(JoinType::Inner) => {
+            node.exists(|below| Ok(sorts(below) || below.output_ordering().is_some()))?
+        }
+        Some(_) => false,
+        None if node.is::<UnionExec>() => {
+            let constants = node.equivalence_properties().constants();
+            constants.iter().any(|constant| {
+                !matches!(constant.across_partitions, AcrossPartitions::Uniform(Some(_)))
+            })
+        }
+        None => {
+            node.is::<SortMergeJoinExec>()
+                || node
+                    .downcast_ref::<AggregateExec>()
+                    .is_some_and(|all| all.group_expr().has_grouping_set())
+        }
+    })
+}
+
+/// Passes its input on, and says nothing of its order or its values.
+#[derive(Debug)]
+pub struct FenceExec {
+    input: Plan,
+    properties: Arc<PlanProperties>,
+}
+
+impl FenceExec {
+    pub fn new(input: Plan) -> Self {
+        let properties = PlanProperties::clone(input.properties())
+            .with_eq_properties(EquivalenceProperties::new(input.schema()));
+        Self { input, properties: Arc::new(properties) }
+    }
+}
+
+impl DisplayAs for FenceExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if matches!(format, DisplayFormatType::TreeRender) {
+            Ok(())
+        } else {
+            f.write_str(self.name())
+        }
+    }
+}
+
+impl ExecutionPlan for FenceExec {
+    fn name(&self) -> &str {
+        "FenceExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.input]
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
+        let input =
+            children.pop().ok_or_else(|| internal_datafusion_err!("a fence has no input"))?;
+        Ok(Arc::new(Self::new(input)))
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        self.input.execute(partition, context)
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn cardinality_effect(&self) -> CardinalityEffect {
+        CardinalityEffect::Equal
+    }
+
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        vec![ChildStats::At(partition)]
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let mut statistics = inputs.first().map_or_else(
+            || Statistics::new_unknown(&self.schema()),
+            |input| Statistics::clone(input),
+        );
+        // A filter takes a column with one value for a constant, whatever its NULLs.
+        for column in statistics.column_statistics.iter_mut().filter(|column| column.is_singleton())
+        {
+            (column.min_value, column.max_value) = (Precision::Absent, Precision::Absent);
+        }
+        Ok(Arc::new(statistics))
+    }
+
+    fn try_swapping_with_projection(&self, projection: &ProjectionExec) -> Result<Option<Plan>> {
+        // A sort above may count on a constant, or a copy of a column, that the projection makes.
+        let columns = projection.expr().iter().map(|item| item.expr.downcast_ref::<Column>());
+        if columns.clone().any(|column| column.is_none()) || !columns.into_iter().all_unique() {
+            return Ok(None);
+        }
+        let below = ProjectionExec::try_new(projection.expr().to_vec(), Arc::clone(&self.input))?;
+        Ok(Some(Arc::new(Self::new(Arc::new(below)))))
+    }
+
+    fn gather_filters_for_pushdown(
+        &self,
+        _: FilterPushdownPhase,
+        filters: Vec<Arc<dyn PhysicalExpr>>,
+        _: &ConfigOptions,
+    ) -> Result<FilterDescription> {
+        FilterDescription::from_children(filters, &self.children())
+    }
+
+    fn handle_child_pushdown_result(
+        &self,
+        _: FilterPushdownPhase,
+        result: ChildPushdownResult,
+        _: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Plan>> {
+        Ok(FilterPushdownPropagation::if_all(result))
+    }
+}

@@ -1,0 +1,221 @@
+//! DataFusion's optimizer, with each rule kept from the plans that it gets wrong.
+
+mod comparisons;
+mod fence;
+mod pushdown;
+mod simplifier;
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{JoinType, NullEquality};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, Operator, binary_expr};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter_pushdown::FilterPushdownPhase;
+use datafusion::physical_plan::joins::SortMergeJoinExec;
+
+#[cfg(feature = "distributed")]
+pub use self::fence::FenceExec;
+use self::fence::Fences;
+use self::pushdown::Pushdown;
+pub use self::simplifier::simplified;
+use super::plans::has_node;
+
+type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+type Run =
+    fn(&dyn OptimizerRule, LogicalPlan, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
+
+const EXTRACT_KEYS: &str = "extract_equijoin_predicate";
+
+pub fn guarded(rules: Vec<Rule>) -> Vec<Rule> {
+    // The keys that `reorder_joins` has undone are needed in the end.
+    let last = rules.iter().find(|rule| rule.name() == EXTRACT_KEYS).cloned();
+    let guard = |rule: Rule| {
+        let run: Run = match rule.name() {
+            // `subqueries` has left them nothing to do.
+            "rewrite_set_comparison"
+            | "decorrelate_predicate_subquery"
+            | "decorrelate_lateral_join" => return None,
+            "simplify_expressions" => simplifier::simplify_node,
+            EXTRACT_KEYS => extract_keys,
+            "eliminate_cross_join" => reorder_joins,
+            "push_down_filter" => push_down_filter,
+            "eliminate_duplicated_expr" => drop_repeated_keys,
+            _ => |rule, node, config| rule.rewrite(node, config),
+        };
+        Some(Arc::new(Guarded { rule, run }) as Rule)
+    };
+    rules.into_iter().chain(last).filter_map(guard).collect()
+}
+
+pub fn guarded_physical(rules: Vec<PhysicalRule>) -> Vec<PhysicalRule> {
+    let guard = |rule: PhysicalRule| -> Vec<PhysicalRule> {
+        match rule.name() {
+            "FilterPushdown" => vec![Arc::new(Pushdown(FilterPushdownPhase::Pre))],
+            "FilterPushdown(Post)" => vec![Arc::new(Pushdown(FilterPushdownPhase::Post))],
+            "EnsureRequirements" => vec![Arc::new(Fences), rule],
+            "ProjectionPushdown" => vec![Arc::new(UnlessMergesWithFilter(rule))],
+            _ => vec![rule],
+        }
+    };
+    rules.into_iter().flat_map(guard).collect()
+}
+
+/// A projection that is moved below a sort-merge join leaves its filter with the old positions.
+#[derive(Debug)]
+struct UnlessMergesWithFilter(PhysicalRule);
+
+impl PhysicalOptimizerRule for UnlessMergesWithFilter {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
+    }
+
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        config: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let has_filter = |join: &SortMergeJoinExec| join.filter().is_some();
+        let is_at_risk = plan.exists(|node| Ok(node.downcast_ref().is_some_and(has_filter)))?;
+        if is_at_risk { Ok(plan) } else { self.0.optimize(plan, config) }
+    }
+}
+
+#[derive(Debug)]
+struct Guarded {
+    rule: Rule,
+    run: Run,
+}
+
+impl OptimizerRule for Guarded {
+    fn name(&self) -> &str {
+        self.rule.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.rule.apply_order()
+    }
+
+    fn rewrite(
+        &self,
+        node: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        // PREPARE optimizes a plan that no correction has seen. EXECUTE does it again, after them.
+        let is_preparing =
+            config.function_registry().is_none() && config.query_execution_start_time().is_none();
+        if is_preparing {
+            Ok(Transformed::no(node))
+        } else {
+            (self.run)(self.rule.as_ref(), node, config)
+        }
+    }
+}
+
+/// A join has one rule for the NULLs of all its keys, so `=` cannot join keys that match NULLs.
+fn extract_keys(
+    rule: &dyn OptimizerRule,
+    node: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    match node {
+        LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull => match join
+            .on
+            .is_empty()
+        {
+            true => rule.rewrite(
+                LogicalPlan::Join(Join { null_equality: NullEquality::NullEqualsNothing, ..join }),
+                config,
+            ),
+            false => Ok(Transformed::no(LogicalPlan::Join(join))),
+        },
+        _ => rule.rewrite(node, config),
+    }
+}
+
+/// It would give all inner joins the topmost one's rule for NULLs, and lose a key whose side ends
+/// up with columns of both inputs. It keeps every condition that is no key.
+fn reorder_joins(
+    rule: &dyn OptimizerRule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let is_safe = |(a, b): &(Expr, Expr), nulls| {
+        nulls == NullEquality::NullEqualsNothing
+            && [a, b].iter().all(|side| side.column_refs().len() == 1)
+    };
+    let is_at_risk = |node: &LogicalPlan| match node {
+        LogicalPlan::Join(join) if join.join_type == JoinType::Inner => {
+            join.null_equality == NullEquality::NullEqualsNull
+                || !join.on.iter().all(|key| is_safe(key, join.null_equality))
+        }
+        _ => false,
+    };
+    if !has_node(&plan, is_at_risk) {
+        return rule.rewrite(plan, config);
+    }
+    let with_safe_keys = |node| match node {
+        LogicalPlan::Join(mut join) if is_at_risk(&node) => {
+            let nulls = std::mem::replace(&mut join.null_equality, NullEquality::NullEqualsNothing);
+            let equals = if nulls == NullEquality::NullEqualsNull {
+                Operator::IsNotDistinctFrom
+            } else {
+                Operator::Eq
+            };
+            let keys = join
+                .on
+                .extract_if(.., |key| !is_safe(key, nulls))
+                .map(|(a, b)| binary_expr(a, equals, b));
+            join.filter = conjunction(keys.chain(join.filter.take()));
+            Ok(Transformed::yes(LogicalPlan::Join(join)))
+        }
+        other => Ok(Transformed::no(other)),
+    };
+    rule.rewrite(plan.transform_up_with_subqueries(with_safe_keys)?.data, config)
+}
+
+/// It would take the cast of a sort key for the key, and drop the keys that this determines.
+fn drop_repeated_keys(
+    rule: &dyn OptimizerRule,
+    node: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    match &node {
+        LogicalPlan::Sort(sort) if !sort.input.schema().functional_dependencies().is_empty() => {
+            Ok(Transformed::no(node))
+        }
+        _ => rule.rewrite(node, config),
+    }
+}
+
+/// It would move a constant condition below an aggregate that gives a row for no input, and would
+/// work out a random key twice.
+fn push_down_filter(
+    rule: &dyn OptimizerRule,
+    node: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let mut below = &node;
+    while let LogicalPlan::Filter(filter) = below {
+        below = &filter.input;
+    }
+    match below {
+        LogicalPlan::Aggregate(aggregate)
+            if matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_)])
+                || aggregate.group_expr.iter().any(Expr::is_volatile) =>
+        {
+            Ok(Transformed::no(node))
+        }
+        _ => rule.rewrite(node, config),
+    }
+}

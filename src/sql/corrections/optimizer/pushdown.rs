@@ -1,0 +1,211 @@
+//! Hands filters down a physical plan, those that joins, sorts and aggregates tighten as they run
+//! among them.
+//!
+//! Each operator still says which filters may pass it. DataFusion's own rule then finds a filter's
+//! columns below by their names, and so takes the wrong one of two that have the same. This goes by
+//! their positions.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{JoinType, NullEquality};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::filter_pushdown::{
+    ChildFilterPushdownResult, ChildPushdownResult, FilterPushdownPhase, PushedDown,
+};
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
+use itertools::Itertools;
+
+type Plan = Arc<dyn ExecutionPlan>;
+type Filter = Arc<dyn PhysicalExpr>;
+
+#[derive(Debug)]
+pub struct Pushdown(pub FilterPushdownPhase);
+
+impl PhysicalOptimizerRule for Pushdown {
+    fn name(&self) -> &str {
+        match self.0 {
+            FilterPushdownPhase::Pre => "FilterPushdown",
+            FilterPushdownPhase::Post => "FilterPushdown(Post)",
+        }
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        Ok(self.push(plan, Vec::new(), config)?.0)
+    }
+}
+
+impl Pushdown {
+    /// The new node, and for each filter whether it is now applied within.
+    fn push(
+        &self,
+        node: Plan,
+        filters: Vec<Filter>,
+        config: &ConfigOptions,
+    ) -> Result<(Plan, Vec<PushedDown>)> {
+        if !filters.is_empty() && !takes_filters(&node) {
+            return Ok((
+                self.push(node, Vec::new(), config)?.0,
+                vec![PushedDown::No; filters.len()],
+            ));
+        }
+        let description = node.gather_filters_for_pushdown(self.0, filters.clone(), config)?;
+        let answer = |filter| ChildFilterPushdownResult { filter, child_results: Vec::new() };
+        let mut answers = ChildPushdownResult {
+            parent_filters: filters.into_iter().map(answer).collect(),
+            self_filters: Vec::new(),
+        };
+        let mut children = Vec::new();
+        let offers = description.parent_filters().into_iter().zip(description.self_filters());
+        for (side, (child, (passing, mut own))) in
+            node.children().into_iter().zip(offers).enumerate()
+        {
+            own.retain(|filter| self.0 == FilterPushdownPhase::Pre || is_sound(&node, filter));
+            let passed = answers.parent_filters.iter().zip(passing).map(|(parent, offer)| {
+                match offer.discriminant {
+                    PushedDown::Yes => moved(&node, side, &parent.filter, offer.predicate),
+                    PushedDown::No => None,
+                }
+            });
+            let offered = own
+                .iter()
+                .cloned()
+                .map(Some)
+                .chain(passed)
+                .map(|filter| filter.filter(|filter| !is_volatile(filter)))
+                .collect_vec();
+            let (child, taken) =
+                self.push(Arc::clone(child), offered.iter().flatten().cloned().collect(), config)?;
+            let mut taken = taken.into_iter();
+            let mut taken = offered
+                .iter()
+                .map(|offer| offer.as_ref().and_then(|_| taken.next()).unwrap_or(PushedDown::No));
+            answers.self_filters.push(
+                own.into_iter()
+                    .zip(&mut taken)
+                    .map(|(filter, taken)| taken.wrap_expression(filter))
+                    .collect(),
+            );
+            answers
+                .parent_filters
+                .iter_mut()
+                .zip(taken)
+                .for_each(|(parent, taken)| parent.child_results.push(taken));
+            children.push(child);
+        }
+        let node = replace_children_if_necessary(node, children)?;
+        let outcome = node.handle_child_pushdown_result(self.0, answers, config)?;
+        Ok((outcome.updated_node.unwrap_or(node), outcome.filters))
+    }
+}
+
+fn has_unique_names(plan: &Plan) -> bool {
+    plan.schema().fields().iter().map(|field| field.name()).all_unique()
+}
+
+/// A filter below a limit lets other rows through it. A `FilterExec` takes one on by its names.
+fn takes_filters(node: &Plan) -> bool {
+    let goes_by_names = node
+        .downcast_ref::<FilterExec>()
+        .is_some_and(|filter| filter.projection().is_some() && !has_unique_names(filter.input()));
+    node.fetch().is_none() && !goes_by_names
+}
+
+/// Whether the filter that an operator makes for its input keeps every row that it needs.
+fn is_sound(node: &Plan, filter: &Filter) -> bool {
+    // One key that is a part of another is replaced in it, which is then not known any more.
+    let keys = filter.children();
+    let has_other_key = |key: &Filter| {
+        key.children()
+            .into_iter()
+            .any(|part| part.exists(|part| Ok(keys.contains(&part))).unwrap_or(true))
+    };
+    if keys.iter().any(|key| has_other_key(key)) {
+        return false;
+    }
+    if let Some(join) = node.downcast_ref::<HashJoinExec>() {
+        // Its list and its bounds match no NULL, and tell -0.0 from 0.0.
+        let is_float = |key: &&Filter| {
+            key.data_type(&join.right().schema()).is_ok_and(|key| key.is_floating())
+        };
+        return join.null_equality() == NullEquality::NullEqualsNothing
+            && !keys.iter().any(is_float);
+    }
+    // It leaves out each aggregate that has no bound yet, or is not of a bare column.
+    node.downcast_ref::<AggregateExec>().is_none_or(|aggregate| aggregate.aggr_expr().len() == 1)
+}
+
+/// A filter of a node's rows as one of a child's. `by_name` is what the node made of it.
+fn moved(node: &Plan, side: usize, filter: &Filter, by_name: Filter) -> Option<Filter> {
+    let child = Arc::clone(node.children().get(side)?);
+    let column = |position: usize| {
+        Some(Arc::new(Column::new(child.schema().fields().get(position)?.name(), position))
+            as Filter)
+    };
+    let source: &dyn Fn(usize) -> Option<Filter> =
+        if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
+            &|position| Some(Arc::clone(&projection.expr().get(position)?.expr))
+        } else if let Some(filter) = node.downcast_ref::<FilterExec>() {
+            &|position| {
+                column(
+                    filter
+                        .projection()
+                        .as_ref()
+                        .map_or(Some(position), |kept| kept.get(position).copied())?,
+                )
+            }
+        } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
+            &|position| Some(Arc::clone(&aggregate.group_expr().expr().get(position)?.0))
+        } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
+            &|position| match origin(join, position)? {
+                (from, position) if from == side => column(position),
+                // Only a semi join lets a filter pass to its other side, where it is one of the key.
+                _ if !matches!(join.join_type(), JoinType::LeftSemi | JoinType::RightSemi) => None,
+                (from, position) => join.on().iter().find_map(|(left, right)| {
+                    let keys = [left, right];
+                    (keys[from].downcast_ref::<Column>()?.index() == position)
+                        .then(|| Arc::clone(keys[side]))
+                }),
+            }
+        } else if node.is::<UnionExec>() || node.schema().fields() == child.schema().fields() {
+            &column
+        } else {
+            return (has_unique_names(node) && has_unique_names(&child)).then_some(by_name);
+        };
+    let mut is_whole = true;
+    let moved = Arc::clone(filter).transform_up(|part| {
+        let Some(column) = part.downcast_ref::<Column>() else { return Ok(Transformed::no(part)) };
+        let source = source(column.index());
+        is_whole &= source.is_some();
+        Ok(source.map_or(Transformed::no(part), Transformed::yes))
+    });
+    moved.ok().filter(|_| is_whole).map(|moved| moved.data)
+}
+
+/// The side that a join's column comes from, and its position there.
+fn origin(join: &HashJoinExec, position: usize) -> Option<(usize, usize)> {
+    use JoinType::*;
+    let position =
+        join.projection.as_ref().map_or(Some(position), |kept| kept.get(position).copied())?;
+    let [left, right] = [join.left(), join.right()].map(|side| side.schema().fields().len());
+    match join.join_type() {
+        RightSemi | RightAnti | RightMark => (position < right).then_some((1, position)),
+        _ if position < left => Some((0, position)),
+        Inner | Left | Right | Full => Some((1, position - left)),
+        LeftSemi | LeftAnti | LeftMark => None,
+    }
+}

@@ -1,0 +1,46 @@
+//! `INTERSECT ALL` and `EXCEPT ALL`, which count how often a row comes.
+//!
+//! DataFusion plans them as joins that only ask whether it comes at all. With the copies of each row
+//! numbered, that is the same question.
+
+use std::sync::Arc;
+
+use datafusion::common::{JoinType, NullEquality};
+use datafusion::error::Result;
+use datafusion::functions_window::expr_fn::row_number;
+use datafusion::logical_expr::{Expr, ExprFunctionExt, Join, LogicalPlan, Window, ident};
+use itertools::Itertools;
+
+use super::plans::{columns, project};
+use super::subqueries::{ALIAS, Names};
+
+pub fn with_counted_copies(node: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
+    let LogicalPlan::Join(join) = &node else { return Ok(node) };
+    if !is_set_operation(join) || matches!(*join.left, LogicalPlan::Distinct(_)) {
+        return Ok(node);
+    }
+    let numbered = |rows: &Arc<LogicalPlan>, keys: Vec<Expr>| {
+        let name = names.next();
+        let number =
+            row_number().partition_by(keys.into_iter().unique().collect()).build()?.alias(&name);
+        let window = Window::try_new(vec![number], Arc::clone(rows))?;
+        Result::<_>::Ok((Arc::new(LogicalPlan::Window(window)), ident(name)))
+    };
+    let (left_keys, right_keys) = join.on.iter().cloned().unzip();
+    let (left, left_number) = numbered(&join.left, left_keys)?;
+    let (right, right_number) = numbered(&join.right, right_keys)?;
+    let on = join.on.iter().cloned().chain([(left_number, right_number)]).collect();
+    let counted = LogicalPlan::Join(Join { left, right, on, ..join.clone() }).recompute_schema()?;
+    project(counted, columns(&node))
+}
+
+fn is_set_operation(join: &Join) -> bool {
+    // A plan that has been optimized can have such a join for an EXISTS.
+    let is_subquery =
+        || join.right.schema().fields().iter().any(|field| field.name().starts_with(ALIAS));
+    matches!(join.join_type, JoinType::LeftSemi | JoinType::LeftAnti)
+        && join.null_equality == NullEquality::NullEqualsNull
+        && join.filter.is_none()
+        && join.on.len() == join.left.schema().fields().len()
+        && !is_subquery()
+}

@@ -1,0 +1,208 @@
+//! Rows that a plan reads twice, and that could come out differently the second time.
+//!
+//! DataFusion runs a part of a plan once for each place where it stands. These rows are worked out
+//! once and kept in memory.
+
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::catalog::streaming::StreamingTable;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::{internal_datafusion_err, not_impl_err};
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
+use datafusion::logical_expr::{
+    Distinct, Expr, LogicalPlan, LogicalPlanBuilder, SubqueryAlias, TableType,
+};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::PartitionStream;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+use tokio::sync::OnceCell;
+
+use super::plans::{columns, has_expression, has_node, project_as};
+use crate::format::batch_of;
+use crate::merge::{batch_bytes, release_unused};
+
+/// Whether a plan gives the same rows each time. Ties, and the order of a sum of floats, are open.
+pub fn is_repeatable(plan: &LogicalPlan) -> bool {
+    let depends_on_order = |part: &Expr| match part {
+        Expr::AggregateFunction(call) => {
+            !matches!(call.func.name(), "count" | "min" | "max" | "sum" | "exact_avg")
+        }
+        _ => part.is_volatile_node(),
+    };
+    !has_node(plan, |node| match node {
+        LogicalPlan::Limit(_) | LogicalPlan::Window(_) | LogicalPlan::Distinct(Distinct::On(_)) => {
+            true
+        }
+        LogicalPlan::Aggregate(all)
+            if all
+                .schema
+                .fields()
+                .iter()
+                .rev()
+                .take(all.aggr_expr.len())
+                .any(|field| field.data_type().is_floating()) =>
+        {
+            true
+        }
+        _ => has_expression(node, depends_on_order),
+    })
+}
+
+/// The same columns, from a table that runs `plan` once however often it is scanned.
+pub fn shared(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let is_open = |node: &LogicalPlan| match node {
+        LogicalPlan::TableScan(scan) => {
+            source_as_provider(&scan.source).is_ok_and(|table| table.is::<CteWorkTable>())
+        }
+        _ => node.contains_outer_reference(),
+    };
+    if has_node(&plan, is_open) {
+        return not_impl_err!(
+            "rows from a LIMIT, a window or random() are needed twice within a correlated or \
+             recursive query: work them out outside it"
+        );
+    }
+    let names = Arc::clone(plan.schema());
+    let fields = names
+        .fields()
+        .iter()
+        .enumerate()
+        .map(|(n, field)| Field::new(format!("__shared_{n}"), field.data_type().clone(), true));
+    let table = Table {
+        schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+        plan,
+        rows: OnceCell::new(),
+    };
+    let scan =
+        LogicalPlanBuilder::scan("shared", provider_as_source(Arc::new(table)), None)?.build()?;
+    let values = columns(&scan);
+    project_as(scan, values, &names)
+}
+
+/// A query of `WITH` has the same random values wherever it is used.
+pub fn with_shared_queries(
+    plan: LogicalPlan,
+    finish: impl Fn(LogicalPlan) -> Result<LogicalPlan>,
+) -> Result<LogicalPlan> {
+    let is_random =
+        |plan: &LogicalPlan| has_node(plan, |node| has_expression(node, Expr::is_volatile_node));
+    if !is_random(&plan) {
+        return Ok(plan);
+    }
+    let (mut seen, mut repeated) =
+        (Vec::<SubqueryAlias>::new(), Vec::<(SubqueryAlias, LogicalPlan)>::new());
+    plan.apply_with_subqueries(|node| {
+        match node {
+            LogicalPlan::SubqueryAlias(query) if seen.contains(query) => {
+                if repeated.iter().all(|(known, _)| known != query) {
+                    repeated.push((query.clone(), shared(finish(node.clone())?)?));
+                }
+                return Ok(TreeNodeRecursion::Jump);
+            }
+            LogicalPlan::SubqueryAlias(query) if is_random(node) => seen.push(query.clone()),
+            _ => {}
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    let replace = |node: LogicalPlan| {
+        let known = repeated.iter().find(
+            |(query, _)| matches!(&node, LogicalPlan::SubqueryAlias(other) if other == query),
+        );
+        Ok(known.map_or_else(|| Transformed::no(node), |(_, rows)| Transformed::yes(rows.clone())))
+    };
+    Ok(plan.transform_down_with_subqueries(replace)?.data)
+}
+
+#[derive(Debug)]
+struct Table {
+    schema: SchemaRef,
+    /// It has been analyzed.
+    plan: LogicalPlan,
+    rows: OnceCell<Rows>,
+}
+
+#[async_trait]
+impl TableProvider for Table {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let plan = || async {
+            let state = session.as_any().downcast_ref::<SessionState>();
+            let state =
+                state.ok_or_else(|| internal_datafusion_err!("shared rows need a SessionState"))?;
+            let plan = state.optimizer().optimize(self.plan.clone(), state, |_, _| {})?;
+            let plan = state.query_planner().create_physical_plan(&plan, state).await?;
+            Result::<_>::Ok(Rows { schema: self.schema(), plan, run: Arc::default() })
+        };
+        let rows = self.rows.get_or_try_init(plan).await?.clone();
+        StreamingTable::try_new(self.schema(), vec![Arc::new(rows)])?
+            .scan(session, projection, filters, limit)
+            .await
+    }
+}
+
+type Outcome = Result<Arc<(Vec<RecordBatch>, MemoryReservation)>, Arc<DataFusionError>>;
+
+#[derive(Debug, Clone)]
+struct Rows {
+    schema: SchemaRef,
+    plan: Arc<dyn ExecutionPlan>,
+    /// Whichever reader is there takes it further.
+    run: Arc<OnceLock<Shared<BoxFuture<'static, Outcome>>>>,
+}
+
+async fn collect(
+    plan: Arc<dyn ExecutionPlan>,
+    schema: SchemaRef,
+    context: Arc<TaskContext>,
+) -> Result<(Vec<RecordBatch>, MemoryReservation)> {
+    let reservation = MemoryConsumer::new("SharedRows").register(context.memory_pool());
+    let (mut stream, mut batches) = (execute_stream(plan, context)?, Vec::new());
+    while let Some(batch) = stream.try_next().await? {
+        let batch = release_unused(&batch)?;
+        reservation.try_grow(batch_bytes(&batch))?;
+        batches.push(batch_of(Arc::clone(&schema), batch.columns().to_vec(), batch.num_rows())?);
+    }
+    Ok((batches, reservation))
+}
+
+impl PartitionStream for Rows {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let start = || {
+            collect(Arc::clone(&self.plan), Arc::clone(&self.schema), context)
+                .map_ok(Arc::new)
+                .map_err(Arc::new)
+                .boxed()
+                .shared()
+        };
+        let all = self.run.get_or_init(start).clone().map_err(DataFusionError::Shared);
+        let batches = all.map_ok(|all| stream::iter(all.0.clone()).map(Ok)).try_flatten_stream();
+        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
+    }
+}

@@ -1,0 +1,307 @@
+//! Statements that are parsed or planned wrongly, respelled before DataFusion sees them.
+//!
+//! A context that parses a statement itself does not come by here.
+
+mod using;
+
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+
+use datafusion::common::plan_err;
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments,
+    GroupByExpr, Ident, NamedWindowDefinition, NamedWindowExpr, OrderByKind, Query, Select,
+    SelectItem, SetExpr, TableFactor, TableWithJoins, UnaryOperator, Value, VisitMut, VisitorMut,
+    WindowSpec, WindowType,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use itertools::Itertools;
+
+pub async fn respell(state: &SessionState, statement: &mut Statement) -> Result<()> {
+    match statement {
+        Statement::Statement(inner) => respell_part(state, inner).await,
+        Statement::Explain(explain) => Box::pin(respell(state, &mut explain.statement)).await,
+        Statement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => {
+            respell_part(state, query).await
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn respell_part(state: &SessionState, part: &mut (impl VisitMut + Clone)) -> Result<()> {
+    let names = Names { folds_case: state.config_options().sql_parser.enable_ident_normalization };
+    let mut spellings = Spellings { names, has_using: false, ambiguous: None };
+    let ControlFlow::Continue(()) = part.visit(&mut spellings);
+    if let Some(name) = spellings.ambiguous {
+        return plan_err!(
+            "{name} in an expression of ORDER BY is both a column and an alias: choose another alias"
+        );
+    }
+    if spellings.has_using { using::respell(state, names, part).await } else { Ok(()) }
+}
+
+#[derive(Clone, Copy)]
+struct Names {
+    folds_case: bool,
+}
+
+impl Names {
+    fn of(self, identifier: &Ident) -> String {
+        match identifier.quote_style {
+            None if self.folds_case => identifier.value.to_ascii_lowercase(),
+            _ => identifier.value.clone(),
+        }
+    }
+}
+
+struct Spellings {
+    names: Names,
+    has_using: bool,
+    ambiguous: Option<Ident>,
+}
+
+impl VisitorMut for Spellings {
+    type Break = Infallible;
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        let respelled = match expr {
+            Expr::AtTimeZone { timestamp, time_zone } => {
+                call("timezone", [take(time_zone), take(timestamp)])
+            }
+            Expr::IsDistinctFrom(..) | Expr::IsNotDistinctFrom(..) => {
+                with_narrow_operand(take(expr))
+            }
+            Expr::InSubquery { expr: row, subquery, .. } if matches!(**row, Expr::Tuple(_)) => {
+                with_one_column(subquery);
+                return ControlFlow::Continue(());
+            }
+            // An array that holds a NULL may hold the value.
+            Expr::AnyOp { right, .. } if !matches!(**right, Expr::Subquery(_)) => {
+                let has_null =
+                    Expr::IsNotNull(call("array_position", [*right.clone(), null()]).into());
+                let unknown = binary(has_null, BinaryOperator::And, null());
+                Expr::Nested(binary(take(expr), BinaryOperator::Or, unknown).into())
+            }
+            Expr::BinaryOp { op: BinaryOperator::And, .. } => with_or_outermost(take(expr)),
+            Expr::UnaryOp { op: UnaryOperator::Not, expr: operand } if is_junction(operand) => {
+                let op = UnaryOperator::Not;
+                on_first_term(take(operand), |term| Expr::UnaryOp { op, expr: term.into() })
+            }
+            _ => return ControlFlow::Continue(()),
+        };
+        *expr = respelled;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        self.has_using |= select.from.iter().any(using::is_in);
+        if !select.named_window.is_empty() {
+            let windows = select.named_window.clone();
+            for_own_expressions(select, |expr| self.resolve_window(expr, &windows));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+        if let (SetExpr::Select(select), Some(OrderByKind::Expressions(keys))) =
+            (query.body.as_ref(), query.order_by.as_mut().map(|order| &mut order.kind))
+        {
+            for key in keys.iter_mut().filter(|key| !matches!(key.expr, Expr::Identifier(_))) {
+                for_own_expressions(&mut key.expr, |expr| {
+                    self.resolve_window(expr, &select.named_window);
+                    self.check_sort_key(expr, select);
+                });
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+impl Spellings {
+    /// DataFusion ignores `w` in `OVER (w ORDER BY …)`.
+    fn resolve_window(&self, expr: &mut Expr, windows: &[NamedWindowDefinition]) {
+        let Expr::Function(Function { over: Some(over), .. }) = expr else { return };
+        let named = |name: &Ident| WindowSpec {
+            window_name: Some(name.clone()),
+            partition_by: Vec::new(),
+            order_by: Vec::new(),
+            window_frame: None,
+        };
+        let mut own = match over {
+            WindowType::WindowSpec(own) => own.clone(),
+            WindowType::NamedWindow(name) => named(name),
+        };
+        // A window can only build on one that comes before it.
+        for NamedWindowDefinition(name, base) in windows.iter().rev() {
+            if own
+                .window_name
+                .as_ref()
+                .is_some_and(|wanted| self.names.of(wanted) == self.names.of(name))
+            {
+                let base = match base {
+                    NamedWindowExpr::WindowSpec(base) => base.clone(),
+                    NamedWindowExpr::NamedWindow(name) => named(name),
+                };
+                own = WindowSpec {
+                    window_name: base.window_name,
+                    partition_by: [base.partition_by, own.partition_by].concat(),
+                    order_by: [base.order_by, own.order_by].concat(),
+                    window_frame: own.window_frame.or(base.window_frame),
+                };
+            }
+        }
+        // DataFusion reports a name that is not defined.
+        *over =
+            own.window_name.clone().map_or(WindowType::WindowSpec(own), WindowType::NamedWindow);
+    }
+
+    /// In `SELECT -k AS k … ORDER BY k + 1`, PostgreSQL takes the column and DataFusion the alias.
+    fn check_sort_key(&mut self, expr: &Expr, select: &Select) {
+        let Expr::Identifier(name) = expr else { return };
+        let is_name = |other: &Ident| self.names.of(other) == self.names.of(name);
+        let is_column = |part: &Expr| match part {
+            Expr::Identifier(bare) => is_name(bare),
+            Expr::CompoundIdentifier(parts) => parts.last().is_some_and(is_name),
+            _ => false,
+        };
+        let hides_column = |item: &SelectItem| match item {
+            SelectItem::ExprWithAlias { expr, alias } if is_name(alias) && !is_column(expr) => {
+                let mut is_used = false;
+                for_own_expressions(&mut expr.clone(), |part| is_used |= is_column(part));
+                is_used
+            }
+            _ => false,
+        };
+        // After a grouping, the column is gone.
+        let has_groups =
+            !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
+        if !has_groups && select.projection.iter().any(hides_column) {
+            self.ambiguous = Some(name.clone());
+        }
+    }
+}
+
+/// Visits the expressions of a part, from the inside out, but not those of its subqueries.
+fn for_own_expressions(part: &mut impl VisitMut, visit: impl FnMut(&mut Expr)) {
+    struct Own<F> {
+        depth: usize,
+        visit: F,
+    }
+    impl<F: FnMut(&mut Expr)> VisitorMut for Own<F> {
+        type Break = Infallible;
+
+        fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
+            self.depth += 1;
+            ControlFlow::Continue(())
+        }
+
+        fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
+            self.depth -= 1;
+            ControlFlow::Continue(())
+        }
+
+        fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+            if self.depth == 0 {
+                (self.visit)(expr);
+            }
+            ControlFlow::Continue(())
+        }
+    }
+    let ControlFlow::Continue(()) = part.visit(&mut Own { depth: 0, visit });
+}
+
+/// DataFusion wants one column in the subquery of `(a, b) IN (…)`, which a row can be.
+fn with_one_column(query: &mut Query) {
+    let mut first = query.body.as_ref();
+    while let SetExpr::SetOperation { left, .. } = first {
+        first = left;
+    }
+    let SetExpr::Select(select) = first else { return };
+    let fields = (0..select.projection.len()).map(|n| format!("__field_{n}")).join(", ");
+    let text = format!("SELECT ({fields}) FROM (SELECT 1) AS __rows ({fields})");
+    if select.projection.len() > 1
+        && let Ok(mut outer) = Parser::new(&GenericDialect)
+            .try_with_sql(&text)
+            .and_then(|mut parser| parser.parse_query())
+        && let SetExpr::Select(select) = outer.body.as_mut()
+        && let [TableWithJoins { relation: TableFactor::Derived { subquery, .. }, .. }] =
+            &mut select.from[..]
+    {
+        std::mem::swap(query, subquery);
+        *query = *outer;
+    }
+}
+
+/// The parser reads `a IS DISTINCT FROM b AND c` as if `b AND c` were in brackets.
+fn with_narrow_operand(expr: Expr) -> Expr {
+    match expr {
+        Expr::IsDistinctFrom(left, right) => {
+            on_first_term(*right, |term| Expr::IsDistinctFrom(left, term.into()))
+        }
+        Expr::IsNotDistinctFrom(left, right) => {
+            on_first_term(*right, |term| Expr::IsNotDistinctFrom(left, term.into()))
+        }
+        other => other,
+    }
+}
+
+fn is_junction(expr: &Expr) -> bool {
+    matches!(expr, Expr::BinaryOp { op: BinaryOperator::And | BinaryOperator::Or, .. })
+}
+
+fn on_first_term(mut terms: Expr, apply: impl FnOnce(Expr) -> Expr) -> Expr {
+    let mut first = &mut terms;
+    while is_junction(first) {
+        let Expr::BinaryOp { left, .. } = first else { break };
+        first = left;
+    }
+    *first = apply(take(first));
+    terms
+}
+
+/// After that, `a AND b OR c` may have an `OR` without brackets under its `AND`.
+fn with_or_outermost(expr: Expr) -> Expr {
+    match expr {
+        Expr::BinaryOp { left, op: BinaryOperator::And, right }
+            if matches!(*right, Expr::BinaryOp { op: BinaryOperator::Or, .. }) =>
+        {
+            on_first_term(*right, |term| binary(*left, BinaryOperator::And, term))
+        }
+        other => other,
+    }
+}
+
+fn null() -> Expr {
+    Expr::value(Value::Null)
+}
+
+fn take(expr: &mut Expr) -> Expr {
+    std::mem::replace(expr, null())
+}
+
+fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    Expr::BinaryOp { left: left.into(), op, right: right.into() }
+}
+
+fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
+    let args =
+        arguments.into_iter().map(|argument| FunctionArg::Unnamed(argument.into())).collect();
+    Expr::Function(Function {
+        name: Ident::new(name).into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}

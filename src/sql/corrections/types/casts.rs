@@ -1,0 +1,169 @@
+//! Casts, whether a statement has them or an operator needs them.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType::{self, *};
+use datafusion::arrow::datatypes::{Field, TimeUnit};
+use datafusion::error::Result;
+use datafusion::functions::expr_fn::left;
+use datafusion::logical_expr::{Cast, Expr, TryCast, cast, lit};
+
+use super::Scope;
+use super::marks::Mark;
+use crate::sql::corrections::functions::{
+    Digits, OnFailure, UNPADDED, convert_value, exact_cast, has_nanoseconds, is_utc,
+    needs_exact_cast, number_of,
+};
+
+/// The text of a string literal, which takes its type from where it stands.
+pub fn text_of(expr: &Expr) -> Option<&str> {
+    expr.as_literal()?.try_as_str()?
+}
+
+impl Scope<'_> {
+    /// `value` in another type. A literal that has a value there stays a literal.
+    pub(super) fn convert(
+        &self,
+        value: Expr,
+        to: &DataType,
+        on_failure: OnFailure,
+    ) -> Result<Expr> {
+        self.convert_for(None, value, to, on_failure)
+    }
+
+    fn convert_for(
+        &self,
+        column: Option<&str>,
+        value: Expr,
+        to: &DataType,
+        on_failure: OnFailure,
+    ) -> Result<Expr> {
+        let from = self.type_of(&value);
+        if from == *to {
+            return Ok(value);
+        }
+        if let Some(Ok(converted)) = value.as_literal().map(|v| convert_value(v, to, on_failure)) {
+            return Ok(lit(converted));
+        }
+        match on_failure {
+            _ if column.is_some() || needs_exact_cast(&from, to) => {
+                exact_cast(value, to, on_failure, column)
+            }
+            OnFailure::Clamp => exact_cast(value, to, on_failure, None),
+            OnFailure::Null => Ok(Expr::TryCast(TryCast::new(Box::new(value), to.clone()))),
+            OnFailure::Fail => {
+                Ok(Expr::Cast(Cast::new_from_field(value.into(), Mark::Corrected.on(to.clone()))))
+            }
+        }
+    }
+
+    /// A cast that the plan came with.
+    pub(super) fn cast(&self, value: Expr, to: &Field, on_failure: OnFailure) -> Result<Expr> {
+        let (mark, from) = (Mark::of(to), self.type_of(&value));
+        let to = to.data_type();
+        match (mark, to) {
+            (Some(Mark::Corrected), _) => self.convert(value, to, on_failure),
+            (Some(Mark::Column(column) | Mark::CharColumn(column)), _) => {
+                // Text and clocks are read in the session's zone, and the column's is only a label.
+                let local = if has_zone(&from) { to.clone() } else { self.in_session_zone(to) };
+                let value = self.convert_for(Some(column), value, &local, on_failure)?;
+                self.convert(value, to, on_failure)
+            }
+            (Some(mark @ (Mark::Char(length) | Mark::VarChar(length))), _) => {
+                let mut text = self.convert(value, to, on_failure)?;
+                if length < u32::MAX {
+                    text = left(text, lit(i64::from(length)));
+                }
+                Ok(if matches!(mark, Mark::Char(_)) { UNPADDED.call([text]) } else { text })
+            }
+            // Arrow would take the date that it is in UTC.
+            (_, Date32) if text_of(&value).is_some_and(|text| text.contains(':')) => {
+                let local = self.convert(value, &Timestamp(TimeUnit::Second, None), on_failure)?;
+                self.convert(local, to, on_failure)
+            }
+            (Some(Mark::Bare), Decimal128(..)) => {
+                match (text_of(&value).and_then(number_of), Digits::of(&from)) {
+                    (Some(number), _) if number.data_type().is_decimal() => Ok(lit(number)),
+                    (_, Some(digits)) => self.convert(value, &digits.data_type(), on_failure),
+                    _ => self.convert(value, to, on_failure),
+                }
+            }
+            (Some(mark), Timestamp(unit, zone)) => {
+                let is_finer = matches!(from, Timestamp(TimeUnit::Nanosecond, _))
+                    || text_of(&value).is_some_and(has_nanoseconds);
+                let unit =
+                    if mark == Mark::Bare && is_finer { TimeUnit::Nanosecond } else { *unit };
+                let zone = zone.as_ref().map(|_| Arc::clone(self.zone));
+                let value = match from.is_integer() {
+                    true => cast(value, Timestamp(TimeUnit::Second, zone.clone())),
+                    false => value,
+                };
+                self.convert(value, &Timestamp(unit, zone), on_failure)
+            }
+            // How DataFusion plans AT TIME ZONE, where a statement does not pass our parser.
+            (None, Timestamp(TimeUnit::Nanosecond, Some(zone))) if zone != self.zone => {
+                let unit = match from {
+                    Timestamp(unit, _) => unit,
+                    _ => TimeUnit::Microsecond,
+                };
+                let there =
+                    self.convert(value, &Timestamp(unit, Some(Arc::clone(zone))), on_failure)?;
+                match has_zone(&from) {
+                    true => Ok(there),
+                    false => self.convert(there, &self.zoned(unit), on_failure),
+                }
+            }
+            _ if has_zone(&from) => self.convert(value, to, on_failure),
+            _ => self.convert(value, &self.in_session_zone(to), on_failure),
+        }
+    }
+
+    pub(super) fn zoned(&self, unit: TimeUnit) -> DataType {
+        Timestamp(unit, Some(Arc::clone(self.zone)))
+    }
+
+    /// The same type, with the session's zone wherever it has the label that our columns have.
+    pub(super) fn in_session_zone(&self, data_type: &DataType) -> DataType {
+        let child = |field: &Arc<Field>| {
+            Arc::new(field.as_ref().clone().with_data_type(self.in_session_zone(field.data_type())))
+        };
+        match data_type {
+            _ if is_utc(self.zone) => data_type.clone(),
+            Timestamp(unit, Some(zone)) if is_utc(zone) => self.zoned(*unit),
+            List(item) => List(child(item)),
+            Struct(fields) => Struct(fields.iter().map(child).collect()),
+            Map(entries, is_sorted) => Map(child(entries), *is_sorted),
+            other => other.clone(),
+        }
+    }
+
+    /// An operand without the cast that DataFusion gave it to match others, as it does in a view
+    /// and in `VALUES`: its choices of nanoseconds and of decimals lose values.
+    pub(super) fn without_coercion(&self, operand: Expr) -> Expr {
+        let Expr::Cast(Cast { expr, field }) = &operand else { return operand };
+        let is_coercion = Mark::of(field).is_none()
+            && match (self.type_of(expr), field.data_type()) {
+                (Timestamp(_, from), Timestamp(TimeUnit::Nanosecond, to)) => {
+                    to.as_ref().is_none_or(|to| from.is_none() || is_utc(to) || to == self.zone)
+                        && (from.is_none() || to.is_some())
+                }
+                (from, Timestamp(TimeUnit::Nanosecond, _)) => {
+                    from == Date32 || text_of(expr).is_some()
+                }
+                // What it makes of a float, and of two decimals that 38 digits do not hold.
+                (Float32, Decimal128(14.., 7..)) | (Float64, Decimal128(30.., 15..)) => true,
+                (from, Decimal128(38, places)) => {
+                    Digits::of(&from).is_some_and(|own| own.places <= i32::from(*places))
+                }
+                _ => false,
+            };
+        match operand {
+            Expr::Cast(cast) if is_coercion => *cast.expr,
+            other => other,
+        }
+    }
+}
+
+fn has_zone(data_type: &DataType) -> bool {
+    matches!(data_type, Timestamp(_, Some(_)))
+}

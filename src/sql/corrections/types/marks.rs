@@ -1,0 +1,87 @@
+//! What a cast's Arrow type does not say about it.
+//!
+//! It travels as the name of the cast's field, which DataFusion leaves empty in casts of its own.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Cast, Expr};
+
+use crate::format::{DataField, TypeKind};
+use crate::sql::corrections::plans::map_parts;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Mark<'a> {
+    /// The statement has this type, with its precision.
+    Precise,
+    /// `TIMESTAMP` or `NUMERIC` without a precision, which drops no digit of its operand.
+    Bare,
+    Char(u32),
+    VarChar(u32),
+    /// The value is stored in this column.
+    Column(&'a str),
+    CharColumn(&'a str),
+    /// The cast has been corrected, and is not to be taken for one of DataFusion's.
+    Corrected,
+}
+
+impl<'a> Mark<'a> {
+    pub fn of(field: &'a Field) -> Option<Self> {
+        Some(match field.name().split_once(':')? {
+            ("precise", _) => Self::Precise,
+            ("bare", _) => Self::Bare,
+            ("corrected", _) => Self::Corrected,
+            ("char", length) => Self::Char(length.parse().ok()?),
+            ("varchar", length) => Self::VarChar(length.parse().ok()?),
+            ("column", name) => Self::Column(name),
+            ("char column", name) => Self::CharColumn(name),
+            _ => return None,
+        })
+    }
+
+    pub fn on(self, data_type: DataType) -> FieldRef {
+        let name = match self {
+            Self::Precise => "precise:".to_owned(),
+            Self::Bare => "bare:".to_owned(),
+            Self::Corrected => "corrected:".to_owned(),
+            Self::Char(length) => format!("char:{length}"),
+            Self::VarChar(length) => format!("varchar:{length}"),
+            Self::Column(name) => format!("column:{name}"),
+            Self::CharColumn(name) => format!("char column:{name}"),
+        };
+        Arc::new(Field::new(name, data_type, true))
+    }
+}
+
+/// `value` as a column stores it, in the place of the cast that DataFusion gave it for that.
+pub fn assigned(value: Expr, column: &DataField) -> Expr {
+    let data_type = column.kind().to_arrow();
+    let value = match value.unalias() {
+        Expr::Cast(cast)
+            if Mark::of(&cast.field).is_none() && *cast.field.data_type() == data_type =>
+        {
+            cast.expr
+        }
+        other => Box::new(other),
+    };
+    let mark = match column.kind() {
+        TypeKind::Char(_) => Mark::CharColumn(&column.name),
+        _ => Mark::Column(&column.name),
+    };
+    Expr::Cast(Cast::new_from_field(value, mark.on(data_type)))
+}
+
+pub fn is_marked(expr: &Expr) -> bool {
+    matches!(expr, Expr::Cast(cast) if Mark::of(&cast.field).is_some())
+}
+
+/// A cast with a name would be nullable when it runs, and perhaps not when it is planned.
+pub fn unmarked(expr: Expr) -> Result<Expr> {
+    map_parts(expr, |part| match part {
+        Expr::Cast(cast) if Mark::of(&cast.field).is_some() => {
+            Ok(Expr::Cast(Cast::new(cast.expr, cast.field.data_type().clone())))
+        }
+        other => Ok(other),
+    })
+}

@@ -1,0 +1,321 @@
+//! Takes the corrected types up through a plan, from its scans to its root.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion, TreeNodeRewriter};
+use datafusion::common::{DFSchema, DFSchemaRef};
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    Expr, Join, LogicalPlan, LogicalPlanBuilder, RecursiveQuery, Union, Values, WriteOp,
+};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+use itertools::Itertools;
+
+use super::Scope;
+use super::common::{Operand, Purpose, common_type};
+use super::marks::Mark;
+use crate::sql::corrections::functions::{Digits, OnFailure, is_utc};
+use crate::sql::corrections::plans::{
+    has_expression, input_schema, map_columns, map_expressions, project_as, replace,
+};
+
+/// The places of a decimal that gains some in each round of a recursive query.
+const RECURSIVE_PLACES: i32 = 18;
+
+pub fn correct(plan: LogicalPlan, zone: &Arc<str>, outer: &[DFSchemaRef]) -> Result<LogicalPlan> {
+    let latest = Arc::clone(plan.schema());
+    let mut nodes = Nodes { zone, outer: outer.to_vec(), latest, has_changed: false };
+    Ok(plan.rewrite(&mut nodes)?.data)
+}
+
+struct Nodes<'a> {
+    zone: &'a Arc<str>,
+    outer: Vec<DFSchemaRef>,
+    /// The columns of the node that was finished last, which a `LATERAL` query may name.
+    latest: DFSchemaRef,
+    /// Whether any column has another type than it had.
+    has_changed: bool,
+}
+
+impl TreeNodeRewriter for Nodes<'_> {
+    type Node = LogicalPlan;
+
+    fn f_down(&mut self, node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+        let whole = match node {
+            LogicalPlan::Subquery(_) => {
+                self.outer.push(Arc::clone(&self.latest));
+                return Ok(Transformed::no(node));
+            }
+            LogicalPlan::Union(Union { inputs, schema }) => {
+                let plain = |input| {
+                    with_last_values(input, |value, schema| {
+                        self.scope(schema).without_coercion(value)
+                    })
+                };
+                let inputs = inputs.into_iter().map(plain).try_collect()?;
+                return Ok(Transformed::yes(LogicalPlan::Union(Union { inputs, schema })));
+            }
+            LogicalPlan::RecursiveQuery(query) => self.recursive(query)?,
+            // Another provider takes its rows in the types that it was promised.
+            LogicalPlan::Dml(mut write) if !matches!(write.op, WriteOp::MergeInto(_)) => {
+                let promised = Arc::clone(write.input.schema());
+                let rows = correct(Arc::unwrap_or_clone(write.input), self.zone, &self.outer)?;
+                write.input = self.in_types(rows.into(), &types_of(&promised))?;
+                LogicalPlan::Dml(write)
+            }
+            _ => return Ok(Transformed::no(node)),
+        };
+        self.has_changed = true;
+        Ok(Transformed::new(whole, true, TreeNodeRecursion::Jump))
+    }
+
+    fn f_up(&mut self, node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+        let before = Arc::clone(node.schema());
+        let node = match node {
+            LogicalPlan::Subquery(_) => {
+                self.outer.pop();
+                node
+            }
+            LogicalPlan::TableScan(_) if !is_utc(self.zone) => {
+                let scope = self.scope(&before);
+                let types =
+                    before.fields().iter().map(|field| scope.in_session_zone(field.data_type()));
+                Arc::unwrap_or_clone(self.in_types(node.into(), &types.collect_vec())?)
+            }
+            LogicalPlan::TableScan(_) => node,
+            LogicalPlan::Values(values) => self.values(values)?,
+            LogicalPlan::Union(union) => self.union(union)?,
+            LogicalPlan::Join(join) => self.join(join)?,
+            LogicalPlan::Sort(_) => self.sort(node)?,
+            _ if has_expression(&node, |part| !matches!(part, Expr::Column(_))) => {
+                self.expressions(node)?.recompute_schema()?
+            }
+            _ if self.has_changed => node.recompute_schema()?,
+            _ => node,
+        };
+        self.latest = Arc::clone(node.schema());
+        self.has_changed |=
+            !Arc::ptr_eq(&before, &self.latest) && before.fields() != self.latest.fields();
+        Ok(Transformed::yes(node))
+    }
+}
+
+impl Nodes<'_> {
+    fn scope<'s>(&'s self, schema: &'s DFSchema) -> Scope<'s> {
+        Scope { schema, zone: self.zone, outer: &self.outer }
+    }
+
+    fn expressions(&self, node: LogicalPlan) -> Result<LogicalPlan> {
+        let schema = input_schema(&node)?;
+        map_expressions(node, |expr| self.scope(&schema).correct(expr))
+    }
+
+    fn in_types(&self, plan: Arc<LogicalPlan>, types: &[DataType]) -> Result<Arc<LogicalPlan>> {
+        let schema = Arc::clone(plan.schema());
+        map_columns(plan, |position, column| {
+            self.scope(&schema).convert(column, &types[position], OnFailure::Fail)
+        })
+    }
+
+    fn sort(&self, node: LogicalPlan) -> Result<LogicalPlan> {
+        let mut node = self.expressions(node)?;
+        if let LogicalPlan::Sort(sort) = &mut node {
+            let (scope, last) =
+                (self.scope(sort.input.schema()), sort.expr.len().saturating_sub(1));
+            for (position, key) in sort.expr.iter_mut().enumerate() {
+                // The order of the two zeros matters only to the keys after them.
+                if position < last || !scope.type_of(&key.expr).is_floating() {
+                    replace(&mut key.expr, |key| scope.as_key(key))?;
+                }
+            }
+        }
+        Ok(node)
+    }
+
+    fn join(&self, mut join: Join) -> Result<LogicalPlan> {
+        let [left, right] = [&join.left, &join.right].map(|side| self.scope(side.schema()));
+        for (a, b) in &mut join.on {
+            left.unify_pair(a, &right, b)?;
+        }
+        let on = std::mem::take(&mut join.on);
+        let mut node = LogicalPlan::Join(join);
+        if has_expression(&node, |_| true) {
+            node = self.expressions(node)?;
+        }
+        if let LogicalPlan::Join(join) = &mut node {
+            join.on = on;
+        }
+        if self.has_changed { node.recompute_schema() } else { Ok(node) }
+    }
+
+    fn values(&self, Values { schema, mut values }: Values) -> Result<LogicalPlan> {
+        let no_columns = DFSchema::empty();
+        let scope = self.scope(&no_columns);
+        let mut types = types_of(&schema);
+        for (position, data_type) in types.iter_mut().enumerate() {
+            let mut cells = values.iter_mut().filter_map(|row| row.get_mut(position)).collect_vec();
+            for cell in &mut cells {
+                replace(cell, |cell| match cell {
+                    // DataFusion has given a NULL the type that it chose.
+                    Expr::Literal(value, _) if value.is_null() => Ok(Expr::default()),
+                    _ => scope.correct(scope.without_coercion(cell)),
+                })?;
+            }
+            let operands = cells.iter().map(|cell| scope.operand(cell)).collect_vec();
+            if let Some(common) = common_type(&operands, Purpose::Merge) {
+                *data_type = common;
+            }
+            for cell in cells {
+                replace(cell, |cell| scope.convert(cell, data_type, OnFailure::Fail))?;
+            }
+        }
+        // Our functions do not say when they give no NULL.
+        let has_nulls = |position: usize| {
+            values.iter().any(|row| {
+                row.get(position).and_then(Expr::as_literal).is_none_or(|value| value.is_null())
+            })
+        };
+        Ok(LogicalPlan::Values(Values { schema: retyped(&schema, types, has_nulls)?, values }))
+    }
+
+    fn union(&self, Union { inputs, schema }: Union) -> Result<LogicalPlan> {
+        let operand = |input: &Arc<LogicalPlan>, position: usize| {
+            let literal = match input.as_ref() {
+                LogicalPlan::Projection(projection) => {
+                    projection.expr[position].clone().unalias().as_literal().cloned()
+                }
+                _ => None,
+            };
+            Operand { data_type: input.schema().field(position).data_type().clone(), literal }
+        };
+        let chosen = (0..schema.fields().len()).map(|position| {
+            common_type(
+                &inputs.iter().map(|input| operand(input, position)).collect_vec(),
+                Purpose::Merge,
+            )
+        });
+        let chosen = chosen.collect_vec();
+        let types_for = |input: &LogicalPlan| {
+            let own = types_of(input.schema());
+            chosen.iter().zip(own).map(|(chosen, own)| chosen.clone().unwrap_or(own)).collect_vec()
+        };
+        let inputs: Vec<_> = inputs
+            .iter()
+            .map(|input| self.in_types(Arc::clone(input), &types_for(input)))
+            .try_collect()?;
+        let types = inputs.first().map(|first| types_for(first)).unwrap_or_default();
+        TypeCoercionRewriter::coerce_union(Union {
+            schema: retyped(&schema, types, |_| false)?,
+            inputs,
+        })
+    }
+
+    /// Each round reads the rows of the last, in the types of the first. A decimal there has only
+    /// the digits of its first value.
+    fn recursive(&self, query: RecursiveQuery) -> Result<LogicalPlan> {
+        let RecursiveQuery { name, static_term, recursive_term, is_distinct, .. } = query;
+        let first = correct(Arc::unwrap_or_clone(static_term), self.zone, &self.outer)?;
+        let recursive_term = with_last_values(recursive_term, |value, _| match value {
+            Expr::Cast(cast)
+                if Mark::of(&cast.field).is_none() && cast.field.data_type().is_decimal() =>
+            {
+                *cast.expr
+            }
+            other => other,
+        })?;
+        let next = |types: &[DataType]| {
+            let reading = with_work_table(LogicalPlan::clone(&recursive_term), &name, types)?;
+            // The types of the work table are news to every node above it.
+            let mut nodes = Nodes {
+                zone: self.zone,
+                outer: self.outer.clone(),
+                latest: Arc::clone(&self.latest),
+                has_changed: true,
+            };
+            Result::<_>::Ok(reading.rewrite(&mut nodes)?.data)
+        };
+        let mut types = types_of(first.schema());
+        let later = types_of(next(&types)?.schema());
+        for (own, later) in types.iter_mut().zip(later) {
+            match (Digits::of(own), Digits::of(&later)) {
+                (Some(first), Some(later_digits)) if later.is_decimal() && later != *own => {
+                    let gained =
+                        if later_digits.places > first.places { RECURSIVE_PLACES } else { 0 };
+                    *own = Digits { whole: i32::from(u8::MAX), places: first.places.max(gained) }
+                        .data_type();
+                }
+                (Some(_), None) if later.is_floating() => *own = later,
+                _ => {}
+            }
+        }
+        let next = self.in_types(next(&types)?.into(), &types)?;
+        let first = self.in_types(first.into(), &types)?;
+        RecursiveQuery::try_new(name, first, next, is_distinct).map(LogicalPlan::RecursiveQuery)
+    }
+}
+
+/// Rewrites the casts in the projection that ends a query, which make it match another.
+fn with_last_values(
+    plan: Arc<LogicalPlan>,
+    rewrite: impl Fn(Expr, &DFSchema) -> Expr,
+) -> Result<Arc<LogicalPlan>> {
+    match plan.as_ref() {
+        LogicalPlan::Projection(last)
+            if has_expression(&plan, |part| matches!(part, Expr::Cast(_))) =>
+        {
+            let values =
+                last.expr.iter().map(|value| rewrite(value.clone().unalias(), last.input.schema()));
+            project_as(Arc::clone(&last.input), values, plan.schema()).map(Arc::new)
+        }
+        _ => Ok(plan),
+    }
+}
+
+fn with_work_table(plan: LogicalPlan, name: &str, types: &[DataType]) -> Result<LogicalPlan> {
+    let retype = |node| match node {
+        LogicalPlan::TableScan(scan)
+            if source_as_provider(&scan.source).is_ok_and(|table| {
+                table.downcast_ref::<CteWorkTable>().is_some_and(|table| table.name() == name)
+            }) =>
+        {
+            let schema = scan.source.schema();
+            let fields = schema
+                .fields()
+                .iter()
+                .zip(types)
+                .map(|(field, to)| Field::new(field.name(), to.clone(), true));
+            let table = CteWorkTable::new(name, Arc::new(Schema::new(fields.collect_vec())));
+            let source = provider_as_source(Arc::new(table));
+            LogicalPlanBuilder::scan(scan.table_name, source, scan.projection)?
+                .build()
+                .map(Transformed::yes)
+        }
+        other => Ok(Transformed::no(other)),
+    };
+    Ok(plan.transform_up_with_subqueries(retype)?.data)
+}
+
+fn types_of(schema: &DFSchema) -> Vec<DataType> {
+    schema.fields().iter().map(|field| field.data_type().clone()).collect()
+}
+
+fn retyped(
+    schema: &DFSchema,
+    types: Vec<DataType>,
+    has_nulls: impl Fn(usize) -> bool,
+) -> Result<DFSchemaRef> {
+    let fields =
+        schema.iter().zip(types).enumerate().map(|(position, ((table, field), data_type))| {
+            let is_nullable = field.is_nullable() || has_nulls(position);
+            (
+                table.cloned(),
+                Arc::new(
+                    field.as_ref().clone().with_data_type(data_type).with_nullable(is_nullable),
+                ),
+            )
+        });
+    Ok(Arc::new(DFSchema::new_with_metadata(fields.collect(), schema.metadata().clone())?))
+}

@@ -1,0 +1,150 @@
+//! What has to be put right while SQL is still being planned.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, FieldRef, TimeUnit};
+use datafusion::common::{DFSchema, TableReference, not_impl_err, plan_datafusion_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::planner::{
+    ExprPlanner, PlannedRelation, PlannerResult, RawBinaryExpr, RelationPlanner,
+    RelationPlannerContext, RelationPlanning, TypePlanner,
+};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder, cast};
+use datafusion::sql::sqlparser::ast::{
+    self, BinaryOperator, CharacterLength, ExactNumberInfo, FunctionArg, FunctionArgExpr,
+    TableFactor, TimezoneInfo,
+};
+
+use super::marks::Mark;
+use super::with_exact_parts;
+use crate::sql::corrections::functions::{arithmetic, is_number};
+
+/// What a cast to `NUMERIC` makes of a float or of text.
+const NUMERIC: DataType = DataType::Decimal128(38, 18);
+
+/// Marks the types that casts name. An application's own planner has the first word.
+#[derive(Debug)]
+pub struct MarkedTypes(pub Option<Arc<dyn TypePlanner>>);
+
+impl TypePlanner for MarkedTypes {
+    fn plan_type_field(&self, sql: &ast::DataType) -> Result<Option<FieldRef>> {
+        use ast::DataType::*;
+        if let Some(theirs) = &self.0
+            && let Some(field) = theirs.plan_type_field(sql)?
+        {
+            return Ok(Some(field));
+        }
+        let length_of = |length: &CharacterLength| match length {
+            CharacterLength::IntegerLength { length, .. } => {
+                u32::try_from(*length).unwrap_or(u32::MAX)
+            }
+            CharacterLength::Max => u32::MAX,
+        };
+        let (mark, data_type) = match sql {
+            Timestamp(precision, zone) => {
+                let has_zone = matches!(zone, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone);
+                let (mark, unit) = match precision {
+                    None => (Mark::Bare, TimeUnit::Microsecond),
+                    Some(0) => (Mark::Precise, TimeUnit::Second),
+                    Some(3) => (Mark::Precise, TimeUnit::Millisecond),
+                    Some(6) => (Mark::Precise, TimeUnit::Microsecond),
+                    Some(9) => (Mark::Precise, TimeUnit::Nanosecond),
+                    Some(_) => return Ok(None),
+                };
+                (mark, DataType::Timestamp(unit, has_zone.then(|| "UTC".into())))
+            }
+            Numeric(digits) | Decimal(digits) => match *digits {
+                ExactNumberInfo::None => (Mark::Bare, NUMERIC),
+                ExactNumberInfo::Precision(precision @ 1..=38) => {
+                    (Mark::Precise, DataType::Decimal128(precision as u8, 0))
+                }
+                ExactNumberInfo::PrecisionAndScale(precision @ 1..=38, scale)
+                    if (0..=precision as i64).contains(&scale) =>
+                {
+                    (Mark::Precise, DataType::Decimal128(precision as u8, scale as i8))
+                }
+                _ => return Ok(None),
+            },
+            Char(Some(length)) | Character(Some(length)) => {
+                (Mark::Char(length_of(length)), DataType::Utf8View)
+            }
+            Varchar(length) | CharacterVarying(length) => {
+                (Mark::VarChar(length.as_ref().map_or(u32::MAX, length_of)), DataType::Utf8View)
+            }
+            Bytes(None) | Binary(None) | Varbinary(None) => (Mark::Precise, DataType::Binary),
+            Float(ExactNumberInfo::Precision(25..=53)) => (Mark::Precise, DataType::Float64),
+            _ => return Ok(None),
+        };
+        Ok(Some(mark.on(data_type)))
+    }
+}
+
+/// DataFusion refuses some products of decimals at once, and casts to the type that it gives others.
+#[derive(Debug)]
+pub struct DecimalOperators;
+
+impl ExprPlanner for DecimalOperators {
+    fn plan_binary_op(
+        &self,
+        expr: RawBinaryExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawBinaryExpr>> {
+        let operator = match expr.op {
+            BinaryOperator::Plus => '+',
+            BinaryOperator::Minus => '-',
+            BinaryOperator::Multiply => '*',
+            BinaryOperator::Divide => '/',
+            BinaryOperator::Modulo => '%',
+            BinaryOperator::BitwiseXor => {
+                return not_impl_err!(
+                    "^ is a power in PostgreSQL and an exclusive or in Spark: write power(a, b), or \
+                     (a | b) - (a & b)"
+                );
+            }
+            _ => return Ok(PlannerResult::Original(expr)),
+        };
+        let number = |operand: &Expr| operand.get_type(schema).ok().filter(is_number);
+        Ok(match number(&expr.right).and_then(|right| Some((number(&expr.left)?, right))) {
+            Some((left, right)) if left.is_decimal() || right.is_decimal() => {
+                PlannerResult::Planned(arithmetic(expr.left, operator, expr.right))
+            }
+            _ => PlannerResult::Original(expr),
+        })
+    }
+}
+
+/// Corrects the arguments of a table function, which are worked out before any rule runs.
+#[derive(Debug)]
+pub struct TableArguments;
+
+impl RelationPlanner for TableArguments {
+    fn plan_relation(
+        &self,
+        relation: TableFactor,
+        context: &mut dyn RelationPlannerContext,
+    ) -> Result<RelationPlanning> {
+        let TableFactor::Table { name, alias, args: Some(arguments), .. } = &relation else {
+            return Ok(RelationPlanning::Original(relation.into()));
+        };
+        let (name, no_columns) = (name.to_string(), DFSchema::empty());
+        let is_series = matches!(name.as_str(), "generate_series" | "range");
+        let mut values = Vec::new();
+        for argument in &arguments.args {
+            let FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) = argument else {
+                return Err(plan_datafusion_err!("{name} takes its arguments by position"));
+            };
+            let value = context.sql_expr_to_logical_expr(value.clone(), &no_columns)?;
+            let value = with_exact_parts(value, &no_columns, context.context_provider().options())?;
+            values.push(match value.get_type(&no_columns)? {
+                DataType::Timestamp(_, zone) if is_series => {
+                    cast(value, DataType::Timestamp(TimeUnit::Nanosecond, zone))
+                }
+                _ => value,
+            });
+        }
+        let source = context.context_provider().get_table_function_source(&name, values)?;
+        let scan =
+            LogicalPlanBuilder::scan(TableReference::bare(format!("{name}()")), source, None)?;
+        Ok(RelationPlanning::Planned(PlannedRelation::new(scan.build()?, alias.clone()).into()))
+    }
+}

@@ -16,7 +16,9 @@ use crate::error::{Error, Result};
 use crate::feed::ChangeFeed;
 use crate::maintenance::{AppendCompactCoordinator, CommitMessage};
 use crate::operation::{self, Writer};
-use crate::provider::{CATALOG_NAME, PaimonFactory, Warehouse, register_change_functions};
+use crate::provider::{
+    AssignRule, CATALOG_NAME, PaimonFactory, Warehouse, register_change_functions, register_files,
+};
 use crate::realtime::{DurableStoreFactory, Homes, RealtimeStoreFactory};
 use crate::sql::{DmlRule, Session, ValuesPlanner, corrections, register_procedure_help};
 use crate::storage::{Cache, Clock, Connector, Storage, SystemClock, cannot};
@@ -358,7 +360,7 @@ impl HeadwaterBuilder {
             warehouse.adopt(catalog.as_ref(), &defaults.default_schema);
         }
         register(&context, &warehouse);
-        corrections::install(&context, vec![Arc::new(DmlRule)])?;
+        corrections::install(&context, vec![Arc::new(AssignRule), Arc::new(DmlRule)])?;
         context.register_relation_planner(Arc::new(ValuesPlanner))?;
         register_change_functions(&context, &warehouse)?;
         register_procedure_help(&context);
@@ -392,6 +394,7 @@ fn own_context() -> SessionContext {
 
 fn register(context: &SessionContext, warehouse: &Warehouse) {
     context.register_catalog(CATALOG_NAME, Arc::new(warehouse.clone()));
+    register_files(context, warehouse);
     let state = context.state_ref();
     let mut state = state.write();
     state

@@ -73,6 +73,9 @@ pub mod realtime;
 
 mod operation;
 
+#[doc(hidden)]
+pub mod ingest;
+
 mod exec;
 
 mod provider;

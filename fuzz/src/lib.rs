@@ -59,16 +59,16 @@ mod realtime {
     pub struct StoreRequest;
 }
 
-#[path = "../../src/bin/headwater/ingest/source/csv/records.rs"]
+#[path = "../../src/ingest/source/csv/records.rs"]
 mod records;
 #[path = "../../src/bin/headwater/statements.rs"]
 mod statements;
 mod text_targets;
 
-#[path = "../../src/bin/headwater/ingest"]
+#[path = "../../src/ingest"]
 mod ingest {
     pub mod json;
-    #[path = "../../../../fuzz/src/cells.rs"]
+    #[path = "../../fuzz/src/cells.rs"]
     mod rows;
 
     pub mod source {

@@ -116,7 +116,10 @@ impl Warehouse {
         database: &str,
         name: &str,
     ) -> Result<Option<Arc<dyn TableProvider>>> {
-        match self.session_tables(database) {
+        // An adopted schema would read a path with DataFusion's readers, before ours are asked.
+        let is_path = || name.contains(['.', '/']) || std::path::Path::new(name).is_dir();
+        match self.session_tables(database).filter(|tables| !is_path() || tables.table_exist(name))
+        {
             Some(tables) => Ok(tables.table(name).await?),
             None => Ok(None),
         }

@@ -32,6 +32,12 @@ fn map_field(field: &Field, leaf: &mut dyn FnMut(&ArrowType) -> ArrowType) -> Fi
     Arc::new(field.clone().with_data_type(match field.data_type() {
         ArrowType::Struct(fields) => ArrowType::Struct(map_leaves(fields, leaf)),
         ArrowType::List(item) => ArrowType::List(map_field(item, leaf)),
+        ArrowType::LargeList(item) => ArrowType::LargeList(map_field(item, leaf)),
+        ArrowType::FixedSizeList(item, size) => {
+            ArrowType::FixedSizeList(map_field(item, leaf), *size)
+        }
+        ArrowType::ListView(item) => ArrowType::ListView(map_field(item, leaf)),
+        ArrowType::LargeListView(item) => ArrowType::LargeListView(map_field(item, leaf)),
         ArrowType::Map(entry, sorted) => ArrowType::Map(map_field(entry, leaf), *sorted),
         scalar => leaf(scalar),
     }))

@@ -15,6 +15,7 @@ mod parquet;
 mod row_groups;
 mod row_ids;
 mod runs;
+mod struct_nulls;
 mod table_read;
 mod vectors;
 mod zones;
@@ -23,10 +24,12 @@ use datafusion::physical_plan::metrics::Count;
 
 pub use self::cast::can_cast;
 pub use self::data_file::{DataFile, FileRead};
+pub use self::decoding::map_leaves;
 pub use self::evolve::{conform, conform_exactly, has_nan, with_canonical_nans};
 pub use self::index::{IndexMetrics, IndexSearch, Payload};
 pub use self::lookup::Lookup;
 pub use self::row_ids::{RowIds, row_id_fields, row_ids};
+pub use self::struct_nulls::{hides_nulls, with_nulls_handed_down};
 pub use self::table_read::TableRead;
 pub use self::vectors::{deletion_vector, load_vector};
 

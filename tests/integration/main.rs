@@ -8,6 +8,7 @@ mod crashes;
 mod damage;
 mod embedding;
 mod evolution;
+mod files;
 mod indexes;
 mod ingest;
 mod limits;

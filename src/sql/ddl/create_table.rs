@@ -11,6 +11,7 @@ use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast;
 use itertools::Itertools;
 
+use super::query_types::fields_of;
 use crate::error::{Error, Result};
 use crate::format::{DataField, Datum, TypeKind};
 use crate::metadata::options::Names;
@@ -130,15 +131,6 @@ fn keys(clause: Vec<String>, options: &mut Options, key: &str) -> Result<Vec<Str
         Some(names) => Ok(Names::split(&names).0),
         None => Ok(clause),
     }
-}
-
-fn fields_of(query: &LogicalPlan) -> Result<Vec<DataField>> {
-    let fields = query.schema().fields().iter().map(|field| {
-        let kind = TypeKind::from_arrow(field.data_type())
-            .map_err(|e| e.context(format_args!("column '{}'", field.name())))?;
-        Ok(DataField::new(0, field.name(), kind.nullable()))
-    });
-    fields.collect()
 }
 
 fn in_columns_of(

@@ -3,6 +3,7 @@
 mod alter_table;
 mod create_table;
 mod index;
+mod query_types;
 mod show_create;
 
 use datafusion::arrow::array::RecordBatch;

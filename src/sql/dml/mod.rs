@@ -6,6 +6,7 @@
 
 mod checkpoints;
 mod edit_rows;
+mod from_file;
 mod insert_rows;
 mod merge;
 mod merge_source;

@@ -15,6 +15,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use futures::TryFutureExt;
 use itertools::Itertools;
 
+use super::from_file::{in_table_order, names_file};
 use crate::error::{Error, Result};
 
 pub async fn plan_statement(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
@@ -55,7 +56,8 @@ async fn with_inner_values(
 ) -> Result<Option<LogicalPlan>> {
     let as_query = |statement: &ast::Statement| {
         let ast::Statement::Insert(insert) = statement else { return None };
-        let query = insert.source.as_ref().filter(|query| has_inner_values(query))?;
+        let query =
+            insert.source.as_ref().filter(|query| has_inner_values(query) || names_file(query))?;
         Some((insert.clone(), Box::new(ast::Statement::Query(query.clone()))))
     };
     let found = match statement {
@@ -104,18 +106,21 @@ async fn insert_from(
     insert: &ast::Insert,
     rows: LogicalPlan,
 ) -> Result<LogicalPlan> {
+    if rows.schema().fields().is_empty() {
+        return Err(Error::invalid("the query has no columns to insert. Is its file empty?"));
+    }
     let plan = |statement| state.statement_to_plan(Statement::Statement(Box::new(statement)));
     let nulls = format!(
         "SELECT {}",
         (0..rows.schema().fields().len()).map(|i| format!("NULL AS \"{i}\"")).join(", ")
     );
     let source = Some(Parser::new(&GenericDialect).try_with_sql(&nulls)?.parse_query()?);
-    let LogicalPlan::Dml(insert) =
+    let LogicalPlan::Dml(planned) =
         plan(ast::Statement::Insert(ast::Insert { source, ..insert.clone() })).await?
     else {
         return Err(Error::internal("an INSERT is no DML statement"));
     };
-    let columns = rows.schema().columns();
+    let columns = in_table_order(insert, rows.schema().columns(), &planned.target.schema())?;
     let from_rows = |expr: Expr| {
         let column =
             expr.try_as_col().and_then(|column| columns.get(column.name.parse::<usize>().ok()?));
@@ -124,14 +129,14 @@ async fn insert_from(
             |column| Transformed::yes(column.clone().into()),
         ))
     };
-    let exprs: Vec<_> = insert
+    let exprs: Vec<_> = planned
         .input
         .expressions()
         .into_iter()
         .map(|e| e.transform_up(from_rows).data())
         .try_collect()?;
     let input = Arc::new(LogicalPlanBuilder::from(rows).project(exprs)?.build()?);
-    Ok(LogicalPlan::Dml(DmlStatement { input, ..insert }))
+    Ok(LogicalPlan::Dml(DmlStatement { input, ..planned }))
 }
 
 /// DataFusion drops the alias of `DELETE FROM t AS a`, but keeps that of an `UPDATE`, which finds

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use encoding_rs::Encoding;
+use headwater::ingest::{DateOrder, DecimalMark, EpochUnit, Format, Options};
 
-use super::convert::{DateOrder, DecimalMark, EpochUnit};
 use crate::arguments::parse_size;
 
 /// Loads files or a stream into a table
@@ -117,21 +117,36 @@ pub struct IngestArgs {
     pub epoch_unit: Option<EpochUnit>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    /// Fields separated by commas, semicolons, tabs or bars
-    #[value(alias = "tsv")]
-    Csv,
-    /// One object on each line, bare or as `kcat -J` prints it
-    #[value(alias = "jsonl", alias = "ndjson")]
-    Json,
-    /// Apache Parquet
-    Parquet,
-    /// One Debezium change event on each line, bare or as `kcat -J` prints it
-    DebeziumJson,
-}
-
 impl IngestArgs {
+    pub fn options(&self) -> Options {
+        let args = self.clone();
+        Options {
+            table: args.table,
+            files: args.files,
+            input_format: args.input_format,
+            encoding: args.encoding,
+            rejects: args.rejects,
+            max_line_size: args.max_line_size,
+            create: args.create,
+            primary_key: args.primary_key,
+            partition_by: args.partition_by,
+            table_option: args.table_option,
+            ignore_unknown: args.ignore_unknown,
+            evolve_schema: args.evolve_schema,
+            computed_column: args.computed_column,
+            offset_column: args.offset_column,
+            offset_key: args.offset_key,
+            delimiter: args.delimiter,
+            skip_lines: args.skip_lines,
+            no_header: args.no_header,
+            null_value: args.null_value,
+            trim: args.trim,
+            date_order: args.date_order,
+            decimal_mark: args.decimal_mark,
+            epoch_unit: args.epoch_unit,
+        }
+    }
+
     /// The name under which the table keeps this input's offsets, if it has any.
     pub fn source_name(&self) -> Option<&str> {
         self.source.as_deref().or(self.offset_column.as_deref())

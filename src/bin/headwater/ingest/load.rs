@@ -5,16 +5,15 @@ use std::io::Write;
 use std::time::Instant;
 
 use datafusion::common::TableReference;
+use headwater::ingest::{
+    Chunk, Event, Format, Offsets, Skipped, create_table_sql, is_stream, read, total_bytes,
+};
 use headwater::{Headwater, Result, WriteBatch, Writer, WriterBuilder};
 use tokio::time::MissedTickBehavior;
 
-use super::args::Format;
-use super::event::{Chunk, Event, Offsets, Skipped};
 use super::history::History;
-use super::schema::create_table_sql;
-use super::source::{is_stream, total_bytes};
 use super::table::Table;
-use super::{IngestArgs, invalid, read};
+use super::{IngestArgs, invalid};
 use crate::progress;
 
 /// What a run did.
@@ -55,9 +54,10 @@ pub async fn ingest(db: &Headwater, args: &IngestArgs) -> Result<Summary> {
         .as_ref()
         .map(|d| (d.table.columns.clone(), d.offsets.clone()))
         .unwrap_or_default();
-    let mut events = read(args, columns, offsets)?;
+    let options = &args.options();
+    let mut events = read(options, columns, offsets)?;
 
-    let (streams, bar) = (is_stream(args), progress::bytes(total_bytes(args)));
+    let (streams, bar) = (is_stream(options), progress::bytes(total_bytes(options)));
     let mut commits = tokio::time::interval(args.commit_interval);
     commits.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
@@ -77,7 +77,7 @@ pub async fn ingest(db: &Headwater, args: &IngestArgs) -> Result<Summary> {
         let statements = match (event, &mut destination) {
             (None, _) => break Ok(()),
             (Some(Err(error)), _) => break Err(error),
-            (Some(Ok(Event::Create(columns))), _) => vec![create_table_sql(args, &columns)],
+            (Some(Ok(Event::Create(columns))), _) => vec![create_table_sql(options, &columns)],
             (Some(Ok(Event::Alter(changes))), _) => {
                 changes.iter().map(|change| change.sql(&args.table)).collect()
             }

@@ -4,11 +4,9 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::datatypes::{Fields, Schema, SchemaRef};
 use datafusion::common::TableReference;
+use headwater::ingest::{Chunk, Column};
 use headwater::{Result, TableColumn, Writer};
 use itertools::Itertools;
-
-use super::event::Chunk;
-use super::schema::{Column, ValueType};
 
 pub struct Table {
     pub name: TableReference,
@@ -21,24 +19,10 @@ pub struct Table {
 impl Table {
     pub fn of(writer: &Writer) -> Self {
         let declared = writer.columns();
-        let column = |column: &TableColumn| {
-            let field = column.field();
-            Column {
-                name: field.name().clone(),
-                value_type: ValueType {
-                    arrow: field.data_type().clone(),
-                    max_length: column.max_length(),
-                    precision: column.time_precision(),
-                },
-                nullable: field.is_nullable(),
-                has_default: column.default_value().is_some(),
-                key: column.is_key(),
-            }
-        };
         let fields: Fields = declared.iter().map(|c| c.field().with_nullable(true)).collect();
         Self {
             name: writer.table_name(),
-            columns: declared.iter().map(column).collect(),
+            columns: declared.iter().map(Column::from).collect(),
             schema: Schema::new(fields).into(),
             declared,
         }

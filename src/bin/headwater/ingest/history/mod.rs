@@ -13,11 +13,11 @@ use datafusion::arrow::row::{Row, RowConverter, Rows, SortField};
 use datafusion::logical_expr::{ident, lit};
 use datafusion::scalar::ScalarValue;
 use futures::TryStreamExt;
+use headwater::ingest::Chunk;
 use headwater::{Error, Headwater, Result, RowKind};
 use itertools::Itertools;
 
 use self::uncommitted::Uncommitted;
-use super::event::Chunk;
 use super::invalid;
 use super::table::Table;
 

@@ -1,0 +1,48 @@
+//! Reads CSV, JSON, Parquet and change events as people write them.
+//!
+//! [`read`] takes the command's options, the table's columns and the offsets that the table has,
+//! and answers with a channel of events, which the command applies to the table in order.
+//! `query` has the same readers work for `FROM 'file'`.
+//!
+//! | Stage | In | Out |
+//! |---|---|---|
+//! | `source` | a file or pipe | `Rows`: named fields of untyped cells |
+//! | `offsets` | those rows | their offsets, and which of them the table has |
+//! | `schema` | names and cells | the columns that they belong to, or that they need |
+//! | `convert` | cells and a column's type | an array, and the cells that do not fit |
+//! | `reader` | all of these | chunks of good rows; bad ones stop the run or are set aside |
+
+mod convert;
+mod event;
+mod json;
+mod offsets;
+mod options;
+pub(crate) mod parquet;
+pub(crate) mod query;
+mod reader;
+mod rows;
+mod schema;
+mod source;
+
+use std::fmt::Display;
+use std::io;
+
+pub(crate) use self::convert::Zone;
+pub use self::convert::{DateOrder, DecimalMark, EpochUnit};
+pub use self::event::{Chunk, Event, Offsets, Skipped};
+pub use self::options::{Format, Options};
+pub use self::reader::read;
+pub(crate) use self::schema::find_name;
+pub use self::schema::{Change, Column, ValueType, create_table_sql};
+pub(crate) use self::source::{Bytes, Input, Stored, format_by_name};
+pub use self::source::{is_stream, total_bytes};
+use crate::error::{Error, ErrorKind};
+
+/// `action` completes "cannot …", as in `read orders.csv`.
+fn io_error(action: impl Display, cause: &io::Error) -> Error {
+    let kind = match cause.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::IsADirectory => ErrorKind::Invalid,
+        _ => ErrorKind::Storage,
+    };
+    Error::new(kind, format!("cannot {action}: {cause}"))
+}

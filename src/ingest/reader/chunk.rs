@@ -1,0 +1,53 @@
+//! Puts the good rows together as a [`Chunk`].
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::compute::FilterBuilder;
+use datafusion::arrow::datatypes::{Field, Schema};
+use itertools::Itertools;
+
+use super::columns::Typed;
+use super::rejects::Verdict;
+use crate::error::Result;
+use crate::ingest::rows::Rows;
+use crate::ingest::schema::Target;
+use crate::ingest::{Chunk, Offsets};
+
+pub(super) fn assemble(
+    rows: &Rows,
+    columns: &[Option<Typed>],
+    target: &Target,
+    verdict: &Verdict,
+    offsets: Offsets,
+    bytes_read: u64,
+) -> Result<Chunk> {
+    let kept = FilterBuilder::new(&BooleanArray::from(verdict.kept.clone())).optimize().build();
+    let mask = |mask: &Option<BooleanArray>| -> Result<_> {
+        let mask = mask.as_ref().map(|mask| kept.filter(mask)).transpose()?;
+        Ok(mask.map(|mask| mask.as_boolean().clone()).filter(|mask| mask.true_count() > 0))
+    };
+    let present =
+        target.columns.iter().zip(columns).filter_map(|(c, typed)| Some((c, typed.as_ref()?)));
+    let (fields, present): (Vec<_>, Vec<_>) = present
+        .map(|(column, typed)| {
+            (Field::new(&column.name, column.value_type.arrow.clone(), true), typed)
+        })
+        .unzip();
+    let arrays = present.iter().map(|typed| kept.filter(&typed.converted.array)).try_collect()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(kept.count()));
+    let kinds = rows.kinds.as_ref().map(|kinds| {
+        kinds.iter().zip(&verdict.kept).filter_map(|(kind, kept)| kept.then_some(*kind)).collect()
+    });
+    let stamps = rows.stamps.iter().zip(&verdict.kept);
+    Ok(Chunk {
+        batch: RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?,
+        kinds,
+        stamps: stamps.filter_map(|(stamp, kept)| kept.then_some(*stamp)).collect(),
+        absent: present.iter().map(|typed| mask(&typed.absent)).try_collect()?,
+        unchanged: present.iter().map(|typed| mask(&typed.unchanged)).try_collect()?,
+        offsets,
+        skipped: verdict.skipped,
+        bytes_read,
+    })
+}

@@ -1,0 +1,107 @@
+//! JSON objects: each a row or a change event, bare or inside a `kcat -J` envelope.
+
+mod framing;
+
+use self::framing::content;
+pub(super) use self::framing::{Framing, JsonBlock, is_json};
+use super::Reading;
+use super::builder::{Builder, Lane, Place};
+use super::debezium::{self, Debezium};
+use crate::error::Result;
+use crate::format::RowKind;
+use crate::ingest::Format;
+use crate::ingest::json::Object;
+use crate::ingest::rows::{Cell, Fate, Problem, Rows};
+use crate::ingest::schema::Target;
+
+const KCAT_KEYS: [&str; 4] = ["topic", "partition", "offset", "payload"];
+
+struct JsonLines {
+    debezium: Option<Debezium>,
+    /// No flag says that the input holds plain rows, and the table has no place for events.
+    may_be_debezium: bool,
+}
+
+pub(super) fn parse(messages: JsonBlock, reading: Reading, target: &Target) -> Result<Rows> {
+    let format = reading.options.input_format;
+    let mut json = JsonLines {
+        debezium: (format == Some(Format::DebeziumJson))
+            .then(|| Debezium::new(reading.options.epoch_unit)),
+        may_be_debezium: format.is_none() && target.position("op").is_none(),
+    };
+    // A table with these columns is meant to store the envelopes themselves.
+    let opens_envelopes = !target.is_as_written
+        && ["topic", "payload"].iter().any(|key| target.position(key).is_none());
+    let (mut builder, block) = (Builder::new(target), &messages.block);
+    for span in messages.messages() {
+        reading.check_size(block, &span)?;
+        let line = block.text[span.clone()].trim_start_matches('\u{feff}');
+        if !content(line).is_empty() {
+            let read = json.message(&mut builder, &Place::new(span.clone()), line, opens_envelopes);
+            read.map_err(|problem| reading.error(block.line_at(span.start), &problem))?;
+        }
+    }
+    Ok(builder.finish(messages.block, json.debezium.is_some()))
+}
+
+impl JsonLines {
+    /// Adds the rows of a message, good or bad. It fails only if the format itself is in doubt.
+    fn message(
+        &mut self,
+        builder: &mut Builder,
+        place: &Place,
+        text: &str,
+        may_be_envelope: bool,
+    ) -> Result<(), Problem> {
+        match (Object::parse(text), &mut self.debezium) {
+            (Err(_), Some(_)) if text.trim() == "null" => builder.pass(place, Fate::Empty),
+            (Err(malformed), _) => {
+                let reason = format!(
+                    "this is not one JSON object: {malformed}. Each line needs a whole object, \
+                     as `jq -c .` writes them, unless the input is one array"
+                );
+                builder.pass(place, Problem::of_row(reason).into());
+            }
+            (Ok(object), _) if may_be_envelope && object.has_all(&KCAT_KEYS) => {
+                self.envelope(builder, &place.within(&object), &object)?;
+            }
+            (Ok(object), Some(debezium)) => debezium.message(builder, place, &object),
+            (Ok(object), None) => {
+                self.check_plain(&object)?;
+                let as_it_is = |_: &str, _: &Cell, _: &mut Lane| Ok(None);
+                builder.push(&place.within(&object), RowKind::Insert, &object, as_it_is);
+            }
+        }
+        Ok(())
+    }
+
+    /// The payload is a string that holds JSON, or JSON itself if `kcat` decoded Avro.
+    fn envelope(
+        &mut self,
+        builder: &mut Builder,
+        place: &Place,
+        envelope: &Object,
+    ) -> Result<(), Problem> {
+        match (envelope.text("payload"), envelope.text("payload_error")) {
+            (Some(payload), _) if !payload.is_empty() => {
+                self.message(builder, place, payload, false)?
+            }
+            (_, Some(error)) => {
+                let problem = Problem::of_value("payload_error", error, "is what kcat reports");
+                builder.pass(place, problem.into());
+            }
+            _ => builder.pass(place, Fate::Empty),
+        }
+        Ok(())
+    }
+
+    fn check_plain(&self, row: &Object) -> Result<(), Problem> {
+        if self.may_be_debezium && debezium::is_event(row) {
+            return Err(Problem::of_row(
+                "this looks like a Debezium change event. Pass --input-format debezium-json \
+                 to apply it, or --input-format json to store it as it is",
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! `CREATE EXTERNAL TABLE … STORED AS CSV`, `JSON` or `PARQUET`, with our readers.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
+use datafusion::common::GetExt;
+use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
+use datafusion::datasource::listing::ListingTableUrl;
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::CreateExternalTable;
+
+use super::parquet::MendedParquet;
+use super::text::TextFormat;
+use crate::ingest::Format;
+
+/// Has the context's own factory make the table, in a session where the format is ours.
+#[derive(Debug)]
+pub struct ExternalFiles {
+    pub format: Format,
+    pub inner: Arc<dyn TableProviderFactory>,
+}
+
+#[async_trait]
+impl TableProviderFactory for ExternalFiles {
+    async fn create(
+        &self,
+        session: &dyn Session,
+        command: &CreateExternalTable,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let (Some(state), Some(location), false) = (
+            session.as_any().downcast_ref::<SessionState>(),
+            command.locations.first(),
+            command.unbounded,
+        ) else {
+            return self.inner.create(session, command).await;
+        };
+        let format = match self.format {
+            Format::Parquet => MendedParquet::create(state, &command.options)?,
+            text => TextFormat::create(
+                state,
+                text,
+                &ListingTableUrl::parse(location)?,
+                &command.options,
+            )?,
+        };
+        let mut state = state.clone();
+        state.register_file_format(Arc::new(Made(format)), true)?;
+        self.inner.create(&state, command).await
+    }
+}
+
+/// A format that has its options already.
+#[derive(Debug)]
+struct Made(Arc<dyn FileFormat>);
+
+impl GetExt for Made {
+    fn get_ext(&self) -> String {
+        self.0.get_ext()
+    }
+}
+
+impl FileFormatFactory for Made {
+    fn create(&self, _: &dyn Session, _: &HashMap<String, String>) -> Result<Arc<dyn FileFormat>> {
+        Ok(self.default())
+    }
+
+    fn default(&self) -> Arc<dyn FileFormat> {
+        Arc::clone(&self.0)
+    }
+}
+
+/// DataFusion's own format of this name, or the one that the application has put in its place.
+pub(super) fn session_format(
+    state: &SessionState,
+    name: &str,
+    options: &HashMap<String, String>,
+) -> Result<Arc<dyn FileFormat>> {
+    let missing = || crate::error::Error::unsupported(format!("the context has no format {name}"));
+    state.get_file_format_factory(name).ok_or_else(missing)?.create(state, options)
+}

@@ -1,0 +1,44 @@
+//! Files as tables: `FROM 'file'`, and `CREATE EXTERNAL TABLE` for CSV, JSON and Parquet.
+//!
+//! DataFusion lists the files and finds the partitions in their paths. The formats are ours:
+//! `text` reads with `ingest`'s readers, and `parquet` mends what DataFusion's reader is given.
+
+mod external;
+mod parquet;
+mod paths;
+mod text;
+
+use std::sync::Arc;
+
+use datafusion::catalog::{CatalogProviderList, DynamicFileCatalog, MemoryCatalogProviderList};
+use datafusion::prelude::SessionContext;
+
+use self::external::ExternalFiles;
+use self::paths::FilesByPath;
+pub use self::text::AssignRule;
+use super::{CATALOG_NAME, Warehouse};
+use crate::ingest::Format;
+
+/// Call it once the warehouse is registered.
+pub fn register_files(context: &SessionContext, warehouse: &Warehouse) {
+    let shared = context.state_ref();
+    let mut state = shared.write();
+
+    // An application that has not let SQL name files must not find that it now can.
+    if state.catalog_list().is::<DynamicFileCatalog>() {
+        let alone = Arc::new(MemoryCatalogProviderList::new());
+        alone.register_catalog(CATALOG_NAME.to_owned(), Arc::new(warehouse.clone()));
+        let files = Arc::new(FilesByPath(Arc::downgrade(&shared)));
+        if let Some(catalog) = DynamicFileCatalog::new(alone, files).catalog(CATALOG_NAME) {
+            state.catalog_list().register_catalog(CATALOG_NAME.to_owned(), catalog);
+        }
+    }
+
+    for (name, format) in
+        [("CSV", Format::Csv), ("JSON", Format::Json), ("PARQUET", Format::Parquet)]
+    {
+        if let Some(factory) = state.table_factories_mut().get_mut(name) {
+            *factory = Arc::new(ExternalFiles { format, inner: Arc::clone(factory) });
+        }
+    }
+}

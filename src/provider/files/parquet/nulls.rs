@@ -1,0 +1,79 @@
+//! Makes the fields of a NULL struct NULL, above a scan of files that have required ones.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
+use datafusion::catalog::Session;
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
+};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::projection::ProjectionExec;
+use itertools::Itertools;
+
+use crate::error::Error;
+use crate::read::{hides_nulls, with_nulls_handed_down};
+
+/// Other columns stay as they are, so that the reader can still leave out their unused fields.
+pub fn handed_down(
+    scan: Arc<dyn ExecutionPlan>,
+    files: &[Schema],
+    state: &dyn Session,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let stored = files.iter().flat_map(|file| file.fields());
+    let names = stored.filter(|field| hides_nulls(field)).map(|f| f.name()).unique().collect_vec();
+    if names.is_empty() {
+        return Ok(scan);
+    }
+    let function = Arc::new(ScalarUDF::from(HandDown(Signature::any(1, Volatility::Immutable))));
+    let schema = scan.schema();
+    let column = |(index, field): (usize, &FieldRef)| -> Result<_> {
+        let mut expr: Arc<dyn PhysicalExpr> = Arc::new(Column::new(field.name(), index));
+        if names.contains(&field.name()) {
+            let options = Arc::clone(state.config().options());
+            expr = Arc::new(ScalarFunctionExpr::try_new(
+                function.clone(),
+                vec![expr],
+                &schema,
+                options,
+            )?);
+        }
+        Ok((expr, field.name().clone()))
+    };
+    let columns: Vec<_> = schema.fields().iter().enumerate().map(column).try_collect()?;
+    Ok(Arc::new(ProjectionExec::try_new(columns, scan)?))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct HandDown(Signature);
+
+fn only<T>(arguments: &[T]) -> Result<&T> {
+    Ok(arguments.first().ok_or_else(|| Error::internal("a function lacks its argument"))?)
+}
+
+impl ScalarUDFImpl for HandDown {
+    fn name(&self) -> &str {
+        "hand_down_nulls"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        only(arguments).cloned()
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        only(call.arg_fields).cloned()
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let array = only(&call.args)?.to_array(call.number_rows)?;
+        Ok(ColumnarValue::Array(with_nulls_handed_down(&array)?))
+    }
+}

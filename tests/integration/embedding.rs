@@ -1,6 +1,7 @@
 //! The Rust API: an application's own context, and the append compaction coordinator.
 
-use datafusion::prelude::SessionContext;
+use datafusion::arrow::datatypes::Schema;
+use datafusion::prelude::{SessionContext, col, lit};
 use datafusion::scalar::ScalarValue;
 use headwater::{ErrorKind, Headwater};
 
@@ -33,6 +34,55 @@ async fn a_plain_context_keeps_constants_as_they_are_written() {
     let plain = async |sql| cells(&db.context().sql(sql).await.unwrap().collect().await.unwrap());
     plain("INSERT INTO t SELECT x * 2, y FROM (VALUES (1.5, '2024-01-01')) v (x, y)").await;
     assert_eq!(plain("SELECT n FROM t WHERE at < '2024-01-01 00:00:00.0005'").await, [["3"]]);
+}
+
+#[tokio::test]
+async fn a_plain_context_gives_right_answers_for_all_its_tables() {
+    let (warehouse, context) = (TestWarehouse::new(), SessionContext::new());
+    context.sql("CREATE TABLE mine (sku INT) AS VALUES (10), (NULL)").await.unwrap();
+    let db = Headwater::builder(warehouse.path()).context(context.clone()).open().await.unwrap();
+    run(&db, "CREATE TABLE t (sku INT, price DECIMAL(10, 2), at TIMESTAMPTZ, until TIMESTAMP)")
+        .await;
+
+    let frame = async |sql| context.sql(sql).await?.collect().await;
+    let plain = async |sql| cells(&frame(sql).await.unwrap());
+    plain("SET timezone = 'Europe/Berlin'").await;
+    plain("INSERT INTO t VALUES (19.5, 0.50, '2024-01-02 00:30', TIMESTAMP '9999-12-31')").await;
+    plain("UPDATE t SET price = price * 1.15").await;
+    assert_eq!(
+        plain("DELETE FROM t WHERE sku = 9 OR sku NOT IN (SELECT sku FROM mine)").await,
+        [["0"]]
+    );
+    plain("CREATE VIEW open AS SELECT * FROM t WHERE until > DATE '2026-01-05'").await;
+    let hour = "extract(hour FROM (at AT TIME ZONE 'America/Denver')::timestamp)";
+    let query = format!("SELECT sku, price, at::date, {hour} FROM open");
+    assert_eq!(
+        cells(&context.sql(&query).await.unwrap().collect().await.unwrap()),
+        [["20", "0.58", "2024-01-02", "16"]]
+    );
+
+    plain("INSERT INTO mine SELECT 1.9").await;
+    assert_eq!(plain("SELECT min(sku) FROM mine").await, [["2"]]);
+    let overflow = context.table("t").await.unwrap().select([col("sku") * lit(i32::MAX)]).unwrap();
+    assert!(overflow.collect().await.unwrap_err().to_string().contains("overflow"));
+    let error = frame("SELECT sku FROM t RIGHT JOIN mine USING (sku)").await.unwrap_err();
+    assert!(error.to_string().contains("write ON"), "{error}");
+}
+
+#[tokio::test]
+async fn a_frame_has_the_schema_of_its_rows() {
+    let warehouse = TestWarehouse::new();
+    let db = warehouse.connect().await;
+    run(&db, "CREATE TABLE t AS SELECT 1.50 AS price, now() AS at; SET TIME ZONE 'Asia/Tokyo'")
+        .await;
+
+    let query = "SELECT avg(price), max(at), coalesce(max(price), 1::double) FROM t";
+    let frame = db.sql(query).await.unwrap();
+    let types = |schema: &Schema| {
+        schema.fields().iter().map(|field| field.data_type().clone()).collect::<Vec<_>>()
+    };
+    let promised = types(frame.schema().as_arrow());
+    assert_eq!(promised, types(&frame.collect().await.unwrap()[0].schema()));
 }
 
 #[tokio::test]

@@ -5,7 +5,6 @@
 //! [`types`], DataFusion's type coercion, [`sets`] and [`subqueries`], and the [`optimizer`].
 
 mod functions;
-mod keys;
 mod optimizer;
 mod plans;
 mod refusals;
@@ -109,8 +108,7 @@ fn rewrite_nodes(plan: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
         }
         has_changed |= subqueries::has_subquery(&node);
         let node = sets::with_counted_copies(types::without_marks(node)?, names)?;
-        keys::with_every_key(subqueries::without_subqueries(node, names)?, names)
-            .map(Transformed::yes)
+        subqueries::without_subqueries(node, names).map(Transformed::yes)
     };
     Ok(plan.transform_up_with_subqueries(rewrite)?.data)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int32Array, RecordBatch, StructArray};
+use datafusion::arrow::array::{ArrayRef, Float64Array, Int32Array, RecordBatch, StructArray};
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::data_type::{Int96, Int96Type};
@@ -94,6 +94,14 @@ async fn a_required_field_of_a_null_struct_is_null() {
     for from in ["'@a.parquet'", "t"] {
         assert_eq!(files.rows(&format!("SELECT v['n'] FROM {from} WHERE v['n'] < 9")).await, "7");
     }
+}
+
+#[tokio::test]
+async fn a_nan_is_found_though_the_bounds_leave_it_out() {
+    let files = Files::new(&[]).await;
+    files.write("a.parquet", plain(Arc::new(Float64Array::from(vec![1.0, f64::NAN]))));
+    assert_eq!(files.rows("SELECT v FROM '@a.parquet' WHERE v > 5").await, "NaN");
+    files.both_give("a", "max(v)", "NaN").await;
 }
 
 #[tokio::test]

@@ -2,26 +2,26 @@
 
 mod comparisons;
 mod fence;
+mod keys;
+mod projections;
 mod pushdown;
 mod simplifier;
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{JoinType, NullEquality};
-use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, Join, LogicalPlan, Operator, binary_expr};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter_pushdown::FilterPushdownPhase;
-use datafusion::physical_plan::joins::SortMergeJoinExec;
 
 #[cfg(feature = "distributed")]
 pub use self::fence::FenceExec;
 use self::fence::Fences;
+use self::projections::WhereSafe;
 use self::pushdown::Pushdown;
 pub use self::simplifier::simplified;
 use super::plans::has_node;
@@ -32,6 +32,7 @@ type Run =
     fn(&dyn OptimizerRule, LogicalPlan, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
 
 const EXTRACT_KEYS: &str = "extract_equijoin_predicate";
+const REPLACE_DISTINCT: &str = "replace_distinct_aggregate";
 
 pub fn guarded(rules: Vec<Rule>) -> Vec<Rule> {
     // The keys that `reorder_joins` has undone are needed in the end.
@@ -46,7 +47,10 @@ pub fn guarded(rules: Vec<Rule>) -> Vec<Rule> {
             EXTRACT_KEYS => extract_keys,
             "eliminate_cross_join" => reorder_joins,
             "push_down_filter" => push_down_filter,
-            "eliminate_duplicated_expr" => drop_repeated_keys,
+            REPLACE_DISTINCT => keys::replace_distinct,
+            "eliminate_duplicated_expr" | "single_distinct_aggregation_to_group_by" => {
+                unless_over_keys
+            }
             _ => |rule, node, config| rule.rewrite(node, config),
         };
         Some(Arc::new(Guarded { rule, run }) as Rule)
@@ -60,35 +64,11 @@ pub fn guarded_physical(rules: Vec<PhysicalRule>) -> Vec<PhysicalRule> {
             "FilterPushdown" => vec![Arc::new(Pushdown(FilterPushdownPhase::Pre))],
             "FilterPushdown(Post)" => vec![Arc::new(Pushdown(FilterPushdownPhase::Post))],
             "EnsureRequirements" => vec![Arc::new(Fences), rule],
-            "ProjectionPushdown" => vec![Arc::new(UnlessMergesWithFilter(rule))],
+            "ProjectionPushdown" => vec![Arc::new(WhereSafe(rule))],
             _ => vec![rule],
         }
     };
     rules.into_iter().flat_map(guard).collect()
-}
-
-/// A projection that is moved below a sort-merge join leaves its filter with the old positions.
-#[derive(Debug)]
-struct UnlessMergesWithFilter(PhysicalRule);
-
-impl PhysicalOptimizerRule for UnlessMergesWithFilter {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn schema_check(&self) -> bool {
-        self.0.schema_check()
-    }
-
-    fn optimize(
-        &self,
-        plan: Arc<dyn ExecutionPlan>,
-        config: &ConfigOptions,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let has_filter = |join: &SortMergeJoinExec| join.filter().is_some();
-        let is_at_risk = plan.exists(|node| Ok(node.downcast_ref().is_some_and(has_filter)))?;
-        if is_at_risk { Ok(plan) } else { self.0.optimize(plan, config) }
-    }
 }
 
 #[derive(Debug)]
@@ -103,7 +83,7 @@ impl OptimizerRule for Guarded {
     }
 
     fn apply_order(&self) -> Option<ApplyOrder> {
-        self.rule.apply_order()
+        self.rule.apply_order().filter(|_| self.name() != REPLACE_DISTINCT)
     }
 
     fn rewrite(
@@ -184,14 +164,19 @@ fn reorder_joins(
     rule.rewrite(plan.transform_up_with_subqueries(with_safe_keys)?.data, config)
 }
 
-/// It would take the cast of a sort key for the key, and drop the keys that this determines.
-fn drop_repeated_keys(
+/// These would go by the names of keys, as [`keys`] tells.
+fn unless_over_keys(
     rule: &dyn OptimizerRule,
     node: LogicalPlan,
     config: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
+    let is_distinct =
+        |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct);
     match &node {
-        LogicalPlan::Sort(sort) if !sort.input.schema().functional_dependencies().is_empty() => {
+        LogicalPlan::Sort(_) if keys::is_over_keys(&node) => Ok(Transformed::no(node)),
+        LogicalPlan::Aggregate(all)
+            if all.aggr_expr.iter().any(is_distinct) && keys::is_over_keys(&node) =>
+        {
             Ok(Transformed::no(node))
         }
         _ => rule.rewrite(node, config),

@@ -10,9 +10,11 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::config::ConfigOptions;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -86,7 +88,9 @@ impl Pushdown {
                 .cloned()
                 .map(Some)
                 .chain(passed)
-                .map(|filter| filter.filter(|filter| !is_volatile(filter)))
+                .map(|filter| {
+                    filter.filter(|filter| !is_volatile(filter) && !misses_nan(child, filter))
+                })
                 .collect_vec();
             let (child, taken) =
                 self.push(Arc::clone(child), offered.iter().flatten().cloned().collect(), config)?;
@@ -123,6 +127,13 @@ fn takes_filters(node: &Plan) -> bool {
         .downcast_ref::<FilterExec>()
         .is_some_and(|filter| filter.projection().is_some() && !has_unique_names(filter.input()));
     node.fetch().is_none() && !goes_by_names
+}
+
+/// A file is skipped by the bounds of its floats, which leave out NaN.
+fn misses_nan(node: &Plan, filter: &Filter) -> bool {
+    let is_float =
+        |column: &Column| column.data_type(&node.schema()).is_ok_and(|own| own.is_floating());
+    node.is::<DataSourceExec>() && collect_columns(filter).iter().any(is_float)
 }
 
 /// Whether the filter that an operator makes for its input keeps every row that it needs.

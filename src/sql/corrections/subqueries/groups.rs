@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{enumerate_grouping_sets, grouping_set_to_exprlist};
-use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, lit};
+use datafusion::logical_expr::{
+    Aggregate, Expr, GroupingSet, LogicalPlan, LogicalPlanBuilder, lit,
+};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
@@ -23,11 +25,14 @@ pub fn as_union(all: &Aggregate, names: &Names) -> Result<LogicalPlan> {
     };
     let grouped = |set: Vec<Expr>| {
         let set = set.into_iter().unique().collect_vec();
-        let groups = LogicalPlan::Aggregate(Aggregate::try_new(
-            Arc::clone(&all.input),
-            set.clone(),
-            all.aggr_expr.clone(),
-        )?);
+        let groups = match set.is_empty() && all.aggr_expr.is_empty() {
+            true => LogicalPlanBuilder::empty(true).build()?,
+            false => LogicalPlan::Aggregate(Aggregate::try_new(
+                Arc::clone(&all.input),
+                set.clone(),
+                all.aggr_expr.clone(),
+            )?),
+        };
         let (own, mut values, mut id) = (columns(&groups), Vec::new(), 0_u64);
         for (key, field) in keys.iter().zip(all.schema.fields()) {
             let position = set.iter().position(|other| other == *key);

@@ -75,9 +75,18 @@ impl VisitorMut for Spellings {
             Expr::IsDistinctFrom(..) | Expr::IsNotDistinctFrom(..) => {
                 with_narrow_operand(take(expr))
             }
-            Expr::InSubquery { expr: row, subquery, .. } if matches!(**row, Expr::Tuple(_)) => {
+            Expr::InSubquery { expr: row, subquery, .. } if is_row(row) => {
                 with_one_column(subquery);
                 return ControlFlow::Continue(());
+            }
+            // DataFusion takes a row in brackets only if it begins with a name or a literal.
+            Expr::Tuple(fields)
+                if !matches!(
+                    fields.first(),
+                    None | Some(Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_))
+                ) =>
+            {
+                call("struct", std::mem::take(fields))
             }
             // An array that holds a NULL may hold the value.
             Expr::AnyOp { right, .. } if !matches!(**right, Expr::Subquery(_)) => {
@@ -212,6 +221,11 @@ fn for_own_expressions(part: &mut impl VisitMut, visit: impl FnMut(&mut Expr)) {
         }
     }
     let ControlFlow::Continue(()) = part.visit(&mut Own { depth: 0, visit });
+}
+
+fn is_row(expr: &Expr) -> bool {
+    matches!(expr, Expr::Tuple(_))
+        || matches!(expr, Expr::Function(call) if call.name.to_string() == "struct")
 }
 
 /// DataFusion wants one column in the subquery of `(a, b) IN (…)`, which a row can be.

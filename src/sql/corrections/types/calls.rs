@@ -11,6 +11,7 @@ use datafusion::error::Result;
 use datafusion::execution::SessionStateDefaults;
 use datafusion::functions::expr_fn::log10;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
+use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::functions_nested::expr_fn::{array_remove_all, array_replace_all};
 use datafusion::logical_expr::expr::{AggregateFunction, ScalarFunction, WindowFunction};
 use datafusion::logical_expr::{
@@ -281,6 +282,12 @@ impl Scope<'_> {
                 return not_impl_err!("bit_xor needs a window that starts at UNBOUNDED PRECEDING");
             }
             (WindowFunctionDefinition::AggregateUDF(function), arguments) => {
+                // These give the same, and can let go of a row.
+                match function.name() {
+                    "bool_and" => *function = min_udaf(),
+                    "bool_or" => *function = max_udaf(),
+                    _ => {}
+                }
                 self.correct_aggregate(function, arguments, params.distinct)?;
             }
             (function, [value, _, default]) if matches!(function.name(), "lag" | "lead") => {

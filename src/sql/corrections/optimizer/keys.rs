@@ -1,0 +1,71 @@
+//! Grouping by the rows of another grouping.
+//!
+//! DataFusion drops the keys, sorts, joins and `DISTINCT`s that a key makes needless. It takes a
+//! key of one input of a join for a key of all the groups, and the cast of a key for the key. It
+//! finds keys by their names, so here they get names that no column has.
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
+use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+
+use crate::sql::corrections::plans::{columns, has_node, project_as};
+
+const PREFIX: &str = "__key_";
+
+/// Runs the rule that turns `DISTINCT` into a grouping, on a whole plan.
+pub fn replace_distinct(
+    rule: &dyn OptimizerRule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    if !has_node(&plan, |node| matches!(node, LogicalPlan::Distinct(_)) || is_at_risk(node)) {
+        return Ok(Transformed::no(plan));
+    }
+    plan.transform_up_with_subqueries(|node| {
+        // What a node knows of its keys may have come from a grouping below.
+        let replaced = rule.rewrite(node.recompute_schema()?, config)?;
+        let renamed = match replaced.transformed {
+            true => {
+                replaced
+                    .data
+                    .transform_up(|node| {
+                        with_own_keys(node)?.recompute_schema().map(Transformed::yes)
+                    })?
+                    .data
+            }
+            false => with_own_keys(replaced.data)?,
+        };
+        Ok(Transformed::yes(renamed))
+    })
+}
+
+/// Whether the input of a sort or a grouping has keys.
+pub fn is_over_keys(node: &LogicalPlan) -> bool {
+    node.inputs().iter().any(|input| !input.schema().functional_dependencies().is_empty())
+}
+
+fn is_at_risk(node: &LogicalPlan) -> bool {
+    let has_own_name =
+        |key: &Expr| matches!(key, Expr::Alias(alias) if alias.name.starts_with(PREFIX));
+    matches!(node, LogicalPlan::Aggregate(all) if all.group_expr.len() > 1 && !all.group_expr.iter().all(has_own_name))
+        && is_over_keys(node)
+}
+
+fn with_own_keys(node: LogicalPlan) -> Result<LogicalPlan> {
+    match node {
+        LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, schema, .. })
+            if is_at_risk(&node) =>
+        {
+            let rename = |key: Expr| {
+                let name = format!("{PREFIX}{}", key.schema_name());
+                key.unalias().alias(name)
+            };
+            let keys = group_expr.into_iter().map(rename).collect();
+            let groups = LogicalPlan::Aggregate(Aggregate::try_new(input, keys, aggr_expr)?);
+            let values = columns(&groups);
+            project_as(groups, values, &schema)
+        }
+        other => Ok(other),
+    }
+}

@@ -1,0 +1,56 @@
+//! Keeps DataFusion from moving a projection to where it goes wrong.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_expr::expressions::{Column, Literal};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::SortMergeJoinExec;
+use datafusion::physical_plan::projection::{ProjectionExec, update_expr};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Runs its rule, unless the plan has such a place.
+#[derive(Debug)]
+pub struct WhereSafe(pub Arc<dyn PhysicalOptimizerRule + Send + Sync>);
+
+impl PhysicalOptimizerRule for WhereSafe {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
+    }
+
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let is_at_risk =
+            plan.exists(|node| Ok(merges_with_filter(node) || would_pass_filter(node)))?;
+        if is_at_risk { Ok(plan) } else { self.0.optimize(plan, config) }
+    }
+}
+
+/// Its filter would keep the old positions of its columns.
+fn merges_with_filter(node: &Plan) -> bool {
+    node.downcast_ref::<SortMergeJoinExec>().is_some_and(|join| join.filter().is_some())
+}
+
+/// Below the filter, `a / b` would meet the rows that `b <> 0` is there to drop.
+fn would_pass_filter(node: &Plan) -> bool {
+    let Some(projection) = node.downcast_ref::<ProjectionExec>() else { return false };
+    let (items, schema) = (projection.expr(), projection.input().schema());
+    let computes = items.iter().any(|item| !item.expr.is::<Column>() && !item.expr.is::<Literal>());
+    let mut below = std::iter::successors(Some(projection.input()), |node| {
+        node.children().pop().filter(|child| child.schema() == schema)
+    });
+    let is_passed = |filter: &FilterExec| {
+        update_expr(filter.predicate(), items, false).is_ok_and(|moved| moved.is_some())
+    };
+    computes
+        && items.len() < schema.fields().len()
+        && below.any(|node| node.downcast_ref().is_some_and(is_passed))
+}

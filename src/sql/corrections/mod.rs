@@ -48,7 +48,7 @@ pub fn install(
 
     let theirs = builder.type_planner().take();
     *builder.type_planner() = Some(Arc::new(MarkedTypes(theirs)));
-    builder.expr_planners().get_or_insert_default().push(Arc::new(DecimalOperators));
+    builder.expr_planners().get_or_insert_default().insert(0, Arc::new(DecimalOperators));
     builder.relation_planners().get_or_insert_default().push(Arc::new(TableArguments));
 
     let rules = &mut builder.analyzer().get_or_insert_default().rules;
@@ -64,6 +64,11 @@ pub fn install(
     let mut state = builder.build();
     if state.udf("timezone").is_err() {
         state.register_udf(functions::TIMEZONE.udf())?;
+    }
+    for (theirs, ours) in types::list_functions() {
+        if state.udf(theirs.name()).is_ok_and(|known| known == theirs) {
+            state.register_udf(ours)?;
+        }
     }
     *context.state_ref().write() = state;
     Ok(())

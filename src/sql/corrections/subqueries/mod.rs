@@ -21,13 +21,13 @@ use datafusion::common::{Column, JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    Expr, Filter, Join, JoinConstraint, LogicalPlan, LogicalPlanBuilder, SubqueryAlias, Union, lit,
-    scalar_subquery,
+    Expr, Filter, Join, JoinConstraint, LogicalPlan, LogicalPlanBuilder, SubqueryAlias, Union,
+    Values, lit,
 };
 use itertools::Itertools;
 
 use self::attach::Outer;
-use super::plans::{has_expression, has_part, map_expressions, project};
+use super::plans::{columns, has_expression, has_part, map_expressions, project, project_as};
 use super::shared::{is_repeatable, shared};
 
 /// How the names of the inputs that were subqueries begin.
@@ -59,7 +59,7 @@ fn as_joins(node: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
     match node {
         LogicalPlan::Join(both) => joins::without_subqueries(both, names),
         LogicalPlan::Filter(filter) => filtered(filter.input, filter.predicate, names),
-        LogicalPlan::Values(_) => map_expressions(node, |cell| in_values(cell, names)),
+        LogicalPlan::Values(values) => as_union(values, names),
         _ => with_attached_values(node, names),
     }
 }
@@ -186,12 +186,14 @@ fn with_attached_values(node: LogicalPlan, names: &Names) -> Result<LogicalPlan>
     narrowed(node.recompute_schema()?, wanted)
 }
 
-/// A cell has no rows to join to, so it becomes a subquery with one row.
-fn in_values(cell: Expr, names: &Names) -> Result<Expr> {
-    if !has_part(&cell, is_subquery) {
-        return Ok(cell);
-    }
-    let mut outer = Outer::new(LogicalPlanBuilder::empty(true).build()?, names);
-    let value = outer.with_values(cell)?;
-    Ok(scalar_subquery(project(outer.rows, [value])?.into()))
+/// DataFusion works out `VALUES` as it plans, before any subquery has run.
+fn as_union(Values { schema, values }: Values, names: &Names) -> Result<LogicalPlan> {
+    let row = |cells: Vec<Expr>| {
+        let mut outer = Outer::new(LogicalPlanBuilder::empty(true).build()?, names);
+        let cells = cells.into_iter().map(|cell| outer.with_values(cell)).try_collect()?;
+        Result::<_>::Ok((outer.rows, cells))
+    };
+    let rows = names.union(values.into_iter().map(row).try_collect()?)?;
+    let cells = columns(&rows);
+    project_as(rows, cells, &schema)
 }

@@ -89,11 +89,17 @@ impl VisitorMut for Spellings {
                 call("struct", std::mem::take(fields))
             }
             // An array that holds a NULL may hold the value.
-            Expr::AnyOp { right, .. } if !matches!(**right, Expr::Subquery(_)) => {
+            Expr::AnyOp { left, compare_op, right, .. }
+                if !matches!(**right, Expr::Subquery(_)) =>
+            {
                 let has_null =
                     Expr::IsNotNull(call("array_position", [*right.clone(), null()]).into());
                 let unknown = binary(has_null, BinaryOperator::And, null());
-                Expr::Nested(binary(take(expr), BinaryOperator::Or, unknown).into())
+                let found = match compare_op {
+                    BinaryOperator::Eq => call("array_has", [take(right), take(left)]),
+                    _ => take(expr),
+                };
+                Expr::Nested(binary(found, BinaryOperator::Or, unknown).into())
             }
             Expr::BinaryOp { op: BinaryOperator::And, .. } => with_or_outermost(take(expr)),
             Expr::UnaryOp { op: UnaryOperator::Not, expr: operand } if is_junction(operand) => {

@@ -23,7 +23,8 @@ use itertools::Itertools;
 
 use super::Scope;
 use super::casts::text_of;
-use super::common::{INTERVAL, Operand, Purpose, common_type};
+use super::common::{INTERVAL, Purpose};
+use super::elements::{original, with_one_item_type};
 use crate::sql::corrections::functions::{
     BIN_TIME, EXACT_CAST, FORMAT_TIME, OnFailure, PARSE_TIME, ROUND_EVEN, SORT_KEY, TIMEZONE,
     TRUNCATE_TIME, arithmetic, has_nanoseconds, is_number, replacement_of,
@@ -55,6 +56,7 @@ impl Scope<'_> {
             return self.convert(call, &local, OnFailure::Fail);
         }
         let Expr::ScalarFunction(ScalarFunction { func, mut args }) = call else { return Ok(call) };
+        let func = original(func);
         if BUILT_IN.contains(&(func.inner().as_ref() as &dyn Any).type_id()) {
             if let Some(ours) = self.replacement(&func, &args)? {
                 return Ok(ours);
@@ -100,30 +102,11 @@ impl Scope<'_> {
         if own.is_decimal() { self.convert(value, &Float64, OnFailure::Fail) } else { Ok(value) }
     }
 
-    /// The lists among the arguments and the values that go with them. An integer may be a position.
     fn unify_elements(&self, arguments: &mut [Expr]) -> Result<()> {
-        let element = |argument: &Expr| match self.type_of(argument) {
-            List(item) => Some(Operand { data_type: item.data_type().clone(), literal: None }),
-            own if own.is_floating() || own.is_decimal() || own.is_temporal() => {
-                Some(self.operand(argument))
-            }
-            _ => None,
-        };
-        let (arguments, elements): (Vec<_>, Vec<_>) = arguments
-            .iter_mut()
-            .filter_map(|argument| element(argument).map(|element| (argument, element)))
-            .unzip();
-        let is_mixed = !elements.iter().map(|element| &element.data_type).all_equal();
-        let Some(common) = common_type(&elements, Purpose::Merge)
-            .filter(|common| is_mixed && common.is_primitive())
-        else {
-            return Ok(());
-        };
-        arguments.into_iter().try_for_each(|argument| {
-            let to = match self.type_of(argument) {
-                List(_) => DataType::new_list(common.clone(), true),
-                _ => common.clone(),
-            };
+        let types = with_one_item_type(
+            &arguments.iter().map(|argument| self.type_of(argument)).collect_vec(),
+        );
+        arguments.iter_mut().zip(types).try_for_each(|(argument, to)| {
             replace(argument, |argument| self.convert(argument, &to, OnFailure::Fail))
         })
     }
@@ -264,7 +247,7 @@ impl Scope<'_> {
         }
         let [argument] = arguments else { return Ok(()) };
         let own = self.type_of(argument);
-        if is_distinct && own.is_floating() {
+        if is_distinct && own.is_floating() && function.name() != "array_agg" {
             replace(argument, |argument| self.as_key(argument))?;
         }
         if let Some(ours) = replacement_of(function, &own) {

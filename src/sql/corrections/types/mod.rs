@@ -6,6 +6,7 @@
 mod calls;
 mod casts;
 mod common;
+mod elements;
 mod marks;
 mod nodes;
 mod operators;
@@ -25,6 +26,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::scalar::ScalarValue;
 
 use self::common::{Purpose, common_type};
+pub use self::elements::list_functions;
 pub use self::marks::assigned;
 use self::marks::{is_marked, unmarked};
 pub use self::operators::is_comparison;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, FieldRef, TimeUnit};
 use datafusion::common::{DFSchema, TableReference, not_impl_err, plan_datafusion_err};
 use datafusion::error::Result;
+use datafusion::functions_nested::concat::{array_append_udf, array_prepend_udf};
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannedRelation, PlannerResult, RawBinaryExpr, RelationPlanner,
     RelationPlannerContext, RelationPlanning, TypePlanner,
@@ -15,6 +16,7 @@ use datafusion::sql::sqlparser::ast::{
     TableFactor, TimezoneInfo,
 };
 
+use super::elements::lenient;
 use super::marks::Mark;
 use super::with_exact_parts;
 use crate::sql::corrections::functions::{arithmetic, is_number};
@@ -95,6 +97,7 @@ impl ExprPlanner for DecimalOperators {
             BinaryOperator::Multiply => '*',
             BinaryOperator::Divide => '/',
             BinaryOperator::Modulo => '%',
+            BinaryOperator::StringConcat => return Ok(with_decimal_item(expr, schema)),
             BinaryOperator::BitwiseXor => {
                 return not_impl_err!(
                     "^ is a power in PostgreSQL and an exclusive or in Spark: write power(a, b), or \
@@ -111,6 +114,16 @@ impl ExprPlanner for DecimalOperators {
             _ => PlannerResult::Original(expr),
         })
     }
+}
+
+/// `list || 1.5`, or the reverse.
+fn with_decimal_item(expr: RawBinaryExpr, schema: &DFSchema) -> PlannerResult<RawBinaryExpr> {
+    let function = match [&expr.left, &expr.right].map(|operand| operand.get_type(schema)) {
+        [Ok(DataType::List(_)), Ok(DataType::Decimal128(..))] => array_append_udf(),
+        [Ok(DataType::Decimal128(..)), Ok(DataType::List(_))] => array_prepend_udf(),
+        _ => return PlannerResult::Original(expr),
+    };
+    PlannerResult::Planned(lenient(function).call(vec![expr.left, expr.right]))
 }
 
 /// Corrects the arguments of a table function, which are worked out before any rule runs.

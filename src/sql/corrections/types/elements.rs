@@ -1,0 +1,119 @@
+//! The functions that take a list and a value to go with its items.
+//!
+//! DataFusion refuses them at once if the two differ and either is a decimal, as a literal such as
+//! 1.5 now is. These stand in for them until the types are corrected.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::error::Result;
+use datafusion::functions_nested::{array_has, concat, position, remove, replace};
+use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
+use datafusion::logical_expr::{
+    ColumnarValue, Documentation, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, Volatility,
+};
+use itertools::Itertools;
+
+use super::common::{Operand, Purpose, common_type};
+
+/// DataFusion's, and what stands in for each.
+pub fn list_functions() -> impl Iterator<Item = (Arc<ScalarUDF>, Arc<ScalarUDF>)> {
+    let all = [
+        array_has::array_has_udf(),
+        concat::array_append_udf(),
+        concat::array_prepend_udf(),
+        position::array_position_udf(),
+        position::array_positions_udf(),
+        remove::array_remove_udf(),
+        remove::array_remove_n_udf(),
+        remove::array_remove_all_udf(),
+        replace::array_replace_udf(),
+        replace::array_replace_n_udf(),
+        replace::array_replace_all_udf(),
+    ];
+    all.into_iter().map(|theirs| (Arc::clone(&theirs), lenient(theirs)))
+}
+
+pub fn lenient(theirs: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
+    Arc::new(Lenient { theirs, signature: Signature::user_defined(Volatility::Immutable) }.into())
+}
+
+/// The function that one stands in for, or else itself.
+pub fn original(function: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
+    let theirs = function.inner().downcast_ref::<Lenient>().map(|ours| Arc::clone(&ours.theirs));
+    theirs.unwrap_or(function)
+}
+
+/// The same types, with one for the items of the lists and the values. An integer may be a position.
+pub fn with_one_item_type(arguments: &[DataType]) -> Vec<DataType> {
+    let is_value = |own: &DataType| own.is_floating() || own.is_decimal() || own.is_temporal();
+    let item = |argument: &DataType| match argument {
+        DataType::List(item) => Some(item.data_type().clone()),
+        own => is_value(own).then(|| own.clone()),
+    };
+    let items = arguments
+        .iter()
+        .filter_map(item)
+        .map(|data_type| Operand { data_type, literal: None })
+        .collect_vec();
+    let is_mixed = !items.iter().map(|item| &item.data_type).all_equal();
+    let Some(common) =
+        common_type(&items, Purpose::Merge).filter(|common| is_mixed && common.is_primitive())
+    else {
+        return arguments.to_vec();
+    };
+    let in_common = |argument: &DataType| match argument {
+        DataType::List(_) => DataType::new_list(common.clone(), true),
+        own if is_value(own) => common.clone(),
+        own => own.clone(),
+    };
+    arguments.iter().map(in_common).collect()
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Lenient {
+    theirs: Arc<ScalarUDF>,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Lenient {
+    fn name(&self) -> &str {
+        self.theirs.name()
+    }
+
+    fn aliases(&self) -> &[String] {
+        self.theirs.aliases()
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.theirs.documentation()
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
+        let fields = with_one_item_type(arguments)
+            .into_iter()
+            .map(|own| Arc::new(Field::new("", own, true)))
+            .collect_vec();
+        Ok(fields_with_udf(&fields, self.theirs.as_ref())?
+            .iter()
+            .map(|field| field.data_type().clone())
+            .collect())
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        self.theirs.return_type(arguments)
+    }
+
+    fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
+        self.theirs.return_field_from_args(arguments)
+    }
+
+    fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        self.theirs.invoke_with_args(arguments)
+    }
+}

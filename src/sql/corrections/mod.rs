@@ -34,7 +34,7 @@ pub use self::functions::{aggregate_functions, scalar_functions};
 pub use self::optimizer::FenceExec;
 use self::subqueries::Names;
 pub use self::syntax::respell;
-use self::types::{DecimalOperators, MarkedTypes, TableArguments};
+use self::types::{MarkedTypes, Operators, TableArguments};
 pub use self::types::{assigned, assigned_constant, has_char, with_exact_parts, with_text_of};
 
 /// Corrects every statement of a context. The rules of `first` see a plan before that.
@@ -48,7 +48,7 @@ pub fn install(
 
     let theirs = builder.type_planner().take();
     *builder.type_planner() = Some(Arc::new(MarkedTypes(theirs)));
-    builder.expr_planners().get_or_insert_default().insert(0, Arc::new(DecimalOperators));
+    builder.expr_planners().get_or_insert_default().insert(0, Arc::new(Operators));
     builder.relation_planners().get_or_insert_default().push(Arc::new(TableArguments));
 
     let rules = &mut builder.analyzer().get_or_insert_default().rules;
@@ -65,7 +65,7 @@ pub fn install(
     if state.udf("timezone").is_err() {
         state.register_udf(functions::TIMEZONE.udf())?;
     }
-    for (theirs, ours) in types::list_functions() {
+    for (theirs, ours) in types::lenient_functions() {
         if state.udf(theirs.name()).is_ok_and(|known| known == theirs) {
             state.register_udf(ours)?;
         }

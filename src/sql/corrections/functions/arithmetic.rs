@@ -69,6 +69,10 @@ fn returns(arguments: &ReturnFieldArgs) -> Result<DataType> {
 
 fn result_type(left: &DataType, operator: char, right: &DataType) -> Result<DataType> {
     let result = match (Digits::of(left), Digits::of(right)) {
+        // Such as `rank() - row_number()`.
+        _ if operator == '-' && left.is_unsigned_integer() && right.is_unsigned_integer() => {
+            Some(DataType::Int64)
+        }
         (Some(_), Some(_)) if left.is_integer() && right.is_integer() => {
             binary_numeric_coercion(left, right).filter(DataType::is_integer).or(Some(
                 // A signed number beside a count, such as `row_number() - 1`.

@@ -6,6 +6,7 @@
 //! - An outer join or a `ROLLUP` keeps its input's constants, though it adds NULLs.
 //! - A join says that its rows are in the order of one input and then of the other.
 //! - A union's inputs each have a constant of their own, which a top-k sort takes for one.
+//! - A running `min` or `max` is said to be in order, though its NULLs may be at the other end.
 //!
 //! It also moves a sort below an `OFFSET`, and drops the sort that belongs to one.
 
@@ -19,7 +20,10 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{AcrossPartitions, EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_expr::window::{
+    PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr,
+};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
@@ -32,6 +36,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
     replace_children_if_necessary,
@@ -79,7 +84,17 @@ fn fenced(node: Plan, is_relied_on: bool) -> Result<Plan> {
     let relies = is_relied_on
         || sorts(&node)
         || node.downcast_ref::<AggregateExec>().is_some_and(|all| !all.group_expr().is_empty());
-    let node = node.map_children(|child| fenced(child, relies).map(Transformed::yes))?.data;
+    let is_window = windows_of(&node).is_some();
+    let below = |child| {
+        let child = fenced(child, relies)?;
+        // A window wants its keys in order, even those that it is told are constant.
+        Ok(Transformed::yes(if is_window && knows_values(&child) {
+            Arc::new(FenceExec::new(child))
+        } else {
+            child
+        }))
+    };
+    let node = node.map_children(below)?.data;
     Ok(if is_relied_on && (skips || claims_too_much(&node)?) {
         Arc::new(FenceExec::new(node))
     } else {
@@ -91,6 +106,16 @@ fn sorts(node: &Plan) -> bool {
     node.is::<SortExec>() || node.required_input_ordering().iter().any(Option::is_some)
 }
 
+fn windows_of(node: &Plan) -> Option<&[Arc<dyn WindowExpr>]> {
+    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
+    bounded.or(node.downcast_ref().map(WindowAggExec::window_expr))
+}
+
+/// Whether it has constants, or columns that are equal.
+fn knows_values(node: &Plan) -> bool {
+    !node.equivalence_properties().eq_group().is_empty()
+}
+
 fn claims_too_much(node: &Plan) -> Result<bool> {
     let hash = node.downcast_ref::<HashJoinExec>().map(|join| *join.join_type());
     let nested = node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type());
@@ -100,12 +125,14 @@ fn claims_too_much(node: &Plan) -> Result<bool> {
             node.exists(|below| Ok(sorts(below) || below.output_ordering().is_some()))?
         }
         Some(_) => false,
-        None if node.is::<UnionExec>() => {
-            let constants = node.equivalence_properties().constants();
-            constants.iter().any(|constant| {
-                !matches!(constant.across_partitions, AcrossPartitions::Uniform(Some(_)))
-            })
-        }
+        None if node.is::<UnionExec>() => node.children().into_iter().any(knows_values),
+        None if let Some(windows) = windows_of(node) => windows.iter().any(|window| {
+            let aggregate =
+                window.as_any().downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
+            let sliding =
+                window.as_any().downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr);
+            aggregate.or(sliding).is_some_and(|call| matches!(call.fun().name(), "min" | "max"))
+        }),
         None => {
             node.is::<SortMergeJoinExec>()
                 || node

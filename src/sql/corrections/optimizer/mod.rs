@@ -13,7 +13,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, Join, LogicalPlan, Operator, binary_expr};
+use datafusion::logical_expr::{Expr, ExprSchemable, Join, LogicalPlan, Operator, binary_expr};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::filter_pushdown::FilterPushdownPhase;
@@ -48,9 +48,9 @@ pub fn guarded(rules: Vec<Rule>) -> Vec<Rule> {
             "eliminate_cross_join" => reorder_joins,
             "push_down_filter" => push_down_filter,
             REPLACE_DISTINCT => keys::replace_distinct,
-            "eliminate_duplicated_expr" | "single_distinct_aggregation_to_group_by" => {
-                unless_over_keys
-            }
+            "eliminate_duplicated_expr" => drop_repeated_keys,
+            "eliminate_group_by_constant" => drop_derived_keys,
+            "single_distinct_aggregation_to_group_by" => group_distinct_values,
             _ => |rule, node, config| rule.rewrite(node, config),
         };
         Some(Arc::new(Guarded { rule, run }) as Rule)
@@ -164,23 +164,39 @@ fn reorder_joins(
     rule.rewrite(plan.transform_up_with_subqueries(with_safe_keys)?.data, config)
 }
 
-/// These would go by the names of keys, as [`keys`] tells.
-fn unless_over_keys(
+/// It would go by the names of keys, as [`keys`] tells.
+fn drop_repeated_keys(
     rule: &dyn OptimizerRule,
     node: LogicalPlan,
     config: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
-    let is_distinct =
-        |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct);
-    match &node {
-        LogicalPlan::Sort(_) if keys::is_over_keys(&node) => Ok(Transformed::no(node)),
-        LogicalPlan::Aggregate(all)
-            if all.aggr_expr.iter().any(is_distinct) && keys::is_over_keys(&node) =>
-        {
-            Ok(Transformed::no(node))
-        }
-        _ => rule.rewrite(node, config),
-    }
+    let is_at_risk = matches!(node, LogicalPlan::Sort(_)) && keys::is_over_keys(&node);
+    if is_at_risk { Ok(Transformed::no(node)) } else { rule.rewrite(node, config) }
+}
+
+/// It would give a key and its cast one name.
+fn drop_derived_keys(
+    rule: &dyn OptimizerRule,
+    node: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let is_at_risk = matches!(&node, LogicalPlan::Aggregate(all) if all.group_expr.iter().any(|key| matches!(key, Expr::Cast(_) | Expr::TryCast(_))));
+    if is_at_risk { Ok(Transformed::no(node)) } else { rule.rewrite(node, config) }
+}
+
+/// It would make a grouping with false keys, or a sum of sums with more digits than it promises.
+fn group_distinct_values(
+    rule: &dyn OptimizerRule,
+    node: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Aggregate(all) = &node else { return Ok(Transformed::no(node)) };
+    let is_decimal_sum = |call: &Expr| {
+        matches!(call, Expr::AggregateFunction(call) if call.func.name() == "sum" && !call.params.distinct)
+            && call.get_type(all.input.schema()).is_ok_and(|total| total.is_decimal())
+    };
+    let is_at_risk = keys::is_over_keys(&node) || all.aggr_expr.iter().any(is_decimal_sum);
+    if is_at_risk { Ok(Transformed::no(node)) } else { rule.rewrite(node, config) }
 }
 
 /// It would move a constant condition below an aggregate that gives a row for no input, and would

@@ -22,10 +22,13 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::filter_pushdown::{
     ChildFilterPushdownResult, ChildPushdownResult, FilterPushdownPhase, PushedDown,
 };
-use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
+use datafusion::physical_plan::{
+    ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary,
+};
 use itertools::Itertools;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -47,21 +50,23 @@ impl PhysicalOptimizerRule for Pushdown {
     }
 
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        Ok(self.push(plan, Vec::new(), config)?.0)
+        Ok(self.push(plan, Vec::new(), false, config)?.0)
     }
 }
 
 impl Pushdown {
-    /// The new node, and for each filter whether it is now applied within.
+    /// The new node, and for each filter whether it is now applied within. `is_partly_read` if some
+    /// of the node's partitions may be read and others not.
     fn push(
         &self,
         node: Plan,
         filters: Vec<Filter>,
+        is_partly_read: bool,
         config: &ConfigOptions,
     ) -> Result<(Plan, Vec<PushedDown>)> {
         if !filters.is_empty() && !takes_filters(&node) {
             return Ok((
-                self.push(node, Vec::new(), config)?.0,
+                self.push(node, Vec::new(), is_partly_read, config)?.0,
                 vec![PushedDown::No; filters.len()],
             ));
         }
@@ -72,11 +77,24 @@ impl Pushdown {
             self_filters: Vec::new(),
         };
         let mut children = Vec::new();
+        let mode = node.downcast_ref::<HashJoinExec>().map(|join| *join.partition_mode());
+        // Each partition of such a join waits for all the others before it takes its filter.
+        let would_wait = is_partly_read && mode == Some(PartitionMode::CollectLeft);
         let offers = description.parent_filters().into_iter().zip(description.self_filters());
         for (side, (child, (passing, mut own))) in
             node.children().into_iter().zip(offers).enumerate()
         {
-            own.retain(|filter| self.0 == FilterPushdownPhase::Pre || is_sound(&node, filter));
+            own.retain(|filter| {
+                self.0 == FilterPushdownPhase::Pre || is_sound(&node, filter) && !would_wait
+            });
+            // A partition with nothing to match does not read its other side.
+            let skips = side == 1 && mode == Some(PartitionMode::Partitioned);
+            let reads_all = node.is::<RepartitionExec>()
+                || child.output_partitioning().partition_count()
+                    > node.output_partitioning().partition_count();
+            let is_partly_read = (skips || is_partly_read)
+                && !reads_all
+                && child.output_partitioning().partition_count() > 1;
             let passed = answers.parent_filters.iter().zip(passing).map(|(parent, offer)| {
                 match offer.discriminant {
                     PushedDown::Yes => moved(&node, side, &parent.filter, offer.predicate),
@@ -92,8 +110,12 @@ impl Pushdown {
                     filter.filter(|filter| !is_volatile(filter) && !misses_nan(child, filter))
                 })
                 .collect_vec();
-            let (child, taken) =
-                self.push(Arc::clone(child), offered.iter().flatten().cloned().collect(), config)?;
+            let (child, taken) = self.push(
+                Arc::clone(child),
+                offered.iter().flatten().cloned().collect(),
+                is_partly_read,
+                config,
+            )?;
             let mut taken = taken.into_iter();
             let mut taken = offered
                 .iter()

@@ -12,7 +12,7 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments,
+    BinaryOperator, Distinct, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments,
     GroupByExpr, Ident, NamedWindowDefinition, NamedWindowExpr, OrderByKind, Query, Select,
     SelectItem, SetExpr, TableFactor, TableWithJoins, UnaryOperator, Value, VisitMut, VisitorMut,
     WindowSpec, WindowType,
@@ -88,6 +88,14 @@ impl VisitorMut for Spellings {
             {
                 call("struct", std::mem::take(fields))
             }
+            // A row number is unsigned.
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr: number } if is_row_number(number) => {
+                binary(
+                    Expr::value(Value::Number("0".to_owned(), false)),
+                    BinaryOperator::Minus,
+                    take(number),
+                )
+            }
             // An array that holds a NULL may hold the value.
             Expr::AnyOp { left, compare_op, right, .. }
                 if !matches!(**right, Expr::Subquery(_)) =>
@@ -125,7 +133,13 @@ impl VisitorMut for Spellings {
         if let (SetExpr::Select(select), Some(OrderByKind::Expressions(keys))) =
             (query.body.as_ref(), query.order_by.as_mut().map(|order| &mut order.kind))
         {
-            for key in keys.iter_mut().filter(|key| !matches!(key.expr, Expr::Identifier(_))) {
+            for key in keys {
+                if let Expr::Identifier(name) = &key.expr {
+                    if let Some(position) = self.position_of(name, select) {
+                        key.expr = Expr::value(Value::Number(position.to_string(), false));
+                    }
+                    continue;
+                }
                 for_own_expressions(&mut key.expr, |expr| {
                     self.resolve_window(expr, &select.named_window);
                     self.check_sort_key(expr, select);
@@ -172,6 +186,16 @@ impl Spellings {
         // DataFusion reports a name that is not defined.
         *over =
             own.window_name.clone().map_or(WindowType::WindowSpec(own), WindowType::NamedWindow);
+    }
+
+    /// Where two tables have a column of an alias's name, DataFusion sorts by an outer query's.
+    fn position_of(&self, name: &Ident, select: &Select) -> Option<usize> {
+        let is_one = |item: &&SelectItem| {
+            matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
+        };
+        let has_name = |item: &SelectItem| matches!(item, SelectItem::ExprWithAlias { alias, .. } if self.names.of(alias) == self.names.of(name));
+        let position = select.projection.iter().take_while(is_one).position(has_name)?;
+        (!matches!(select.distinct, Some(Distinct::On(_)))).then_some(position + 1)
     }
 
     /// In `SELECT -k AS k … ORDER BY k + 1`, PostgreSQL takes the column and DataFusion the alias.
@@ -227,6 +251,13 @@ fn for_own_expressions(part: &mut impl VisitMut, visit: impl FnMut(&mut Expr)) {
         }
     }
     let ControlFlow::Continue(()) = part.visit(&mut Own { depth: 0, visit });
+}
+
+fn is_row_number(expr: &Expr) -> bool {
+    let is_numbering = |name: String| {
+        ["row_number", "rank", "dense_rank", "ntile"].contains(&name.to_lowercase().as_str())
+    };
+    matches!(expr, Expr::Function(call) if is_numbering(call.name.to_string()))
 }
 
 fn is_row(expr: &Expr) -> bool {

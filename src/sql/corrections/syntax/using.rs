@@ -319,6 +319,14 @@ impl Joins {
                 .collect();
             With { recursive: outer.recursive || inner.recursive, cte_tables, ..inner }
         });
+        // The query that is being respelled may be among them, and may not plan as it stands.
+        if let (TableFactor::Table { name, args: None, .. }, Some(with)) = (table, &mut query.with)
+        {
+            let is_table = |query: &Cte| matches!(&name.0[..], [only] if only.as_ident().is_some_and(|only| self.names.of(only) == self.names.of(&query.alias.name)));
+            with.cte_tables
+                .truncate(with.cte_tables.iter().rposition(is_table).map_or(0, |last| last + 1));
+        }
+        query.with.take_if(|with| with.cte_tables.is_empty());
         Some(query)
     }
 }

@@ -150,6 +150,7 @@ impl Scope<'_> {
                 (from, Timestamp(TimeUnit::Nanosecond, _)) => {
                     from == Date32 || text_of(expr).is_some()
                 }
+                (Time32(_), Time64(TimeUnit::Nanosecond)) => true,
                 // What it makes of a float, and of two decimals that 38 digits do not hold.
                 (Float32, Decimal128(14.., 7..)) | (Float64, Decimal128(30.., 15..)) => true,
                 (from, Decimal128(38, places)) => {

@@ -1,12 +1,13 @@
-//! The functions that take a list and a value to go with its items.
+//! The functions that take values of one type, or a list and a value to go with its items.
 //!
-//! DataFusion refuses them at once if the two differ and either is a decimal, as a literal such as
-//! 1.5 now is. These stand in for them until the types are corrected.
+//! DataFusion refuses them at once for two kinds of time, and for a list beside a decimal, as a
+//! literal such as 1.5 is. These stand in for them until the types are corrected.
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::error::Result;
+use datafusion::functions::core;
 use datafusion::functions_nested::{array_has, concat, position, remove, replace};
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
 use datafusion::logical_expr::{
@@ -18,8 +19,12 @@ use itertools::Itertools;
 use super::common::{Operand, Purpose, common_type};
 
 /// DataFusion's, and what stands in for each.
-pub fn list_functions() -> impl Iterator<Item = (Arc<ScalarUDF>, Arc<ScalarUDF>)> {
+pub fn lenient_functions() -> impl Iterator<Item = (Arc<ScalarUDF>, Arc<ScalarUDF>)> {
     let all = [
+        core::coalesce(),
+        core::greatest(),
+        core::least(),
+        core::nullif(),
         array_has::array_has_udf(),
         concat::array_append_udf(),
         concat::array_prepend_udf(),

@@ -26,12 +26,12 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::scalar::ScalarValue;
 
 use self::common::{Purpose, common_type};
-pub use self::elements::list_functions;
+pub use self::elements::lenient_functions;
 pub use self::marks::assigned;
 use self::marks::{is_marked, unmarked};
 pub use self::operators::is_comparison;
 pub use self::padding::{has_char, with_text_of};
-pub use self::planners::{DecimalOperators, MarkedTypes, TableArguments};
+pub use self::planners::{MarkedTypes, Operators, TableArguments};
 use super::functions::{OnFailure, Zone, convert_value, number_of};
 use super::plans::{
     fields_of, has_expression, map_columns, map_expressions, map_parts, project_as, replace,

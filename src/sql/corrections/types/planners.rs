@@ -73,6 +73,14 @@ impl TypePlanner for MarkedTypes {
             Varchar(length) | CharacterVarying(length) => {
                 (Mark::VarChar(length.as_ref().map_or(u32::MAX, length_of)), DataType::Utf8View)
             }
+            Time(Some(digits), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+                match digits {
+                    0 => (Mark::Precise, DataType::Time32(TimeUnit::Second)),
+                    3 => (Mark::Precise, DataType::Time32(TimeUnit::Millisecond)),
+                    6 => (Mark::Precise, DataType::Time64(TimeUnit::Microsecond)),
+                    _ => return Ok(None),
+                }
+            }
             Bytes(None) | Binary(None) | Varbinary(None) => (Mark::Precise, DataType::Binary),
             Float(ExactNumberInfo::Precision(25..=53)) => (Mark::Precise, DataType::Float64),
             _ => return Ok(None),
@@ -83,9 +91,9 @@ impl TypePlanner for MarkedTypes {
 
 /// DataFusion refuses some products of decimals at once, and casts to the type that it gives others.
 #[derive(Debug)]
-pub struct DecimalOperators;
+pub struct Operators;
 
-impl ExprPlanner for DecimalOperators {
+impl ExprPlanner for Operators {
     fn plan_binary_op(
         &self,
         expr: RawBinaryExpr,
@@ -97,6 +105,14 @@ impl ExprPlanner for DecimalOperators {
             BinaryOperator::Multiply => '*',
             BinaryOperator::Divide => '/',
             BinaryOperator::Modulo => '%',
+            BinaryOperator::Eq
+            | BinaryOperator::NotEq
+            | BinaryOperator::Lt
+            | BinaryOperator::LtEq
+            | BinaryOperator::Gt
+            | BinaryOperator::GtEq => {
+                return Ok(PlannerResult::Original(with_one_kind_of_time(expr, schema)));
+            }
             BinaryOperator::StringConcat => return Ok(with_decimal_item(expr, schema)),
             BinaryOperator::BitwiseXor => {
                 return not_impl_err!(
@@ -114,6 +130,23 @@ impl ExprPlanner for DecimalOperators {
             _ => PlannerResult::Original(expr),
         })
     }
+}
+
+/// A `TIME` column has milliseconds and a literal nanoseconds, which DataFusion does not compare.
+fn with_one_kind_of_time(mut expr: RawBinaryExpr, schema: &DFSchema) -> RawBinaryExpr {
+    let time_of = |operand: &Expr| {
+        operand
+            .get_type(schema)
+            .ok()
+            .filter(|own| matches!(own, DataType::Time32(_) | DataType::Time64(_)))
+    };
+    if time_of(&expr.right)
+        .is_some_and(|right| time_of(&expr.left).is_some_and(|left| left != right))
+    {
+        [expr.left, expr.right] =
+            [expr.left, expr.right].map(|time| cast(time, DataType::Time64(TimeUnit::Nanosecond)));
+    }
+    expr
 }
 
 /// `list || 1.5`, or the reverse.

@@ -8,6 +8,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+use itertools::Itertools;
 
 use crate::sql::corrections::plans::{columns, has_node, project_as};
 
@@ -57,11 +58,11 @@ fn with_own_keys(node: LogicalPlan) -> Result<LogicalPlan> {
         LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, schema, .. })
             if is_at_risk(&node) =>
         {
-            let rename = |key: Expr| {
-                let name = format!("{PREFIX}{}", key.schema_name());
+            let rename = |(position, key): (usize, Expr)| {
+                let name = format!("{PREFIX}{position}_{}", key.schema_name());
                 key.unalias().alias(name)
             };
-            let keys = group_expr.into_iter().map(rename).collect();
+            let keys = group_expr.into_iter().unique().enumerate().map(rename).collect();
             let groups = LogicalPlan::Aggregate(Aggregate::try_new(input, keys, aggr_expr)?);
             let values = columns(&groups);
             project_as(groups, values, &schema)

@@ -79,11 +79,15 @@ impl Scope<'_> {
                 each(&|value, own| self.without_decimal(value, &own))
             }
             // The result may have a digit more.
-            "ceil" | "floor" | "round" => each(&|value, own| match own {
-                Decimal128(digits @ ..38, places) => {
-                    self.convert(value, &Decimal128(digits + 1, places), OnFailure::Fail)
+            "ceil" | "floor" => each(&|value, own| match own {
+                Decimal128(_, places) => {
+                    self.convert(value, &Decimal128(38, places), OnFailure::Fail)
                 }
                 _ => Ok(value),
+            }),
+            // Its type goes by the places, if they are a literal without a cast.
+            "round" => arguments.iter_mut().skip(1).try_for_each(|places| {
+                replace(places, |places| self.convert(places, &Int32, OnFailure::Fail))
             }),
             "date_part" => each(&|value, own| match own {
                 Duration(_) => self.convert(value, &INTERVAL, OnFailure::Fail),

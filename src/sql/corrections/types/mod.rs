@@ -22,6 +22,7 @@ use datafusion::common::{DFSchema, DFSchemaRef, plan_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::functions::expr_fn::r#struct;
+use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::scalar::ScalarValue;
 
@@ -208,9 +209,10 @@ impl Scope<'_> {
 
     /// Two values that are compared, of which the second stands elsewhere.
     fn unify_pair(&self, own: &mut Expr, there: &Scope, other: &mut Expr) -> Result<()> {
-        if let Some(common) =
-            common_type(&[self.operand(own), there.operand(other)], Purpose::Compare)
-        {
+        let [a, b] = [self.operand(own), there.operand(other)];
+        // Within a row, DataFusion would cast the row and not the field.
+        let theirs = comparison_coercion(&a.data_type, &b.data_type);
+        if let Some(common) = common_type(&[a, b], Purpose::Compare).or(theirs) {
             replace(own, |own| self.in_common_type(own, &common, Purpose::Compare))?;
             replace(other, |other| there.in_common_type(other, &common, Purpose::Compare))?;
         }

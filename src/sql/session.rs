@@ -71,7 +71,12 @@ impl Session {
             }
             plan => DataFrame::new(state, plan),
         };
-        if !frame.logical_plan().get_parameter_names()?.is_empty() {
+        let plan = frame.logical_plan();
+        let has_own_columns = matches!(
+            plan,
+            LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) | LogicalPlan::Copy(_)
+        );
+        if has_own_columns || !plan.get_parameter_names()?.is_empty() {
             return Ok(frame);
         }
         let (state, plan) = frame.into_parts();

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::{Expr, ExprFunctionExt, Join, LogicalPlan, Window, ident};
+use datafusion::logical_expr::{Expr, ExprFunctionExt, Join, LogicalPlan, Window};
 use itertools::Itertools;
 
 use super::plans::{columns, project};
@@ -19,17 +19,22 @@ pub fn with_counted_copies(node: LogicalPlan, names: &Names) -> Result<LogicalPl
     if !is_set_operation(join) || matches!(*join.left, LogicalPlan::Distinct(_)) {
         return Ok(node);
     }
+    // The keys become columns, since a window does not always see that a cast is in order.
     let numbered = |rows: &Arc<LogicalPlan>, keys: Vec<Expr>| {
-        let name = names.next();
-        let number =
-            row_number().partition_by(keys.into_iter().unique().collect()).build()?.alias(&name);
-        let window = Window::try_new(vec![number], Arc::clone(rows))?;
-        Result::<_>::Ok((Arc::new(LogicalPlan::Window(window)), ident(name)))
+        let named = keys.into_iter().map(|key| key.alias(names.next())).collect_vec();
+        let keyed = project(Arc::clone(rows), [columns(rows), named].concat())?;
+        let keys = columns(&keyed).split_off(rows.schema().fields().len());
+        let number = row_number().partition_by(keys).build()?.alias(names.next());
+        let window = LogicalPlan::Window(Window::try_new(vec![number], keyed.into())?);
+        Result::<_>::Ok((
+            columns(&window).split_off(rows.schema().fields().len()),
+            Arc::new(window),
+        ))
     };
     let (left_keys, right_keys) = join.on.iter().cloned().unzip();
-    let (left, left_number) = numbered(&join.left, left_keys)?;
-    let (right, right_number) = numbered(&join.right, right_keys)?;
-    let on = join.on.iter().cloned().chain([(left_number, right_number)]).collect();
+    let (left_keys, left) = numbered(&join.left, left_keys)?;
+    let (right_keys, right) = numbered(&join.right, right_keys)?;
+    let on = left_keys.into_iter().zip(right_keys).collect();
     let counted = LogicalPlan::Join(Join { left, right, on, ..join.clone() }).recompute_schema()?;
     project(counted, columns(&node))
 }

@@ -3,6 +3,7 @@
 mod comparisons;
 mod fence;
 mod keys;
+mod order;
 mod projections;
 mod pushdown;
 mod simplifier;
@@ -17,10 +18,12 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Join, LogicalPlan, Operator,
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::filter_pushdown::FilterPushdownPhase;
+use itertools::Itertools;
 
 #[cfg(feature = "distributed")]
 pub use self::fence::FenceExec;
 use self::fence::Fences;
+use self::order::KeepOrder;
 use self::projections::WhereSafe;
 use self::pushdown::Pushdown;
 pub use self::simplifier::simplified;
@@ -63,7 +66,7 @@ pub fn guarded_physical(rules: Vec<PhysicalRule>) -> Vec<PhysicalRule> {
         match rule.name() {
             "FilterPushdown" => vec![Arc::new(Pushdown(FilterPushdownPhase::Pre))],
             "FilterPushdown(Post)" => vec![Arc::new(Pushdown(FilterPushdownPhase::Post))],
-            "EnsureRequirements" => vec![Arc::new(Fences), rule],
+            "EnsureRequirements" => vec![Arc::new(Fences), rule, Arc::new(KeepOrder)],
             "ProjectionPushdown" => vec![Arc::new(WhereSafe(rule))],
             _ => vec![rule],
         }
@@ -180,7 +183,8 @@ fn drop_derived_keys(
     node: LogicalPlan,
     config: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
-    let is_at_risk = matches!(&node, LogicalPlan::Aggregate(all) if all.group_expr.iter().any(|key| matches!(key, Expr::Cast(_) | Expr::TryCast(_))));
+    let name = |key: &Expr| key.schema_name().to_string();
+    let is_at_risk = matches!(&node, LogicalPlan::Aggregate(all) if !all.group_expr.iter().map(name).all_unique());
     if is_at_risk { Ok(Transformed::no(node)) } else { rule.rewrite(node, config) }
 }
 

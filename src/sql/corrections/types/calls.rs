@@ -15,8 +15,8 @@ use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::functions_nested::expr_fn::{array_remove_all, array_replace_all};
 use datafusion::logical_expr::expr::{AggregateFunction, ScalarFunction, WindowFunction};
 use datafusion::logical_expr::{
-    AggregateUDF, Expr, ScalarUDF, SortExpr, WindowFrameBound, WindowFrameUnits,
-    WindowFunctionDefinition, cast, lit,
+    AggregateUDF, Expr, Operator, ScalarUDF, SortExpr, WindowFrameBound, WindowFrameUnits,
+    WindowFunctionDefinition, cast, lit, when,
 };
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
@@ -128,6 +128,14 @@ impl Scope<'_> {
             ("now", []) => convert(function.call(vec![]), &self.zoned(TimeUnit::Microsecond))?,
             ("round", [value]) if self.type_of(value).is_floating() => {
                 ROUND_EVEN.call([value.clone()])
+            }
+            // It would tell the two zeros apart.
+            ("nullif", [value, other]) if self.type_of(value).is_floating() => {
+                let is_same = self.comparison(value.clone(), Operator::Eq, other.clone())?;
+                let mut both = [value.clone(), other.clone()];
+                self.unify(&mut both, Purpose::Merge)?;
+                let [value, _] = both;
+                when(is_same.is_not_true(), value).end()?
             }
             ("log", [value]) => log10(self.without_decimal(value.clone(), &self.type_of(value))?),
             ("encode", [bytes, format]) if text_of(format) == Some("base64") => {

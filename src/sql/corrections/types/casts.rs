@@ -45,8 +45,10 @@ impl Scope<'_> {
         if let Some(Ok(converted)) = value.as_literal().map(|v| convert_value(v, to, on_failure)) {
             return Ok(lit(converted));
         }
+        // DataFusion would take the casts of a column's bounds for the bounds of these.
+        let loses_order = *to == Boolean || to.is_string() && !from.is_string();
         match on_failure {
-            _ if column.is_some() || needs_exact_cast(&from, to) => {
+            _ if column.is_some() || loses_order || needs_exact_cast(&from, to) => {
                 exact_cast(value, to, on_failure, column)
             }
             OnFailure::Clamp => exact_cast(value, to, on_failure, None),

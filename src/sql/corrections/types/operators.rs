@@ -59,7 +59,7 @@ impl Scope<'_> {
         }
     }
 
-    fn comparison(&self, left: Expr, op: Operator, right: Expr) -> Result<Expr> {
+    pub(super) fn comparison(&self, left: Expr, op: Operator, right: Expr) -> Result<Expr> {
         if let (Some(left), Some(right)) = (fields_of(&left), fields_of(&right))
             && left.len() == right.len()
         {

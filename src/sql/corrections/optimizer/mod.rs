@@ -23,7 +23,7 @@ use itertools::Itertools;
 #[cfg(feature = "distributed")]
 pub use self::fence::FenceExec;
 use self::fence::Fences;
-use self::order::KeepOrder;
+use self::order::{KeepOrder, RestoreOrder};
 use self::projections::WhereSafe;
 use self::pushdown::Pushdown;
 pub use self::simplifier::simplified;
@@ -67,6 +67,7 @@ pub fn guarded_physical(rules: Vec<PhysicalRule>) -> Vec<PhysicalRule> {
             "FilterPushdown" => vec![Arc::new(Pushdown(FilterPushdownPhase::Pre))],
             "FilterPushdown(Post)" => vec![Arc::new(Pushdown(FilterPushdownPhase::Post))],
             "EnsureRequirements" => vec![Arc::new(Fences), rule, Arc::new(KeepOrder)],
+            "SanityCheckPlan" => vec![Arc::new(RestoreOrder), rule],
             "ProjectionPushdown" => vec![Arc::new(WhereSafe(rule))],
             _ => vec![rule],
         }

@@ -1,22 +1,26 @@
-//! Keeps the order of a sorted subquery on its way to the end of the plan.
-//!
-//! DataFusion deals the rows out to several cores for any computation above the sort, such as the
-//! casts of an `INSERT … ORDER BY`, where the order decides between the rows of one key.
+//! Rows that have to stay in order.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::physical_expr::OrderingRequirements;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use datafusion::physical_plan::{
+    ExecutionPlan, ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
+};
+use itertools::Itertools;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
+/// DataFusion deals a sorted subquery's rows out to several cores for any computation above it, such
+/// as the casts of an `INSERT … ORDER BY`, where the order decides between the rows of one key.
 #[derive(Debug)]
 pub struct KeepOrder;
 
@@ -45,19 +49,59 @@ fn in_order(node: Plan) -> Result<Plan> {
             })
         }
         None if passes_order_on(&node) || node.is::<CoalescePartitionsExec>() => {
-            Ok(node.map_children(|input| in_order(input).map(Transformed::yes))?.data)
+            let mut children = node.children().into_iter().cloned().collect_vec();
+            if let Some(first) = children.first_mut() {
+                *first = in_order(Arc::clone(first))?;
+            }
+            replace_children_if_necessary(node, children)
         }
         _ => Ok(node),
     }
 }
 
 fn passes_order_on(node: &Plan) -> bool {
-    node.maintains_input_order() == [true]
+    node.maintains_input_order() == [true] || node.is::<ScalarSubqueryExec>()
 }
 
 fn is_sorted(node: &Plan) -> bool {
     let mut below = std::iter::successors(Some(node), |node| {
-        node.children().pop().filter(|_| passes_order_on(node))
+        node.children().first().copied().filter(|_| passes_order_on(node))
     });
     below.any(|node| node.is::<SortExec>() || node.is::<SortPreservingMergeExec>())
+}
+
+/// DataFusion leaves a key out of a sort for a constant that a later rule forgets, and then refuses
+/// its own plan. This sorts again there.
+#[derive(Debug)]
+pub struct RestoreOrder;
+
+impl PhysicalOptimizerRule for RestoreOrder {
+    fn name(&self) -> &str {
+        "RestoreOrder"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        let restore = |node: Plan| {
+            let mut orders = node.required_input_ordering().into_iter();
+            node.map_children(|input| {
+                match orders.next().flatten().map(OrderingRequirements::into_single) {
+                    Some(order)
+                        if !input
+                            .equivalence_properties()
+                            .ordering_satisfy_requirement(order.clone())? =>
+                    {
+                        let sort =
+                            SortExec::new(order.into(), input).with_preserve_partitioning(true);
+                        Ok(Transformed::yes(Arc::new(sort) as Plan))
+                    }
+                    _ => Ok(Transformed::no(input)),
+                }
+            })
+        };
+        Ok(plan.transform_up(restore)?.data)
+    }
 }

@@ -265,13 +265,21 @@ fn is_row(expr: &Expr) -> bool {
         || matches!(expr, Expr::Function(call) if call.name.to_string() == "struct")
 }
 
+/// The `SELECT` that names a query's columns.
+fn first_select(query: &Query) -> Option<&Select> {
+    let mut first = query.body.as_ref();
+    loop {
+        first = match first {
+            SetExpr::SetOperation { left, .. } => left,
+            SetExpr::Query(inner) => &inner.body,
+            other => return other.as_select(),
+        };
+    }
+}
+
 /// DataFusion wants one column in the subquery of `(a, b) IN (…)`, which a row can be.
 fn with_one_column(query: &mut Query) {
-    let mut first = query.body.as_ref();
-    while let SetExpr::SetOperation { left, .. } = first {
-        first = left;
-    }
-    let SetExpr::Select(select) = first else { return };
+    let Some(select) = first_select(query) else { return };
     let fields = (0..select.projection.len()).map(|n| format!("__field_{n}")).join(", ");
     let text = format!("SELECT ({fields}) FROM (SELECT 1) AS __rows ({fields})");
     if select.projection.len() > 1

@@ -19,7 +19,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
-use super::{Names, binary, call, for_own_expressions};
+use super::{Names, binary, call, first_select, for_own_expressions};
 
 /// A first visit finds the tables whose columns the second needs to know.
 pub async fn respell(
@@ -282,14 +282,6 @@ impl Joins {
         if !alias.columns.is_empty() {
             return Some(alias.columns.iter().map(|column| self.names.of(&column.name)).collect());
         }
-        let mut first = subquery.body.as_ref();
-        loop {
-            first = match first {
-                SetExpr::SetOperation { left, .. } => left,
-                SetExpr::Query(inner) => &inner.body,
-                _ => break,
-            };
-        }
         let name = |item: &SelectItem| match item {
             SelectItem::ExprWithAlias { alias: name, .. }
             | SelectItem::UnnamedExpr(Expr::Identifier(name)) => Some(self.names.of(name)),
@@ -298,7 +290,7 @@ impl Joins {
             }
             _ => None,
         };
-        first.as_select()?.projection.iter().map(name).collect()
+        first_select(subquery)?.projection.iter().map(name).collect()
     }
 
     /// `SELECT * FROM table`, after every `WITH` around it.

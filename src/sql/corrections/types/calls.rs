@@ -310,6 +310,22 @@ impl Scope<'_> {
             // It means the same, and DataFusion takes it for any type.
             params.window_frame.units = WindowFrameUnits::Groups;
         }
+        let is_text = |bound: &WindowFrameBound| {
+            matches!(
+                bound,
+                WindowFrameBound::Preceding(ScalarValue::Utf8(_))
+                    | WindowFrameBound::Following(ScalarValue::Utf8(_))
+            )
+        };
+        let frame = &params.window_frame;
+        if let [key] = &mut params.order_by[..]
+            && has_offsets
+            && (is_text(&frame.start_bound) || is_text(&frame.end_bound))
+            && self.type_of(&key.expr).is_integer()
+        {
+            // The key plus an offset must not overflow.
+            replace(&mut key.expr, |key| self.convert(key, &Decimal128(38, 0), OnFailure::Fail))?;
+        }
         let order = params.order_by.iter_mut().map(|key| &mut key.expr);
         for key in params.partition_by.iter_mut().chain(order) {
             if !has_offsets || self.type_of(key).is_floating() {

@@ -111,7 +111,9 @@ impl Scope<'_> {
                 let days = arithmetic(cast(time, Int32), symbol, other);
                 return Ok(cast(cast(days, Int32), Date32));
             }
-            (Date32, Date32) => return Ok(binary_expr(time, op, other)),
+            (Date32, Date32) if op == Operator::Minus => {
+                return Ok(arithmetic(cast(time, Int64), '-', cast(other, Int64)));
+            }
             (Date32, _) if nanoseconds == Some(0) => return Ok(binary_expr(time, op, other)),
             (_, Date32 | Timestamp(..) | Utf8) if op == Operator::Minus => {
                 let mut both = [self.with_microseconds(time)?, other];

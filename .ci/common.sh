@@ -14,10 +14,11 @@ step() {
     "$@"
 }
 
-# The differential tests start a server of their own.
+# The differential tests start a server of their own. Under root it runs as another user, who
+# cannot read the cache.
 install_postgres() {
-    if [[ -z ${POSTGRES_BIN:-} ]] && ! compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; then
-        step apt-get update
-        step apt-get install --yes --no-install-recommends postgresql
+    export POSTGRES_BIN=${POSTGRES_BIN:-/var/tmp/headwater-postgres/bin}
+    if [[ ! -x $POSTGRES_BIN/initdb ]]; then
+        step micromamba create --yes --quiet --prefix "${POSTGRES_BIN%/bin}" --channel conda-forge postgresql=18
     fi
 }

@@ -68,7 +68,7 @@ def _programs() -> Path:
         return debian[-1].parent
     if found := shutil.which("initdb"):
         return Path(found).parent
-    raise SystemExit("Install PostgreSQL 15 or later, or set POSTGRES_BIN to its programs' folder")
+    raise SystemExit("Install PostgreSQL 18, or set POSTGRES_BIN to its programs' folder")
 
 
 def _connect(folder: str) -> Any:

@@ -34,7 +34,7 @@ pub use self::decimal::{Digits, number_of};
 pub use self::patterns::{FORMAT_TIME, PARSE_TIME};
 pub use self::text::has_nanoseconds;
 pub use self::time::{Zone, is_utc};
-pub use self::values::{HIDDEN, ONLY_ROW, ROUND_EVEN, SORT_KEY, UNPADDED};
+pub use self::values::{HIDDEN, ONLY_ROW, ROUND_EVEN, SORT_KEY, TO_WHOLE, UNPADDED};
 
 /// Every scalar function of ours, for a worker to find by name.
 #[cfg(feature = "distributed")]
@@ -51,6 +51,7 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
         &SHIFT_TIME,
         &SORT_KEY,
         &TIMEZONE,
+        &TO_WHOLE,
         &TRUNCATE_TIME,
         &UNPADDED,
     ];

@@ -13,6 +13,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::ReturnFieldArgs;
 
 use super::cast::{OnFailure, convert};
+use super::decimal::{Digits, power_of_ten};
 use super::time::NANOS_PER_DAY;
 use super::{Call, Definition, Function, type_of};
 use crate::read::with_canonical_nans;
@@ -31,6 +32,10 @@ pub static ONLY_ROW: Function =
 /// `round(float)`, which takes a half to its even neighbour.
 pub static ROUND_EVEN: Function =
     Function::new(|| Definition::new("round_even", type_of::<0>, round_even).build());
+
+/// `to_whole(decimal, is_up)`, for `ceil` and `floor`, which overflow and fail on an empty batch.
+pub static TO_WHOLE: Function =
+    Function::new(|| Definition::new("to_whole", whole_type, to_whole).build());
 
 /// A float with one zero and one NaN, or the length of an interval whose months have 30 days.
 /// DataFusion goes by a float's bits, and by an interval's months before its days and hours.
@@ -60,6 +65,22 @@ fn round_even(call: &Call) -> Result<ArrayRef> {
             values.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::round_ties_even),
         ),
     })
+}
+
+fn whole_type(arguments: &ReturnFieldArgs) -> Result<DataType> {
+    let whole = Digits::of(&type_of::<0>(arguments)?).map_or(0, |digits| digits.whole);
+    Ok(Digits { whole: whole + 1, places: 0 }.data_type())
+}
+
+fn to_whole(call: &Call) -> Result<ArrayRef> {
+    let values = call.array(0)?;
+    let one =
+        Digits::of(values.data_type()).and_then(|digits| power_of_ten(digits.places)).unwrap_or(1);
+    let sign = if *call.constant(1)? == true.into() { -1 } else { 1 };
+    let whole = values
+        .as_primitive::<Decimal128Type>()
+        .unary::<_, Decimal128Type>(|n| n.wrapping_mul(sign).div_euclid(one).wrapping_mul(sign));
+    Ok(Arc::new(whole.with_data_type(call.result.clone())))
 }
 
 fn sort_key_type(arguments: &ReturnFieldArgs) -> Result<DataType> {

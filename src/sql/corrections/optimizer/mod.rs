@@ -4,7 +4,7 @@ mod comparisons;
 mod fence;
 mod keys;
 mod order;
-mod projections;
+mod physical;
 mod pushdown;
 mod simplifier;
 
@@ -18,13 +18,12 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Join, LogicalPlan, Operator,
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::filter_pushdown::FilterPushdownPhase;
-use itertools::Itertools;
 
 #[cfg(feature = "distributed")]
 pub use self::fence::FenceExec;
 use self::fence::Fences;
 use self::order::{KeepOrder, RestoreOrder};
-use self::projections::WhereSafe;
+use self::physical::{Unless, misplaces_projection, misreads_statistics};
 use self::pushdown::Pushdown;
 pub use self::simplifier::simplified;
 use super::plans::has_node;
@@ -68,7 +67,8 @@ pub fn guarded_physical(rules: Vec<PhysicalRule>) -> Vec<PhysicalRule> {
             "FilterPushdown(Post)" => vec![Arc::new(Pushdown(FilterPushdownPhase::Post))],
             "EnsureRequirements" => vec![Arc::new(Fences), rule, Arc::new(KeepOrder)],
             "SanityCheckPlan" => vec![Arc::new(RestoreOrder), rule],
-            "ProjectionPushdown" => vec![Arc::new(WhereSafe(rule))],
+            "ProjectionPushdown" => vec![Arc::new(Unless(misplaces_projection, rule))],
+            "aggregate_statistics" => vec![Arc::new(Unless(misreads_statistics, rule))],
             _ => vec![rule],
         }
     };
@@ -184,8 +184,7 @@ fn drop_derived_keys(
     node: LogicalPlan,
     config: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
-    let name = |key: &Expr| key.schema_name().to_string();
-    let is_at_risk = matches!(&node, LogicalPlan::Aggregate(all) if !all.group_expr.iter().map(name).all_unique());
+    let is_at_risk = matches!(node, LogicalPlan::Aggregate(_)) && has_one_name_twice(&node);
     if is_at_risk { Ok(Transformed::no(node)) } else { rule.rewrite(node, config) }
 }
 
@@ -200,7 +199,9 @@ fn group_distinct_values(
         matches!(call, Expr::AggregateFunction(call) if call.func.name() == "sum" && !call.params.distinct)
             && call.get_type(all.input.schema()).is_ok_and(|total| total.is_decimal())
     };
-    let is_at_risk = keys::is_over_keys(&node) || all.aggr_expr.iter().any(is_decimal_sum);
+    let is_at_risk = keys::is_over_keys(&node)
+        || has_one_name_twice(&node)
+        || all.aggr_expr.iter().any(is_decimal_sum);
     if is_at_risk { Ok(Transformed::no(node)) } else { rule.rewrite(node, config) }
 }
 
@@ -216,6 +217,9 @@ fn push_down_filter(
         below = &filter.input;
     }
     match below {
+        _ if matches!(node, LogicalPlan::Filter(_)) && has_one_name_twice(below) => {
+            Ok(Transformed::no(node))
+        }
         LogicalPlan::Aggregate(aggregate)
             if matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_)])
                 || aggregate.group_expr.iter().any(Expr::is_volatile) =>
@@ -224,4 +228,17 @@ fn push_down_filter(
         }
         _ => rule.rewrite(node, config),
     }
+}
+
+/// The column of `CAST(t.x AS INT)` is called `t.x`, and the rules that go by names mistake the two.
+fn has_one_name_twice(node: &LogicalPlan) -> bool {
+    let schema = node.schema();
+    let is_taken = |name: &String| {
+        schema.iter().any(|(table, field)| {
+            table.is_some_and(|table| *name == format!("{table}.{}", field.name()))
+        })
+    };
+    schema.iter().any(|(table, field)| {
+        table.is_none() && field.name().contains('.') && is_taken(field.name())
+    })
 }

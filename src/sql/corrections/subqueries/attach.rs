@@ -246,13 +246,8 @@ impl<'a> Outer<'a> {
 
     fn scalar(&mut self, rows: &Arc<LogicalPlan>) -> Result<Expr> {
         if references(rows).is_empty() {
-            let value = scalar_subquery(Arc::clone(rows));
             // DataFusion forgets that it is NULL if there is no row.
-            return Ok(if value.nullable(self.rows.schema())? {
-                value
-            } else {
-                HIDDEN.call([value])
-            });
+            return Ok(HIDDEN.call([scalar_subquery(Arc::clone(rows))]));
         }
         let row = match self.unfolder().single_row(rows)? {
             Some(row) => row,

@@ -26,8 +26,8 @@ use super::casts::text_of;
 use super::common::{INTERVAL, Purpose};
 use super::elements::{original, with_one_item_type};
 use crate::sql::corrections::functions::{
-    BIN_TIME, EXACT_CAST, FORMAT_TIME, OnFailure, PARSE_TIME, ROUND_EVEN, SORT_KEY, TIMEZONE,
-    TRUNCATE_TIME, arithmetic, has_nanoseconds, is_number, replacement_of,
+    BIN_TIME, Digits, EXACT_CAST, FORMAT_TIME, OnFailure, PARSE_TIME, ROUND_EVEN, SORT_KEY,
+    TIMEZONE, TO_WHOLE, TRUNCATE_TIME, arithmetic, has_nanoseconds, is_number, replacement_of,
 };
 use crate::sql::corrections::plans::replace;
 
@@ -78,13 +78,6 @@ impl Scope<'_> {
             "log" | "power" | "nanvl" | "atan2" => {
                 each(&|value, own| self.without_decimal(value, &own))
             }
-            // The result may have a digit more.
-            "ceil" | "floor" => each(&|value, own| match own {
-                Decimal128(_, places) => {
-                    self.convert(value, &Decimal128(38, places), OnFailure::Fail)
-                }
-                _ => Ok(value),
-            }),
             // Its type goes by the places, if they are a literal without a cast.
             "round" => arguments.iter_mut().skip(1).try_for_each(|places| {
                 replace(places, |places| self.convert(places, &Int32, OnFailure::Fail))
@@ -136,6 +129,11 @@ impl Scope<'_> {
                 self.unify(&mut both, Purpose::Merge)?;
                 let [value, _] = both;
                 when(is_same.is_not_true(), value).end()?
+            }
+            (name @ ("ceil" | "floor"), [value])
+                if matches!(self.type_of(value), Decimal128(_, 0..)) =>
+            {
+                TO_WHOLE.call([value.clone(), lit(name == "ceil")])
             }
             ("log", [value]) => log10(self.without_decimal(value.clone(), &self.type_of(value))?),
             ("encode", [bytes, format]) if text_of(format) == Some("base64") => {
@@ -321,10 +319,12 @@ impl Scope<'_> {
         if let [key] = &mut params.order_by[..]
             && has_offsets
             && (is_text(&frame.start_bound) || is_text(&frame.end_bound))
-            && self.type_of(&key.expr).is_integer()
+            && let Some(digits) = Digits::of(&self.type_of(&key.expr))
         {
             // The key plus an offset must not overflow.
-            replace(&mut key.expr, |key| self.convert(key, &Decimal128(38, 0), OnFailure::Fail))?;
+            replace(&mut key.expr, |key| {
+                self.convert(key, &Decimal128(38, digits.places as i8), OnFailure::Fail)
+            })?;
         }
         let order = params.order_by.iter_mut().map(|key| &mut key.expr);
         for key in params.partition_by.iter_mut().chain(order) {

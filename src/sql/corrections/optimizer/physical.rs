@@ -1,4 +1,4 @@
-//! Keeps DataFusion from moving a projection to where it goes wrong.
+//! The rules for physical plans that are left out where they would go wrong.
 
 use std::sync::Arc;
 
@@ -8,30 +8,39 @@ use datafusion::error::Result;
 use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::projection::{ProjectionExec, update_expr};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// Runs its rule, unless the plan has such a place.
+/// Runs a rule, unless it would go wrong at some node of the plan.
 #[derive(Debug)]
-pub struct WhereSafe(pub Arc<dyn PhysicalOptimizerRule + Send + Sync>);
+pub struct Unless(pub fn(&Plan) -> bool, pub Arc<dyn PhysicalOptimizerRule + Send + Sync>);
 
-impl PhysicalOptimizerRule for WhereSafe {
+impl PhysicalOptimizerRule for Unless {
     fn name(&self) -> &str {
-        self.0.name()
+        self.1.name()
     }
 
     fn schema_check(&self) -> bool {
-        self.0.schema_check()
+        self.1.schema_check()
     }
 
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let is_at_risk =
-            plan.exists(|node| Ok(merges_with_filter(node) || would_pass_filter(node)))?;
-        if is_at_risk { Ok(plan) } else { self.0.optimize(plan, config) }
+        if plan.exists(|node| Ok(self.0(node)))? { Ok(plan) } else { self.1.optimize(plan, config) }
     }
+}
+
+/// An aggregate with a `FILTER` would be given the count of another below it.
+pub fn misreads_statistics(node: &Plan) -> bool {
+    node.downcast_ref::<AggregateExec>()
+        .is_some_and(|all| all.filter_expr().iter().any(Option::is_some))
+}
+
+pub fn misplaces_projection(node: &Plan) -> bool {
+    merges_with_filter(node) || would_pass_filter(node)
 }
 
 /// Its filter would keep the old positions of its columns.

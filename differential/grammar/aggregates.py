@@ -1,13 +1,18 @@
 """Draws aggregates, and the GROUP BY clauses around them."""
 
+import re
 from typing import NamedTuple
 
 from ..model import types
 from ..model.literals import cast
 from ..model.tree import COLUMN, NOTHING, Node, any_of, for_references, optional, sql
-from ..model.types import INEXACT
+from ..model.types import INEXACT, POSTGRES
 from . import predicates, scalars
 from .scope import Scope
+
+# Where PostgreSQL folds a key of grouping sets to a constant, it forgets that the key is NULL in
+# some rows.
+_MAY_BE_CONSTANT = re.compile(r"CASE|COALESCE|NULL|TRUE|FALSE")
 
 
 class Grouping(NamedTuple):
@@ -31,6 +36,8 @@ def grouped(scope: Scope, rows: int, kinds: list[str], keyed: bool) -> Grouping:
         if scope.chance(0.05):
             form, items = "GROUPING SETS ({})", [sql("({})", key) for key in keys]
             items += [sql("()")] * scope.chance(0.5)
+        if form != "{}" and any(_MAY_BE_CONSTANT.search(key.render(POSTGRES)) for key in keys):
+            form, items = "{}", keys
         clause = sql(f" GROUP BY {form}", any_of(items))
         for key in keys:
             groups *= len(key.samples) + 1 if key.frozen else rows

@@ -161,6 +161,11 @@ impl ScalarUDFImpl for Definition {
     }
 
     fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        // The optimizer tries a condition with an untyped NULL for a column.
+        let is_untyped = |first: &ColumnarValue| first.data_type().is_null();
+        if arguments.args.first().is_some_and(is_untyped) {
+            return ScalarValue::try_new_null(arguments.return_type()).map(ColumnarValue::Scalar);
+        }
         let is_scalar = arguments.args.iter().all(|a| matches!(a, ColumnarValue::Scalar(_)));
         let call = Call {
             arguments: &arguments.args,

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray};
 use datafusion::arrow::datatypes::{
-    DataType, Decimal128Type, Float32Type, Float64Type, Int64Type, IntervalMonthDayNanoType,
-    IntervalUnit,
+    DataType, Decimal128Type, Float32Type, Float64Type, IntervalMonthDayNanoType, IntervalUnit,
 };
 use datafusion::common::exec_err;
 use datafusion::common::utils::normalize_float_zero;
@@ -14,7 +13,7 @@ use datafusion::logical_expr::ReturnFieldArgs;
 
 use super::cast::{OnFailure, convert};
 use super::decimal::{Digits, power_of_ten};
-use super::time::NANOS_PER_DAY;
+use super::time::{NANOS_PER_DAY, counts};
 use super::{Call, Definition, Function, type_of};
 use crate::read::with_canonical_nans;
 use crate::scan::UNPADDED_NAME;
@@ -48,7 +47,7 @@ pub static UNPADDED: Function = Function::new(|| {
 });
 
 fn only_row(call: &Call) -> Result<ArrayRef> {
-    if call.array(1)?.as_primitive::<Int64Type>().iter().any(|rows| rows > Some(1)) {
+    if counts(&call.array(1)?)?.iter().any(|rows| rows > Some(1)) {
         return exec_err!(
             "a subquery that is used as a value returned more than one row: aggregate it, or give \
              it an ORDER BY and LIMIT 1"

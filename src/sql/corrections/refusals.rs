@@ -20,7 +20,10 @@ pub fn check(plan: &LogicalPlan) -> Result<()> {
 /// The key of a `USING` join is taken from one side, even where that has no row: a bare name from
 /// the left, and `*` from the table whose name sorts first. Our parser leaves no such join.
 fn check_keys(plan: &LogicalPlan, join: &Join) -> Result<TreeNodeRecursion> {
-    let has_column = |node: &LogicalPlan, key: &Expr| matches!(node, LogicalPlan::Projection(all) if all.expr.contains(key));
+    let has_column = |node: &LogicalPlan, key: &Expr| match node {
+        LogicalPlan::Projection(all) => all.expr.contains(key),
+        _ => false,
+    };
     let is_at_risk = |(left, right): &(Expr, Expr)| match join.join_type {
         JoinType::Left => has_node(plan, |node| {
             has_column(node, right)

@@ -1,7 +1,7 @@
 //! `INTERSECT ALL` and `EXCEPT ALL`, which count how often a row comes.
 //!
-//! DataFusion plans them as joins that only ask whether it comes at all. With the copies of each row
-//! numbered, that is the same question.
+//! DataFusion plans them as joins that only ask whether it comes at all. With the copies of each
+//! row numbered, that is the same question.
 
 use std::sync::Arc;
 

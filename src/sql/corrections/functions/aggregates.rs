@@ -138,7 +138,7 @@ impl AggregateUDFImpl for Aggregate {
     ) -> Result<Box<dyn Accumulator>> {
         if arguments.is_distinct {
             return datafusion::common::not_impl_err!(
-                "DISTINCT is not supported in a window whose start moves: remove the repeated rows first"
+                "DISTINCT needs a window that starts at UNBOUNDED PRECEDING"
             );
         }
         Ok(match self.total(arguments.expr_fields, &arguments.return_field) {

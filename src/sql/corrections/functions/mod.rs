@@ -21,8 +21,8 @@ use datafusion::common::{exec_datafusion_err, internal_datafusion_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
-    AggregateUDF, ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
-    ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
 };
 use datafusion::scalar::ScalarValue;
 
@@ -60,7 +60,7 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
 
 /// Likewise for the aggregates.
 #[cfg(feature = "distributed")]
-pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
+pub fn aggregate_functions() -> Vec<Arc<datafusion::logical_expr::AggregateUDF>> {
     aggregates::ALL.to_vec()
 }
 

@@ -95,7 +95,8 @@ impl Number for Decimal128Type {
     fn finish(total: &Total, totals: Vec<i128>, counts: &[i64]) -> Result<ArrayRef> {
         let overflow = || {
             exec_datafusion_err!(
-                "overflow: a sum is out of range for {}: CAST its argument to DECIMAL(38, 0) or DOUBLE",
+                "overflow: a sum is out of range for {}: CAST its argument to DECIMAL(38, 0) \
+                 or DOUBLE",
                 total.result
             )
         };

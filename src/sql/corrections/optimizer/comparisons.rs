@@ -1,7 +1,7 @@
 //! Keeps comparisons with a cast exact.
 //!
 //! DataFusion turns `CAST(x AS T) < constant` into `x < constant`, with the constant in the type
-//! of `x`, so that scans can prune. That changes the answer in two cases, which are put right first:
+//! of `x`, so that scans can prune. That changes the answer in two cases:
 //!
 //! - The constant is a timestamp with finer digits than `x` has, and they would be cut off. It is
 //!   moved to the neighbour that gives the same answer.

@@ -49,8 +49,8 @@ pub fn is_over_keys(node: &LogicalPlan) -> bool {
 fn is_at_risk(node: &LogicalPlan) -> bool {
     let has_own_name =
         |key: &Expr| matches!(key, Expr::Alias(alias) if alias.name.starts_with(PREFIX));
-    matches!(node, LogicalPlan::Aggregate(all) if all.group_expr.len() > 1 && !all.group_expr.iter().all(has_own_name))
-        && is_over_keys(node)
+    let LogicalPlan::Aggregate(Aggregate { group_expr, .. }) = node else { return false };
+    group_expr.len() > 1 && !group_expr.iter().all(has_own_name) && is_over_keys(node)
 }
 
 fn with_own_keys(node: LogicalPlan) -> Result<LogicalPlan> {

@@ -196,7 +196,9 @@ fn group_distinct_values(
 ) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Aggregate(all) = &node else { return Ok(Transformed::no(node)) };
     let is_decimal_sum = |call: &Expr| {
-        matches!(call, Expr::AggregateFunction(call) if call.func.name() == "sum" && !call.params.distinct)
+        let Expr::AggregateFunction(function) = call else { return false };
+        function.func.name() == "sum"
+            && !function.params.distinct
             && call.get_type(all.input.schema()).is_ok_and(|total| total.is_decimal())
     };
     let is_at_risk = keys::is_over_keys(&node)
@@ -230,7 +232,7 @@ fn push_down_filter(
     }
 }
 
-/// The column of `CAST(t.x AS INT)` is called `t.x`, and the rules that go by names mistake the two.
+/// The column of `CAST(t.x AS INT)` is called `t.x`, and rules that go by names mistake the two.
 fn has_one_name_twice(node: &LogicalPlan) -> bool {
     let schema = node.schema();
     let is_taken = |name: &String| {

@@ -19,8 +19,8 @@ use itertools::Itertools;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// DataFusion deals a sorted subquery's rows out to several cores for any computation above it, such
-/// as the casts of an `INSERT … ORDER BY`, where the order decides between the rows of one key.
+/// DataFusion deals a sorted subquery's rows out to several cores for any computation above it,
+/// such as the casts of an `INSERT … ORDER BY`, whose order decides between the rows of one key.
 #[derive(Debug)]
 pub struct KeepOrder;
 

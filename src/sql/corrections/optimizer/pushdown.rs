@@ -206,7 +206,7 @@ fn moved(node: &Plan, side: usize, filter: &Filter, by_name: Filter) -> Option<F
         } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
             &|position| match origin(join, position)? {
                 (from, position) if from == side => column(position),
-                // Only a semi join lets a filter pass to its other side, where it is one of the key.
+                // Only a semi join lets a filter of its key pass to the other side.
                 _ if !matches!(join.join_type(), JoinType::LeftSemi | JoinType::RightSemi) => None,
                 (from, position) => join.on().iter().find_map(|(left, right)| {
                     let keys = [left, right];

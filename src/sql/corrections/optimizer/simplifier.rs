@@ -51,7 +51,10 @@ pub fn simplify_node(
         false => rule.rewrite(node, config)?,
     };
     // The simplifier does this for every node but a join, and the next rules count on it.
-    let has_literal_first = |part: &Expr| matches!(part, Expr::BinaryExpr(binary) if is_comparison(binary.op) && binary.left.as_literal().is_some());
+    let has_literal_first = |part: &Expr| match part {
+        Expr::BinaryExpr(both) => is_comparison(both.op) && both.left.as_literal().is_some(),
+        _ => false,
+    };
     if !matches!(simple.data, LogicalPlan::Join(_))
         || !has_expression(&simple.data, has_literal_first)
     {
@@ -163,7 +166,7 @@ fn hide(expr: Expr) -> Result<Expr> {
 
 fn revealed(expr: Expr) -> Expr {
     // A subquery is hidden for good.
-    let is_hidden = matches!(HIDDEN.arguments(&expr), Some([inner]) if !matches!(inner, Expr::ScalarSubquery(_)));
+    let is_hidden = !matches!(HIDDEN.arguments(&expr), None | Some([Expr::ScalarSubquery(_)]));
     match expr {
         Expr::ScalarFunction(mut call) if is_hidden => call.args.pop().unwrap_or_default(),
         other => other,

@@ -180,7 +180,7 @@ impl<'a> Outer<'a> {
         })
     }
 
-    /// Whether the comparison with some row is NULL, if it is true with none. `None` if it never is.
+    /// Whether the comparison with some row is NULL, given that none is true. `None` if never.
     fn is_unknown(
         &mut self,
         mut found: Unfolded,

@@ -145,7 +145,7 @@ impl Unfolder<'_> {
         if aggregate.aggr_expr.iter().any(|call| call.contains_outer() && !call.any_column_refs()) {
             // It would be an aggregate of the outer query's rows.
             return not_impl_err!(
-                "an aggregate in a subquery needs a column of that subquery: move it to the outer query"
+                "an aggregate in a subquery needs a column of that subquery: move it outside"
             );
         }
         let mut inner = self.unfold(input)?;

@@ -38,7 +38,7 @@ async fn respell_part(state: &SessionState, part: &mut (impl VisitMut + Clone)) 
     let ControlFlow::Continue(()) = part.visit(&mut spellings);
     if let Some(name) = spellings.ambiguous {
         return plan_err!(
-            "{name} in an expression of ORDER BY is both a column and an alias: choose another alias"
+            "{name} in an expression of ORDER BY is both a column and an alias: rename the alias"
         );
     }
     if spellings.has_using { using::respell(state, names, part).await } else { Ok(()) }
@@ -50,6 +50,10 @@ struct Names {
 }
 
 impl Names {
+    fn is_alias_of(self, item: &SelectItem, name: &Ident) -> bool {
+        matches!(item, SelectItem::ExprWithAlias { alias, .. } if self.of(alias) == self.of(name))
+    }
+
     fn of(self, identifier: &Ident) -> String {
         match identifier.quote_style {
             None if self.folds_case => identifier.value.to_ascii_lowercase(),
@@ -193,7 +197,7 @@ impl Spellings {
         let is_one = |item: &&SelectItem| {
             matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
         };
-        let has_name = |item: &SelectItem| matches!(item, SelectItem::ExprWithAlias { alias, .. } if self.names.of(alias) == self.names.of(name));
+        let has_name = |item: &SelectItem| self.names.is_alias_of(item, name);
         let position = select.projection.iter().take_while(is_one).position(has_name)?;
         (!matches!(select.distinct, Some(Distinct::On(_)))).then_some(position + 1)
     }

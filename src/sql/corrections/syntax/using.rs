@@ -55,7 +55,10 @@ pub async fn respell(
 }
 
 pub fn is_in(from: &TableWithJoins) -> bool {
-    let is_nested = |table: &TableFactor| matches!(table, TableFactor::NestedJoin { table_with_joins, .. } if is_in(table_with_joins));
+    let is_nested = |table: &TableFactor| match table {
+        TableFactor::NestedJoin { table_with_joins, .. } => is_in(table_with_joins),
+        _ => false,
+    };
     is_nested(&from.relation)
         || from.joins.iter().any(|join| {
             is_nested(&join.relation)
@@ -156,11 +159,9 @@ impl Joins {
                 _ => items.push(selected),
             }
         }
-        let is_output = |expr: &Expr| {
-            let is_named = |name| {
-                items.iter().any(|item| matches!(item, SelectItem::ExprWithAlias { alias, .. } if self.names.of(alias) == name))
-            };
-            matches!(expr, Expr::Identifier(name) if is_named(self.names.of(name)))
+        let is_output = |expr: &Expr| match expr {
+            Expr::Identifier(name) => items.iter().any(|item| self.names.is_alias_of(item, name)),
+            _ => false,
         };
         if let Some(OrderByKind::Expressions(keys)) = order {
             keys.iter_mut()
@@ -314,7 +315,9 @@ impl Joins {
         // The query that is being respelled may be among them, and may not plan as it stands.
         if let (TableFactor::Table { name, args: None, .. }, Some(with)) = (table, &mut query.with)
         {
-            let is_table = |query: &Cte| matches!(&name.0[..], [only] if only.as_ident().is_some_and(|only| self.names.of(only) == self.names.of(&query.alias.name)));
+            let bare = name.0.iter().exactly_one().ok().and_then(|only| only.as_ident());
+            let bare = bare.map(|only| self.names.of(only));
+            let is_table = |query: &Cte| bare == Some(self.names.of(&query.alias.name));
             with.cte_tables
                 .truncate(with.cte_tables.iter().rposition(is_table).map_or(0, |last| last + 1));
         }

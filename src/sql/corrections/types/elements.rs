@@ -50,7 +50,7 @@ pub fn original(function: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
     theirs.unwrap_or(function)
 }
 
-/// The same types, with one for the items of the lists and the values. An integer may be a position.
+/// The same types, with one for the lists' items and the values. An integer may be a position.
 pub fn with_one_item_type(arguments: &[DataType]) -> Vec<DataType> {
     let is_value = |own: &DataType| own.is_floating() || own.is_decimal() || own.is_temporal();
     let item = |argument: &DataType| match argument {

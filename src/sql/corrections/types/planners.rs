@@ -89,7 +89,7 @@ impl TypePlanner for MarkedTypes {
     }
 }
 
-/// DataFusion refuses some products of decimals at once, and casts to the type that it gives others.
+/// DataFusion refuses some operands at once, and casts to the type that it gives other results.
 #[derive(Debug)]
 pub struct Operators;
 
@@ -116,8 +116,8 @@ impl ExprPlanner for Operators {
             BinaryOperator::StringConcat => return Ok(with_decimal_item(expr, schema)),
             BinaryOperator::BitwiseXor => {
                 return not_impl_err!(
-                    "^ is a power in PostgreSQL and an exclusive or in Spark: write power(a, b), or \
-                     (a | b) - (a & b)"
+                    "^ is a power in PostgreSQL and an exclusive or in Spark: write power(a, b), \
+                     or (a | b) - (a & b)"
                 );
             }
             _ => return Ok(PlannerResult::Original(expr)),

@@ -56,6 +56,14 @@ impl Session {
         mut statement: DataFusionStatement,
     ) -> Result<DataFrame> {
         corrections::respell(&state, &mut statement).await?;
+        let has_types = match &statement {
+            DataFusionStatement::Statement(inner)
+                if let ast::Statement::Prepare { data_types, .. } = inner.as_ref() =>
+            {
+                !data_types.is_empty()
+            }
+            _ => false,
+        };
         let plan = dml::plan_statement(&state, statement).await?;
         let frame = match plan {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) => {
@@ -66,8 +74,10 @@ impl Session {
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
                 return self.create_view(view).await;
             }
-            LogicalPlan::Ddl(_) | LogicalPlan::Statement(_) => {
-                self.context.execute_logical_plan(plan).await?
+            LogicalPlan::Ddl(_) => self.context.execute_logical_plan(plan).await?,
+            LogicalPlan::Statement(statement) => {
+                let statement = corrections::with_exact_parameters(statement, has_types, &state)?;
+                self.context.execute_logical_plan(LogicalPlan::Statement(statement)).await?
             }
             plan => DataFrame::new(state, plan),
         };

@@ -6,6 +6,7 @@
 
 mod functions;
 mod optimizer;
+mod parameters;
 mod plans;
 mod refusals;
 mod sets;
@@ -32,6 +33,7 @@ pub use self::functions::{Zone, number_of};
 pub use self::functions::{aggregate_functions, scalar_functions};
 #[cfg(feature = "distributed")]
 pub use self::optimizer::FenceExec;
+pub use self::parameters::with_exact_parameters;
 use self::subqueries::Names;
 pub use self::syntax::respell;
 use self::types::{MarkedTypes, Operators, TableArguments};

@@ -6,6 +6,8 @@ use crate::sql::corrections::number_of;
 
 /// A number up to this long, without an exponent, is a decimal for certain.
 const MAX_PRECISION: usize = 38;
+/// Beyond this, a product or quotient of decimals would soon overflow or vanish.
+const MAX_EXPONENT: u32 = 9;
 
 pub fn prepare(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut prepared = Vec::with_capacity(tokens.len());
@@ -20,12 +22,16 @@ pub fn prepare(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     prepared
 }
 
-/// A number that no decimal of 38 digits holds, such as 1e300, is a double.
+/// A number that no decimal of 38 digits holds is a double, and so is one such as 6.022e23.
 fn long_number(token: &Token) -> Option<Vec<Token>> {
     let Token::Number(text, _) = token else { return None };
-    if text.len() <= MAX_PRECISION && !text.contains(['e', 'E'])
-        || number_of(text)?.data_type().is_decimal()
-    {
+    let is_exact = match text.split_once(['e', 'E']) {
+        Some((_, exponent)) if exponent.parse::<i32>().ok()?.unsigned_abs() > MAX_EXPONENT => false,
+        None if text.len() <= MAX_PRECISION => true,
+        _ => number_of(text)?.data_type().is_decimal(),
+    };
+    // DataFusion refuses one that no double holds.
+    if is_exact || !text.parse::<f64>().ok()?.is_finite() {
         return None;
     }
     Some(vec![

@@ -11,9 +11,9 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, Cte, Expr, Ident, JoinConstraint, JoinOperator, OrderByKind, Query,
-    Select, SelectItem, SetExpr, TableAlias, TableFactor, TableWithJoins, VisitMut, VisitorMut,
-    With,
+    self, BinaryOperator, Cte, ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator,
+    OrderByKind, Query, Select, SelectItem, SetExpr, TableAlias, TableFactor, TableWithJoins,
+    VisitMut, VisitorMut, WildcardAdditionalOptions, With,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -149,10 +149,15 @@ impl Joins {
         let mut items = Vec::new();
         for selected in std::mem::take(&mut respelled.projection) {
             match &selected {
-                SelectItem::Wildcard(options) if options.to_string().is_empty() => {
-                    items.extend(columns.iter().map(item))
+                SelectItem::Wildcard(options)
+                    if options.opt_ilike.is_some() || options.opt_rename.is_some() =>
+                {
+                    return Ok(());
                 }
-                SelectItem::Wildcard(_) => return Ok(()),
+                SelectItem::Wildcard(options) => {
+                    let kept = self.chosen(&columns, options);
+                    items.extend(kept.iter().map(item));
+                }
                 SelectItem::UnnamedExpr(bare) if let Some(key) = self.key(bare, &columns) => {
                     items.push(item(key))
                 }
@@ -173,6 +178,29 @@ impl Joins {
         self.qualify(&mut respelled, &columns);
         *select = Select { from, ..respelled };
         Ok(())
+    }
+
+    /// The columns of `* EXCLUDE (…) REPLACE (…)`.
+    fn chosen(&self, columns: &[Column], options: &WildcardAdditionalOptions) -> Vec<Column> {
+        let excluded = options.opt_exclude.iter().flat_map(|all| match all {
+            ExcludeSelectItem::Single(name) => std::slice::from_ref(name),
+            ExcludeSelectItem::Multiple(names) => names,
+        });
+        let excluded = excluded.filter_map(|name| name.0.last()?.as_ident());
+        let excepted = options
+            .opt_except
+            .iter()
+            .flat_map(|all| std::iter::once(&all.first_element).chain(&all.additional_elements));
+        let dropped = excluded.chain(excepted).map(|name| self.names.of(name)).collect_vec();
+        let mut kept =
+            columns.iter().filter(|column| !dropped.contains(&column.name)).cloned().collect_vec();
+        for new in options.opt_replace.iter().flat_map(|all| &all.items) {
+            let name = self.names.of(&new.column_name);
+            for column in kept.iter_mut().filter(|column| column.name == name) {
+                column.value = Expr::Nested(new.expr.clone().into());
+            }
+        }
+        kept
     }
 
     fn key<'c>(&self, expr: &Expr, columns: &'c [Column]) -> Option<&'c Column> {

@@ -89,8 +89,9 @@ impl Scope<'_> {
             "coalesce" | "nvl" | "nullif" | "greatest" | "least" | "make_array" => {
                 self.unify(arguments, Purpose::Merge).map(drop)
             }
+            "get_field" | "map_extract" => self.correct_key(arguments),
             "nvl2" => self.unify(arguments.iter_mut().skip(1), Purpose::Merge).map(drop),
-            _ if function.starts_with("array_") => self.unify_elements(arguments),
+            _ if function.starts_with("array_") => self.unify_elements(function, arguments),
             _ => Ok(()),
         }
     }
@@ -99,8 +100,22 @@ impl Scope<'_> {
         if own.is_decimal() { self.convert(value, &Float64, OnFailure::Fail) } else { Ok(value) }
     }
 
-    fn unify_elements(&self, arguments: &mut [Expr]) -> Result<()> {
+    /// A number that is looked up in a map has the type of the keys, if it has that value there.
+    fn correct_key(&self, arguments: &mut [Expr]) -> Result<()> {
+        let [map, key] = arguments else { return Ok(()) };
+        let Map(entries, _) = self.type_of(map) else { return Ok(()) };
+        let Struct(fields) = entries.data_type() else { return Ok(()) };
+        let Some(own) = fields.first().map(|keys| keys.data_type()) else { return Ok(()) };
+        let given = self.operand(key);
+        if given.data_type.is_decimal() && (own.is_floating() || given.fits(own)) {
+            replace(key, |key| self.convert(key, own, OnFailure::Fail))?;
+        }
+        Ok(())
+    }
+
+    fn unify_elements(&self, function: &str, arguments: &mut [Expr]) -> Result<()> {
         let types = with_one_item_type(
+            function,
             &arguments.iter().map(|argument| self.type_of(argument)).collect_vec(),
         );
         arguments.iter_mut().zip(types).try_for_each(|(argument, to)| {

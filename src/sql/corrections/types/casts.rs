@@ -11,8 +11,8 @@ use datafusion::logical_expr::{Cast, Expr, TryCast, cast, lit};
 use super::Scope;
 use super::marks::Mark;
 use crate::sql::corrections::functions::{
-    Digits, OnFailure, UNPADDED, convert_value, exact_cast, has_nanoseconds, is_utc,
-    needs_exact_cast, number_of,
+    Digits, OnFailure, UNPADDED, arithmetic, convert_value, exact_cast, has_nanoseconds, is_number,
+    is_utc, needs_exact_cast, number_of,
 };
 
 /// The text of a string literal, which takes its type from where it stands.
@@ -96,9 +96,20 @@ impl Scope<'_> {
                 let unit =
                     if mark == Mark::Bare && is_finer { TimeUnit::Nanosecond } else { *unit };
                 let zone = zone.as_ref().map(|_| Arc::clone(self.zone));
-                let value = match from.is_integer() {
-                    true => cast(value, Timestamp(TimeUnit::Second, zone.clone())),
-                    false => value,
+                // A number counts seconds.
+                let value = match from {
+                    _ if from.is_integer() => {
+                        cast(value, Timestamp(TimeUnit::Second, zone.clone()))
+                    }
+                    _ if is_number(&from) => {
+                        let count = self.convert(
+                            arithmetic(value, '*', lit(1_000_000_i64)),
+                            &Int64,
+                            on_failure,
+                        )?;
+                        cast(count, Timestamp(TimeUnit::Microsecond, zone.clone()))
+                    }
+                    _ => value,
                 };
                 self.convert(value, &Timestamp(unit, zone), on_failure)
             }

@@ -61,7 +61,7 @@ impl Operand {
     }
 
     /// Whether it is a literal with the same value in that type.
-    fn fits(&self, to: &DataType) -> bool {
+    pub fn fits(&self, to: &DataType) -> bool {
         let convert =
             |value: &ScalarValue, to: &DataType| convert_value(value, to, OnFailure::Fail).ok();
         let loses_zone =

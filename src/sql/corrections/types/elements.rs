@@ -8,7 +8,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::error::Result;
 use datafusion::functions::core;
-use datafusion::functions_nested::{array_has, concat, position, remove, replace};
+use datafusion::functions_nested::{array_has, concat, position, remove, replace, resize};
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
 use datafusion::logical_expr::{
     ColumnarValue, Documentation, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
@@ -33,6 +33,7 @@ pub fn lenient_functions() -> impl Iterator<Item = (Arc<ScalarUDF>, Arc<ScalarUD
         remove::array_remove_udf(),
         remove::array_remove_n_udf(),
         remove::array_remove_all_udf(),
+        resize::array_resize_udf(),
         replace::array_replace_udf(),
         replace::array_replace_n_udf(),
         replace::array_replace_all_udf(),
@@ -50,30 +51,41 @@ pub fn original(function: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
     theirs.unwrap_or(function)
 }
 
-/// The same types, with one for the lists' items and the values. An integer may be a position.
-pub fn with_one_item_type(arguments: &[DataType]) -> Vec<DataType> {
-    let is_value = |own: &DataType| own.is_floating() || own.is_decimal() || own.is_temporal();
-    let item = |argument: &DataType| match argument {
-        DataType::List(item) => Some(item.data_type().clone()),
-        own => is_value(own).then(|| own.clone()),
+/// The same types, with one for the lists' items and the values.
+pub fn with_one_item_type(function: &str, arguments: &[DataType]) -> Vec<DataType> {
+    // Where an integer is a value, and no position or count.
+    let takes_integer = |at: usize| match function {
+        "array_has" | "array_append" | "array_prepend" | "array_positions" | "array_remove"
+        | "array_remove_all" | "array_replace" | "array_replace_all" => true,
+        "array_position" | "array_remove_n" => at == 1,
+        "array_replace_n" => at < 3,
+        "array_resize" => at == 2,
+        _ => false,
     };
-    let items = arguments
-        .iter()
-        .filter_map(item)
-        .map(|data_type| Operand { data_type, literal: None })
-        .collect_vec();
+    let is_value = |at: usize, own: &DataType| {
+        own.is_floating()
+            || own.is_decimal()
+            || own.is_temporal()
+            || own.is_integer() && takes_integer(at)
+    };
+    let item = |(at, argument): (usize, &DataType)| match argument {
+        DataType::List(item) => Some(item.data_type().clone()),
+        own => is_value(at, own).then(|| own.clone()),
+    };
+    let items = arguments.iter().enumerate().filter_map(item);
+    let items = items.map(|data_type| Operand { data_type, literal: None }).collect_vec();
     let is_mixed = !items.iter().map(|item| &item.data_type).all_equal();
     let Some(common) =
         common_type(&items, Purpose::Merge).filter(|common| is_mixed && common.is_primitive())
     else {
         return arguments.to_vec();
     };
-    let in_common = |argument: &DataType| match argument {
+    let in_common = |(at, argument): (usize, &DataType)| match argument {
         DataType::List(_) => DataType::new_list(common.clone(), true),
-        own if is_value(own) => common.clone(),
+        own if is_value(at, own) => common.clone(),
         own => own.clone(),
     };
-    arguments.iter().map(in_common).collect()
+    arguments.iter().enumerate().map(in_common).collect()
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -100,7 +112,7 @@ impl ScalarUDFImpl for Lenient {
     }
 
     fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
-        let fields = with_one_item_type(arguments)
+        let fields = with_one_item_type(self.name(), arguments)
             .into_iter()
             .map(|own| Arc::new(Field::new("", own, true)))
             .collect_vec();

@@ -9,7 +9,7 @@ use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    Expr, Join, LogicalPlan, LogicalPlanBuilder, RecursiveQuery, Union, Values, WriteOp,
+    Expr, Join, LogicalPlan, LogicalPlanBuilder, RecursiveQuery, Union, Values, Window, WriteOp,
 };
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use itertools::Itertools;
@@ -90,6 +90,7 @@ impl TreeNodeRewriter for Nodes<'_> {
             LogicalPlan::Union(union) => self.union(union)?,
             LogicalPlan::Join(join) => self.join(join)?,
             LogicalPlan::Sort(_) => self.sort(node)?,
+            LogicalPlan::Window(_) => by_keys(self.expressions(node)?)?,
             _ if has_expression(&node, |part| !matches!(part, Expr::Column(_))) => {
                 self.expressions(node)?.recompute_schema()?
             }
@@ -255,6 +256,20 @@ impl Nodes<'_> {
         let first = self.in_types(first.into(), &types)?;
         RecursiveQuery::try_new(name, first, next, is_distinct).map(LogicalPlan::RecursiveQuery)
     }
+}
+
+/// The functions of one window node must have the same keys, and a correction may have changed some.
+fn by_keys(node: LogicalPlan) -> Result<LogicalPlan> {
+    let LogicalPlan::Window(Window { input, window_expr, .. }) = node else { return Ok(node) };
+    let keys = |call: &Expr| match call.clone().unalias() {
+        Expr::WindowFunction(call) => Some((call.params.partition_by, call.params.order_by)),
+        _ => None,
+    };
+    let runs = window_expr.into_iter().chunk_by(keys);
+    let stacked = runs.into_iter().try_fold(input, |input, (_, calls)| {
+        Window::try_new(calls.collect(), input).map(|window| Arc::new(LogicalPlan::Window(window)))
+    });
+    stacked.map(Arc::unwrap_or_clone)
 }
 
 /// Rewrites the casts in the projection that ends a query, which make it match another.

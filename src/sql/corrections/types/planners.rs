@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, FieldRef, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::{DFSchema, TableReference, not_impl_err, plan_datafusion_err};
 use datafusion::error::Result;
 use datafusion::functions_nested::concat::{array_append_udf, array_prepend_udf};
@@ -99,6 +99,7 @@ impl ExprPlanner for Operators {
         expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
+        let expr = with_wide_parameter(expr, schema);
         let operator = match expr.op {
             BinaryOperator::Plus => '+',
             BinaryOperator::Minus => '-',
@@ -132,6 +133,18 @@ impl ExprPlanner for Operators {
     }
 }
 
+/// In `$1 * 1.5`, DataFusion would give the parameter the two digits of the literal.
+fn with_wide_parameter(mut expr: RawBinaryExpr, schema: &DFSchema) -> RawBinaryExpr {
+    if let (Expr::Placeholder(parameter), other) | (other, Expr::Placeholder(parameter)) =
+        (&mut expr.left, &mut expr.right)
+        && parameter.field.is_none()
+        && other.get_type(schema).is_ok_and(|own| own.is_decimal())
+    {
+        parameter.field = Some(Arc::new(Field::new("", NUMERIC, true)));
+    }
+    expr
+}
+
 /// A `TIME` column has milliseconds and a literal nanoseconds, which DataFusion does not compare.
 fn with_one_kind_of_time(mut expr: RawBinaryExpr, schema: &DFSchema) -> RawBinaryExpr {
     let time_of = |operand: &Expr| {
@@ -152,8 +165,8 @@ fn with_one_kind_of_time(mut expr: RawBinaryExpr, schema: &DFSchema) -> RawBinar
 /// `list || 1.5`, or the reverse.
 fn with_decimal_item(expr: RawBinaryExpr, schema: &DFSchema) -> PlannerResult<RawBinaryExpr> {
     let function = match [&expr.left, &expr.right].map(|operand| operand.get_type(schema)) {
-        [Ok(DataType::List(_)), Ok(DataType::Decimal128(..))] => array_append_udf(),
-        [Ok(DataType::Decimal128(..)), Ok(DataType::List(_))] => array_prepend_udf(),
+        [Ok(DataType::List(_)), Ok(item)] if item.is_numeric() => array_append_udf(),
+        [Ok(item), Ok(DataType::List(_))] if item.is_numeric() => array_prepend_udf(),
         _ => return PlannerResult::Original(expr),
     };
     PlannerResult::Planned(lenient(function).call(vec![expr.left, expr.right]))

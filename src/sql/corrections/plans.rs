@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, DFSchemaRef};
+use datafusion::common::{DFSchema, DFSchemaRef, NullEquality};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, Projection, Subquery, WriteOp};
+use datafusion::logical_expr::{
+    DmlStatement, Expr, Join, LogicalPlan, Operator, Projection, Subquery, WriteOp, binary_expr,
+};
 
 /// The columns that a node's expressions can name.
 pub fn input_schema(node: &LogicalPlan) -> Result<DFSchemaRef> {
@@ -131,6 +133,21 @@ pub fn map_columns(
         before.iter().enumerate().map(|(position, column)| rewrite(position, column.clone()));
     let after: Vec<_> = after.collect::<Result<_>>()?;
     if after == before { Ok(plan) } else { project_as(plan, after, &schema).map(Arc::new) }
+}
+
+/// A key of a join as a condition, under the join's rule for NULLs.
+pub fn key_condition((left, right): (Expr, Expr), nulls: NullEquality) -> Expr {
+    let equals = match nulls {
+        NullEquality::NullEqualsNull => Operator::IsNotDistinctFrom,
+        NullEquality::NullEqualsNothing => Operator::Eq,
+    };
+    binary_expr(left, equals, right)
+}
+
+/// All that a join asks of a pair of rows.
+pub fn conditions_of(join: &Join) -> Vec<Expr> {
+    let keys = join.on.iter().map(|key| key_condition(key.clone(), join.null_equality));
+    keys.chain(join.filter.clone()).collect()
 }
 
 /// The fields of `(a, b)`.

@@ -4,7 +4,7 @@ use chrono::{Datelike, Months, NaiveDate, NaiveDateTime, TimeDelta};
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, new_null_array};
 use datafusion::arrow::compute::try_binary;
 use datafusion::arrow::datatypes::{
-    DataType, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
+    DataType, IntervalMonthDayNano, IntervalMonthDayNanoType, TimeUnit,
 };
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::{exec_err, plan_err};
@@ -13,10 +13,8 @@ use datafusion::logical_expr::{ReturnFieldArgs, Signature, Volatility};
 use datafusion::scalar::ScalarValue;
 
 use super::cast::{OnFailure, convert, convert_value};
-use super::time::{Clock, NANOS_PER_DAY, NANOS_PER_SECOND, Zone, counts, timestamps};
+use super::time::{Clock, INTERVAL, NANOS_PER_DAY, NANOS_PER_SECOND, Zone, counts, timestamps};
 use super::{Call, Definition, Function, type_of};
-
-const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 
 /// `date_trunc(unit, timestamp)`.
 pub static TRUNCATE_TIME: Function =

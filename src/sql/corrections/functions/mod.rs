@@ -33,7 +33,7 @@ pub use self::cast::{EXACT_CAST, OnFailure, convert_value, exact_cast, needs_exa
 pub use self::decimal::{Digits, number_of};
 pub use self::patterns::{FORMAT_TIME, PARSE_TIME};
 pub use self::text::has_nanoseconds;
-pub use self::time::{Zone, is_utc};
+pub use self::time::{INTERVAL, Zone, is_utc};
 pub use self::values::{HIDDEN, ONLY_ROW, ROUND_EVEN, SORT_KEY, TO_WHOLE, UNPADDED};
 
 /// Every scalar function of ours, for a worker to find by name.

@@ -7,10 +7,12 @@ use chrono::{DateTime, FixedOffset, NaiveDateTime, Offset, TimeDelta, TimeZone, 
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, make_array};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Int64Type, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Int64Type, IntervalUnit, TimeUnit};
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
 
+/// The one type of interval that we compute with.
+pub const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 pub const NANOS_PER_SECOND: i64 = 1_000_000_000;
 pub const NANOS_PER_DAY: i64 = 24 * 60 * 60 * NANOS_PER_SECOND;
 

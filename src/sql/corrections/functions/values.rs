@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray};
 use datafusion::arrow::datatypes::{
-    DataType, Decimal128Type, Float32Type, Float64Type, IntervalMonthDayNanoType, IntervalUnit,
+    DataType, Decimal128Type, Float32Type, Float64Type, IntervalMonthDayNanoType,
 };
 use datafusion::common::exec_err;
 use datafusion::common::utils::normalize_float_zero;
@@ -13,7 +13,7 @@ use datafusion::logical_expr::ReturnFieldArgs;
 
 use super::cast::{OnFailure, convert};
 use super::decimal::{Digits, power_of_ten};
-use super::time::{NANOS_PER_DAY, counts};
+use super::time::{INTERVAL, NANOS_PER_DAY, counts};
 use super::{Call, Definition, Function, type_of};
 use crate::read::with_canonical_nans;
 use crate::scan::UNPADDED_NAME;
@@ -91,8 +91,7 @@ fn sort_key(call: &Call) -> Result<ArrayRef> {
     if values.data_type().is_floating() {
         return Ok(with_canonical_nans(normalize_float_zero(&values)));
     }
-    let interval = DataType::Interval(IntervalUnit::MonthDayNano);
-    let intervals = convert(&values, &interval, OnFailure::Fail)?;
+    let intervals = convert(&values, &INTERVAL, OnFailure::Fail)?;
     let intervals = intervals.as_primitive::<IntervalMonthDayNanoType>();
     let lengths = intervals.unary::<_, Decimal128Type>(|interval| {
         let days = i128::from(interval.months) * 30 + i128::from(interval.days);

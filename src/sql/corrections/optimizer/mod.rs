@@ -14,7 +14,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, ExprSchemable, Join, LogicalPlan, Operator, binary_expr};
+use datafusion::logical_expr::{Expr, ExprSchemable, Join, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::filter_pushdown::FilterPushdownPhase;
@@ -26,7 +26,7 @@ use self::order::{KeepOrder, RestoreOrder};
 use self::physical::{Unless, misplaces_projection, misreads_statistics};
 use self::pushdown::Pushdown;
 pub use self::simplifier::simplified;
-use super::plans::has_node;
+use super::plans::{has_node, key_condition};
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -151,15 +151,8 @@ fn reorder_joins(
     let with_safe_keys = |node| match node {
         LogicalPlan::Join(mut join) if is_at_risk(&node) => {
             let nulls = std::mem::replace(&mut join.null_equality, NullEquality::NullEqualsNothing);
-            let equals = if nulls == NullEquality::NullEqualsNull {
-                Operator::IsNotDistinctFrom
-            } else {
-                Operator::Eq
-            };
-            let keys = join
-                .on
-                .extract_if(.., |key| !is_safe(key, nulls))
-                .map(|(a, b)| binary_expr(a, equals, b));
+            let keys = join.on.extract_if(.., |key| !is_safe(key, nulls));
+            let keys = keys.map(|key| key_condition(key, nulls));
             join.filter = conjunction(keys.chain(join.filter.take()));
             Ok(Transformed::yes(LogicalPlan::Join(join)))
         }

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, JoinType, NullEquality, not_impl_err};
+use datafusion::common::{Column, JoinType, not_impl_err};
 use datafusion::error::Result;
 use datafusion::functions::expr_fn::coalesce;
 use datafusion::functions_window::expr_fn::row_number;
@@ -20,7 +20,7 @@ use itertools::Itertools;
 use super::references::references;
 use super::unfold::{or_else, value_for_no_rows};
 use super::{Names, filter, groups, join};
-use crate::sql::corrections::plans::{columns, map_expressions, map_parts, project};
+use crate::sql::corrections::plans::{columns, conditions_of, map_expressions, map_parts, project};
 
 /// The subquery's rows for every outer row, and the conditions that pick those of one.
 pub fn for_each_value(
@@ -44,18 +44,6 @@ pub fn for_each_value(
     let references: Vec<_> = domain.named.iter().map(reference).try_collect()?;
     let ties = alike(references, domain.keys(&rows));
     Ok((rows, ties))
-}
-
-pub fn conditions_of(join: &Join) -> Vec<Expr> {
-    let equals = match join.null_equality {
-        NullEquality::NullEqualsNull => Operator::IsNotDistinctFrom,
-        NullEquality::NullEqualsNothing => Operator::Eq,
-    };
-    join.on
-        .iter()
-        .map(|(a, b)| binary_expr(a.clone(), equals, b.clone()))
-        .chain(join.filter.clone())
-        .collect()
 }
 
 pub fn alike(left: Vec<Expr>, right: Vec<Expr>) -> Vec<Expr> {

@@ -10,10 +10,12 @@ use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, build_join_sch
 use itertools::Itertools;
 
 use super::attach::Outer;
-use super::domain::{alike, conditions_of, for_each_value};
+use super::domain::{alike, for_each_value};
 use super::references::{bound, is_correlated, references};
 use super::{Names, filtered, is_subquery, join, narrowed};
-use crate::sql::corrections::plans::{columns, has_part, map_parts, project, subquery_of};
+use crate::sql::corrections::plans::{
+    columns, conditions_of, has_part, map_parts, project, subquery_of,
+};
 
 pub fn without_subqueries(mut both: Join, names: &Names) -> Result<LogicalPlan> {
     let Some(condition) = both.filter.clone().filter(|on| has_part(on, is_subquery)) else {

@@ -14,7 +14,7 @@ use itertools::Itertools;
 
 use super::references::{is_correlated, references};
 use super::{Names, domain, filter, join};
-use crate::sql::corrections::plans::{columns, map_parts};
+use crate::sql::corrections::plans::{columns, conditions_of, map_parts};
 
 /// For an outer row, the subquery gives the `values` of those `rows` that meet the `conditions`.
 #[derive(Clone)]
@@ -78,9 +78,7 @@ impl Unfolder<'_> {
                     conditions: [left.conditions, right.conditions].concat(),
                     values: [left.values, right.values].concat(),
                 };
-                let mut conditions =
-                    both.on.iter().map(|(a, b)| a.clone().eq(b.clone())).chain(both.filter.clone());
-                conditions.try_fold(inner, |inner, condition| {
+                conditions_of(both).into_iter().try_fold(inner, |inner, condition| {
                     let condition = inner.resolve(&condition, &both.schema)?;
                     inner.and(condition)
                 })

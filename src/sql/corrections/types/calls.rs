@@ -23,11 +23,12 @@ use itertools::Itertools;
 
 use super::Scope;
 use super::casts::text_of;
-use super::common::{INTERVAL, Purpose};
+use super::common::Purpose;
 use super::elements::{original, with_one_item_type};
 use crate::sql::corrections::functions::{
-    BIN_TIME, Digits, EXACT_CAST, FORMAT_TIME, OnFailure, PARSE_TIME, ROUND_EVEN, SORT_KEY,
-    TIMEZONE, TO_WHOLE, TRUNCATE_TIME, arithmetic, has_nanoseconds, is_number, replacement_of,
+    BIN_TIME, Digits, EXACT_CAST, FORMAT_TIME, INTERVAL, OnFailure, PARSE_TIME, ROUND_EVEN,
+    SORT_KEY, TIMEZONE, TO_WHOLE, TRUNCATE_TIME, arithmetic, has_nanoseconds, is_number,
+    replacement_of,
 };
 use crate::sql::corrections::plans::replace;
 

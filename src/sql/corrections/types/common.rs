@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType::{self, *};
-use datafusion::arrow::datatypes::{IntervalUnit, TimeUnit};
+use datafusion::arrow::datatypes::TimeUnit;
 use datafusion::error::Result;
 use datafusion::logical_expr::binary::type_union_coercion;
 use datafusion::logical_expr::{Expr, lit};
@@ -16,11 +16,9 @@ use itertools::Itertools;
 use super::Scope;
 use super::casts::text_of;
 use crate::sql::corrections::functions::{
-    Digits, OnFailure, SORT_KEY, convert_value, has_nanoseconds, is_number, number_of,
+    Digits, INTERVAL, OnFailure, SORT_KEY, convert_value, has_nanoseconds, is_number, number_of,
 };
 use crate::sql::corrections::plans::replace;
-
-pub const INTERVAL: DataType = Interval(IntervalUnit::MonthDayNano);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {

@@ -10,9 +10,9 @@ use itertools::Itertools;
 
 use super::Scope;
 use super::casts::text_of;
-use super::common::{INTERVAL, Purpose, is_interval};
+use super::common::{Purpose, is_interval};
 use crate::sql::corrections::functions::{
-    OnFailure, SHIFT_TIME, arithmetic, is_number, is_utc, needs_exact_cast,
+    INTERVAL, OnFailure, SHIFT_TIME, arithmetic, is_number, is_utc, needs_exact_cast,
 };
 use crate::sql::corrections::plans::{fields_of, has_part, replace};
 

@@ -67,6 +67,11 @@ async fn a_plain_context_gives_right_answers_for_all_its_tables() {
     assert!(overflow.collect().await.unwrap_err().to_string().contains("overflow"));
     let error = frame("SELECT sku FROM t RIGHT JOIN mine USING (sku)").await.unwrap_err();
     assert!(error.to_string().contains("write ON"), "{error}");
+    let error = frame("SELECT true IS DISTINCT FROM true AND false FROM t").await.unwrap_err();
+    assert!(error.to_string().contains("(a IS DISTINCT FROM b) AND c"), "{error}");
+    let unknown = "SELECT (sku = ANY (a)) IS NULL, (sku < ANY (a)) IS NULL, array_has(a, sku) \
+                   FROM t, (SELECT array_agg(sku) AS a FROM mine)";
+    assert_eq!(plain(unknown).await, [["true", "true", "false"]]);
 }
 
 #[tokio::test]

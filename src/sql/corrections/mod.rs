@@ -67,6 +67,7 @@ pub fn install(
     if state.udf("timezone").is_err() {
         state.register_udf(functions::TIMEZONE.udf())?;
     }
+    state.register_udf(types::equals_any())?;
     for (theirs, ours) in types::lenient_functions() {
         if state.udf(theirs.name()).is_ok_and(|known| known == theirs) {
             state.register_udf(ours)?;

@@ -3,7 +3,7 @@
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{JoinConstraint, JoinType, not_impl_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, Join, LogicalPlan};
+use datafusion::logical_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator};
 
 use super::plans::{has_expression, has_node};
 
@@ -15,6 +15,28 @@ pub fn check(plan: &LogicalPlan) -> Result<()> {
         _ => Ok(TreeNodeRecursion::Continue),
     };
     plan.apply_with_subqueries(check).map(drop)
+}
+
+/// The parser reads `a IS DISTINCT FROM b AND c` as if `b AND c` were in brackets, and a plan does
+/// not say whether they were. Our parser leaves no such comparison.
+pub fn may_lack_brackets(expr: &Expr) -> bool {
+    use Operator::{And, IsDistinctFrom, IsNotDistinctFrom, Or};
+    matches!(
+        expr,
+        Expr::BinaryExpr(BinaryExpr { op: IsDistinctFrom | IsNotDistinctFrom, right, .. })
+            if matches!(**right, Expr::BinaryExpr(BinaryExpr { op: And | Or, .. }))
+    )
+}
+
+pub fn check_brackets(plan: &LogicalPlan) -> Result<()> {
+    if has_node(plan, |node| has_expression(node, may_lack_brackets)) {
+        return not_impl_err!(
+            "DataFusion's parser takes an AND or OR after IS DISTINCT FROM into its operand: \
+             write (a IS DISTINCT FROM b) AND c, or (b AND c) IS DISTINCT FROM a, or run the \
+             statement with Headwater::sql"
+        );
+    }
+    Ok(())
 }
 
 /// The key of a `USING` join is taken from one side, even where that has no row: a bare name from

@@ -21,6 +21,8 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
+use super::types::EQUALS_ANY;
+
 pub async fn respell(state: &SessionState, statement: &mut Statement) -> Result<()> {
     match statement {
         Statement::Statement(inner) => respell_part(state, inner).await,
@@ -100,18 +102,11 @@ impl VisitorMut for Spellings {
                     take(number),
                 )
             }
-            // An array that holds a NULL may hold the value.
-            Expr::AnyOp { left, compare_op, right, .. }
+            // DataFusion refuses `=` between a decimal and an array's floats.
+            Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. }
                 if !matches!(**right, Expr::Subquery(_)) =>
             {
-                let has_null =
-                    Expr::IsNotNull(call("array_position", [*right.clone(), null()]).into());
-                let unknown = binary(has_null, BinaryOperator::And, null());
-                let found = match compare_op {
-                    BinaryOperator::Eq => call("array_has", [take(right), take(left)]),
-                    _ => take(expr),
-                };
-                Expr::Nested(binary(found, BinaryOperator::Or, unknown).into())
+                call(EQUALS_ANY, [take(right), take(left)])
             }
             Expr::BinaryOp { op: BinaryOperator::And, .. } => with_or_outermost(take(expr)),
             Expr::UnaryOp { op: UnaryOperator::Not, expr: operand } if is_junction(operand) => {
@@ -301,15 +296,29 @@ fn with_one_column(query: &mut Query) {
 
 /// The parser reads `a IS DISTINCT FROM b AND c` as if `b AND c` were in brackets.
 fn with_narrow_operand(expr: Expr) -> Expr {
+    // A plan shows no brackets, and `refusals` would take these for missing.
+    let operand = |term: Expr| match term {
+        Expr::Nested(_) if is_junction(without_brackets(&term)) => {
+            Box::new(binary(term, BinaryOperator::Eq, Expr::value(Value::Boolean(true))))
+        }
+        _ => Box::new(term),
+    };
     match expr {
         Expr::IsDistinctFrom(left, right) => {
-            on_first_term(*right, |term| Expr::IsDistinctFrom(left, term.into()))
+            on_first_term(*right, |term| Expr::IsDistinctFrom(left, operand(term)))
         }
         Expr::IsNotDistinctFrom(left, right) => {
-            on_first_term(*right, |term| Expr::IsNotDistinctFrom(left, term.into()))
+            on_first_term(*right, |term| Expr::IsNotDistinctFrom(left, operand(term)))
         }
         other => other,
     }
+}
+
+fn without_brackets(mut expr: &Expr) -> &Expr {
+    while let Expr::Nested(inner) = expr {
+        expr = inner;
+    }
+    expr
 }
 
 fn is_junction(expr: &Expr) -> bool {
@@ -338,12 +347,8 @@ fn with_or_outermost(expr: Expr) -> Expr {
     }
 }
 
-fn null() -> Expr {
-    Expr::value(Value::Null)
-}
-
 fn take(expr: &mut Expr) -> Expr {
-    std::mem::replace(expr, null())
+    std::mem::replace(expr, Expr::value(Value::Null))
 }
 
 fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {

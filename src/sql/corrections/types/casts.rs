@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType::{self, *};
 use datafusion::arrow::datatypes::{Field, TimeUnit};
+use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::functions::expr_fn::left;
 use datafusion::logical_expr::{Cast, Expr, TryCast, cast, lit};
@@ -65,6 +66,11 @@ impl Scope<'_> {
         let to = to.data_type();
         match (mark, to) {
             (Some(Mark::Corrected), _) => self.convert(value, to, on_failure),
+            // It may count days or seconds, from 1970 or from a spreadsheet's 1900.
+            (Some(Mark::Column(column)), _) if is_number(&from) && to.is_temporal() => plan_err!(
+                "column \"{column}\" takes a date or a time, and not a number: cast it, which \
+                 counts days or seconds from 1970"
+            ),
             (Some(Mark::Column(column) | Mark::CharColumn(column)), _) => {
                 // Text and clocks are read in the session's zone, and the column's is only a label.
                 let local = if has_zone(&from) { to.clone() } else { self.in_session_zone(to) };

@@ -16,7 +16,10 @@ use datafusion::logical_expr::{
 };
 use itertools::Itertools;
 
+use super::any::named_array_has;
 use super::common::{Operand, Purpose, common_type};
+
+pub const EQUALS_ANY: &str = "equals_any";
 
 /// DataFusion's, and what stands in for each.
 pub fn lenient_functions() -> impl Iterator<Item = (Arc<ScalarUDF>, Arc<ScalarUDF>)> {
@@ -25,7 +28,6 @@ pub fn lenient_functions() -> impl Iterator<Item = (Arc<ScalarUDF>, Arc<ScalarUD
         core::greatest(),
         core::least(),
         core::nullif(),
-        array_has::array_has_udf(),
         concat::array_append_udf(),
         concat::array_prepend_udf(),
         position::array_position_udf(),
@@ -38,11 +40,22 @@ pub fn lenient_functions() -> impl Iterator<Item = (Arc<ScalarUDF>, Arc<ScalarUD
         replace::array_replace_n_udf(),
         replace::array_replace_all_udf(),
     ];
-    all.into_iter().map(|theirs| (Arc::clone(&theirs), lenient(theirs)))
+    let pairs = all.into_iter().map(|theirs| (Arc::clone(&theirs), lenient(theirs)));
+    pairs.chain([(array_has::array_has_udf(), lenient(named_array_has()))])
 }
 
 pub fn lenient(theirs: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
-    Arc::new(Lenient { theirs, signature: Signature::user_defined(Volatility::Immutable) }.into())
+    lenient_as(theirs.name().to_owned(), theirs.aliases().to_vec(), theirs)
+}
+
+/// Stands in for the call that DataFusion makes of `= ANY (array)`.
+pub fn equals_any() -> Arc<ScalarUDF> {
+    lenient_as(EQUALS_ANY.to_owned(), Vec::new(), array_has::array_has_udf())
+}
+
+fn lenient_as(name: String, aliases: Vec<String>, theirs: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
+    let signature = Signature::user_defined(Volatility::Immutable);
+    Arc::new(Lenient { name, aliases, theirs, signature }.into())
 }
 
 /// The function that one stands in for, or else itself.
@@ -90,17 +103,19 @@ pub fn with_one_item_type(function: &str, arguments: &[DataType]) -> Vec<DataTyp
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Lenient {
+    name: String,
+    aliases: Vec<String>,
     theirs: Arc<ScalarUDF>,
     signature: Signature,
 }
 
 impl ScalarUDFImpl for Lenient {
     fn name(&self) -> &str {
-        self.theirs.name()
+        &self.name
     }
 
     fn aliases(&self) -> &[String] {
-        self.theirs.aliases()
+        &self.aliases
     }
 
     fn documentation(&self) -> Option<&Documentation> {
@@ -112,7 +127,7 @@ impl ScalarUDFImpl for Lenient {
     }
 
     fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
-        let fields = with_one_item_type(self.name(), arguments)
+        let fields = with_one_item_type(self.theirs.name(), arguments)
             .into_iter()
             .map(|own| Arc::new(Field::new("", own, true)))
             .collect_vec();

@@ -3,6 +3,7 @@
 //! This runs before DataFusion's type coercion, and leaves it only the choices that it makes well.
 //! A second run changes nothing.
 
+mod any;
 mod calls;
 mod casts;
 mod common;
@@ -27,7 +28,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::scalar::ScalarValue;
 
 use self::common::{Purpose, common_type};
-pub use self::elements::lenient_functions;
+pub use self::elements::{EQUALS_ANY, equals_any, lenient_functions};
 pub use self::marks::assigned;
 use self::marks::{is_marked, unmarked};
 pub use self::operators::is_comparison;
@@ -38,9 +39,11 @@ use super::plans::{
     fields_of, has_expression, map_columns, map_expressions, map_parts, project_as, replace,
     rows_with_fields, subquery_of,
 };
+use super::refusals;
 use crate::format::DataField;
 
 pub fn with_exact_types(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+    refusals::check_brackets(&plan)?;
     nodes::correct(padding::without_padding(plan)?, &session_zone(options)?, &[])
 }
 
@@ -75,7 +78,9 @@ pub fn assigned_constant(
     let scope =
         Scope { schema: &DFSchema::empty(), zone: &session_zone(options).ok()?, outer: &[] };
     let value = scope.correct(*cast.expr).ok()?;
-    let local = convert_value(value.as_literal()?, &scope.in_session_zone(&to), OnFailure::Fail);
+    let value =
+        value.as_literal().filter(|own| !(own.data_type().is_numeric() && to.is_temporal()))?;
+    let local = convert_value(value, &scope.in_session_zone(&to), OnFailure::Fail);
     Some(local.and_then(|local| {
         if local.data_type() == to {
             Ok(local)
@@ -117,6 +122,9 @@ impl Scope<'_> {
     }
 
     fn with_plain_operands(&self, expr: Expr) -> Result<Transformed<Expr>> {
+        if any::is_any(&expr) {
+            return Ok(Transformed::yes(any::with_nulls(expr)));
+        }
         let matches_operands = match &expr {
             Expr::BinaryExpr(binary) => {
                 is_comparison(binary.op) || binary.op.is_numerical_operators()

@@ -15,6 +15,7 @@ use crate::sql::corrections::functions::{
     INTERVAL, OnFailure, SHIFT_TIME, arithmetic, is_number, is_utc, needs_exact_cast,
 };
 use crate::sql::corrections::plans::{fields_of, has_part, replace};
+use crate::sql::corrections::refusals::may_lack_brackets;
 
 pub fn is_comparison(operator: Operator) -> bool {
     use Operator::*;
@@ -68,7 +69,14 @@ impl Scope<'_> {
         let mut both = [left, right];
         self.unify(&mut both, Purpose::Compare)?;
         let [left, right] = both;
-        Ok(binary_expr(left, op, right))
+        let comparison = binary_expr(left, op, right);
+        // A list or a range that was written out would be refused by a second run.
+        Ok(match comparison {
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) if may_lack_brackets(&comparison) => {
+                binary_expr(*left, op, (*right).eq(lit(true)))
+            }
+            other => other,
+        })
     }
 
     /// `(a, b) < (c, d)` goes field by field, and is NULL where the field that decides is.

@@ -81,6 +81,10 @@ impl TypePlanner for MarkedTypes {
                     _ => return Ok(None),
                 }
             }
+            Date => (Mark::Precise, DataType::Date32),
+            Time(None, TimezoneInfo::None) => {
+                (Mark::Precise, DataType::Time64(TimeUnit::Nanosecond))
+            }
             Bytes(None) | Binary(None) | Varbinary(None) => (Mark::Precise, DataType::Binary),
             Float(ExactNumberInfo::Precision(25..=53)) => (Mark::Precise, DataType::Float64),
             _ => return Ok(None),

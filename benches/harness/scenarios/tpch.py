@@ -1,5 +1,6 @@
 """TPC-H's 22 queries on append tables, against the same rows in plain Parquet."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -25,9 +26,8 @@ def run(settings: Settings) -> Iterator[Section]:
     }
     subjects = [_ZSTD, _SNAPPY] if settings.chosen("parquet") else []
     subjects += [_OURS] if settings.chosen("headwater-merged") else []
-    # Engines differ in how they round decimal division, so DataFusion is the judge here.
     with _session(_SNAPPY, files) as sql:
-        answers = {name: _rounded(sql(text).rows) for name, text in queries.items()}
+        answers = {name: sql(text).rows for name, text in queries.items()}
 
     for _ in range(settings.repeats):
         for subject in subjects:
@@ -35,7 +35,7 @@ def run(settings: Settings) -> Iterator[Section]:
                 total = 0.0
                 for name, text in queries.items():
                     reply = steps.typical(partial(sql, text), runs=3)
-                    steps.check(name, _rounded(reply.rows), answers[name])
+                    steps.check(name, _as_in(answers[name], reply.rows), answers[name])
                     section.record(subject, name, reply.seconds)
                     total += reply.seconds
                 section.record(subject, "total", total)
@@ -62,13 +62,19 @@ def _session(subject: str, files: dict[str, Path]) -> Iterator[Callable[[str], R
         yield lambda statement: peer.call("sql", statement=statement)
 
 
-def _rounded(rows: Rows) -> Rows:
-    """Numbers to 12 digits, since a float's last ones depend on the order of evaluation."""
+def _as_in(answer: Rows, rows: Rows) -> Rows:
+    """The rows, with the answer's spelling of each number that is close to the answer's.
 
-    def rounded(text: str) -> str:
+    DataFusion cuts a quotient of decimals off after six places, and the last digits of a float
+    depend on the order of evaluation.
+    """
+
+    def spelled(text: str, wanted: str) -> str:
         try:
-            return f"{float(text):.12g}"
+            is_close = math.isclose(float(text), float(wanted), rel_tol=1e-12, abs_tol=1e-6)
         except ValueError:
             return text
+        return wanted if is_close else text
 
-    return [[rounded(text) for text in row] for row in rows]
+    pairs = zip(rows, answer, strict=False)
+    return [list(map(spelled, row, wanted)) for row, wanted in pairs] + rows[len(answer) :]

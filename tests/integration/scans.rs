@@ -139,6 +139,17 @@ async fn a_write_that_joins_a_scan_of_several_partitions_ends() {
     }
 }
 
+#[tokio::test]
+async fn a_subquery_is_worked_out_only_for_the_keys_that_its_join_needs() {
+    let warehouse = TestWarehouse::new();
+    let db = warehouse.connect().await;
+    run(&db, "CREATE TABLE t AS SELECT value % 100 AS part, value AS n FROM range(5000)").await;
+    let sql = "SELECT n FROM (VALUES (3, 9), (4, 9999)) wanted (part, n) \
+               WHERE n > (SELECT avg(n) FROM t WHERE t.part = wanted.part)";
+    assert_eq!(rows(&db, sql).await, ["9999"]);
+    assert_scan(&db, sql, &["DynamicFilter [ part@0 >= 3 AND part@0 <= 4"]).await;
+}
+
 /// A counter of the scan in `EXPLAIN ANALYZE`, which shows large ones as in `8.19 K`.
 async fn counter(db: &Headwater, sql: &str, name: &str) -> f64 {
     let line = scan_line(db, sql).await;

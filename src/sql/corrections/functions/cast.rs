@@ -10,6 +10,10 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, PrimitiveArray, StringViewArray, StructArray,
 };
 use datafusion::arrow::compute::CastOptions;
+use datafusion::arrow::compute::kernels::cast_utils::IntervalUnit::Second;
+use datafusion::arrow::compute::kernels::cast_utils::{
+    IntervalParseConfig, parse_interval_month_day_nano_config,
+};
 use datafusion::arrow::datatypes::DataType::{self, *};
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, Decimal128Type, FieldRef, Float32Type, Float64Type, Int64Type,
@@ -79,7 +83,7 @@ pub fn needs_exact_cast(from: &DataType, to: &DataType) -> bool {
                 || zone.is_some() != new_zone.is_some() && (shifts(zone) || shifts(new_zone))
         }
         (Date32, Timestamp(_, zone)) => shifts(zone),
-        (Duration(_), Interval(IntervalUnit::MonthDayNano)) => true,
+        (Duration(_) | Utf8 | LargeUtf8 | Utf8View, Interval(IntervalUnit::MonthDayNano)) => true,
         (List(from), List(to)) => needs_exact_cast(from.data_type(), to.data_type()),
         (Struct(from), Struct(to)) => from.iter().any(|from| {
             let same_name = to.find(from.name());
@@ -225,9 +229,18 @@ impl Cast<'_> {
         timestamps(counts, self.to)
     }
 
-    /// A difference of timestamps has whole days, and the rest.
     fn interval(&self) -> Result<ArrayRef> {
-        let Duration(unit) = self.values.data_type() else { return Ok(Arc::clone(self.values)) };
+        let Duration(unit) = self.values.data_type() else {
+            // A number without a unit counts seconds, and not months.
+            let parse = |text| {
+                parse_interval_month_day_nano_config(text, IntervalParseConfig::new(Second)).ok()
+            };
+            let texts = self.source(&Utf8View)?;
+            return Ok(Arc::new(
+                self.each::<IntervalMonthDayNanoType, _>(texts.as_string_view(), parse)?,
+            ));
+        };
+        // A difference of timestamps has whole days, and the rest.
         let (per_day, nanos) = (per_second(*unit) * 86_400, NANOS_PER_SECOND / per_second(*unit));
         Ok(Arc::new(self.each::<IntervalMonthDayNanoType, _>(&counts(self.values)?, |count| {
             let days = (count / per_day).try_into().ok()?;

@@ -4,8 +4,11 @@ mod aggregates;
 mod arithmetic;
 mod calendar;
 mod cast;
+mod correlation;
 mod decimal;
+mod parts;
 mod patterns;
+mod percentile;
 mod text;
 mod time;
 mod totals;
@@ -30,8 +33,11 @@ pub use self::aggregates::replacement_of;
 pub use self::arithmetic::{arithmetic, is_number};
 pub use self::calendar::{BIN_TIME, SHIFT_TIME, TIMEZONE, TRUNCATE_TIME};
 pub use self::cast::{EXACT_CAST, OnFailure, convert_value, exact_cast, needs_exact_cast};
+pub use self::correlation::CORRELATION;
 pub use self::decimal::{Digits, number_of};
+pub use self::parts::{DATE_PART, MICROSECONDS};
 pub use self::patterns::{FORMAT_TIME, PARSE_TIME};
+pub use self::percentile::PERCENTILE;
 pub use self::text::has_nanoseconds;
 pub use self::time::{INTERVAL, Zone, is_utc};
 pub use self::values::{HIDDEN, ONLY_ROW, ROUND_EVEN, SORT_KEY, TO_WHOLE, UNPADDED};
@@ -45,6 +51,7 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
         &EXACT_CAST,
         &FORMAT_TIME,
         &HIDDEN,
+        &MICROSECONDS,
         &ONLY_ROW,
         &PARSE_TIME,
         &ROUND_EVEN,
@@ -61,7 +68,7 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
 /// Likewise for the aggregates.
 #[cfg(feature = "distributed")]
 pub fn aggregate_functions() -> Vec<Arc<datafusion::logical_expr::AggregateUDF>> {
-    aggregates::ALL.to_vec()
+    aggregates::ALL.iter().chain([&*CORRELATION, &*PERCENTILE]).cloned().collect()
 }
 
 /// A scalar function that takes its arguments in the types that they have.

@@ -20,9 +20,6 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::window::{
-    PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr,
-};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -36,12 +33,13 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
     replace_children_if_necessary,
 };
 use itertools::Itertools;
+
+use super::windows::{aggregate_of, shows_its_order, windows_of};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -85,10 +83,11 @@ fn fenced(node: Plan, is_relied_on: bool) -> Result<Plan> {
         || sorts(&node)
         || node.downcast_ref::<AggregateExec>().is_some_and(|all| !all.group_expr().is_empty());
     let is_window = windows_of(&node).is_some();
+    let needs_own_sort = windows_of(&node).is_some_and(|all| all.iter().any(shows_its_order));
     let below = |child| {
         let child = fenced(child, relies)?;
         // A window wants its keys in order, even those that it is told are constant.
-        Ok(Transformed::yes(if is_window && knows_values(&child) {
+        Ok(Transformed::yes(if needs_own_sort || is_window && knows_values(&child) {
             Arc::new(FenceExec::new(child))
         } else {
             child
@@ -106,11 +105,6 @@ fn sorts(node: &Plan) -> bool {
     node.is::<SortExec>() || node.required_input_ordering().iter().any(Option::is_some)
 }
 
-fn windows_of(node: &Plan) -> Option<&[Arc<dyn WindowExpr>]> {
-    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
-    bounded.or(node.downcast_ref().map(WindowAggExec::window_expr))
-}
-
 /// Whether it has constants, or columns that are equal.
 fn knows_values(node: &Plan) -> bool {
     !node.equivalence_properties().eq_group().is_empty()
@@ -126,13 +120,9 @@ fn claims_too_much(node: &Plan) -> Result<bool> {
         }
         Some(_) => false,
         None if node.is::<UnionExec>() => node.children().into_iter().any(knows_values),
-        None if let Some(windows) = windows_of(node) => windows.iter().any(|window| {
-            let aggregate =
-                window.as_any().downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
-            let sliding =
-                window.as_any().downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr);
-            aggregate.or(sliding).is_some_and(|call| matches!(call.fun().name(), "min" | "max"))
-        }),
+        None if let Some(windows) = windows_of(node) => {
+            windows.iter().filter_map(aggregate_of).any(|call| matches!(call.name(), "min" | "max"))
+        }
         None => {
             node.is::<SortMergeJoinExec>()
                 || node

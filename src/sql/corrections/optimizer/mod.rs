@@ -7,6 +7,7 @@ mod order;
 mod physical;
 mod pushdown;
 mod simplifier;
+mod windows;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ use self::order::{KeepOrder, RestoreOrder};
 use self::physical::{Unless, misplaces_projection, misreads_statistics};
 use self::pushdown::Pushdown;
 pub use self::simplifier::simplified;
+use self::windows::WholeRanges;
 use super::plans::{has_node, key_condition};
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -66,7 +68,7 @@ pub fn guarded_physical(rules: Vec<PhysicalRule>) -> Vec<PhysicalRule> {
             "FilterPushdown" => vec![Arc::new(Pushdown(FilterPushdownPhase::Pre))],
             "FilterPushdown(Post)" => vec![Arc::new(Pushdown(FilterPushdownPhase::Post))],
             "EnsureRequirements" => vec![Arc::new(Fences), rule, Arc::new(KeepOrder)],
-            "SanityCheckPlan" => vec![Arc::new(RestoreOrder), rule],
+            "SanityCheckPlan" => vec![Arc::new(WholeRanges), Arc::new(RestoreOrder), rule],
             "ProjectionPushdown" => vec![Arc::new(Unless(misplaces_projection, rule))],
             "aggregate_statistics" => vec![Arc::new(Unless(misreads_statistics, rule))],
             _ => vec![rule],

@@ -96,10 +96,8 @@ impl Pushdown {
                 && !reads_all
                 && child.output_partitioning().partition_count() > 1;
             let passed = answers.parent_filters.iter().zip(passing).map(|(parent, offer)| {
-                match offer.discriminant {
-                    PushedDown::Yes => moved(&node, side, &parent.filter, offer.predicate),
-                    PushedDown::No => None,
-                }
+                let passes = matches!(offer.discriminant, PushedDown::Yes) || has_plain_keys(&node);
+                passes.then(|| moved(&node, side, &parent.filter, offer.predicate))?
             });
             let offered = own
                 .iter()
@@ -149,6 +147,14 @@ fn takes_filters(node: &Plan) -> bool {
         .downcast_ref::<FilterExec>()
         .is_some_and(|filter| filter.projection().is_some() && !has_unique_names(filter.input()));
     node.fetch().is_none() && !goes_by_names
+}
+
+/// A filter of its keys may pass such a grouping, which says no if it has renamed them.
+fn has_plain_keys(node: &Plan) -> bool {
+    node.downcast_ref().map(AggregateExec::group_expr).is_some_and(|keys| {
+        let are_columns = keys.expr().iter().all(|(key, _)| key.is::<Column>());
+        are_columns && !keys.is_empty() && !keys.has_grouping_set()
+    })
 }
 
 /// A file is skipped by the bounds of its floats, which leave out NaN.

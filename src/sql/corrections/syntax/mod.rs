@@ -94,6 +94,13 @@ impl VisitorMut for Spellings {
             {
                 call("struct", std::mem::take(fields))
             }
+            // DataFusion would negate only the first part of `'1 day 2 hours'`.
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr: interval }
+                if matches!(**interval, Expr::Interval(_)) =>
+            {
+                **interval = Expr::Nested(take(interval).into());
+                return ControlFlow::Continue(());
+            }
             // A row number is unsigned.
             Expr::UnaryOp { op: UnaryOperator::Minus, expr: number } if is_row_number(number) => {
                 binary(

@@ -1,4 +1,4 @@
-//! Calls of DataFusion's functions.
+//! Calls of DataFusion's scalar functions.
 
 use std::any::{Any, TypeId};
 use std::collections::HashSet;
@@ -6,29 +6,23 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::datatypes::DataType::{self, *};
 use datafusion::arrow::datatypes::TimeUnit;
-use datafusion::common::not_impl_err;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateDefaults;
-use datafusion::functions::expr_fn::log10;
-use datafusion::functions_aggregate::first_last::first_value_udaf;
-use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
+use datafusion::functions::expr_fn::{log2, log10};
 use datafusion::functions_nested::expr_fn::{array_remove_all, array_replace_all};
-use datafusion::logical_expr::expr::{AggregateFunction, ScalarFunction, WindowFunction};
-use datafusion::logical_expr::{
-    AggregateUDF, Expr, Operator, ScalarUDF, SortExpr, WindowFrameBound, WindowFrameUnits,
-    WindowFunctionDefinition, cast, lit, when,
-};
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{Expr, Operator, ScalarUDF, cast, lit, when};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::Scope;
 use super::casts::text_of;
-use super::common::Purpose;
+use super::common::{Purpose, is_interval};
 use super::elements::{original, with_one_item_type};
 use crate::sql::corrections::functions::{
-    BIN_TIME, Digits, EXACT_CAST, FORMAT_TIME, INTERVAL, OnFailure, PARSE_TIME, ROUND_EVEN,
-    SORT_KEY, TIMEZONE, TO_WHOLE, TRUNCATE_TIME, arithmetic, has_nanoseconds, is_number,
-    replacement_of,
+    BIN_TIME, DATE_PART, Digits, EXACT_CAST, FORMAT_TIME, INTERVAL, MICROSECONDS, OnFailure,
+    PARSE_TIME, ROUND_EVEN, TIMEZONE, TO_WHOLE, TRUNCATE_TIME, arithmetic, has_nanoseconds,
+    is_number,
 };
 use crate::sql::corrections::plans::replace;
 
@@ -97,7 +91,7 @@ impl Scope<'_> {
         }
     }
 
-    fn without_decimal(&self, value: Expr, own: &DataType) -> Result<Expr> {
+    pub(super) fn without_decimal(&self, value: Expr, own: &DataType) -> Result<Expr> {
         if own.is_decimal() { self.convert(value, &Float64, OnFailure::Fail) } else { Ok(value) }
     }
 
@@ -151,7 +145,19 @@ impl Scope<'_> {
             {
                 TO_WHOLE.call([value.clone(), lit(name == "ceil")])
             }
+            // It would go through a double.
+            ("trunc", [value, places])
+                if let Some(digits) = Digits::of(&self.type_of(value))
+                    && self.type_of(value).is_integer() =>
+            {
+                function.call(vec![convert(value.clone(), &digits.data_type())?, places.clone()])
+            }
             ("log", [value]) => log10(self.without_decimal(value.clone(), &self.type_of(value))?),
+            // A quotient of logarithms puts log(10, 1000) below 3.
+            ("log", [Expr::Literal(ScalarValue::Int64(Some(base @ (2 | 10))), _), value]) => {
+                let logarithm = if *base == 2 { log2 } else { log10 };
+                logarithm(self.without_decimal(value.clone(), &self.type_of(value))?)
+            }
             ("encode", [bytes, format]) if text_of(format) == Some("base64") => {
                 function.call(vec![bytes.clone(), lit("base64pad")])
             }
@@ -172,6 +178,16 @@ impl Scope<'_> {
             {
                 let count = self.call(function.call(vec![lit("microsecond"), time.clone()]))?;
                 arithmetic(count, '/', lit(microseconds))
+            }
+            ("date_part", [unit, span])
+                if is_interval(&self.type_of(span))
+                    && text_of(unit)
+                        .is_some_and(|unit| unit.to_lowercase().starts_with("microsec")) =>
+            {
+                MICROSECONDS.call([convert(span.clone(), &INTERVAL)?])
+            }
+            ("date_part", [_, time]) if matches!(self.type_of(time), Timestamp(..)) => {
+                DATE_PART.call(arguments)
             }
             ("to_char", [time, pattern]) if is_time(time) => {
                 FORMAT_TIME.call([timestamp(time)?, pattern.clone()])
@@ -221,134 +237,6 @@ impl Scope<'_> {
             }
             _ => return Ok(None),
         }))
-    }
-
-    /// A value in the form in which it is sorted, or told from others.
-    pub(super) fn as_key(&self, value: Expr) -> Result<Expr> {
-        let needs_form = matches!(self.type_of(&value), Float32 | Float64 | Interval(_));
-        Ok(if needs_form && SORT_KEY.arguments(&value).is_none() {
-            SORT_KEY.call([value])
-        } else {
-            value
-        })
-    }
-
-    pub(super) fn aggregate(&self, mut call: AggregateFunction) -> Result<Expr> {
-        self.correct_aggregate(&mut call.func, &mut call.params.args, call.params.distinct)?;
-        if let (name @ ("min" | "max"), [interval]) = (call.func.name(), &call.params.args[..])
-            && matches!(self.type_of(interval), Interval(_))
-        {
-            call.params.order_by = vec![self.as_key(interval.clone())?.sort(name == "min", false)];
-            (call.func, call.params.distinct) = (first_value_udaf(), false);
-        }
-        call.params
-            .order_by
-            .iter_mut()
-            .rev()
-            .skip(1)
-            .try_for_each(|key| replace(&mut key.expr, |key| self.as_key(key)))?;
-        Ok(Expr::AggregateFunction(call))
-    }
-
-    fn correct_aggregate(
-        &self,
-        function: &mut Arc<AggregateUDF>,
-        arguments: &mut [Expr],
-        is_distinct: bool,
-    ) -> Result<()> {
-        // These have no exact result, or take a fraction that they want as a double.
-        if ["median", "percentile"].iter().any(|name| function.name().contains(name)) {
-            for argument in arguments.iter_mut() {
-                let own = self.type_of(argument);
-                replace(argument, |argument| self.without_decimal(argument, &own))?;
-            }
-        }
-        if is_distinct
-            && ["corr", "covar", "regr_"].iter().any(|name| function.name().starts_with(name))
-        {
-            return not_impl_err!(
-                "{} would ignore DISTINCT: use SELECT DISTINCT in a subquery",
-                function.name()
-            );
-        }
-        let [argument] = arguments else { return Ok(()) };
-        let own = self.type_of(argument);
-        if is_distinct && own.is_floating() && function.name() != "array_agg" {
-            replace(argument, |argument| self.as_key(argument))?;
-        }
-        if let Some(ours) = replacement_of(function, &own) {
-            *function = ours;
-        }
-        Ok(())
-    }
-
-    pub(super) fn window(&self, mut call: WindowFunction) -> Result<Expr> {
-        let params = &mut call.params;
-        match (&mut call.fun, &mut params.args[..]) {
-            (function, _)
-                if function.name() == "bit_xor" && !params.window_frame.is_ever_expanding() =>
-            {
-                return not_impl_err!("bit_xor needs a window that starts at UNBOUNDED PRECEDING");
-            }
-            (WindowFunctionDefinition::AggregateUDF(function), arguments) => {
-                // These give the same, and can let go of a row.
-                match function.name() {
-                    "bool_and" => *function = min_udaf(),
-                    "bool_or" => *function = max_udaf(),
-                    _ => {}
-                }
-                self.correct_aggregate(function, arguments, params.distinct)?;
-            }
-            (function, [value, _, default]) if matches!(function.name(), "lag" | "lead") => {
-                self.unify([value, default], Purpose::Merge)?;
-            }
-            _ => {}
-        }
-        // The offsets of a range are in the key's own type.
-        let frame = &params.window_frame;
-        let is_offset = |bound: &WindowFrameBound| {
-            !bound.is_unbounded() && *bound != WindowFrameBound::CurrentRow
-        };
-        let has_offsets = frame.units == WindowFrameUnits::Range
-            && (is_offset(&frame.start_bound) || is_offset(&frame.end_bound));
-        let has_no_range = |key: &SortExpr| {
-            matches!(
-                self.type_of(&key.expr),
-                Binary | Time32(_) | Time64(_) | Duration(_) | Struct(_)
-            )
-        };
-        if frame.units == WindowFrameUnits::Range
-            && !has_offsets
-            && params.order_by.first().is_some_and(has_no_range)
-        {
-            // It means the same, and DataFusion takes it for any type.
-            params.window_frame.units = WindowFrameUnits::Groups;
-        }
-        let is_text = |bound: &WindowFrameBound| {
-            matches!(
-                bound,
-                WindowFrameBound::Preceding(ScalarValue::Utf8(_))
-                    | WindowFrameBound::Following(ScalarValue::Utf8(_))
-            )
-        };
-        let frame = &params.window_frame;
-        if let [key] = &mut params.order_by[..]
-            && has_offsets
-            && (is_text(&frame.start_bound) || is_text(&frame.end_bound))
-            && let Some(digits) = Digits::of(&self.type_of(&key.expr))
-        {
-            // The key plus an offset must not overflow.
-            replace(&mut key.expr, |key| {
-                self.convert(key, &Decimal128(38, digits.places as i8), OnFailure::Fail)
-            })?;
-        }
-        let order = params.order_by.iter_mut().map(|key| &mut key.expr);
-        for key in params.partition_by.iter_mut().chain(order) {
-            if !has_offsets || self.type_of(key).is_floating() {
-                replace(key, |key| self.as_key(key))?;
-            }
-        }
-        Ok(call.into())
     }
 }
 

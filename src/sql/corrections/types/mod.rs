@@ -3,6 +3,7 @@
 //! This runs before DataFusion's type coercion, and leaves it only the choices that it makes well.
 //! A second run changes nothing.
 
+mod aggregates;
 mod any;
 mod calls;
 mod casts;
@@ -14,6 +15,7 @@ mod operators;
 mod padding;
 mod patterns;
 mod planners;
+mod windows;
 
 use std::sync::Arc;
 
@@ -24,6 +26,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::functions::expr_fn::r#struct;
 use datafusion::logical_expr::binary::comparison_coercion;
+use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::scalar::ScalarValue;
 
@@ -170,6 +173,14 @@ impl Scope<'_> {
                 self.cast(*cast.expr, &cast.field, OnFailure::Null)
             }
             Expr::BinaryExpr(binary) => self.binary(binary),
+            // A row is NULL if all its fields are, and NOT NULL if none is.
+            Expr::IsNull(ref row) | Expr::IsNotNull(ref row)
+                if let Some(fields) = fields_of(row) =>
+            {
+                let test =
+                    if matches!(expr, Expr::IsNull(_)) { Expr::is_null } else { Expr::is_not_null };
+                Ok(conjunction(fields.iter().cloned().map(test)).unwrap_or(lit(true)))
+            }
             Expr::Negative(value) => self.negative(*value),
             Expr::Between(between) => self.between(between),
             Expr::InList(list) => self.in_list(list),

@@ -9,7 +9,8 @@ use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    Expr, Join, LogicalPlan, LogicalPlanBuilder, RecursiveQuery, Union, Values, Window, WriteOp,
+    Distinct, Expr, Join, LogicalPlan, LogicalPlanBuilder, RecursiveQuery, Union, Values, Window,
+    WriteOp,
 };
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use itertools::Itertools;
@@ -90,6 +91,7 @@ impl TreeNodeRewriter for Nodes<'_> {
             LogicalPlan::Union(union) => self.union(union)?,
             LogicalPlan::Join(join) => self.join(join)?,
             LogicalPlan::Sort(_) => self.sort(node)?,
+            LogicalPlan::Distinct(Distinct::On(_)) => self.sort(node)?.recompute_schema()?,
             LogicalPlan::Window(_) => by_keys(self.expressions(node)?)?,
             _ if has_expression(&node, |part| !matches!(part, Expr::Column(_))) => {
                 self.expressions(node)?.recompute_schema()?
@@ -123,15 +125,17 @@ impl Nodes<'_> {
 
     fn sort(&self, node: LogicalPlan) -> Result<LogicalPlan> {
         let mut node = self.expressions(node)?;
-        if let LogicalPlan::Sort(sort) = &mut node {
-            let (scope, last) =
-                (self.scope(sort.input.schema()), sort.expr.len().saturating_sub(1));
-            for (position, key) in sort.expr.iter_mut().enumerate() {
-                // The order of the two zeros matters only to the keys after them.
-                if position < last || !scope.type_of(&key.expr).is_floating() {
-                    replace(&mut key.expr, |key| scope.as_key(key))?;
+        match &mut node {
+            LogicalPlan::Sort(sort) => self.scope(sort.input.schema()).order(&mut sort.expr)?,
+            LogicalPlan::Distinct(Distinct::On(first)) => {
+                // Its keys must stay the first of its order.
+                let scope = self.scope(first.input.schema());
+                let order = first.sort_expr.iter_mut().flatten().map(|key| &mut key.expr);
+                for key in first.on_expr.iter_mut().chain(order) {
+                    replace(key, |key| scope.as_key(key))?;
                 }
             }
+            _ => {}
         }
         Ok(node)
     }

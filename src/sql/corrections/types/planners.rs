@@ -7,8 +7,8 @@ use datafusion::common::{DFSchema, TableReference, not_impl_err, plan_datafusion
 use datafusion::error::Result;
 use datafusion::functions_nested::concat::{array_append_udf, array_prepend_udf};
 use datafusion::logical_expr::planner::{
-    ExprPlanner, PlannedRelation, PlannerResult, RawBinaryExpr, RelationPlanner,
-    RelationPlannerContext, RelationPlanning, TypePlanner,
+    ExprPlanner, PlannedRelation, PlannerResult, RawAggregateExpr, RawBinaryExpr, RawWindowExpr,
+    RelationPlanner, RelationPlannerContext, RelationPlanning, TypePlanner,
 };
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder, cast};
 use datafusion::sql::sqlparser::ast::{
@@ -98,6 +98,16 @@ impl TypePlanner for MarkedTypes {
 pub struct Operators;
 
 impl ExprPlanner for Operators {
+    fn plan_aggregate(&self, call: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
+        check_whole_rows(&call.args)?;
+        Ok(PlannerResult::Original(call))
+    }
+
+    fn plan_window(&self, call: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
+        check_whole_rows(&call.args)?;
+        Ok(PlannerResult::Original(call))
+    }
+
     fn plan_binary_op(
         &self,
         expr: RawBinaryExpr,
@@ -134,6 +144,19 @@ impl ExprPlanner for Operators {
             }
             _ => PlannerResult::Original(expr),
         })
+    }
+}
+
+/// DataFusion takes `count(t.*)` for `count(*)`, even where an outer join has found no row of `t`.
+#[expect(deprecated, reason = "its planner still makes such an expression")]
+fn check_whole_rows(arguments: &[Expr]) -> Result<()> {
+    match arguments {
+        [Expr::Wildcard { qualifier: Some(table), .. }] => {
+            not_impl_err!(
+                "{table}.* cannot be counted: write count(*), or count a column of {table}"
+            )
+        }
+        _ => Ok(()),
     }
 }
 

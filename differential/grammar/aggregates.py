@@ -36,7 +36,7 @@ def grouped(scope: Scope, rows: int, kinds: list[str], keyed: bool) -> Grouping:
         if scope.chance(0.05):
             form, items = "GROUPING SETS ({})", [sql("({})", key) for key in keys]
             items += [sql("()")] * scope.chance(0.5)
-        if form != "{}" and any(_MAY_BE_CONSTANT.search(key.render(POSTGRES)) for key in keys):
+        if form != "{}" and not _suit_grouping_sets(keys):
             form, items = "{}", keys
         clause = sql(f" GROUP BY {form}", any_of(items))
         for key in keys:
@@ -45,6 +45,13 @@ def grouped(scope: Scope, rows: int, kinds: list[str], keyed: bool) -> Grouping:
     exported = [key for key in keys if key in scope.exported]
     after = scope._replace(columns=values + keys, exported=exported)
     return Grouping(after, clause, groups, has_sets=form != "{}")
+
+
+def _suit_grouping_sets(keys: list[Node]) -> bool:
+    texts = [key.render(POSTGRES) for key in keys]
+    # PostgreSQL takes a key and its cast to the same type for one, and DuckDB for two.
+    has_cast = any(text.startswith(f"CAST({other} AS ") for text in texts for other in texts)
+    return not has_cast and not any(map(_MAY_BE_CONSTANT.search, texts))
 
 
 def aggregate(scope: Scope, kind: str, rows: int, over: Node = NOTHING) -> Node:

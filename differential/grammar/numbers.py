@@ -197,6 +197,12 @@ def _some_decimal(scope: Scope) -> Type:
     return Type("decimal", *scope.pick([(10, 2), (12, 0), (8, 1), (38, 10), (20, 4)]))
 
 
+# PostgreSQL leaves a double's half to the platform, which takes it to the even neighbour.
+_ROUND_AWAY = (
+    "round({})",
+    "CASE abs({0} - trunc({0})) WHEN 0.5 THEN trunc({0}) + sign({0}) ELSE round({0}) END",
+    "round({})",
+)
 _ROUNDINGS = ("(- {})", "abs({})", "floor({})", "ceil({})", "trunc({})")
 RULES: dict[str, Weighted[Rule]] = {
     "int": Weighted(
@@ -218,7 +224,7 @@ RULES: dict[str, Weighted[Rule]] = {
     ),
     "double": Weighted(
         (5, _float_arithmetic("double")),
-        (2, _unary("double", *_ROUNDINGS, for_duckdb("round({})", None))),
+        (2, _unary("double", *_ROUNDINGS, _ROUND_AWAY)),
         (2, _cast(lambda _: types.DOUBLE, "int", "decimal", "real")),
     ),
     "real": Weighted(

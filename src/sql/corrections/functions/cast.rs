@@ -12,11 +12,11 @@ use datafusion::arrow::array::{
 use datafusion::arrow::compute::CastOptions;
 use datafusion::arrow::compute::kernels::cast_utils::IntervalUnit::Second;
 use datafusion::arrow::compute::kernels::cast_utils::{
-    IntervalParseConfig, parse_interval_month_day_nano_config,
+    IntervalParseConfig, Parser, parse_interval_month_day_nano_config,
 };
 use datafusion::arrow::datatypes::DataType::{self, *};
 use datafusion::arrow::datatypes::{
-    ArrowPrimitiveType, Decimal128Type, FieldRef, Float32Type, Float64Type, Int64Type,
+    ArrowPrimitiveType, Date32Type, Decimal128Type, FieldRef, Float32Type, Float64Type, Int64Type,
     IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit, i256,
 };
 use datafusion::arrow::util::display::array_value_to_string;
@@ -76,7 +76,7 @@ pub fn needs_exact_cast(from: &DataType, to: &DataType) -> bool {
         (Float32 | Float64, Decimal128(..)) | (Float64, Float32) => true,
         (Decimal128(_, scale), _) if to.is_integer() => *scale > 0,
         (Decimal128(precision, _), Float32 | Float64) => u32::from(*precision) > f64::DIGITS,
-        (Utf8 | LargeUtf8 | Utf8View, Decimal128(..) | Timestamp(..)) => true,
+        (Utf8 | LargeUtf8 | Utf8View, Decimal128(..) | Date32 | Timestamp(..)) => true,
         (Timestamp(..) | Time32(_) | Time64(_), Utf8 | LargeUtf8 | Utf8View) => true,
         (Timestamp(unit, zone), Timestamp(new_unit, new_zone)) => {
             new_unit < unit
@@ -123,6 +123,7 @@ pub fn convert(values: &ArrayRef, to: &DataType, on_failure: OnFailure) -> Resul
     let nearly = match (from, to) {
         (_, Utf8 | LargeUtf8 | Utf8View) => Arc::new(cast.text()?),
         (_, Timestamp(..)) => cast.timestamp()?,
+        (_, Date32) => cast.date()?,
         (_, Interval(_)) => cast.interval()?,
         _ if from.is_nested() => cast.children()?,
         _ => cast.number()?,
@@ -227,6 +228,16 @@ impl Cast<'_> {
             }
         };
         timestamps(counts, self.to)
+    }
+
+    /// Of text with a time and a zone, Arrow would take the date that it is in UTC.
+    fn date(&self) -> Result<ArrayRef> {
+        let clock = Clock::of(&Timestamp(TimeUnit::Second, None))?;
+        let parse = |text: &str| match text.contains(':') {
+            true => parse_timestamp(text, clock)?.div_euclid(86_400).try_into().ok(),
+            false => Date32Type::parse(text.trim()),
+        };
+        Ok(Arc::new(self.each::<Date32Type, _>(self.source(&Utf8View)?.as_string_view(), parse)?))
     }
 
     fn interval(&self) -> Result<ArrayRef> {

@@ -40,7 +40,7 @@ pub use self::patterns::{FORMAT_TIME, PARSE_TIME};
 pub use self::percentile::PERCENTILE;
 pub use self::text::has_nanoseconds;
 pub use self::time::{INTERVAL, Zone, is_utc};
-pub use self::values::{HIDDEN, ONLY_ROW, ROUND_EVEN, SORT_KEY, TO_WHOLE, UNPADDED};
+pub use self::values::{HIDDEN, ONLY_ROW, SORT_KEY, TO_WHOLE, UNPADDED};
 
 /// Every scalar function of ours, for a worker to find by name.
 #[cfg(feature = "distributed")]
@@ -54,7 +54,6 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
         &MICROSECONDS,
         &ONLY_ROW,
         &PARSE_TIME,
-        &ROUND_EVEN,
         &SHIFT_TIME,
         &SORT_KEY,
         &TIMEZONE,

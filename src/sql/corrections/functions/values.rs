@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray};
-use datafusion::arrow::datatypes::{
-    DataType, Decimal128Type, Float32Type, Float64Type, IntervalMonthDayNanoType,
-};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, IntervalMonthDayNanoType};
 use datafusion::common::exec_err;
 use datafusion::common::utils::normalize_float_zero;
 use datafusion::error::Result;
@@ -27,10 +25,6 @@ pub static HIDDEN: Function =
 /// `only_row(value, rows)` is the value of a subquery that has returned at most one row.
 pub static ONLY_ROW: Function =
     Function::new(|| Definition::new("only_row", type_of::<0>, only_row).build());
-
-/// `round(float)`, which takes a half to its even neighbour.
-pub static ROUND_EVEN: Function =
-    Function::new(|| Definition::new("round_even", type_of::<0>, round_even).build());
 
 /// `to_whole(decimal, is_up)`, for `ceil` and `floor`, which overflow and fail on an empty batch.
 pub static TO_WHOLE: Function =
@@ -54,16 +48,6 @@ fn only_row(call: &Call) -> Result<ArrayRef> {
         );
     }
     call.array(0)
-}
-
-fn round_even(call: &Call) -> Result<ArrayRef> {
-    let values = call.array(0)?;
-    Ok(match values.as_primitive_opt::<Float32Type>() {
-        Some(floats) => Arc::new(floats.unary::<_, Float32Type>(f32::round_ties_even)),
-        None => Arc::new(
-            values.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::round_ties_even),
-        ),
-    })
 }
 
 fn whole_type(arguments: &ReturnFieldArgs) -> Result<DataType> {

@@ -3,6 +3,7 @@
 //! - It does set algebra on `IN` lists, as if neither the value nor an item could be NULL, and as
 //!   if different items were different values. It makes lists of `a = 1 OR a = 2` too.
 //! - It takes `a # a` for 0 where `a` is NULL.
+//! - It turns `floor(random()) = 0` into two comparisons, each with a value of its own.
 //! - It turns a `CASE` of conditions into `AND` and `OR`, which guard against no division by zero.
 
 use std::collections::HashMap;
@@ -112,6 +113,11 @@ fn is_xor(expr: &Expr) -> bool {
     matches!(expr, Expr::BinaryExpr(BinaryExpr { op: Operator::BitwiseXor, .. }))
 }
 
+fn is_random_call(expr: &Expr) -> bool {
+    matches!(expr, Expr::ScalarFunction(call) if matches!(call.name(), "floor" | "date_part"))
+        && expr.is_volatile()
+}
+
 /// Whether it is a `CASE` with a condition for a result, of which a part may fail.
 fn is_guard(expr: &Expr) -> bool {
     let Expr::Case(Case { expr: None, when_then_expr, else_expr }) = expr else { return false };
@@ -134,7 +140,8 @@ fn is_guard(expr: &Expr) -> bool {
 
 fn needs_hiding(expr: &Expr) -> bool {
     !matches!(expr, Expr::Column(_))
-        && (has_part(expr, |part| is_xor(part) || is_guard(part)) || has_two_lists(expr))
+        && (has_part(expr, |part| is_xor(part) || is_guard(part) || is_random_call(part))
+            || has_two_lists(expr))
 }
 
 fn hide(expr: Expr) -> Result<Expr> {
@@ -148,6 +155,7 @@ fn hide(expr: Expr) -> Result<Expr> {
     map_parts(expr, |part| {
         Ok(match part {
             _ if hides_lists && membership(&part).is_some() => HIDDEN.call([part]),
+            _ if is_random_call(&part) => HIDDEN.call([part]),
             Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right })
                 if is_alternative(&left) && is_alternative(&right) =>
             {

@@ -132,15 +132,28 @@ impl<'a> Outer<'a> {
             .collect::<Result<_>>()?;
         self.join(Unfolded { rows, conditions, values: Vec::new() }, JoinType::LeftMark)?;
         let mut all = columns(&self.rows);
-        let (mark, name) = (all.pop().unwrap_or_default(), self.names.next());
+        let mark = all.pop().unwrap_or_default();
         // An optimizer that finds no use for the input's columns takes that name away.
+        self.with_column(all, mark)
+    }
+
+    /// Gives the rows these columns and a new one, which is returned.
+    fn with_column(&mut self, kept: Vec<Expr>, value: Expr) -> Result<Expr> {
+        let name = self.names.next();
         self.rows =
-            project(std::mem::take(&mut self.rows), all.into_iter().chain([mark.alias(&name)]))?;
+            project(std::mem::take(&mut self.rows), kept.into_iter().chain([value.alias(&name)]))?;
         Ok(ident(name))
     }
 
     /// The value of a test. A filter needs to know only where it is true.
-    fn test(&mut self, Test { rows, compared, is_negated }: Test, is_filter: bool) -> Result<Expr> {
+    fn test(&mut self, test: Test, is_filter: bool) -> Result<Expr> {
+        let Test { rows, mut compared, is_negated } = test;
+        for value in compared.iter_mut().flat_map(|(values, _)| values) {
+            // A random value is drawn once for all its comparisons.
+            if value.is_volatile() {
+                replace(value, |value| self.with_column(columns(&self.rows), value))?;
+            }
+        }
         let (is_constant, wanted) =
             (references(&rows).is_empty(), is_filter.then_some(!is_negated));
         let single = if is_constant { None } else { self.unfolder().single_row(&rows)? };

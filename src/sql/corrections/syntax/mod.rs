@@ -140,10 +140,10 @@ impl VisitorMut for Spellings {
             (query.body.as_ref(), query.order_by.as_mut().map(|order| &mut order.kind))
         {
             for key in keys {
-                if let Expr::Identifier(name) = &key.expr {
-                    if let Some(position) = self.position_of(name, select) {
-                        key.expr = Expr::value(Value::Number(position.to_string(), false));
-                    }
+                if let Some(position) = self.position_of(&key.expr, select) {
+                    key.expr = Expr::value(Value::Number(position.to_string(), false));
+                }
+                if matches!(key.expr, Expr::Identifier(_)) {
                     continue;
                 }
                 for_own_expressions(&mut key.expr, |expr| {
@@ -194,13 +194,19 @@ impl Spellings {
             own.window_name.clone().map_or(WindowType::WindowSpec(own), WindowType::NamedWindow);
     }
 
-    /// Where two tables have a column of an alias's name, DataFusion sorts by an outer query's.
-    fn position_of(&self, name: &Ident, select: &Select) -> Option<usize> {
+    /// The result that a key of `ORDER BY` names or repeats. Where two tables have a column of an
+    /// alias's name, DataFusion sorts by an outer query's, and in `sum(n) AS n … ORDER BY sum(n)` by
+    /// a sum of the alias.
+    fn position_of(&self, key: &Expr, select: &Select) -> Option<usize> {
         let is_one = |item: &&SelectItem| {
             matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
         };
-        let has_name = |item: &SelectItem| self.names.is_alias_of(item, name);
-        let position = select.projection.iter().take_while(is_one).position(has_name)?;
+        let is_key = |item: &SelectItem| match key {
+            Expr::Identifier(name) => self.names.is_alias_of(item, name),
+            Expr::Value(_) => false,
+            _ => matches!(item, SelectItem::ExprWithAlias { expr, .. } if expr == key),
+        };
+        let position = select.projection.iter().take_while(is_one).position(is_key)?;
         (!matches!(select.distinct, Some(Distinct::On(_)))).then_some(position + 1)
     }
 
@@ -221,10 +227,12 @@ impl Spellings {
             }
             _ => false,
         };
-        // After a grouping, the column is gone.
-        let has_groups =
-            !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
-        if !has_groups && select.projection.iter().any(hides_column) {
+        // A grouping leaves only its keys.
+        let is_left = matches!(
+            &select.group_by,
+            GroupByExpr::Expressions(keys, _) if keys.is_empty() || keys.iter().any(is_column)
+        );
+        if is_left && select.projection.iter().any(hides_column) {
             self.ambiguous = Some(name.clone());
         }
     }

@@ -6,12 +6,13 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::datatypes::DataType::{self, *};
 use datafusion::arrow::datatypes::TimeUnit;
+use datafusion::common::not_impl_err;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateDefaults;
 use datafusion::functions::expr_fn::{log2, log10};
 use datafusion::functions_nested::expr_fn::{array_remove_all, array_replace_all};
-use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::{Expr, Operator, ScalarUDF, cast, lit, when};
+use datafusion::logical_expr::expr::{Case, ScalarFunction};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, ScalarUDF, cast, lit, when};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
@@ -21,8 +22,7 @@ use super::common::{Purpose, is_interval};
 use super::elements::{original, with_one_item_type};
 use crate::sql::corrections::functions::{
     BIN_TIME, DATE_PART, Digits, EXACT_CAST, FORMAT_TIME, INTERVAL, MICROSECONDS, OnFailure,
-    PARSE_TIME, ROUND_EVEN, TIMEZONE, TO_WHOLE, TRUNCATE_TIME, arithmetic, has_nanoseconds,
-    is_number,
+    PARSE_TIME, TIMEZONE, TO_WHOLE, TRUNCATE_TIME, arithmetic, has_nanoseconds, is_number,
 };
 use crate::sql::corrections::plans::replace;
 
@@ -129,11 +129,33 @@ impl Scope<'_> {
         };
         Ok(Some(match (function.name(), arguments) {
             ("now", []) => convert(function.call(vec![]), &self.zoned(TimeUnit::Microsecond))?,
-            ("round", [value]) if self.type_of(value).is_floating() => {
-                ROUND_EVEN.call([value.clone()])
+            // It works each of these out twice.
+            (name @ ("coalesce" | "nvl"), [first @ .., _])
+                if first.iter().any(|value| {
+                    value.is_volatile() && value.nullable(self.schema).unwrap_or(true)
+                }) =>
+            {
+                return not_impl_err!(
+                    "{name} would draw a random value twice: select it in a subquery"
+                );
             }
-            // It would tell the two zeros apart.
-            ("nullif", [value, other]) if self.type_of(value).is_floating() => {
+            // They would go by an interval's months before its days and hours.
+            (name @ ("greatest" | "least"), [first, others @ ..])
+                if arguments.iter().any(|value| matches!(self.type_of(value), Interval(_))) =>
+            {
+                let beats = if name == "least" { Operator::Lt } else { Operator::Gt };
+                others.iter().try_fold(first.clone(), |best, other| {
+                    let is_better = self.comparison(other.clone(), beats, best.clone())?;
+                    let choice =
+                        (is_better.or(best.clone().is_null()).into(), other.clone().into());
+                    self.case(Case::new(None, vec![choice], Some(best.into())))
+                })?
+            }
+            // It would tell the two zeros apart, or a day from 24 hours.
+            ("nullif", [value, other])
+                if matches!(self.type_of(value), Float32 | Float64 | Interval(_))
+                    && !value.is_volatile() =>
+            {
                 let is_same = self.comparison(value.clone(), Operator::Eq, other.clone())?;
                 let mut both = [value.clone(), other.clone()];
                 self.unify(&mut both, Purpose::Merge)?;

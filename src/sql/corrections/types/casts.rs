@@ -84,11 +84,6 @@ impl Scope<'_> {
                 }
                 Ok(if matches!(mark, Mark::Char(_)) { UNPADDED.call([text]) } else { text })
             }
-            // Arrow would take the date that it is in UTC.
-            (_, Date32) if text_of(&value).is_some_and(|text| text.contains(':')) => {
-                let local = self.convert(value, &Timestamp(TimeUnit::Second, None), on_failure)?;
-                self.convert(local, to, on_failure)
-            }
             (Some(Mark::Bare), Decimal128(..)) => {
                 match (text_of(&value).and_then(number_of), Digits::of(&from)) {
                     (Some(number), _) if number.data_type().is_decimal() => Ok(lit(number)),

@@ -189,7 +189,7 @@ impl Scope<'_> {
         };
         if list.len() == 1
             || fields_of(&expr).is_some()
-            || list.iter().any(|item| has_part(item, varies))
+            || list.iter().any(|item| has_part(item, varies)) && !expr.is_volatile()
         {
             let equalities =
                 list.into_iter().map(|item| self.comparison(*expr.clone(), Operator::Eq, item));
@@ -223,6 +223,13 @@ impl Scope<'_> {
             let is_plain = own.is_integer() || own.is_string() || own == Boolean;
             if is_plain && case.when_then_expr.iter().all(|(when, _)| self.type_of(when) == own) {
                 case.expr = Some(subject);
+            } else if subject.is_volatile() {
+                // A random value is drawn once for all its comparisons.
+                let subject = case.expr.insert(subject).as_mut();
+                let whens = case.when_then_expr.iter_mut().map(|(when, _)| when.as_mut());
+                let mut all = std::iter::once(subject).chain(whens).collect_vec();
+                self.unify(all.iter_mut().map(|value| &mut **value), Purpose::Compare)?;
+                all.into_iter().try_for_each(|value| replace(value, |value| self.as_key(value)))?;
             } else {
                 for (when, _) in &mut case.when_then_expr {
                     replace(when, |when| self.comparison(*subject.clone(), Operator::Eq, when))?;

@@ -25,6 +25,16 @@ impl Scope<'_> {
             {
                 return not_impl_err!("bit_xor needs a window that starts at UNBOUNDED PRECEDING");
             }
+            (function, [value])
+                if matches!(function.name(), "min" | "max")
+                    && matches!(self.type_of(value), Interval(_)) =>
+            {
+                return not_impl_err!(
+                    "a window's {} of intervals would go by their months and days first: \
+                     give it extract(epoch FROM …)",
+                    function.name()
+                );
+            }
             (WindowFunctionDefinition::AggregateUDF(function), _) => {
                 // These give the same, and can let go of a row.
                 match function.name() {

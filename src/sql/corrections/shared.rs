@@ -89,13 +89,15 @@ pub fn shared(plan: LogicalPlan) -> Result<LogicalPlan> {
     project_as(scan, values, &names)
 }
 
+pub fn is_random(plan: &LogicalPlan) -> bool {
+    has_node(plan, |node| has_expression(node, Expr::is_volatile_node))
+}
+
 /// A query of `WITH` has the same random values wherever it is used.
 pub fn with_shared_queries(
     plan: LogicalPlan,
     finish: impl Fn(LogicalPlan) -> Result<LogicalPlan>,
 ) -> Result<LogicalPlan> {
-    let is_random =
-        |plan: &LogicalPlan| has_node(plan, |node| has_expression(node, Expr::is_volatile_node));
     if !is_random(&plan) {
         return Ok(plan);
     }

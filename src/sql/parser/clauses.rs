@@ -134,6 +134,14 @@ impl Visitor for Clauses {
             "write GROUP BY ROLLUP (…), CUBE (…) or GROUPING SETS (…)",
         )?;
         refuse(!select.lateral_views.is_empty(), "LATERAL VIEW", "select unnest(…)")?;
+        let has_pattern = |item: &ast::SelectItem| {
+            matches!(
+                item,
+                ast::SelectItem::Wildcard(all) | ast::SelectItem::QualifiedWildcard(_, all)
+                    if all.opt_ilike.is_some()
+            )
+        };
+        refuse(select.projection.iter().any(has_pattern), "* ILIKE", "list the columns")?;
         refuse(select.prewhere.is_some(), "PREWHERE", "use WHERE")?;
         refuse(!select.connect_by.is_empty(), "CONNECT BY", "use WITH RECURSIVE")
     }

@@ -21,12 +21,15 @@ use crate::sql::corrections::functions::{HIDDEN, ONLY_ROW};
 use crate::sql::corrections::plans::{
     columns, fields_of, map_parts, project, replace, rows_with_fields,
 };
+use crate::sql::corrections::shared::is_random;
 
 /// The rows of a query, with the columns that its subqueries have added so far.
 pub struct Outer<'a> {
     pub rows: LogicalPlan,
     original: LogicalPlan,
     names: &'a Names,
+    /// The scalar subqueries so far, with their values. `BETWEEN` and `IN` repeat their operand.
+    known: Vec<(Arc<LogicalPlan>, Expr)>,
 }
 
 /// `EXISTS`, or `value <operator> ANY`, where the value may be a row of several. `IN` and `ALL` are
@@ -74,7 +77,7 @@ impl Test {
 
 impl<'a> Outer<'a> {
     pub fn new(rows: LogicalPlan, names: &'a Names) -> Self {
-        Self { original: rows.clone(), rows, names }
+        Self { original: rows.clone(), rows, names, known: Vec::new() }
     }
 
     fn unfolder(&self) -> Unfolder<'_> {
@@ -262,6 +265,9 @@ impl<'a> Outer<'a> {
             // DataFusion forgets that it is NULL if there is no row.
             return Ok(HIDDEN.call([scalar_subquery(Arc::clone(rows))]));
         }
+        if let Some((_, value)) = self.known.iter().find(|(known, _)| known == rows) {
+            return Ok(value.clone());
+        }
         let row = match self.unfolder().single_row(rows)? {
             Some(row) => row,
             None => {
@@ -278,11 +284,14 @@ impl<'a> Outer<'a> {
             }
         };
         let (is_given, mut values) = self.single_row(row)?;
-        let value = values.pop().unwrap_or_default();
-        match is_given {
-            Some(is_given) => when(is_given, value).end(),
-            None => Ok(value),
+        let mut value = values.pop().unwrap_or_default();
+        if let Some(is_given) = is_given {
+            value = when(is_given, value).end()?;
         }
+        if !is_random(rows) {
+            self.known.push((Arc::clone(rows), value.clone()));
+        }
+        Ok(value)
     }
 }
 

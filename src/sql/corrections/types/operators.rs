@@ -187,14 +187,19 @@ impl Scope<'_> {
                 Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::ScalarSubquery(_)
             )
         };
-        if list.len() == 1
-            || fields_of(&expr).is_some()
-            || list.iter().any(|item| has_part(item, varies)) && !expr.is_volatile()
-        {
+        // As in PostgreSQL, only the constants stay a list.
+        let is_alone = |item: &mut Expr| has_part(item, varies) && !expr.is_volatile();
+        let mut alone = list.extract_if(.., is_alone).collect_vec();
+        if list.len() == 1 || fields_of(&expr).is_some() {
+            alone.append(&mut list);
+        }
+        if !alone.is_empty() {
+            let rest =
+                (!list.is_empty()).then(|| self.in_list(InList::new(expr.clone(), list, false)));
             let equalities =
-                list.into_iter().map(|item| self.comparison(*expr.clone(), Operator::Eq, item));
-            let any =
-                equalities.process_results(|all| all.tree_reduce(Expr::or))?.unwrap_or(lit(false));
+                alone.into_iter().map(|item| self.comparison(*expr.clone(), Operator::Eq, item));
+            let any = equalities.chain(rest).process_results(|all| all.tree_reduce(Expr::or))?;
+            let any = any.unwrap_or(lit(false));
             return Ok(if negated { !any } else { any });
         }
         // PostgreSQL gives the items of a list the type of a REAL, though not one value alone.

@@ -13,8 +13,9 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder, cast};
 use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, CharacterLength, ExactNumberInfo, FunctionArg, FunctionArgExpr,
-    TableFactor, TimezoneInfo,
+    TableFactor, TableFunctionArgs, TimezoneInfo,
 };
+use itertools::Itertools;
 
 use super::elements::lenient;
 use super::marks::Mark;
@@ -209,13 +210,17 @@ impl RelationPlanner for TableArguments {
         relation: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
-        let TableFactor::Table { name, alias, args: Some(arguments), .. } = &relation else {
+        let (TableFactor::Table {
+            name, alias, args: Some(TableFunctionArgs { args, .. }), ..
+        }
+        | TableFactor::Function { name, alias, args, .. }) = &relation
+        else {
             return Ok(RelationPlanning::Original(relation.into()));
         };
         let (name, no_columns) = (name.to_string(), DFSchema::empty());
         let is_series = matches!(name.as_str(), "generate_series" | "range");
         let mut values = Vec::new();
-        for argument in &arguments.args {
+        for argument in args {
             let FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) = argument else {
                 return Err(plan_datafusion_err!("{name} takes its arguments by position"));
             };
@@ -228,9 +233,13 @@ impl RelationPlanner for TableArguments {
                 _ => value,
             });
         }
+        // Two subqueries are taken for one if their scans have the same name.
+        let call = TableReference::bare(format!("{name}({})", values.iter().join(", ")));
         let source = context.context_provider().get_table_function_source(&name, values)?;
-        let scan =
-            LogicalPlanBuilder::scan(TableReference::bare(format!("{name}()")), source, None)?;
+        let mut scan = LogicalPlanBuilder::scan(call, source, None)?;
+        if alias.is_none() {
+            scan = scan.alias(TableReference::bare(format!("{name}()")))?;
+        }
         Ok(RelationPlanning::Planned(PlannedRelation::new(scan.build()?, alias.clone()).into()))
     }
 }

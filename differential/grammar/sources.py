@@ -112,7 +112,10 @@ def _values(scope: Scope, alias: str) -> Source:
         bound = max(cell.bound for cell in cells[-1])
         columns.append(Node(f"{alias}.{name}", (), of, bound, drawn, tag=COLUMN))
     rows = any_of(sql("({})", listed(row)) for row in zip(*cells, strict=True))
-    node = sql(f"(VALUES {{}}) {alias} ({', '.join(kinds)})", rows)
+    name = f"{alias} ({', '.join(kinds)})"
+    # Under grouping sets, PostgreSQL can lose a condition on a row that it has inlined.
+    ours, kept_apart = (f"(VALUES {{}}{end}) {name}" for end in ("", " OFFSET 0"))
+    node = sql((ours, kept_apart, ours), rows)
     return Source(node, columns, count, [count] * len(columns))
 
 

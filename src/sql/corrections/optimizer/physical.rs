@@ -33,10 +33,16 @@ impl PhysicalOptimizerRule for Unless {
     }
 }
 
-/// An aggregate with a `FILTER` would be given the count of another below it.
+/// An aggregate with a `FILTER` would be given the count of another below it. A constant column is
+/// said to have one distinct value and a sum, even if it is NULL or has no rows.
 pub fn misreads_statistics(node: &Plan) -> bool {
-    node.downcast_ref::<AggregateExec>()
-        .is_some_and(|all| all.filter_expr().iter().any(Option::is_some))
+    let Some(all) = node.downcast_ref::<AggregateExec>() else { return false };
+    let has_constant = |below: &Plan| {
+        let items = below.downcast_ref().map(ProjectionExec::expr).unwrap_or_default();
+        Ok(items.iter().any(|item| item.expr.is::<Literal>()))
+    };
+    all.filter_expr().iter().any(Option::is_some)
+        || all.group_expr().is_empty() && node.exists(has_constant).unwrap_or(true)
 }
 
 pub fn misplaces_projection(node: &Plan) -> bool {

@@ -7,6 +7,7 @@
 //! - A join says that its rows are in the order of one input and then of the other.
 //! - A union's inputs each have a constant of their own, which a top-k sort takes for one.
 //! - A running `min` or `max` is said to be in order, though its NULLs may be at the other end.
+//!   So is a sliding `count` of a sorted column.
 //!
 //! It also moves a sort below an `OFFSET`, and drops the sort that belongs to one.
 
@@ -39,7 +40,7 @@ use datafusion::physical_plan::{
 };
 use itertools::Itertools;
 
-use super::windows::{aggregate_of, shows_its_order, windows_of};
+use super::windows::{claims_false_order, shows_its_order, windows_of};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -120,9 +121,7 @@ fn claims_too_much(node: &Plan) -> Result<bool> {
         }
         Some(_) => false,
         None if node.is::<UnionExec>() => node.children().into_iter().any(knows_values),
-        None if let Some(windows) = windows_of(node) => {
-            windows.iter().filter_map(aggregate_of).any(|call| matches!(call.name(), "min" | "max"))
-        }
+        None if let Some(windows) = windows_of(node) => windows.iter().any(claims_false_order),
         None => {
             node.is::<SortMergeJoinExec>()
                 || node

@@ -21,11 +21,20 @@ pub fn windows_of(node: &Plan) -> Option<&[Window]> {
     bounded.or(node.downcast_ref().map(WindowAggExec::window_expr))
 }
 
-pub fn aggregate_of(window: &Window) -> Option<&AggregateUDF> {
+fn aggregate_of(window: &Window) -> Option<&AggregateUDF> {
     let plain = window.as_any().downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
     let sliding =
         window.as_any().downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr);
     plain.or(sliding).map(|call| call.fun())
+}
+
+/// Whether its results may be said to be in an order that they are not in.
+pub fn claims_false_order(window: &Window) -> bool {
+    match aggregate_of(window).map(AggregateUDF::name) {
+        Some("min" | "max") => true,
+        Some("count") => window.as_any().is::<SlidingAggregateWindowExpr>(),
+        _ => false,
+    }
 }
 
 /// Over rows that are sorted the other way, an `array_agg` would be run backwards.

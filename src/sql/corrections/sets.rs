@@ -8,9 +8,10 @@ use std::sync::Arc;
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::{Expr, ExprFunctionExt, Join, LogicalPlan, Window};
+use datafusion::logical_expr::{Expr, ExprFunctionExt, ExprSchemable, Join, LogicalPlan, Window};
 use itertools::Itertools;
 
+use super::functions::SORT_KEY;
 use super::plans::{columns, project};
 use super::subqueries::{ALIAS, Names};
 
@@ -21,7 +22,13 @@ pub fn with_counted_copies(node: LogicalPlan, names: &Names) -> Result<LogicalPl
     }
     // The keys become columns, since a window does not always see that a cast is in order.
     let numbered = |rows: &Arc<LogicalPlan>, keys: Vec<Expr>| {
-        let named = keys.into_iter().map(|key| key.alias(names.next())).collect_vec();
+        // A window would tell the two zeros apart.
+        let with_one_zero = |key: Expr| match key.get_type(rows.schema()) {
+            Ok(own) if own.is_floating() => SORT_KEY.call([key]),
+            _ => key,
+        };
+        let named =
+            keys.into_iter().map(|key| with_one_zero(key).alias(names.next())).collect_vec();
         let keyed = project(Arc::clone(rows), [columns(rows), named].concat())?;
         let keys = columns(&keyed).split_off(rows.schema().fields().len());
         let number = row_number().partition_by(keys).build()?.alias(names.next());

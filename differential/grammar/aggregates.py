@@ -1,6 +1,7 @@
 """Draws aggregates, and the GROUP BY clauses around them."""
 
 import re
+from itertools import permutations
 from typing import NamedTuple
 
 from ..model import types
@@ -49,9 +50,13 @@ def grouped(scope: Scope, rows: int, kinds: list[str], keyed: bool) -> Grouping:
 
 def _suit_grouping_sets(keys: list[Node]) -> bool:
     texts = [key.render(POSTGRES) for key in keys]
-    # PostgreSQL takes a key and its cast to the same type for one, and DuckDB for two.
-    has_cast = any(text.startswith(f"CAST({other} AS ") for text in texts for other in texts)
-    return not has_cast and not any(map(_MAY_BE_CONSTANT.search, texts))
+    # PostgreSQL takes a key for one with its cast to the same type, and with the key of USING that
+    # stands for it. DuckDB takes them for two.
+    has_twins = any(
+        text.startswith(f"CAST({other} AS ") or re.sub(r"\br\d+\.", "", text) == other
+        for text, other in permutations(texts, 2)
+    )
+    return not has_twins and not any(map(_MAY_BE_CONSTANT.search, texts))
 
 
 def aggregate(scope: Scope, kind: str, rows: int, over: Node = NOTHING) -> Node:

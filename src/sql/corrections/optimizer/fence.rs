@@ -22,7 +22,6 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
 use datafusion::physical_plan::filter_pushdown::{
@@ -45,21 +44,8 @@ use super::windows::{claims_false_order, shows_its_order, windows_of};
 type Plan = Arc<dyn ExecutionPlan>;
 
 /// Puts a [`FenceExec`] above each such operator, if anything above that would listen.
-#[derive(Debug)]
-pub struct Fences;
-
-impl PhysicalOptimizerRule for Fences {
-    fn name(&self) -> &str {
-        "Fences"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        fenced(plan, false)
-    }
+pub fn with_fences(plan: Plan) -> Result<Plan> {
+    fenced(plan, false)
 }
 
 fn fenced(node: Plan, is_relied_on: bool) -> Result<Plan> {

@@ -22,12 +22,9 @@ use datafusion::physical_plan::filter_pushdown::FilterPushdownPhase;
 
 #[cfg(feature = "distributed")]
 pub use self::fence::FenceExec;
-use self::fence::Fences;
-use self::order::{KeepOrder, RestoreOrder};
-use self::physical::{Unless, misplaces_projection, misreads_statistics};
+use self::physical::{Rewrite, Unless, misplaces_projection, misreads_statistics};
 use self::pushdown::Pushdown;
 pub use self::simplifier::simplified;
-use self::windows::WholeRanges;
 use super::plans::{has_node, key_condition};
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -67,8 +64,16 @@ pub fn guarded_physical(rules: Vec<PhysicalRule>) -> Vec<PhysicalRule> {
         match rule.name() {
             "FilterPushdown" => vec![Arc::new(Pushdown(FilterPushdownPhase::Pre))],
             "FilterPushdown(Post)" => vec![Arc::new(Pushdown(FilterPushdownPhase::Post))],
-            "EnsureRequirements" => vec![Arc::new(Fences), rule, Arc::new(KeepOrder)],
-            "SanityCheckPlan" => vec![Arc::new(WholeRanges), Arc::new(RestoreOrder), rule],
+            "EnsureRequirements" => vec![
+                Arc::new(Rewrite("Fences", fence::with_fences)),
+                rule,
+                Arc::new(Rewrite("KeepOrder", order::in_order)),
+            ],
+            "SanityCheckPlan" => vec![
+                Arc::new(Rewrite("WholeRanges", windows::with_whole_ranges)),
+                Arc::new(Rewrite("RestoreOrder", order::with_restored_order)),
+                rule,
+            ],
             "ProjectionPushdown" => vec![Arc::new(Unless(misplaces_projection, rule))],
             "aggregate_statistics" => vec![Arc::new(Unless(misreads_statistics, rule))],
             _ => vec![rule],

@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_expr::OrderingRequirements;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
@@ -21,24 +19,7 @@ type Plan = Arc<dyn ExecutionPlan>;
 
 /// DataFusion deals a sorted subquery's rows out to several cores for any computation above it,
 /// such as the casts of an `INSERT … ORDER BY`, whose order decides between the rows of one key.
-#[derive(Debug)]
-pub struct KeepOrder;
-
-impl PhysicalOptimizerRule for KeepOrder {
-    fn name(&self) -> &str {
-        "KeepOrder"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        in_order(plan)
-    }
-}
-
-fn in_order(node: Plan) -> Result<Plan> {
+pub fn in_order(node: Plan) -> Result<Plan> {
     match node.downcast_ref::<RepartitionExec>() {
         Some(deal) if matches!(deal.partitioning(), Partitioning::RoundRobinBatch(_)) => {
             let input = in_order(Arc::clone(deal.input()))?;
@@ -72,36 +53,22 @@ fn is_sorted(node: &Plan) -> bool {
 
 /// DataFusion leaves a key out of a sort for a constant that a later rule forgets, and then refuses
 /// its own plan. This sorts again there.
-#[derive(Debug)]
-pub struct RestoreOrder;
-
-impl PhysicalOptimizerRule for RestoreOrder {
-    fn name(&self) -> &str {
-        "RestoreOrder"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let restore = |node: Plan| {
-            let mut orders = node.required_input_ordering().into_iter();
-            node.map_children(|input| {
-                match orders.next().flatten().map(OrderingRequirements::into_single) {
-                    Some(order)
-                        if !input
-                            .equivalence_properties()
-                            .ordering_satisfy_requirement(order.clone())? =>
-                    {
-                        let sort =
-                            SortExec::new(order.into(), input).with_preserve_partitioning(true);
-                        Ok(Transformed::yes(Arc::new(sort) as Plan))
-                    }
-                    _ => Ok(Transformed::no(input)),
+pub fn with_restored_order(plan: Plan) -> Result<Plan> {
+    let restore = |node: Plan| {
+        let mut orders = node.required_input_ordering().into_iter();
+        node.map_children(|input| {
+            match orders.next().flatten().map(OrderingRequirements::into_single) {
+                Some(order)
+                    if !input
+                        .equivalence_properties()
+                        .ordering_satisfy_requirement(order.clone())? =>
+                {
+                    let sort = SortExec::new(order.into(), input).with_preserve_partitioning(true);
+                    Ok(Transformed::yes(Arc::new(sort) as Plan))
                 }
-            })
-        };
-        Ok(plan.transform_up(restore)?.data)
-    }
+                _ => Ok(Transformed::no(input)),
+            }
+        })
+    };
+    Ok(plan.transform_up(restore)?.data)
 }

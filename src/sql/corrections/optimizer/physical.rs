@@ -1,4 +1,4 @@
-//! The rules for physical plans that are left out where they would go wrong.
+//! Rules for physical plans: ours, and those that are left out where they would go wrong.
 
 use std::sync::Arc;
 
@@ -14,6 +14,24 @@ use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::projection::{ProjectionExec, update_expr};
 
 type Plan = Arc<dyn ExecutionPlan>;
+
+/// A rule of ours, by its name.
+#[derive(Debug)]
+pub struct Rewrite(pub &'static str, pub fn(Plan) -> Result<Plan>);
+
+impl PhysicalOptimizerRule for Rewrite {
+    fn name(&self) -> &str {
+        self.0
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        self.1(plan)
+    }
+}
 
 /// Runs a rule, unless it would go wrong at some node of the plan.
 #[derive(Debug)]

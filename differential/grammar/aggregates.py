@@ -50,12 +50,8 @@ def grouped(scope: Scope, rows: int, kinds: list[str], keyed: bool) -> Grouping:
 
 def _suit_grouping_sets(keys: list[Node]) -> bool:
     texts = [key.render(POSTGRES) for key in keys]
-    # PostgreSQL takes a key for one with its cast to the same type, and with the key of USING that
-    # stands for it. DuckDB takes them for two.
-    has_twins = any(
-        text.startswith(f"CAST({other} AS ") or re.sub(r"\br\d+\.", "", text) == other
-        for text, other in permutations(texts, 2)
-    )
+    # PostgreSQL takes a key for one with its cast to the same type. DuckDB takes them for two.
+    has_twins = any(text.startswith(f"CAST({other} AS ") for text, other in permutations(texts, 2))
     return not has_twins and not any(map(_MAY_BE_CONSTANT.search, texts))
 
 

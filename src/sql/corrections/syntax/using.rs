@@ -11,9 +11,9 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, Cte, ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator,
-    OrderByKind, Query, Select, SelectItem, SetExpr, TableAlias, TableFactor, TableWithJoins,
-    VisitMut, VisitorMut, WildcardAdditionalOptions, With,
+    self, BinaryOperator, Cte, ExcludeSelectItem, Expr, GroupByExpr, Ident, JoinConstraint,
+    JoinOperator, OrderByKind, Query, Select, SelectItem, SetExpr, TableAlias, TableFactor,
+    TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions, With,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -142,6 +142,7 @@ impl Joins {
         else {
             return Ok(());
         };
+        self.check_grouping_sets(&mut respelled.group_by, &columns)?;
         let item = |Column { name, value, .. }: &Column| match value {
             Expr::CompoundIdentifier(_) => SelectItem::UnnamedExpr(value.clone()),
             _ => SelectItem::ExprWithAlias { expr: value.clone(), alias: quoted(name) },
@@ -178,6 +179,26 @@ impl Joins {
         self.qualify(&mut respelled, &columns);
         *select = Select { from, ..respelled };
         Ok(())
+    }
+
+    /// PostgreSQL takes the key and a side's column for one key of the sets or for two, by their
+    /// types, which are not known here.
+    fn check_grouping_sets(&self, keys: &mut GroupByExpr, columns: &[Column]) -> Result<()> {
+        let (mut has_sets, mut bare, mut qualified) = (false, Vec::new(), Vec::new());
+        for_own_expressions(keys, |expr| match expr {
+            Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_) => has_sets = true,
+            Expr::CompoundIdentifier(parts) => {
+                qualified.extend(parts.last().map(|name| self.names.of(name)))
+            }
+            _ => bare.extend(self.key(expr, columns)),
+        });
+        match bare.iter().find(|key| has_sets && qualified.contains(&key.name)) {
+            Some(Column { name, .. }) => Err(not_impl_datafusion_err!(
+                "grouping sets have the key '{name}' of USING beside a table's own '{name}': \
+                 write each with its table"
+            )),
+            None => Ok(()),
+        }
     }
 
     /// The columns of `* EXCLUDE (…) REPLACE (…)`.

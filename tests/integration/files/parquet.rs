@@ -105,6 +105,18 @@ async fn a_nan_is_found_though_the_bounds_leave_it_out() {
 }
 
 #[tokio::test]
+async fn a_nan_with_a_sign_is_the_greatest_too() {
+    let files = Files::new(&[]).await;
+    files.write("a.parquet", plain(Arc::new(Float64Array::from(vec![1.0, -f64::NAN]))));
+    files.write("a.csv", "v\n1.0\n-nan\n");
+    files.run("CREATE EXTERNAL TABLE text (v DOUBLE) STORED AS CSV LOCATION '@a.csv'").await;
+    for from in ["'@a.parquet'", "text"] {
+        assert_eq!(files.rows(&format!("SELECT v FROM {from} ORDER BY v")).await, "1.0 | NaN");
+        assert_eq!(files.rows(&format!("SELECT v FROM {from} WHERE v > 5")).await, "NaN");
+    }
+}
+
+#[tokio::test]
 async fn row_groups_count_where_the_footer_says_no_rows() {
     let files = Files::new(&[]).await;
     let mut file = plain(Arc::new(Int32Array::from(vec![1, 2, 3])));

@@ -1,8 +1,8 @@
 //! DataFusion's Parquet format, with its pruning and parallel reads, on mended footers.
 
 mod footers;
-mod nulls;
 mod schema;
+mod values;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -139,7 +139,7 @@ impl FileFormat for MendedParquet {
             source = source.with_metadata_size_hint(hint);
         }
         scan.file_source = Arc::new(source.with_parquet_file_reader_factory(Arc::new(footers)));
-        nulls::handed_down(DataSourceExec::from_data_source(scan), &schemas, state)
+        values::mended(DataSourceExec::from_data_source(scan), &schemas, state)
     }
 
     async fn create_writer_physical_plan(

@@ -27,6 +27,7 @@ use super::{TextFormat, checked};
 use crate::error::{Error, Result};
 use crate::ingest::query::{Conversion, Part, PartColumn, TextFiles};
 use crate::ingest::{Column, Format, ValueType, Zone};
+use crate::read::with_canonical_nans;
 
 #[derive(Clone)]
 pub struct TextSource {
@@ -91,7 +92,8 @@ impl TextSource {
                 return Err(Error::invalid(problem));
             }
             let exactly = CastOptions { safe: false, ..CastOptions::default() };
-            cast_with_options(&column.array, field.data_type(), &exactly).map_err(|error| {
+            let array = cast_with_options(&column.array, field.data_type(), &exactly);
+            array.map(with_canonical_nans).map_err(|error| {
                 Error::from(error).context(format_args!("column '{}'", field.name()))
             })
         };

@@ -31,6 +31,7 @@ use super::text::{float_text, parse_timestamp, time_text, timestamp_text};
 use super::time::{Clock, NANOS_PER_SECOND, counts, is_utc, per_second, timestamps};
 use super::{Call, Definition, Function, type_of};
 use crate::error::Error;
+use crate::read::with_canonical_nans;
 
 /// What becomes of a value that the new type does not hold.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -77,6 +78,8 @@ pub fn needs_exact_cast(from: &DataType, to: &DataType) -> bool {
         (Decimal128(_, scale), _) if to.is_integer() => *scale > 0,
         (Decimal128(precision, _), Float32 | Float64) => u32::from(*precision) > f64::DIGITS,
         (Utf8 | LargeUtf8 | Utf8View, Decimal128(..) | Date32 | Timestamp(..)) => true,
+        // `'-NaN'` would keep its sign.
+        (Utf8 | LargeUtf8 | Utf8View, Float32 | Float64) => true,
         (Timestamp(..) | Time32(_) | Time64(_), Utf8 | LargeUtf8 | Utf8View) => true,
         (Timestamp(unit, zone), Timestamp(new_unit, new_zone)) => {
             new_unit < unit
@@ -183,6 +186,7 @@ impl Cast<'_> {
                 };
                 Arc::new(decimals.with_data_type(self.to.clone()))
             }
+            (from, _) if from.is_string() => with_canonical_nans(self.source(self.to)?),
             (Decimal128(_, scale), Float32 | Float64) => {
                 let decimals = self.values.as_primitive::<Decimal128Type>();
                 Arc::new(decimals.unary::<_, Float64Type>(|n| nearest_double(n, (*scale).into())))

@@ -40,7 +40,7 @@ pub use self::patterns::{FORMAT_TIME, PARSE_TIME};
 pub use self::percentile::PERCENTILE;
 pub use self::text::has_nanoseconds;
 pub use self::time::{INTERVAL, Zone, is_utc};
-pub use self::values::{HIDDEN, ONLY_ROW, SORT_KEY, TO_WHOLE, UNPADDED};
+pub use self::values::{HIDDEN, ONLY_ROW, SORT_KEY, TO_WHOLE, UNPADDED, UNSIGNED_NAN};
 
 /// Every scalar function of ours, for a worker to find by name.
 #[cfg(feature = "distributed")]
@@ -60,6 +60,7 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
         &TO_WHOLE,
         &TRUNCATE_TIME,
         &UNPADDED,
+        &UNSIGNED_NAN,
     ];
     all.map(Function::udf).to_vec()
 }

@@ -22,7 +22,8 @@ use super::common::{Purpose, is_interval};
 use super::elements::{original, with_one_item_type};
 use crate::sql::corrections::functions::{
     BIN_TIME, DATE_PART, Digits, EXACT_CAST, FORMAT_TIME, INTERVAL, MICROSECONDS, OnFailure,
-    PARSE_TIME, TIMEZONE, TO_WHOLE, TRUNCATE_TIME, arithmetic, has_nanoseconds, is_number,
+    PARSE_TIME, TIMEZONE, TO_WHOLE, TRUNCATE_TIME, UNSIGNED_NAN, arithmetic, has_nanoseconds,
+    is_number,
 };
 use crate::sql::corrections::plans::replace;
 
@@ -32,10 +33,21 @@ static BUILT_IN: LazyLock<HashSet<TypeId>> = LazyLock::new(|| {
     all.iter().map(|function| (function.inner().as_ref() as &dyn Any).type_id()).collect()
 });
 
+/// These have no value for some numbers, and the processor chooses the sign of their NaN.
+const MAY_GIVE_NAN: [&str; 14] = [
+    "acos", "acosh", "asin", "atanh", "cos", "cot", "ln", "log", "log10", "log2", "power", "sin",
+    "sqrt", "tan",
+];
+
 impl Scope<'_> {
     pub(super) fn call(&self, call: Expr) -> Result<Expr> {
         if let Some([value, to, ..]) = EXACT_CAST.arguments(&call)
             && self.type_of(value) == self.type_of(to)
+        {
+            return Ok(value.clone());
+        }
+        if let Some([value]) = UNSIGNED_NAN.arguments(&call)
+            && UNSIGNED_NAN.arguments(value).is_some()
         {
             return Ok(value.clone());
         }
@@ -52,13 +64,18 @@ impl Scope<'_> {
         }
         let Expr::ScalarFunction(ScalarFunction { func, mut args }) = call else { return Ok(call) };
         let func = original(func);
-        if BUILT_IN.contains(&(func.inner().as_ref() as &dyn Any).type_id()) {
-            if let Some(ours) = self.replacement(&func, &args)? {
-                return Ok(ours);
-            }
-            self.correct_arguments(func.name(), &mut args)?;
+        if !BUILT_IN.contains(&(func.inner().as_ref() as &dyn Any).type_id()) {
+            return Ok(Expr::ScalarFunction(ScalarFunction { func, args }));
         }
-        Ok(Expr::ScalarFunction(ScalarFunction { func, args }))
+        let may_give_nan = MAY_GIVE_NAN.contains(&func.name());
+        let call = match self.replacement(&func, &args)? {
+            Some(ours) => ours,
+            None => {
+                self.correct_arguments(func.name(), &mut args)?;
+                Expr::ScalarFunction(ScalarFunction { func, args })
+            }
+        };
+        Ok(if may_give_nan { UNSIGNED_NAN.call([call]) } else { call })
     }
 
     fn correct_arguments(&self, function: &str, arguments: &mut [Expr]) -> Result<()> {
@@ -140,16 +157,19 @@ impl Scope<'_> {
                 );
             }
             // They would go by an interval's months before its days and hours.
-            (name @ ("greatest" | "least"), [first, others @ ..])
+            (name @ ("greatest" | "least"), _)
                 if arguments.iter().any(|value| matches!(self.type_of(value), Interval(_))) =>
             {
                 let beats = if name == "least" { Operator::Lt } else { Operator::Gt };
-                others.iter().try_fold(first.clone(), |best, other| {
+                // Each choice repeats its operands, so a chain of them would grow exponentially.
+                let choices = arguments.iter().cloned().map(Ok).tree_reduce(|best, other| {
+                    let (best, other) = (best?, other?);
                     let is_better = self.comparison(other.clone(), beats, best.clone())?;
                     let choice =
                         (is_better.or(best.clone().is_null()).into(), other.clone().into());
                     self.case(Case::new(None, vec![choice], Some(best.into())))
-                })?
+                });
+                return choices.transpose();
             }
             // It would tell the two zeros apart, or a day from 24 hours.
             ("nullif", [value, other])

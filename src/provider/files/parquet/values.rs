@@ -1,4 +1,5 @@
-//! Makes the fields of a NULL struct NULL, above a scan of files that have required ones.
+//! Mends what a scan of files gives: the required fields of a NULL struct are not NULL, and a NaN
+//! may have a sign, which puts it below every number.
 
 use std::sync::Arc;
 
@@ -16,24 +17,26 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use itertools::Itertools;
 
 use crate::error::Error;
-use crate::read::{hides_nulls, with_nulls_handed_down};
+use crate::read::{hides_nulls, with_canonical_nans, with_nulls_handed_down};
 
 /// Other columns stay as they are, so that the reader can still leave out their unused fields.
-pub fn handed_down(
+pub fn mended(
     scan: Arc<dyn ExecutionPlan>,
     files: &[Schema],
     state: &dyn Session,
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let stored = files.iter().flat_map(|file| file.fields());
     let names = stored.filter(|field| hides_nulls(field)).map(|f| f.name()).unique().collect_vec();
-    if names.is_empty() {
+    let needs_mending =
+        |field: &FieldRef| field.data_type().is_floating() || names.contains(&field.name());
+    let schema = scan.schema();
+    if !schema.fields().iter().any(needs_mending) {
         return Ok(scan);
     }
-    let function = Arc::new(ScalarUDF::from(HandDown(Signature::any(1, Volatility::Immutable))));
-    let schema = scan.schema();
+    let function = Arc::new(ScalarUDF::from(Mend(Signature::any(1, Volatility::Immutable))));
     let column = |(index, field): (usize, &FieldRef)| -> Result<_> {
         let mut expr: Arc<dyn PhysicalExpr> = Arc::new(Column::new(field.name(), index));
-        if names.contains(&field.name()) {
+        if needs_mending(field) {
             let options = Arc::clone(state.config().options());
             expr = Arc::new(ScalarFunctionExpr::try_new(
                 function.clone(),
@@ -49,15 +52,15 @@ pub fn handed_down(
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct HandDown(Signature);
+struct Mend(Signature);
 
 fn only<T>(arguments: &[T]) -> Result<&T> {
     Ok(arguments.first().ok_or_else(|| Error::internal("a function lacks its argument"))?)
 }
 
-impl ScalarUDFImpl for HandDown {
+impl ScalarUDFImpl for Mend {
     fn name(&self) -> &str {
-        "hand_down_nulls"
+        "mend"
     }
 
     fn signature(&self) -> &Signature {
@@ -74,6 +77,6 @@ impl ScalarUDFImpl for HandDown {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let array = only(&call.args)?.to_array(call.number_rows)?;
-        Ok(ColumnarValue::Array(with_nulls_handed_down(&array)?))
+        Ok(ColumnarValue::Array(with_canonical_nans(with_nulls_handed_down(&array)?)))
     }
 }

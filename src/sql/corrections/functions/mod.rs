@@ -6,6 +6,7 @@ mod calendar;
 mod cast;
 mod correlation;
 mod decimal;
+mod math;
 mod parts;
 mod patterns;
 mod percentile;
@@ -35,12 +36,13 @@ pub use self::calendar::{BIN_TIME, SHIFT_TIME, TIMEZONE, TRUNCATE_TIME};
 pub use self::cast::{EXACT_CAST, OnFailure, convert_value, exact_cast, needs_exact_cast};
 pub use self::correlation::CORRELATION;
 pub use self::decimal::{Digits, number_of};
+pub use self::math::or_nan;
 pub use self::parts::{DATE_PART, MICROSECONDS};
 pub use self::patterns::{FORMAT_TIME, PARSE_TIME};
 pub use self::percentile::PERCENTILE;
 pub use self::text::has_nanoseconds;
 pub use self::time::{INTERVAL, Zone, is_utc};
-pub use self::values::{HIDDEN, ONLY_ROW, SORT_KEY, TO_WHOLE, UNPADDED, UNSIGNED_NAN};
+pub use self::values::{HIDDEN, ONLY_ROW, SORT_KEY, TO_WHOLE, UNPADDED};
 
 /// Every scalar function of ours, for a worker to find by name.
 #[cfg(feature = "distributed")]
@@ -60,9 +62,8 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
         &TO_WHOLE,
         &TRUNCATE_TIME,
         &UNPADDED,
-        &UNSIGNED_NAN,
     ];
-    all.map(Function::udf).to_vec()
+    all.map(Function::udf).into_iter().chain(math::ALL.clone()).collect()
 }
 
 /// Likewise for the aggregates.

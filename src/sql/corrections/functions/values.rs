@@ -35,13 +35,6 @@ pub static TO_WHOLE: Function =
 pub static SORT_KEY: Function =
     Function::new(|| Definition::new("sort_key", sort_key_type, sort_key).build());
 
-/// A float whose NaN has no sign. With one, it would be below every number.
-pub static UNSIGNED_NAN: Function = Function::new(|| {
-    let evaluate = |call: &Call| call.array(0).map(with_canonical_nans);
-    Definition { is_strict: true, ..Definition::new("unsigned_nan", type_of::<0>, evaluate) }
-        .build()
-});
-
 /// A `CHAR` without the spaces at its end.
 pub static UNPADDED: Function = Function::new(|| {
     Definition { is_strict: true, ..Definition::new(UNPADDED_NAME, type_of::<0>, unpadded) }.build()

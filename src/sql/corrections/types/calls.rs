@@ -22,8 +22,7 @@ use super::common::{Purpose, is_interval};
 use super::elements::{original, with_one_item_type};
 use crate::sql::corrections::functions::{
     BIN_TIME, DATE_PART, Digits, EXACT_CAST, FORMAT_TIME, INTERVAL, MICROSECONDS, OnFailure,
-    PARSE_TIME, TIMEZONE, TO_WHOLE, TRUNCATE_TIME, UNSIGNED_NAN, arithmetic, has_nanoseconds,
-    is_number,
+    PARSE_TIME, TIMEZONE, TO_WHOLE, TRUNCATE_TIME, arithmetic, has_nanoseconds, is_number, or_nan,
 };
 use crate::sql::corrections::plans::replace;
 
@@ -33,21 +32,10 @@ static BUILT_IN: LazyLock<HashSet<TypeId>> = LazyLock::new(|| {
     all.iter().map(|function| (function.inner().as_ref() as &dyn Any).type_id()).collect()
 });
 
-/// These have no value for some numbers, and the processor chooses the sign of their NaN.
-const MAY_GIVE_NAN: [&str; 14] = [
-    "acos", "acosh", "asin", "atanh", "cos", "cot", "ln", "log", "log10", "log2", "power", "sin",
-    "sqrt", "tan",
-];
-
 impl Scope<'_> {
     pub(super) fn call(&self, call: Expr) -> Result<Expr> {
         if let Some([value, to, ..]) = EXACT_CAST.arguments(&call)
             && self.type_of(value) == self.type_of(to)
-        {
-            return Ok(value.clone());
-        }
-        if let Some([value]) = UNSIGNED_NAN.arguments(&call)
-            && UNSIGNED_NAN.arguments(value).is_some()
         {
             return Ok(value.clone());
         }
@@ -67,15 +55,11 @@ impl Scope<'_> {
         if !BUILT_IN.contains(&(func.inner().as_ref() as &dyn Any).type_id()) {
             return Ok(Expr::ScalarFunction(ScalarFunction { func, args }));
         }
-        let may_give_nan = MAY_GIVE_NAN.contains(&func.name());
-        let call = match self.replacement(&func, &args)? {
-            Some(ours) => ours,
-            None => {
-                self.correct_arguments(func.name(), &mut args)?;
-                Expr::ScalarFunction(ScalarFunction { func, args })
-            }
-        };
-        Ok(if may_give_nan { UNSIGNED_NAN.call([call]) } else { call })
+        if let Some(ours) = self.replacement(&func, &args)? {
+            return Ok(ours);
+        }
+        self.correct_arguments(func.name(), &mut args)?;
+        Ok(or_nan(func).call(args))
     }
 
     fn correct_arguments(&self, function: &str, arguments: &mut [Expr]) -> Result<()> {
@@ -194,11 +178,13 @@ impl Scope<'_> {
             {
                 function.call(vec![convert(value.clone(), &digits.data_type())?, places.clone()])
             }
-            ("log", [value]) => log10(self.without_decimal(value.clone(), &self.type_of(value))?),
+            ("log", [value]) => {
+                self.call(log10(self.without_decimal(value.clone(), &self.type_of(value))?))?
+            }
             // A quotient of logarithms puts log(10, 1000) below 3.
             ("log", [Expr::Literal(ScalarValue::Int64(Some(base @ (2 | 10))), _), value]) => {
                 let logarithm = if *base == 2 { log2 } else { log10 };
-                logarithm(self.without_decimal(value.clone(), &self.type_of(value))?)
+                self.call(logarithm(self.without_decimal(value.clone(), &self.type_of(value))?))?
             }
             ("encode", [bytes, format]) if text_of(format) == Some("base64") => {
                 function.call(vec![bytes.clone(), lit("base64pad")])

@@ -33,13 +33,12 @@ pub static ALL: LazyLock<[Arc<AggregateUDF>; 4]> = LazyLock::new(|| {
     ]
 });
 
-/// Ours, if `function` is one of DataFusion's that goes wrong for this type.
+/// Ours, if `function` is one of DataFusion's that can go wrong for this type.
 pub fn replacement_of(function: &AggregateUDF, input: &DataType) -> Option<Arc<AggregateUDF>> {
     let theirs: &dyn std::any::Any = function.inner().as_ref();
     let position = match input {
-        // With 28 digits, it takes ten billion rows to reach 38.
-        DataType::Decimal128(..=28, _) if theirs.is::<Sum>() => return None,
-        _ if theirs.is::<Sum>() && super::is_number(input) => 0,
+        // A worker knows one function by this name, and its states must be the coordinator's.
+        _ if theirs.is::<Sum>() => 0,
         _ if theirs.is::<Avg>() && super::is_number(input) => 1,
         DataType::Float32 | DataType::Float64 if theirs.is::<Min>() => 2,
         DataType::Float32 | DataType::Float64 if theirs.is::<Max>() => 3,
@@ -52,7 +51,7 @@ pub fn replacement_of(function: &AggregateUDF, input: &DataType) -> Option<Arc<A
 struct Aggregate {
     name: &'static str,
     fold: Fold,
-    /// It coerces the argument and, on a worker, takes the sums that were not replaced.
+    /// It coerces the argument, and takes the sums that it gets right.
     theirs: AggregateUDF,
 }
 
@@ -60,7 +59,9 @@ impl Aggregate {
     fn total(&self, inputs: &[FieldRef], result: &FieldRef) -> Option<Total> {
         let input = inputs.first()?.data_type();
         let places = Digits::of(input).map_or(0, |digits| digits.places);
-        super::is_number(input).then(|| Total {
+        // With 28 digits, it takes ten billion rows to reach 38.
+        let is_safe = self.fold == Fold::Sum && matches!(input, DataType::Decimal128(..=28, _));
+        (super::is_number(input) && !is_safe).then(|| Total {
             fold: self.fold,
             places,
             result: result.data_type().clone(),

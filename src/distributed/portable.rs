@@ -12,6 +12,8 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::{SessionStateDefaults, TaskContext};
 use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, WindowUDF};
+use datafusion::physical_plan::WindowExpr;
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion_distributed::BroadcastExec;
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
@@ -23,7 +25,7 @@ use super::wire::{files_of, is_in_table};
 use super::{Plan, has};
 use crate::changes::Task;
 use crate::scan::Split;
-use crate::sql::corrections::{FenceExec, aggregate_functions, scalar_functions};
+use crate::sql::corrections::{FenceExec, aggregate_functions, scalar_functions, windows_of};
 use crate::storage::Location;
 
 /// Rows in memory travel inside the plan, up to this size.
@@ -57,8 +59,22 @@ static BUILT_IN: LazyLock<HashSet<(String, TypeId)>> = LazyLock::new(|| {
 pub fn is_portable(plan: &Plan, warehouse: &Location) -> bool {
     let trial = || physical_plan_to_bytes_with_extension_codec(Arc::clone(plan), &Trial);
     // Decoding has a limit on depth, which encoding has not.
-    !has(plan, &|node| !has_portable_input(node, warehouse))
+    !has(plan, &|node| !has_portable_input(node, warehouse) || is_encoded_in_part(node))
         && trial().is_ok_and(|bytes| PhysicalPlanNode::decode(bytes).is_ok())
+}
+
+/// Whether DataFusion's encoding of an operator silently leaves out some of its meaning.
+fn is_encoded_in_part(node: &Plan) -> bool {
+    // These fields of a window are private, so only `Debug` shows them.
+    let has_lost_field = |window: &Arc<dyn WindowExpr>| {
+        let fields = format!("{window:?}");
+        ["filter: Some(", "ignore_nulls: true", "is_reversed: true"]
+            .iter()
+            .any(|field| fields.contains(field))
+    };
+    let offset = node.downcast_ref().map(GlobalLimitExec::skip);
+    windows_of(node).is_some_and(|windows| windows.iter().any(has_lost_field))
+        || node.fetch().max(offset).is_some_and(|rows| u32::try_from(rows).is_err())
 }
 
 /// Whether all that an operator itself reads is in the warehouse, or can be sent along.

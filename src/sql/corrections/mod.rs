@@ -32,7 +32,7 @@ pub use self::functions::{Zone, number_of};
 #[cfg(feature = "distributed")]
 pub use self::functions::{aggregate_functions, scalar_functions};
 #[cfg(feature = "distributed")]
-pub use self::optimizer::FenceExec;
+pub use self::optimizer::{FenceExec, windows_of};
 pub use self::parameters::with_exact_parameters;
 use self::subqueries::Names;
 pub use self::syntax::respell;

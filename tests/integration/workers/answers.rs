@@ -74,6 +74,24 @@ async fn queries_of_every_shape_agree() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_plan_means_the_same_after_its_way_to_a_worker() {
+    let cluster = TestCluster::start();
+    let (db, alone) = (cluster.connect().await, cluster.warehouse.connect().await);
+    run(&db, MERGED_TABLE).await;
+    let queries = [
+        "SELECT n, sum(id::DECIMAL(15, 2)), sum(id * 0.5::DECIMAL(38, 1)) FROM t GROUP BY n",
+        "SELECT n, sum(DISTINCT id::DECIMAL(15, 2)), count(DISTINCT s) FROM t GROUP BY n",
+        "SELECT id, sum(id) FILTER (WHERE s = 'old') OVER (PARTITION BY n) FROM t",
+        "SELECT id, lag(nullif(s, 'old')) IGNORE NULLS OVER (PARTITION BY id % 5 ORDER BY id) FROM t",
+        // One sort serves both, so that one of them runs backwards.
+        "SELECT id, lag(id) OVER (PARTITION BY n ORDER BY id) AS a,
+           lag(id) OVER (PARTITION BY n ORDER BY id DESC) AS b FROM t",
+        "SELECT n, count(*) FROM (SELECT n FROM t LIMIT 4294967296) GROUP BY n",
+    ];
+    assert_alike(&db, &alone, &queries).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn every_task_of_a_join_sees_the_same_limited_rows() {
     let cluster = TestCluster::start();
     let db = cluster.connect().await;

@@ -25,6 +25,8 @@ pub use self::fence::FenceExec;
 use self::physical::{Rewrite, Unless, misplaces_projection, misreads_statistics};
 use self::pushdown::Pushdown;
 pub use self::simplifier::simplified;
+#[cfg(feature = "distributed")]
+pub use self::windows::windows_of;
 use super::plans::{has_node, key_condition};
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;

@@ -36,6 +36,7 @@ def _arguments() -> argparse.Namespace:
     add("--seconds", type=float, help="stop after this long; 60 if nothing else ends the run")
     add("--statements", type=int, default=sys.maxsize, help="stop once this many are compared")
     add("--jobs", type=int, default=1, help="worlds at a time")
+    add("--workers", type=int, default=0, metavar="N", help="run headwater's queries on N workers")
     add("--findings", type=Path, help="the folder for scripts; by default a new temporary one")
     add("--shrink", type=int, default=5, metavar="N", help="shrink N wrong answers, and N others")
     add("--shrink-seconds", type=float, default=20, help="the most to spend on each")
@@ -141,7 +142,7 @@ def main() -> int:
         ProcessPoolExecutor(arguments.jobs, spawn, worker.start) as pool,
     ):
         setup = worker.Setup(
-            socket, Path(folder), arguments.references_only, arguments.duckdb_every
+            socket, Path(folder), arguments.references_only, arguments.duckdb_every, arguments.workers
         )
         started = time.monotonic()
         tally, unfinished = _play(pool, setup, arguments, scripts)

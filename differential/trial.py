@@ -1,9 +1,9 @@
 """Runs the steps of one history on the three engines, and judges each."""
 
 import re
-import shutil
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 from .compare import same_rows
 from .engines.base import Reference, StatementError
 from .engines.shell import CrashError, Shell
+from .engines.workers import worker
 from .grammar.queries import label, whole_table
 from .model.steps import Alter, Call, Create, Query, Restart, Settings, Step, Write
 from .model.tables import Table
@@ -63,6 +64,8 @@ class Engines(NamedTuple):
     duckdb: Reference
     # Where warehouses go. Without one, only the references run.
     folder: Path | None
+    # How many of headwater's workers each warehouse gets.
+    workers: int
 
 
 class Trial:
@@ -71,16 +74,20 @@ class Trial:
         # Once a table has other rows than it should, later answers tell nothing.
         self.has_diverged = False
         self._engines, self._zone = engines, settings.zone
-        self._folder = Path(tempfile.mkdtemp(dir=engines.folder)) if engines.folder else None
-        self._shell = Shell(self._folder, settings.statements()) if self._folder else None
+        self._shell: Shell | None = None
+        self._resources = ExitStack()
+        if engines.folder:
+            enter = self._resources.enter_context
+            folder = Path(enter(tempfile.TemporaryDirectory(dir=engines.folder)))
+            urls = [enter(worker(folder / "warehouse")) for _ in range(engines.workers)]
+            self._shell = Shell(folder, settings.statements(), workers=urls)
+            self._resources.callback(self._shell.stop)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._shell and self._folder:
-            self._shell.stop()
-            shutil.rmtree(self._folder)
+        self._resources.close()
 
     def run(self, step: Step, ask_duckdb: bool = True) -> Verdict | None:
         """DuckDB is always asked about a wrong answer."""

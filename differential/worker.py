@@ -30,6 +30,7 @@ class Setup(NamedTuple):
     folder: Path
     references_only: bool
     duckdb_every: int
+    workers: int
 
 
 @dataclass
@@ -50,7 +51,8 @@ def start() -> None:
 @cache
 def _engines(setup: Setup) -> Engines:
     folder = Path(tempfile.mkdtemp(dir=setup.folder))
-    return Engines(Postgres(setup.socket), Duck(folder), None if setup.references_only else folder)
+    warehouses = None if setup.references_only else folder
+    return Engines(Postgres(setup.socket), Duck(folder), warehouses, setup.workers)
 
 
 def play(setup: Setup, seed: int, deadline: float) -> Played:

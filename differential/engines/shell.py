@@ -24,13 +24,19 @@ class CrashError(Exception):
 
 class Shell:
     def __init__(
-        self, folder: Path, preamble: Sequence[str] = (), timeout: float = 60, form: str = "nd-json"
+        self,
+        folder: Path,
+        preamble: Sequence[str] = (),
+        timeout: float = 60,
+        form: str = "nd-json",
+        workers: Sequence[str] = (),
     ) -> None:
         self._command = [
             os.environ["HEADWATER"],
             *("--warehouse", str(folder / "warehouse")),
             *("--realtime-dir", str(folder / "realtime")),
             *("--format", form),
+            *(("--workers", ",".join(workers)) if workers else ()),
         ]
         self._errors = folder / "errors"
         self._preamble, self._timeout = preamble, timeout

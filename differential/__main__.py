@@ -142,7 +142,11 @@ def main() -> int:
         ProcessPoolExecutor(arguments.jobs, spawn, worker.start) as pool,
     ):
         setup = worker.Setup(
-            socket, Path(folder), arguments.references_only, arguments.duckdb_every, arguments.workers
+            socket,
+            Path(folder),
+            arguments.references_only,
+            arguments.duckdb_every,
+            arguments.workers,
         )
         started = time.monotonic()
         tally, unfinished = _play(pool, setup, arguments, scripts)

@@ -2,6 +2,7 @@
 //!
 //! A context that parses a statement itself does not come by here.
 
+mod order;
 mod using;
 
 use std::convert::Infallible;
@@ -152,6 +153,7 @@ impl VisitorMut for Spellings {
                 });
             }
         }
+        order::sort_outside(query, self.names);
         ControlFlow::Continue(())
     }
 }
@@ -196,7 +198,7 @@ impl Spellings {
 
     /// The result that a key of `ORDER BY` names or repeats. Where two tables have a column of an
     /// alias's name, DataFusion sorts by an outer query's, and in `sum(n) AS n … ORDER BY sum(n)` by
-    /// a sum of the alias. After `DISTINCT` it refuses an expression that it does not know again.
+    /// a sum of the alias.
     fn position_of(&self, key: &Expr, select: &Select) -> Option<usize> {
         let is_one = |item: &&SelectItem| {
             matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
@@ -204,10 +206,7 @@ impl Spellings {
         let is_key = |item: &SelectItem| match key {
             Expr::Identifier(name) => self.names.is_alias_of(item, name),
             Expr::Value(_) => false,
-            _ => matches!(
-                item,
-                SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) if expr == key
-            ),
+            _ => matches!(item, SelectItem::ExprWithAlias { expr, .. } if expr == key),
         };
         let position = select.projection.iter().take_while(is_one).position(is_key)?;
         (!matches!(select.distinct, Some(Distinct::On(_)))).then_some(position + 1)

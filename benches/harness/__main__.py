@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
 
-from . import chart
+from . import against, chart, turns
 from .engines import ENGINES
-from .report import Section, Target
+from .report import Section, read_results
 from .scenarios import SCENARIOS
 from .settings import Settings
 from .shapes import SHAPES
@@ -57,6 +57,7 @@ def _arguments() -> argparse.Namespace:
     flag("--lookups", _at_least(1), "50", "lookups of each kind")
     flag("--commits", _at_least(30), "10000", "the long history in `history`")
     flag("--files", _at_least(100), "100000", "the large table in `history` and `expiry`")
+    parser.add_argument("--against", type=Path, metavar="SHELL", help="compare with another build")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the results")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the workload as SVG")
     parser.add_argument("--show", type=Path, metavar="FILE", help="use saved results; run nothing")
@@ -76,25 +77,26 @@ def _measure(arguments: argparse.Namespace) -> list[Section]:
     settings = Settings(**{name: getattr(arguments, name) for name in Settings.__annotations__})
     context = {"hardware": _hardware(), "settings": asdict(settings)}
     print(context["hardware"], end="\n\n", flush=True)
+    turns.wait()
+    measured: Iterable[Section]
+    if arguments.against and not turns.is_paired():
+        measured = against.compare(arguments.against, settings)
+    else:
+        measured = (each for name in arguments.scenarios for each in SCENARIOS[name](settings))
     sections = []
-    for scenario in arguments.scenarios:
-        for section in SCENARIOS[scenario](settings):
-            sections.append(section)
-            print(section.render(), flush=True)
-            # Saved as it goes, so that a long run that is interrupted keeps what it measured.
-            if arguments.json:
-                results = {**context, "sections": [asdict(each) for each in sections]}
-                arguments.json.write_text(json.dumps(results, indent=1) + "\n")
+    for section in measured:
+        sections.append(section)
+        print(section.render(), flush=True)
+        # Saved as it goes, so that a long run that is interrupted keeps what it measured.
+        if arguments.json:
+            results = {**context, "sections": [asdict(each) for each in sections]}
+            arguments.json.write_text(json.dumps(results, indent=1) + "\n")
     return sections
 
 
 def _show(file: Path) -> list[Section]:
-    results = json.loads(file.read_text())
-    sections = [
-        Section(**{**saved, "targets": [Target(**target) for target in saved["targets"]]})
-        for saved in results["sections"]
-    ]
-    print(results["hardware"], end="\n\n")
+    hardware, sections = read_results(file)
+    print(hardware, end="\n\n")
     for section in sections:
         print(section.render())
     return sections

@@ -1,9 +1,11 @@
 """Collects figures, judges them against targets, and prints them."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from .install import progress
 
@@ -100,6 +102,15 @@ class Section:
             blocks.append(_table(["Target", "Against", "Ratio", "Limit", ""], rows, text_columns=2))
         blocks += [f"FAILED, {subject}: {why}" for subject, why in self.failures.items()]
         return "\n\n".join(blocks) + "\n"
+
+
+def read_results(file: Path) -> tuple[str, list[Section]]:
+    """The hardware and the sections that `--json` saved."""
+    results = json.loads(file.read_text())
+    return results["hardware"], [
+        Section(**{**saved, "targets": [Target(**target) for target in saved["targets"]]})
+        for saved in results["sections"]
+    ]
 
 
 def _number(value: float | None, unit: str) -> str:

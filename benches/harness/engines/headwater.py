@@ -5,7 +5,7 @@ import re
 import time
 from pathlib import Path
 
-from .. import install
+from .. import install, turns
 from ..report import RunError
 from ..tables import SCAN, Table, Value, literal, select
 from .base import Engine, Reply
@@ -25,6 +25,7 @@ class Headwater(Engine):
     def sql(self, statement: str) -> Reply:
         """Runs one statement, and returns its rows without the header."""
         lines: list[str] = []
+        turns.give_way()
         started = time.perf_counter()
         self._process.send(f"{statement};")
         try:

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from .. import install, steps
+from .. import install, steps, turns
 from ..data import Dataset, derive, query
 from ..engines import ENGINES, scratch, start_peer
 from ..engines.headwater import Headwater
@@ -79,6 +79,7 @@ def _watch(command: list[str], stdin: Path) -> tuple[float, int | None]:
         while not ended.wait(0.01):
             peaks.append(peak_memory(pid))
 
+    turns.give_way()
     started = time.perf_counter()
     with (
         stdin.open("rb") as lines,

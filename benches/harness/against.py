@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
@@ -16,28 +15,32 @@ from .settings import Settings
 _LIMIT = 1.1
 
 
-def compare(other: Path, settings: Settings) -> Iterator[Section]:
+def compare(other: Path, settings: Settings) -> list[Section]:
     """Each time of this build over the other's, as the median of all rounds."""
     engines = [name for name in settings.engines if name.startswith("headwater")]
     builds = [install.headwater(), other.resolve()]
-    rounds: list[tuple[list[Section], ...]] = []
+    pairs: dict[str, list[tuple[Section, Section]]] = defaultdict(list)
     for _ in range(settings.repeats):
         # Going second can cost a quarter, so each build goes first as often.
-        rounds += [_in_turns(builds, engines), _in_turns(builds[::-1], engines)[::-1]]
-    for pairs in zip(*(zip(*both, strict=True) for both in rounds), strict=True):
-        section, ratios = Section(pairs[0][0].title), defaultdict(list)
-        for ours, theirs in pairs:
-            section.failures |= ours.failures | {
-                f"{subject} of {other}": why for subject, why in theirs.failures.items()
-            }
-            for subject, figures in ours.figures.items():
-                for measure, value in figures.items():
-                    if ours.units[measure] != "MiB" and (base := theirs.get(subject, measure)):
-                        ratios[base.label].append(value / base.value)
-        section.targets = [
-            Target(name, other.name, median(each), _LIMIT) for name, each in ratios.items()
-        ]
-        yield section
+        for these, those in _in_turns(builds, engines), _in_turns(builds[::-1], engines)[::-1]:
+            for ours, theirs in zip(these, those, strict=True):
+                pairs[ours.title].append((ours, theirs))
+    return [_ratios(title, rounds, other) for title, rounds in pairs.items()]
+
+
+def _ratios(title: str, rounds: list[tuple[Section, Section]], other: Path) -> Section:
+    section, ratios = Section(title), defaultdict(list)
+    for ours, theirs in rounds:
+        section.failures |= ours.failures
+        section.failures |= {f"{who} of {other}": why for who, why in theirs.failures.items()}
+        for subject, figures in ours.figures.items():
+            for measure, value in figures.items():
+                if ours.units[measure] != "MiB" and (base := theirs.get(subject, measure)):
+                    ratios[base.label].append(value / base.value)
+    section.targets = [
+        Target(name, other.name, median(each), _LIMIT) for name, each in ratios.items()
+    ]
+    return section
 
 
 def _in_turns(builds: list[Path], engines: list[str]) -> tuple[list[Section], ...]:

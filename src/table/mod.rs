@@ -3,6 +3,7 @@
 mod branch;
 mod catalog;
 mod draft;
+mod environment;
 mod evolution;
 mod indexes;
 mod metrics;
@@ -12,16 +13,14 @@ mod validate;
 mod version;
 
 use std::any::Any;
-use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
-use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::memory_pool::MemoryReservation;
 use futures::future::BoxFuture;
-use tokio::task::JoinSet;
 
 pub use self::catalog::{Catalog, DEFAULT_DATABASE};
 pub use self::draft::DraftTable;
+pub use self::environment::Environment;
 pub use self::evolution::{
     ColumnPath, Position, SchemaChange, changed_merge_option, check_mutable, merged_types,
 };
@@ -37,19 +36,6 @@ use crate::metadata::{
     SnapshotStore, TablePaths, TableSchema,
 };
 use crate::storage::{Location, Storage};
-
-/// What every table of a warehouse works with.
-#[derive(Debug)]
-pub struct Environment {
-    pub storage: Arc<Storage>,
-    /// DataFusion's memory pool and spill folder.
-    pub runtime: Arc<RuntimeEnv>,
-    /// How many buckets or files are worked on at once.
-    pub parallelism: usize,
-    pub metrics: Recorder,
-    /// The open realtime stores, whose type belongs to a later layer.
-    pub realtime: Arc<dyn Any + Send + Sync>,
-}
 
 /// One branch of a table, at one snapshot and in one schema. It never changes; cloning is cheap.
 #[derive(Debug, Clone)]
@@ -185,12 +171,7 @@ impl Table {
 
     /// This table as it is now, read from its files alone and never from the cache.
     pub async fn uncached(&self) -> Result<Self> {
-        let Environment { storage, runtime, parallelism, realtime, .. } = &**self.environment();
-        let (storage, runtime) = (Arc::new(storage.with_own_cache()), Arc::clone(runtime));
-        let (parallelism, metrics, realtime) =
-            (*parallelism, Recorder::default(), Arc::clone(realtime));
-        let environment =
-            Arc::new(Environment { storage, runtime, parallelism, metrics, realtime });
+        let environment = Arc::new(self.environment().with_own_cache());
         let table = Self::open(&environment, self.name().clone(), self.root().clone()).await?;
         table.ok_or_else(|| Error::invalid(format!("table {} was dropped", self.name())))
     }
@@ -337,8 +318,7 @@ impl Table {
 
     /// An empty reservation from the memory pool, for work that spills when it cannot grow.
     pub fn reservation(&self, work: &str) -> MemoryReservation {
-        let consumer = MemoryConsumer::new(format!("{work}({})", self.name())).with_can_spill(true);
-        consumer.register(&self.environment().runtime.memory_pool)
+        self.environment().reservation(format!("{work}({})", self.name()))
     }
 
     pub fn check_readable(&self) -> Result<()> {
@@ -370,39 +350,5 @@ impl Table {
     /// Names this table in an error.
     pub fn blame(&self, error: Error) -> Error {
         error.context(format_args!("table {}", self.name()))
-    }
-}
-
-impl Environment {
-    /// Runs jobs on as many cores as there are, and returns their results in order. The first
-    /// failure, or dropping the future, stops the rest.
-    pub async fn run_all<T: Send + 'static>(
-        &self,
-        mut jobs: Vec<impl Future<Output = Result<T>> + Send + 'static>,
-    ) -> Result<Vec<T>> {
-        if jobs.len() == 1
-            && let Some(only) = jobs.pop()
-        {
-            return Ok(vec![only.await?]);
-        }
-        let mut waiting = jobs.into_iter().enumerate();
-        let (mut running, mut done) = (JoinSet::new(), BTreeMap::new());
-        loop {
-            for (index, job) in waiting.by_ref().take(self.parallelism.max(1) - running.len()) {
-                running.spawn(async move { job.await.map(|result| (index, result)) });
-            }
-            match running.join_next().await {
-                Some(finished) => done.extend([finished??]),
-                None => return Ok(done.into_values().collect()),
-            }
-        }
-    }
-
-    /// The size of the memory pool, if it has one.
-    pub fn memory_limit(&self) -> Option<usize> {
-        match self.runtime.memory_pool.memory_limit() {
-            MemoryLimit::Finite(bytes) => Some(bytes),
-            _ => None,
-        }
     }
 }

@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::delta::Piece;
+use super::narrowed::check_pieces_fit;
 use super::planner::Planner;
 use super::view::View;
 use super::{ChangeBatch, ChangeRead, ChangeStream, Span};
@@ -28,7 +29,13 @@ pub async fn commit_changes(
     let is_continuous = before == after || commit.before.snapshot().is_none();
     let list = commit.after.snapshot().and_then(|snapshot| snapshot.changelog());
     if let Some(list) = list.filter(|_| after.is_some() && is_continuous) {
-        return from_files(read, &commit.after.manifests().list(list).await?, filter).await;
+        return from_files(
+            read,
+            &commit.after,
+            &commit.after.manifests().list(list).await?,
+            filter,
+        )
+        .await;
     }
     // Rows that the changelog has not reached are left out, since it will report them later.
     let schema = read.table.schema();
@@ -55,6 +62,7 @@ fn logged_level(version: &Table) -> Result<Option<i32>> {
 
 async fn from_files(
     read: &ChangeRead,
+    version: &Table,
     manifests: &[ManifestFileMeta],
     filter: &ScanFilter,
 ) -> Result<ChangeStream> {
@@ -66,10 +74,12 @@ async fn from_files(
         .iter()
         .filter(|entry| partitions.contains(&entry.partition))
         .map(|entry| Piece::whole(&entry.bucket_id(), SplitFile::whole(Arc::clone(&entry.file))));
+    let pieces = pieces.collect_vec();
+    check_pieces_fit(version, read.table.schema(), &pieces).await?;
     let [_, kind] = system_fields();
     let fields = read.fields.iter().cloned().chain([kind]).collect_vec();
     let width = read.fields.len();
-    let rows = read.pieces(pieces.collect(), &fields, &read.stored_predicate());
+    let rows = read.pieces(pieces, &fields, &read.stored_predicate());
     let changes = rows.map_ok(move |batch| ChangeBatch {
         columns: batch.columns()[..width].to_vec(),
         kinds: batch.column(width).as_primitive::<Int8Type>().clone(),

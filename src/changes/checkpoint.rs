@@ -69,7 +69,12 @@ impl Checkpoint {
         let origin = version.storage().unique_id().to_string();
         let checkpoint = Self { name: name.to_owned(), snapshot_id: 0, commit: None, origin };
         let checkpoint = checkpoint.moved_to(version);
-        checkpoint.store(version).await?;
+        // One that only moves on holds its snapshot already. Any other must not meet an expiry.
+        let present = Self::load(version, name).await.ok().flatten();
+        match present.is_some_and(|present| present.snapshot_id <= checkpoint.snapshot_id) {
+            true => checkpoint.store(version).await?,
+            false => version.exclusively(|_| checkpoint.store(version)).await?,
+        }
         Ok(checkpoint)
     }
 
@@ -138,7 +143,7 @@ impl Checkpoint {
         let mut consumer = Consumer::new(self.snapshot_id + 1);
         consumer.other.extend(self.commit.clone().map(|commit| (COMMIT_KEY.into(), commit.into())));
         consumer.other.insert(ORIGIN_KEY.into(), self.origin.clone().into());
-        consumers.save(&self.name, &consumer).await?;
+        consumers.save_sealed(&self.name, &consumer).await?;
 
         // Of several savers, the last to write either file looks at both afterwards.
         loop {

@@ -44,7 +44,7 @@ pub async fn writes<'a>(
     let commits = span.after.snapshot_id().abs_diff(span.before.snapshot_id());
     let mut writes: BTreeMap<_, _> = buckets.map(|id| (id.clone(), Writes::default())).collect();
     if commits > FEW_COMMITS + rows / ROWS_PER_COMMIT
-        || before.lowest_level != after.lowest_level
+        || !before.counts_like(after)
         || !span.is_in_history().await?
     {
         return Ok(None);

@@ -12,6 +12,7 @@ mod follow;
 mod history;
 mod keyed;
 mod multiset;
+mod narrowed;
 mod planner;
 mod progress;
 mod span;

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::delta::{Delta, Piece, num_rows};
 use super::history::{self, Writes};
 use super::keyed::Side;
+use super::narrowed::check_version_fits;
 use super::view::View;
 use super::{Span, Task};
 use crate::error::Result;
@@ -46,6 +47,14 @@ pub async fn plan_difference(span: &Span, filter: &ScanFilter) -> Result<Vec<Tas
 impl Planner<'_> {
     pub async fn plan(&self) -> Result<Vec<Task>> {
         let mut changed = self.changed_buckets().await?;
+        for view in [&self.before, &self.after] {
+            check_version_fits(
+                &view.table,
+                self.schema,
+                changed.iter().map(|c| &c.id).cloned().collect(),
+            )
+            .await?;
+        }
         if self.is_direct() && changed.iter().any(|bucket| bucket.delta.loses_files()) {
             let ids = changed.iter().map(|bucket| bucket.id.clone()).collect_vec();
             let rows = changed.iter().map(|bucket| bucket.delta.num_rows()).sum();
@@ -82,7 +91,7 @@ impl Planner<'_> {
                     .extend(self.filter.buckets(self.schema, files)?.into_iter().map(|(id, _)| id)),
             }
         }
-        if self.is_direct() && self.before.lowest_level == self.after.lowest_level {
+        if self.is_direct() && self.before.counts_like(&self.after) {
             ids = then.differences(&now).filter(|id| ids.contains(id)).collect();
         }
         let mut changed = Vec::new();

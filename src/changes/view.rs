@@ -36,23 +36,33 @@ pub struct View {
     pub is_direct: bool,
     /// Files below this level do not count yet.
     pub lowest_level: i32,
+    /// Whether those that we wrote count all the same.
+    pub has_own_writes: bool,
 }
 
 impl View {
     pub fn new(version: &Table, shown: &Arc<TableSchema>, lowest_level: i32) -> Result<Self> {
         let is_direct = version.snapshot().is_none() || merges_alike(version.schema(), shown)?;
         let table = if is_direct { version.in_schema(Arc::clone(shown)) } else { version.clone() };
-        Ok(Self { table, is_direct, lowest_level })
+        Ok(Self { table, is_direct, lowest_level, has_own_writes: false })
     }
 
     /// The rows that a query of the version returns.
     pub fn as_queried(version: &Table, shown: &Arc<TableSchema>) -> Result<Self> {
-        Self::new(version, shown, version.schema().hides_level_0()?.into())
+        let hides = version.schema().hides_level_0()?;
+        Ok(Self { has_own_writes: hides, ..Self::new(version, shown, hides.into())? })
+    }
+
+    /// Whether a file that counts in one counts in the other.
+    pub fn counts_like(&self, other: &Self) -> bool {
+        (self.lowest_level, self.has_own_writes) == (other.lowest_level, other.has_own_writes)
     }
 
     pub fn files(&self, bucket: &Bucket) -> Vec<SplitFile> {
         let mut files = SplitFile::all(bucket);
-        files.retain(|file| file.meta.level >= self.lowest_level);
+        files.retain(|file| {
+            file.meta.level >= self.lowest_level || self.has_own_writes && file.meta.is_ours()
+        });
         files
     }
 

@@ -71,7 +71,8 @@ fn reads_are_touched(commit: &Commit, then: &Files, now: &Files) -> Result<bool>
     Ok(false)
 }
 
-/// Whether anything but compaction happened since `base`. What has expired may have been anything.
+/// Whether anything but compaction happened since `base`. What has expired or was rolled back may
+/// have been anything.
 async fn rows_changed(base: &Table, latest: &Table) -> Result<bool> {
     for id in (base.snapshot_id() + 1..=latest.snapshot_id()).rev() {
         if base

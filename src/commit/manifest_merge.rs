@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Commit, Retry, publish};
+use super::{Commit, Outcome, Retry};
 use crate::error::Result;
 use crate::metadata::{Changes, CommitKind, Draft, FileKind, ManifestEntry, ManifestFileMeta};
 use crate::storage::Staging;
@@ -44,8 +44,8 @@ pub async fn rewrite_manifests(table: &Table) -> Result<Table> {
         }
         let staging = Staging::new(latest.storage());
         let commit = Commit::new(&latest, CommitKind::Compact, Changes::new(), &staging);
-        if let publish::Attempt::Landed(committed) =
-            publish::attempt(&commit, &latest, &commit.changes).await?
+        if let Outcome::Committed(committed) =
+            (Commit { is_forced: true, ..commit }).run(&mut retry).await?
         {
             return Ok(committed);
         }

@@ -4,10 +4,12 @@
 //! its changes against the winner's, and either tries the next id or tells its caller to redo them.
 
 mod conflicts;
+mod last_look;
 mod manifest_merge;
 mod other_engines;
 mod properties;
 mod publish;
+mod replaced;
 mod retry;
 
 use std::mem;
@@ -17,10 +19,10 @@ use std::time::Instant;
 use futures::future::{BoxFuture, OptionFuture, try_join_all};
 
 pub use self::conflicts::Conflict;
+use self::last_look::Parent;
 pub use self::manifest_merge::rewrite_manifests;
 pub use self::properties::{Properties, inherited_properties};
-use self::publish::Attempt;
-pub use self::publish::COMMIT_USER_PREFIX;
+use self::publish::{Attempt, Prepared};
 pub use self::retry::Retry;
 use crate::error::Result;
 use crate::metadata::{BucketChange, BucketId, Changes, CommitKind, Files};
@@ -47,6 +49,8 @@ pub struct Commit {
     pub reads: Vec<ScanFilter>,
     /// Recorded in the snapshot. The commit is stale if another has changed one since `base`.
     pub properties: Properties,
+    /// Whether it makes a snapshot even if nothing changes.
+    pub is_forced: bool,
     /// The new files, which are deleted with the commit unless it lands.
     pub stagings: Vec<Arc<Staging>>,
 }
@@ -67,6 +71,7 @@ impl Commit {
             replace: Replace::Nothing,
             reads: Vec::new(),
             properties: Properties::new(),
+            is_forced: false,
             stagings: vec![Arc::clone(staging)],
         }
     }
@@ -79,40 +84,82 @@ impl Commit {
     async fn attempts(&self, retry: &mut Retry) -> Result<Outcome> {
         #[expect(clippy::disallowed_methods, reason = "it is only reported")]
         let start = Instant::now();
-        let mut expects_base = !self.base.root().is_local() && !self.changes.is_empty();
+        let mut expects_base = !self.changes.is_empty();
         loop {
-            // Most commits meet no other, so on an object store the manifests do not wait to hear.
-            let early = mem::take(&mut expects_base).then_some(self.prepare_on_base());
-            let (latest, early) =
-                futures::join!(self.base.latest_with_files(), OptionFuture::from(early));
-            let latest = latest?;
-            if let Some(conflict) = self.conflict_with(&latest).await? {
-                return Ok(Outcome::Conflicted(conflict, latest));
-            }
-            let changes = self.changes_to(&*latest.files().await?);
-            if changes.is_empty() && properties::are_set(&self.properties, &latest).await? {
-                return Ok(Outcome::Committed(latest));
-            }
-            other_engines::check_quiet(&latest)?;
-            let attempted = match early.filter(|_| latest.is_at(&self.base)) {
-                Some(Ok(prepared)) => publish::publish(self, &latest, prepared).await,
-                Some(Err(error)) => Err(error),
-                None => publish::attempt(self, &latest, &changes).await,
+            let outcome = match self.base.root().is_local() {
+                true => self.base.sharing(|latest| self.attempt_on_disk(latest, start)).await?,
+                false => self.attempt_on_store(mem::take(&mut expects_base), start).await?,
             };
-            match latest.unless_expired(attempted).await? {
-                Some(Attempt::Landed(committed)) => {
-                    measure(&committed, start).await;
-                    return Ok(Outcome::Committed(committed));
-                }
-                Some(Attempt::Withdrawn) => {
-                    return Ok(Outcome::Conflicted(Conflict::Stale, latest));
-                }
-                Some(Attempt::Lost) | None => retry.pause().await?,
+            match outcome {
+                Some(outcome) => return Ok(outcome),
+                None => retry.pause().await?,
             }
         }
     }
 
-    async fn prepare_on_base(&self) -> Result<publish::Prepared> {
+    async fn attempt_on_disk(&self, latest: Table, start: Instant) -> Result<Option<Outcome>> {
+        if latest.unless_expired(latest.files().await).await?.is_none() {
+            return Ok(None);
+        }
+        let asked_millis = latest.storage().now_millis();
+        self.attempt(Parent { table: latest, asked_millis }, None, start).await
+    }
+
+    async fn attempt_on_store(
+        &self,
+        expects_base: bool,
+        start: Instant,
+    ) -> Result<Option<Outcome>> {
+        let asked_millis = self.base.storage().now_millis();
+        // Most commits meet no other, so the manifests do not wait to hear.
+        let early = OptionFuture::from(expects_base.then(|| self.prepare_on_base()));
+        let (latest, early) = futures::join!(self.base.latest_with_files(), early);
+        let table = latest?;
+        if !table.holds_lock() && (table.notices().is_locked || table.notices().has_pending) {
+            // Whoever has the lock waits for those manifests to go.
+            drop(early);
+            return table.sharing(|_| async { Ok(None) }).await;
+        }
+        let early = early.filter(|_| table.is_at(&self.base));
+        self.attempt(Parent { table, asked_millis }, early, start).await
+    }
+
+    /// `None` if it is to be tried again.
+    async fn attempt(
+        &self,
+        parent: Parent,
+        early: Option<Result<Prepared>>,
+        start: Instant,
+    ) -> Result<Option<Outcome>> {
+        let latest = &parent.table;
+        if let Some(conflict) = self.conflict_with(latest).await? {
+            return Ok(Some(Outcome::Conflicted(conflict, parent.table)));
+        }
+        let changes = self.changes_to(&*latest.files().await?);
+        if changes.is_empty()
+            && !self.is_forced
+            && properties::are_set(&self.properties, latest).await?
+        {
+            return Ok(Some(Outcome::Committed(parent.table)));
+        }
+        other_engines::check_quiet(latest)?;
+        other_engines::check_same_zone(latest).await?;
+        let prepared = match early {
+            Some(prepared) => prepared,
+            None => publish::prepare(self, latest, &changes).await,
+        };
+        let attempted = async { publish::publish(self, &parent, prepared?).await }.await;
+        Ok(match latest.unless_expired(attempted).await? {
+            Some(Attempt::Landed(committed)) => {
+                measure(&committed, start).await;
+                Some(Outcome::Committed(committed))
+            }
+            Some(Attempt::Withdrawn) => Some(Outcome::Conflicted(Conflict::Stale, parent.table)),
+            Some(Attempt::Lost) | None => None,
+        })
+    }
+
+    async fn prepare_on_base(&self) -> Result<Prepared> {
         publish::prepare(self, &self.base, &self.changes_to(&*self.base.files().await?)).await
     }
 

@@ -1,12 +1,10 @@
 //! Snapshot properties that outlive their commit, such as how far a source has been applied.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::publish::COMMIT_USER_PREFIX;
 use crate::error::Result;
 use crate::metadata::offsets::PROPERTIES_CONSUMER;
 use crate::metadata::{Consumer, Snapshot};
@@ -23,13 +21,11 @@ const CONCURRENT_READS: usize = 16;
 /// Other engines drop them, so they come from our own last commit, unless that has expired.
 pub fn inherited_properties(table: &Table) -> BoxFuture<'_, Result<Properties>> {
     Box::pin(async move {
-        let is_ours =
-            |snapshot: &Arc<Snapshot>| snapshot.commit_user.starts_with(COMMIT_USER_PREFIX);
         let earlier =
             stream::iter((1..table.snapshot_id()).rev()).map(|id| table.snapshots().get(id));
         let mut earlier = earlier.buffered(CONCURRENT_READS).boxed();
         let mut snapshot = table.snapshot().cloned();
-        while snapshot.as_ref().is_some_and(|snapshot| !is_ours(snapshot)) {
+        while snapshot.as_ref().is_some_and(|snapshot| !snapshot.is_ours()) {
             snapshot = earlier.try_next().await?.flatten();
         }
         let mut properties = snapshot.and_then(|s| s.properties.clone()).unwrap_or_default();

@@ -5,22 +5,21 @@ use std::sync::Arc;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{Commit, inherited_properties, manifest_merge, properties};
+use super::last_look::Parent;
+use super::{Commit, inherited_properties, manifest_merge, properties, replaced};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{
     BucketChange, Changes, CommitKind, DataFileMeta, FileKind, Files, IndexFileMeta, ManifestEntry,
     ManifestFileMeta, Snapshot,
 };
-use crate::storage::Staging;
+use crate::storage::{Creation, Location, Staging};
 use crate::table::Table;
-
-/// What `commitUser` starts with, which tells our commits from other engines'.
-pub const COMMIT_USER_PREFIX: &str = "headwater-";
 
 /// A snapshot whose manifests are written, with the state that it stands for.
 pub struct Prepared {
     staging: Arc<Staging>,
-    snapshot: Snapshot,
+    started_millis: i64,
+    pub snapshot: Snapshot,
     manifests: Vec<ManifestFileMeta>,
     files: Arc<Files>,
 }
@@ -34,57 +33,79 @@ pub enum Attempt {
     Withdrawn,
 }
 
-pub async fn attempt(commit: &Commit, parent: &Table, changes: &Changes) -> Result<Attempt> {
-    publish(commit, parent, prepare(commit, parent, changes).await?).await
+/// Makes a prepared snapshot the table's latest, unless another writer comes first.
+pub async fn publish(commit: &Commit, parent: &Parent, prepared: Prepared) -> Result<Attempt> {
+    let table = &parent.table;
+    properties::protect(table, &prepared.snapshot).await?;
+    let (creation, kept) = create(commit, parent, &prepared).await?;
+    let setback = match creation {
+        Creation::Created => {
+            confirm(table, &prepared).await.map(|is| (!is).then_some(Attempt::Withdrawn))
+        }
+        Creation::Refused => Ok(Some(Attempt::Lost)),
+        Creation::Replaced => {
+            Box::pin(replaced::close_off(table, &prepared)).await.map(|()| Some(Attempt::Lost))
+        }
+    };
+    if let Some(setback) = setback.map_err(|error| in_doubt(table, &prepared, error))? {
+        stagings(commit, &prepared).zip(kept).for_each(|(staging, files)| staging.reclaim(files));
+        return Ok(setback);
+    }
+    table.manifests().remember(&prepared.snapshot, &prepared.manifests, prepared.files);
+    let snapshot = table.snapshots().remember(Arc::new(prepared.snapshot));
+    let committed = table.at(Some(Arc::clone(&snapshot)));
+    if let Err(error) = parent.hint_at(&committed).await {
+        tracing::warn!(%error, "committed, but could not update the LATEST hint");
+    }
+    if let Err(error) = properties::release_earlier(table, &snapshot).await {
+        table.warn_of_upkeep("the commit landed, but older snapshots cannot expire yet", &error);
+    }
+    Ok(Attempt::Landed(committed))
 }
 
-/// The second half of [`attempt`].
-pub async fn publish(commit: &Commit, parent: &Table, prepared: Prepared) -> Result<Attempt> {
-    properties::protect(parent, &prepared.snapshot).await?;
-    let stagings = commit.stagings.iter().chain([&prepared.staging]).collect_vec();
+fn stagings<'a>(
+    commit: &'a Commit,
+    prepared: &'a Prepared,
+) -> impl Iterator<Item = &'a Arc<Staging>> {
+    commit.stagings.iter().chain([&prepared.staging])
+}
 
+/// Creates the snapshot's file. Also returns the files that each staging has given up to it.
+pub(super) async fn create(
+    commit: &Commit,
+    parent: &Parent,
+    prepared: &Prepared,
+) -> Result<(Creation, Vec<Vec<Location>>)> {
+    let all = stagings(commit, prepared).cloned().collect_vec();
     // From the moment that the snapshot may exist, no failure or cancellation may delete its files.
     let kept = Mutex::new(None);
     let ready = async {
-        futures::future::try_join_all(stagings.iter().map(|staging| staging.sync())).await?;
-        *kept.lock() = Some(stagings.iter().map(|staging| staging.keep()).collect_vec());
-        Ok(())
+        futures::future::try_join_all(all.iter().map(|staging| staging.sync())).await?;
+        parent.check_files(&all).await?;
+        let stands = parent.stands(prepared.started_millis).await?;
+        *kept.lock() = stands.then(|| all.iter().map(|staging| staging.keep()).collect_vec());
+        Ok(stands)
     };
-    let snapshots = parent.snapshots();
-    let id = prepared.snapshot.id;
-    let setback = async {
-        Ok(match snapshots.create(&prepared.snapshot, ready).await? {
-            true => (!confirm(parent, &prepared).await?).then_some(Attempt::Withdrawn),
-            false => Some(Attempt::Lost),
-        })
-    };
-    let setback: Result<_> = setback.await;
-    match (setback, kept.into_inner()) {
-        (Ok(None), _) => {}
-        (Ok(Some(setback)), kept) => {
-            stagings.iter().zip(kept.into_iter().flatten()).for_each(|(s, files)| s.reclaim(files));
-            return Ok(setback);
-        }
-        (Err(error), None) => return Err(error),
-        (Err(error), Some(_)) => {
-            return Err(parent.blame(Error::new(
-                ErrorKind::Storage,
-                format!("{error}. The statement may have committed as snapshot {id}: check before you run it again"),
-            )));
-        }
+    let (table, snapshot) = (&parent.table, &prepared.snapshot);
+    let created =
+        table.snapshots().create(snapshot, ready, || parent.may_have_undone(snapshot)).await;
+    match (created, kept.into_inner()) {
+        (Ok(creation), kept) => Ok((creation, kept.unwrap_or_default())),
+        (Err(error), None) => Err(error),
+        (Err(error), Some(_)) => Err(in_doubt(table, prepared, error)),
     }
-    if let Err(error) = snapshots.set_latest_hint(id).await {
-        tracing::warn!(%error, "committed, but could not update the LATEST hint");
-    }
-    if let Err(error) = properties::release_earlier(parent, &prepared.snapshot).await {
-        parent.warn_of_upkeep("the commit landed, but older snapshots cannot expire yet", &error);
-    }
-    parent.manifests().remember(&prepared.snapshot, &prepared.manifests, prepared.files);
-    Ok(Attempt::Landed(parent.at(Some(snapshots.remember(Arc::new(prepared.snapshot))))))
 }
 
-/// The first half of [`attempt`], which nobody can see yet.
+fn in_doubt(table: &Table, prepared: &Prepared, error: Error) -> Error {
+    let id = prepared.snapshot.id;
+    let advice = "check before you run it again";
+    let message = format!("{error}. The statement may have committed as snapshot {id}: {advice}");
+    table.blame(Error::new(ErrorKind::Storage, message))
+}
+
+/// Writes the manifests of a snapshot on top of `parent`, which nobody can see yet.
 pub async fn prepare(commit: &Commit, parent: &Table, changes: &Changes) -> Result<Prepared> {
+    let id = parent.snapshot_id() + 1;
     let staging = &Staging::new(parent.storage());
     let (store, schema, previous) = (parent.manifests(), parent.schema(), parent.snapshot());
     let before = parent.files().await?;
@@ -98,11 +119,11 @@ pub async fn prepare(commit: &Commit, parent: &Table, changes: &Changes) -> Resu
     // As in Java, a compaction of no files is one of the manifests.
     let in_full = commit.kind == CommitKind::Compact && changes.is_empty();
     let (base, mut drafts) = manifest_merge::merge(parent, staging, inherited, in_full).await?;
-    let base_list = store.draft_list(staging, &base)?;
+    let base_list = store.draft_list(id, &base)?;
     let mut draft_list = |entries: &[ManifestEntry]| {
         let (manifests, new) = store.draft_manifests(staging, schema, entries)?;
         drafts.extend(new);
-        store.draft_list(staging, &manifests).map(|list| (manifests, list))
+        store.draft_list(id, &manifests).map(|list| (manifests, list))
     };
     // Removals come first: Java's expiry would delete an upgraded file whose ADD came before.
     let removed = changes.iter().flat_map(|(id, change)| {
@@ -137,7 +158,7 @@ pub async fn prepare(commit: &Commit, parent: &Table, changes: &Changes) -> Resu
     properties.extend(commit.properties.clone());
     let snapshot = Snapshot {
         version: Some(Snapshot::VERSION),
-        id: parent.snapshot_id() + 1,
+        id,
         schema_id: schema.id,
         base_manifest_list: base_list.name.clone(),
         base_manifest_list_size: Some(base_list.size()),
@@ -146,7 +167,7 @@ pub async fn prepare(commit: &Commit, parent: &Table, changes: &Changes) -> Resu
         changelog_manifest_list: changelog_list.as_ref().map(|list| list.name.clone()),
         changelog_manifest_list_size: changelog_list.as_ref().map(|list| list.size()),
         index_manifest,
-        commit_user: format!("{COMMIT_USER_PREFIX}{}", parent.storage().unique_id()),
+        commit_user: format!("{}{}", Snapshot::USER_PREFIX, parent.storage().unique_id()),
         commit_identifier: i64::MAX,
         commit_kind: label(commit.kind, changes),
         // Time travel and expiry search by time, so it must not run backwards with the clock.
@@ -158,14 +179,16 @@ pub async fn prepare(commit: &Commit, parent: &Table, changes: &Changes) -> Resu
         statistics: previous
             .filter(|p| p.schema_id == schema.id)
             .and_then(|p| p.statistics.clone()),
-        properties: Some(properties).filter(|properties| !properties.is_empty()),
+        properties: Snapshot::sealed(properties),
         next_row_id: previous.and_then(|previous| previous.next_row_id),
         other: serde_json::Map::new(),
     };
     drafts.extend([base_list, delta_list].into_iter().chain(changelog_list));
+    let started_millis = parent.storage().now_millis();
     store.write(staging, drafts).await?;
     Ok(Prepared {
         staging: Arc::clone(staging),
+        started_millis,
         snapshot,
         manifests: [base, delta].concat(),
         files: Arc::new(files),
@@ -213,7 +236,8 @@ fn label(kind: CommitKind, changes: &Changes) -> CommitKind {
 /// snapshot is withdrawn. Expiry goes upwards, so it cannot have happened while the parent is there.
 async fn confirm(parent: &Table, ours: &Prepared) -> Result<bool> {
     let (snapshots, id) = (parent.snapshots(), ours.snapshot.id);
-    if id > 1 && !parent.is_expired().await? {
+    // Nothing expires or is undone beside a table that is not there yet.
+    if parent.schema_store().is_unpublished() || id > 1 && !parent.is_expired().await? {
         return Ok(true);
     }
     if snapshots.ids().await?.last() == Some(&id) {
@@ -221,9 +245,11 @@ async fn confirm(parent: &Table, ours: &Prepared) -> Result<bool> {
     }
     let continued = match snapshots.get(id + 1).await? {
         Some(next) => continues(parent, &next, ours).await?,
-        None if snapshots.get(id).await?.is_some_and(|found| found.is(&ours.snapshot)) => false,
-        None => return Err(Error::conflict("the snapshot expired before it could be confirmed")),
+        None => false,
     };
+    if !continued && !snapshots.get(id).await?.is_some_and(|found| found.is(&ours.snapshot)) {
+        return Err(Error::conflict("the snapshot expired or was undone before it was confirmed"));
+    }
     if !continued {
         snapshots.file(id).delete().await?;
     }
@@ -231,7 +257,7 @@ async fn confirm(parent: &Table, ours: &Prepared) -> Result<bool> {
 }
 
 /// Whether `next` was made from our snapshot, rather than from another of the same id.
-async fn continues(parent: &Table, next: &Snapshot, ours: &Prepared) -> Result<bool> {
+pub(super) async fn continues(parent: &Table, next: &Snapshot, ours: &Prepared) -> Result<bool> {
     let store = parent.manifests();
     let entries = store.entries(&store.list(next.base()).await?).await?;
     let theirs = Files::from_entries(entries.iter().flat_map(|entries| entries.iter()), &[]);

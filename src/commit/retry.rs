@@ -34,8 +34,7 @@ impl Retry {
         self.losses += 1;
         self.table.environment().metrics.record(|metrics| metrics.commit_retries += 1);
         let longest = 2_u64.saturating_pow(self.losses).min(LONGEST_PAUSE_MILLIS);
-        let pause = u64::from(storage.unique_id().as_fields().0) % longest;
-        storage.sleep(Duration::from_millis(pause)).await;
+        storage.sleep_within(Duration::from_millis(longest)).await;
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 mod batch;
 mod binary_row;
 pub mod btree;
+pub mod checksums;
 mod datum;
 pub mod deletion_vector;
 #[cfg(test)]

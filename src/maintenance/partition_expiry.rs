@@ -9,6 +9,7 @@ use crate::commit::{Commit, Outcome, Retry};
 use crate::error::{Error, Result};
 use crate::format::{BinaryRow, DataField, Datum};
 use crate::metadata::options::{PartitionAge, TimeFormat};
+use crate::metadata::stored_text;
 use crate::metadata::{CommitKind, Files};
 use crate::scan::{Cut, Predicate, ScanFilter, ValueSet};
 use crate::storage::Staging;
@@ -79,20 +80,30 @@ fn expired_partitions<'a>(
     // Values are wall-clock times, which Java compares with the local clock.
     let local_cutoff = DateTime::from_timestamp_millis(cutoff)
         .map(|cutoff| cutoff.with_timezone(&Local).naive_local());
-    let mut expired = Vec::new();
+    let (mut expired, mut timeless) = (Vec::new(), None);
     for partition in files.iter().map(|(id, _)| &id.partition).dedup() {
         let values = partition.decode(&fields)?;
         let is_expired = match age {
-            PartitionAge::Values => time_text(pattern.as_deref(), &fields, &values)?
-                .and_then(|text| format.read(&text))
-                .zip(local_cutoff)
-                .is_some_and(|(time, cutoff)| time < cutoff),
+            PartitionAge::Values => {
+                let text = time_text(pattern.as_deref(), &fields, &values)?;
+                let time = text.as_ref().and_then(|text| format.read(text));
+                timeless = timeless.or(text.filter(|_| time.is_none()));
+                time.zip(local_cutoff).is_some_and(|(time, cutoff)| time < cutoff)
+            }
             PartitionAge::LastUpdate => files
                 .partition(partition)
                 .flat_map(|(_, bucket)| &bucket.files)
                 .all(|file| file.created_millis().is_some_and(|created| created < cutoff)),
         };
         expired.extend(is_expired.then_some((values, partition)));
+    }
+    if let Some(text) = timeless {
+        tracing::warn!(
+            "table {}: partitions such as '{text}' stay, as in Java, since that is no time under \
+             'partition.timestamp-formatter'. A DATE counts as its number of days: let it expire by \
+             'partition.expiration-strategy' = 'update-time'",
+            table.name()
+        );
     }
     expired.sort();
     expired.truncate(options.partition_expiration_limit()?.0 as usize);
@@ -113,7 +124,7 @@ fn time_text(
         match named.max_by_key(|(field, _)| field.name.len()) {
             Some((_, Datum::Null)) => return Ok(None),
             Some((field, value)) => {
-                text.extend([&value.display(field.kind())?, &piece[field.name.len()..]]);
+                text.extend([&stored_text(field.kind(), value)?, &piece[field.name.len()..]]);
             }
             None => text.extend(["$", piece]),
         }

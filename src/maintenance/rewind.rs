@@ -1,17 +1,18 @@
 //! Rollback and fast-forward, which replace the recent history of a branch.
 //!
-//! Both need other writers stopped, delete no data file, and are finished by running them again.
+//! Both work out a [`Rewind`] under the table's lock, and delete no data file.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::cleanup::{BranchHistory, abandon, unless_damaged};
+use super::cleanup::{BranchHistory, History, abandon, unless_damaged};
 use super::tags::check_is_no_source;
 use crate::error::{Error, Result};
-use crate::metadata::offsets::PROPERTIES_CONSUMER;
-use crate::metadata::{Bucket, Consumer, Snapshot};
-use crate::table::{Table, Version, changed_merge_option, merged_types};
+use crate::metadata::{Bucket, Snapshot};
+use crate::read::Retyped;
+use crate::table::{Pending, Rewind, Table, Version, changed_merge_option, merged_types};
 
 /// The snapshots and tags that were deleted, newest first.
 #[derive(Debug)]
@@ -24,31 +25,57 @@ pub struct Discarded {
 /// Makes `version` the latest snapshot. The schema stays as it is.
 pub async fn rollback(table: &Table, version: &Version) -> Result<Discarded> {
     table.check_writable()?;
-    let target = match (table.version(version).await, version) {
-        (Ok(target), _) => target,
+    table.exclusively(|table| async move { roll_back(&table, version).await }).await
+}
+
+/// The table at `version`, and in that snapshot's schema.
+pub async fn find_version(table: &Table, version: &Version) -> Result<Table> {
+    match (table.version(version).await, version) {
         // A snapshot that has expired may live on in a tag.
         (Err(error), Version::Snapshot(id)) => {
             let tags = table.tags().list().await?;
             let tag = tags.into_iter().find(|tag| tag.value.snapshot.id == *id).ok_or(error)?;
-            table.as_of(tag.value.snapshot).await?
+            table.as_of(tag.value.snapshot).await
         }
-        (Err(error), _) => return Err(error),
-    };
+        (found, _) => found,
+    }
+}
+
+async fn roll_back(table: &Table, version: &Version) -> Result<Discarded> {
+    let target = find_version(table, version).await?;
     let snapshot = target.snapshot().ok_or_else(|| Error::internal("a version has no snapshot"))?;
     // Nothing is deleted for the sake of a version that cannot be read.
     let files = target.files().await?;
     if table.schema().has_primary_key() && files.iter().any(|(_, bucket)| needs_merging(bucket)) {
         check_merges_as_then(table, &target)?;
     }
+    check_values_fit(table, &target).await?;
 
     let store = table.snapshots();
     let later = store.ids().await?.into_iter().filter(|id| *id > snapshot.id).collect();
     let is_later = |_: &str, tagged: &Snapshot| tagged.id > snapshot.id;
     let discard = Discard::plan(table, later, is_later, None).await?;
-    if target.is_expired().await? {
-        store.replace(&snapshot.without_changelog()).await?;
+    discard.run(table, &target, &[]).await
+}
+
+/// The newest schema stays, so it must read each of the target's values as its own did.
+async fn check_values_fit(table: &Table, target: &Table) -> Result<()> {
+    let refusal = |why: String| {
+        table.blame(Error::invalid(format!(
+            "{why}. Change the type back first, or CALL restore, which casts only the live rows"
+        )))
+    };
+    let id = target.snapshot_id();
+    let retyped = Retyped::all(target.schema(), table.schema());
+    for column in retyped.map_err(|error| refusal(format!("since snapshot {id}, {error}")))? {
+        if !column.unfit_buckets(target).await?.is_empty() {
+            let (name, kind) = (&column.new.name, column.new.kind());
+            return Err(refusal(format!(
+                "column '{name}' is now {kind}, which not every value in the files of snapshot {id} fits"
+            )));
+        }
     }
-    discard.run(table, &target).await
+    Ok(())
 }
 
 fn needs_merging(bucket: &Bucket) -> bool {
@@ -67,7 +94,7 @@ fn check_merges_as_then(table: &Table, target: &Table) -> Result<()> {
     };
     Err(table.blame(Error::invalid(format!(
         "{change} has changed since snapshot {}, whose files would now merge to other rows: change \
-         it back first, or restore the rows with INSERT OVERWRITE … SELECT … VERSION AS OF",
+         it back first, or CALL restore",
         target.snapshot_id()
     ))))
 }
@@ -75,6 +102,10 @@ fn check_merges_as_then(table: &Table, target: &Table) -> Result<()> {
 /// Makes the main branch continue as `name` does: its schemas, snapshots and tags.
 pub async fn fast_forward(table: &Table, name: &str) -> Result<Discarded> {
     table.check_writable()?;
+    table.exclusively(|table| async move { forward(&table, name).await }).await
+}
+
+async fn forward(table: &Table, name: &str) -> Result<Discarded> {
     let source = table.branch(name).await?;
     let refuse = |why: String| Err(table.blame(Error::invalid(why)));
     if table.name().branch.is_some() || source.name().branch.is_none() {
@@ -107,24 +138,7 @@ pub async fn fast_forward(table: &Table, name: &str) -> Result<Discarded> {
         None => tagged.id >= first.id && !theirs.snapshots.iter().any(|s| s.is(tagged)),
     };
     let discard = Discard::plan(table, replaced, is_replaced, Some(name)).await?;
-    let discarded = discard.run(table, &source).await?;
-
-    let schemas = table.schema_store();
-    for id in schemas.ids().await?.into_iter().rev().filter(|id| *id > source.schema().id) {
-        schemas.file(id).delete().await?;
-    }
-    schemas.folder().sync_names().await?;
-    for id in first_other_schema..=source.schema().id {
-        schemas.file(id).overwrite(source.schema_store().file(id).read().await?).await?;
-    }
-    for snapshot in theirs.snapshots.iter().filter(|snapshot| !shared.contains(&snapshot.id)) {
-        store.replace(snapshot).await?;
-    }
-    for tag in source.tags().list().await? {
-        table.tags().create(&tag.name, &tag.value).await?;
-    }
-    store.reset_hints().await?;
-    Ok(discarded)
+    discard.run(table, &source, &theirs.snapshots).await
 }
 
 /// The lowest id under which two branches do not have the same schema.
@@ -162,8 +176,13 @@ impl Discard {
         Ok(Self { snapshots, tags })
     }
 
-    /// Deletes them from `table`, which is to become `successor`.
-    async fn run(self, table: &Table, successor: &Table) -> Result<Discarded> {
+    /// Deletes them from `table`, which is to become `successor` and get the `incoming` snapshots.
+    async fn run(
+        self,
+        table: &Table,
+        successor: &Table,
+        incoming: &[Arc<Snapshot>],
+    ) -> Result<Discarded> {
         let store = table.snapshots();
         let mut released = self.tags.iter().map(|(_, tagged)| Arc::clone(tagged)).collect_vec();
         for id in &self.snapshots {
@@ -171,26 +190,44 @@ impl Discard {
         }
         abandon(successor, &released).await?;
 
-        if table.consumers().get(PROPERTIES_CONSUMER).await?.is_some() {
-            // Another engine's snapshot has its properties from some earlier one of ours.
-            let ours = successor.snapshot().filter(|snapshot| snapshot.properties.is_some());
-            let kept = Consumer::new(ours.map_or(1, |snapshot| snapshot.id));
-            table.consumers().save(PROPERTIES_CONSUMER, &kept).await?;
-        }
-        store.clear_hints().await?;
-        let tags = self.tags.into_iter().rev().map(|(name, tagged)| (name, tagged.id));
-        let discarded = Discarded {
+        let target =
+            successor.snapshot().ok_or_else(|| Error::internal("a version has no snapshot"))?;
+        // Once a fast-forward has deleted them, the latest is the one before them.
+        let below = store.get(self.snapshots.first().map_or(0, |first| first - 1)).await?;
+        let known =
+            released.iter().chain(incoming).chain(&below).chain(table.snapshot()).chain([target]);
+        let source = successor.name().branch.clone().filter(|_| successor.name() != table.name());
+        let rewind = Rewind {
+            branch: table.name().branch.clone(),
+            target: match successor.is_expired().await? {
+                true => target.without_changelog(),
+                false => Arc::clone(target),
+            },
+            source,
             snapshots: self.snapshots.into_iter().rev().collect(),
-            tags: tags.collect(),
+            tags: self.tags.iter().rev().map(|(name, _)| name.clone()).collect(),
+            lists: spent_lists(table, &released).await?,
+            known: known.map(|snapshot| snapshot.delta_manifest_list.clone()).collect(),
         };
-        for (name, _) in &discarded.tags {
-            table.tags().delete(name).await?;
-        }
-        for id in &discarded.snapshots {
-            store.file(*id).delete().await?;
-        }
-        store.folder().sync_names().await?;
-        store.reset_hints().await?;
+        let tags = self.tags.into_iter().rev().map(|(name, tagged)| (name, tagged.id)).collect();
+        let discarded = Discarded { snapshots: rewind.snapshots.clone(), tags };
+        Pending::Rewind(Box::new(rewind)).apply(table.storage(), table.root()).await?;
         Ok(discarded)
     }
+}
+
+/// On an object store, the lists of ours among `released` that no other branch has.
+async fn spent_lists(table: &Table, released: &[Arc<Snapshot>]) -> Result<Vec<String>> {
+    if table.root().is_local() {
+        return Ok(Vec::new());
+    }
+    let end = released.iter().map(|snapshot| snapshot.id).max().unwrap_or(0);
+    let Some(mut history) = unless_damaged(table, History::beside(table, end).await)? else {
+        return Ok(Vec::new());
+    };
+    history.0.retain(|branch| branch.name != table.name().branch);
+    let elsewhere = history.snapshots();
+    let kept: HashSet<_> = elsewhere.iter().flat_map(|snapshot| snapshot.lists()).collect();
+    let lists = released.iter().filter(|snapshot| snapshot.is_ours()).flat_map(|s| s.lists());
+    Ok(lists.filter(|list| !kept.contains(list)).unique().cloned().collect())
 }

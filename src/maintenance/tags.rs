@@ -2,50 +2,78 @@
 
 use std::sync::Arc;
 
+use super::automatic_tags::check_is_not_automatic;
 use super::cleanup::release;
 use crate::error::{Error, ErrorKind, Result};
+use crate::metadata::options::Millis;
 use crate::metadata::{Snapshot, Tag, TagStore};
 use crate::table::{Table, Version};
 
-/// Tags the snapshot with this id, or else the latest. Returns the snapshot's id.
-pub async fn create_tag(table: &Table, name: &str, snapshot: Option<i64>) -> Result<i64> {
+/// Tags the snapshot with this id, or else the latest. Returns the snapshot's id. Without a
+/// `lifetime` the tag lasts for `tag.default-time-retained`, which is for good unless set.
+pub async fn create_tag(
+    table: &Table,
+    name: &str,
+    snapshot: Option<i64>,
+    lifetime: Option<Millis>,
+) -> Result<i64> {
     table.check_writable()?;
-    let tagged = match snapshot {
-        Some(id) => table.version(&Version::Snapshot(id)).await?,
-        None => table.clone(),
+    check_is_not_automatic(table, name)?;
+    // Alone, so that the snapshot neither expires nor is rolled back meanwhile.
+    let create = |latest: Table| async move {
+        let tagged = match snapshot {
+            Some(id) => latest.version(&Version::Snapshot(id)).await?,
+            None => latest.clone(),
+        };
+        let refuse = |why: String| table.blame(Error::invalid(why));
+        let snapshot =
+            tagged.snapshot().ok_or_else(|| refuse("it has no snapshot to tag yet".into()))?;
+        let tag = new_tag(&latest, snapshot, lifetime)?;
+        // An object store cannot tell an equal tag from the one that we put.
+        if table.tags().get(name).await?.is_some() || !table.tags().create(name, &tag).await? {
+            return Err(refuse(format!("the tag '{name}' already exists")));
+        }
+        // Other engines expire snapshots without our lock.
+        if tagged.is_expired().await? {
+            table.tags().delete(name).await?;
+            let id = snapshot.id;
+            return Err(table.blame(Error::conflict(format!(
+                "snapshot {id} expired while it was being tagged"
+            ))));
+        }
+        Ok(snapshot.id)
     };
-    let refuse = |why: String| table.blame(Error::invalid(why));
-    let snapshot =
-        tagged.snapshot().ok_or_else(|| refuse("it has no snapshot to tag yet".into()))?;
-    // An object store cannot tell an equal tag from the one that we put.
-    let is_taken = table.tags().get(name).await?.is_some();
-    if is_taken || !table.tags().create(name, &Tag::new(Arc::clone(snapshot))).await? {
-        return Err(refuse(format!("the tag '{name}' already exists")));
-    }
-    // Expiry looks for tags after it has deleted a snapshot, and before it deletes the files.
-    if tagged.is_expired().await? {
-        table.tags().delete(name).await?;
-        return Err(table.blame(Error::conflict(format!(
-            "snapshot {} expired while it was being tagged",
-            snapshot.id
-        ))));
-    }
-    Ok(snapshot.id)
+    table.exclusively(create).await
+}
+
+pub(super) fn new_tag(
+    table: &Table,
+    snapshot: &Arc<Snapshot>,
+    lifetime: Option<Millis>,
+) -> Result<Tag> {
+    let tag = Tag::new(Arc::clone(snapshot));
+    Ok(match lifetime.or(table.options().tag_time_retained()?) {
+        Some(lifetime) => tag.expiring(table.storage().now_millis(), lifetime.0),
+        None => tag,
+    })
 }
 
 /// Deletes a tag and the files that only it kept, and counts those.
 pub async fn delete_tag(table: &Table, name: &str) -> Result<usize> {
     table.check_writable()?;
-    let released = match table.tag(name).await {
-        Ok(tag) => {
-            check_is_no_source(table, name, &tag.snapshot, None).await?;
-            vec![tag.snapshot.without_changelog()]
-        }
-        // It stops all cleanup, so there must be a way to be rid of it.
-        Err(error) if error.kind() == ErrorKind::Corrupt => Vec::new(),
-        Err(error) => return Err(error),
+    let delete = |table: Table| async move {
+        let released = match table.tag(name).await {
+            Ok(tag) => {
+                check_is_no_source(&table, name, &tag.snapshot, None).await?;
+                vec![tag.snapshot.without_changelog()]
+            }
+            // It stops all cleanup, so there must be a way to be rid of it.
+            Err(error) if error.kind() == ErrorKind::Corrupt => Vec::new(),
+            Err(error) => return Err(error),
+        };
+        release(&table, &released, async { table.tags().delete(name).await.map(drop) }).await
     };
-    release(table, &released, async { table.tags().delete(name).await.map(drop) }).await
+    table.sharing(delete).await
 }
 
 /// Refuses to let go of a tag that a branch other than `except` has a copy of. Java's expiry

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::named_files::{Named, NamedFiles};
-use super::to_json;
+use super::{sealed, to_json};
 use crate::error::Result;
 use crate::storage::Location;
 
@@ -45,6 +45,11 @@ impl ConsumerStore {
     /// Adds or replaces a consumer, durably and in one step.
     pub async fn save(&self, name: &str, consumer: &Consumer) -> Result<()> {
         self.0.file(name)?.overwrite(to_json(consumer)?).await
+    }
+
+    /// The same with a checksum, for one whose further keys are ours.
+    pub async fn save_sealed(&self, name: &str, consumer: &Consumer) -> Result<()> {
+        self.0.file(name)?.overwrite(sealed::encode(consumer)?).await
     }
 
     /// Says whether there was one to delete.

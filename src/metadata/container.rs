@@ -25,6 +25,7 @@ use serde_avro_fast::object_container_file_encoding::{
 use serde_avro_fast::ser::SerializerConfig;
 
 use crate::error::{Error, Result};
+use crate::format::checksums::checksum_around;
 use crate::format::varint;
 
 const MAGIC: &[u8] = b"Obj\x01";
@@ -158,13 +159,6 @@ impl<'a> Header<'a> {
     fn text(&self, key: &str) -> Cow<'a, str> {
         String::from_utf8_lossy(&self.file[self.place_of(key).unwrap_or_default()])
     }
-}
-
-fn checksum_around(file: &[u8], place: &Range<usize>) -> String {
-    let mut hasher = crc32fast::Hasher::new();
-    hasher.update(&file[..place.start]);
-    hasher.update(&file[place.end..]);
-    format!("{:08x}", hasher.finalize())
 }
 
 fn decompress<'a>(codec: &str, stored: &'a [u8]) -> Result<Cow<'a, [u8]>> {

@@ -73,6 +73,12 @@ impl Bucket {
         self.files.iter().filter(|file| file.level == 0).count()
     }
 
+    /// Whether level 0 has a file of ours. Another engine lifts its own, and would fail to if we
+    /// came first.
+    pub fn has_own_level_0(&self) -> bool {
+        self.files.iter().any(|file| file.level == 0 && file.is_ours())
+    }
+
     /// The sequence number of the next row written here.
     pub fn next_sequence_number(&self) -> i64 {
         let highest = self.files.iter().map(|file| file.max_sequence_number).max();

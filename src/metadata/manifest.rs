@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{ColumnStats, SimpleStats, TableSchema};
-use crate::format::{BinaryRow, DataField};
+use crate::error::Error;
+use crate::format::{BinaryRow, DataField, hash};
+use crate::storage::FileId;
 
 /// Declares an enum that Avro stores as an `int`.
 macro_rules! numbered {
@@ -163,6 +165,11 @@ impl DataFileMeta {
         Some(wall_clock.and_local_timezone(chrono::Local).latest()?.timestamp_millis())
     }
 
+    /// Whether `headwater` wrote it, in a release after 0.1.0.
+    pub fn is_ours(&self) -> bool {
+        FileId::parse(&self.file_name).is_some()
+    }
+
     /// Old writers did not count their delete rows.
     pub fn may_have_deletes(&self) -> bool {
         self.delete_row_count != Some(0)
@@ -206,6 +213,17 @@ pub struct IndexFileMeta {
 impl IndexFileMeta {
     pub const HASH: &str = "HASH";
     pub const DELETION_VECTORS: &str = "DELETION_VECTORS";
+
+    /// The hashes in the content of this hash index. If it is ours, its name has its checksum.
+    pub fn decode_hashes(&self, content: &[u8]) -> crate::error::Result<Vec<i32>> {
+        let hashes = hash::decode_index(content, self.row_count)?;
+        match FileId::parse(&self.file_name) {
+            Some((_, checksum)) if checksum != u64::from(crc32fast::hash(content)) => {
+                Err(Error::malformed("it fails its checksum"))
+            }
+            _ => Ok(hashes),
+        }
+    }
 }
 
 /// Where an index file holds one data file's deletion vector.

@@ -16,10 +16,11 @@ use super::{
     TableSchema, avro,
 };
 use crate::error::{Error, Result};
-use crate::storage::{Location, Staging, Storage};
+use crate::storage::{FileId, Location, Staging, Storage, Tagged};
 
 /// Roughly what a decoded entry takes, for the cache's accounts.
 const ENTRY_BYTES: usize = 1024;
+const LIST_PREFIX: &str = "manifest-list-";
 const CONCURRENT_READS: usize = 16;
 /// Part of a table's files is gathered anew for each query, and all of them only once. So a part
 /// has to be this many times smaller.
@@ -229,9 +230,19 @@ impl ManifestStore {
         entries.chunks(self.entries_per_manifest(schema)?).map(draft).collect()
     }
 
-    pub fn draft_list(&self, staging: &Staging, manifests: &[ManifestFileMeta]) -> Result<Draft> {
+    /// A list's number is the id of its snapshot, by which [`Self::own_lists`] knows it.
+    pub fn draft_list(&self, snapshot_id: i64, manifests: &[ManifestFileMeta]) -> Result<Draft> {
         let content = avro::encode(&avro::MANIFEST_LIST, manifests)?;
-        Ok(self.draft(staging.next_name("manifest-list-"), content, manifests.to_vec()))
+        let name = format!("{LIST_PREFIX}{}-{snapshot_id}", FileId::new(&self.storage));
+        Ok(self.draft(name, content, manifests.to_vec()))
+    }
+
+    /// The lists that we have put on an object store, each with the id that it was meant for.
+    pub async fn own_lists(&self) -> Result<Vec<(Tagged, i64)>> {
+        let listed = self.folder.tags_after(LIST_PREFIX).await?.into_iter().flatten();
+        Ok(listed
+            .filter_map(|list| FileId::parse(&list.name).map(|(_, id)| (list, id as i64)))
+            .collect())
     }
 
     pub fn draft_index(

@@ -11,6 +11,7 @@ mod manifest;
 mod manifest_blocks;
 mod manifest_store;
 mod named_files;
+mod notices;
 pub mod offsets;
 pub mod options;
 mod partition_path;
@@ -18,6 +19,7 @@ mod paths;
 mod payloads;
 mod schema;
 mod schema_store;
+pub mod sealed;
 mod snapshot;
 mod snapshot_store;
 mod stats;
@@ -32,13 +34,15 @@ pub use self::manifest::{
 };
 pub use self::manifest_store::{Draft, ManifestStore};
 pub use self::named_files::Named;
+pub use self::notices::Notices;
 pub use self::options::Options;
+pub use self::partition_path::stored_text;
 pub use self::paths::{ExternalPaths, TablePaths, file_in};
 pub use self::payloads::Sources;
 pub use self::schema::{BucketMode, TableSchema};
 pub use self::schema_store::{SchemaStore, Schemas};
 pub use self::snapshot::{CommitKind, Snapshot};
-pub use self::snapshot_store::SnapshotStore;
+pub use self::snapshot_store::{Latest, SnapshotStore};
 pub use self::stats::{ColumnStats, SimpleStats};
 pub use self::tag_store::{Tag, TagStore};
 
@@ -46,7 +50,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
-use crate::storage::Location;
+use crate::storage::{Location, Tagged};
 
 /// Decodes the JSON that was read from `file`.
 pub fn from_json<T: DeserializeOwned>(file: &Location, bytes: &[u8]) -> Result<T> {
@@ -68,9 +72,8 @@ async fn numbered_files(folder: &Location, prefix: &str) -> Result<Vec<i64>> {
     Ok(itertools::Itertools::sorted(numbers).collect())
 }
 
-/// The highest-numbered `<prefix><number>` among some names, and what came with it.
-fn highest<T>(named: Vec<(String, T)>, prefix: &str) -> Option<(i64, T)> {
-    let numbered =
-        |(name, value): (String, T)| Some((name.strip_prefix(prefix)?.parse().ok()?, value));
+/// The highest-numbered `<prefix><number>` among some files, and its tag.
+fn highest(named: Vec<Tagged>, prefix: &str) -> Option<(i64, Option<String>)> {
+    let numbered = |file: Tagged| Some((file.name.strip_prefix(prefix)?.parse().ok()?, file.tag));
     named.into_iter().filter_map(numbered).max_by_key(|(number, _)| *number)
 }

@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 
-use super::from_json;
+use super::{from_json, sealed};
 use crate::error::{Error, Result};
 use crate::storage::{Location, check_name};
 
@@ -70,5 +70,7 @@ impl NamedFiles {
 }
 
 async fn read<T: DeserializeOwned>(file: &Location) -> Result<Option<T>> {
-    file.read_if_present().await?.map(|bytes| from_json(file, &bytes)).transpose()
+    let Some(bytes) = file.read_if_present().await? else { return Ok(None) };
+    sealed::check(&bytes).map_err(|error| error.in_file(file))?;
+    from_json(file, &bytes).map(Some)
 }

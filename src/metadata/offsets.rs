@@ -1,6 +1,6 @@
 //! The offsets that snapshots record: the realtime store's, and those of outside sources.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::OptionFuture;
 use serde::{Deserialize, Serialize};
@@ -92,6 +92,15 @@ impl BucketOffsets {
                 Err(Error::unsupported(format!("{file} is in version {version} of its format")))
             }
         }
+    }
+
+    /// Forgets all other partitions than these, and says whether there were any.
+    pub fn keep_only(&mut self, partitions: Vec<Vec<(String, String)>>) -> bool {
+        let kept: BTreeSet<BTreeMap<_, _>> =
+            partitions.into_iter().map(BTreeMap::from_iter).collect();
+        let is_dropped =
+            |old: &mut BucketOffset| !old.partition.is_empty() && !kept.contains(&old.partition);
+        self.offsets.extract_if(.., is_dropped).count() > 0
     }
 
     /// Moves these buckets, each a partition's columns and values and a number, to `offset`.

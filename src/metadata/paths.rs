@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use itertools::Itertools;
+
 use super::options::ExternalPathStrategy;
 use super::partition_path::PartitionNames;
 use super::{BucketId, DataFileMeta, IndexFileMeta, Options, TableSchema};
@@ -59,6 +61,28 @@ impl TablePaths {
             Some(url) => self.storage.locate(url),
             None => file_in(&self.bucket(id)?, &file.file_name),
         }
+    }
+
+    /// Like [`Self::data_file`], also for a file whose folder a JVM has spelt in its own zone.
+    pub async fn find_data_file(&self, id: &BucketId, file: &DataFileMeta) -> Result<Location> {
+        let usual = self.data_file(id, file)?;
+        if !self.depends_on_zone() || file.is_ours() || usual.exists().await? {
+            return Ok(usual);
+        }
+        // Whole hours first.
+        let offsets = (-12 * 60..=14 * 60_i64).step_by(15).sorted_by_key(|offset| offset % 60 != 0);
+        for offset in offsets {
+            let partition = self.partitions.shifted(&id.partition, offset)?;
+            let other = self.data_file(&BucketId { partition, bucket: id.bucket }, file)?;
+            if other.exists().await? {
+                return Ok(other);
+            }
+        }
+        Ok(usual)
+    }
+
+    pub fn depends_on_zone(&self) -> bool {
+        self.partitions.depends_on_zone()
     }
 
     /// The folder that new index files of a bucket go to.

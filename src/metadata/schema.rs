@@ -158,7 +158,8 @@ impl TableSchema {
                 || self.options.merge_engine()? == MergeEngine::FirstRow))
     }
 
-    /// Whether queries leave out level 0, whose rows then appear only once they are lifted.
+    /// Whether Java's queries leave out level 0, whose rows then appear only once they are lifted.
+    /// Ours leave out only what other engines have put there.
     pub fn hides_level_0(&self) -> Result<bool> {
         let merge_on_read =
             self.options.deletion_vectors()? && self.options.deletion_vectors_merge_on_read()?;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{TableSchema, from_json, highest, numbered_files, to_json};
+use super::{Notices, TableSchema, from_json, highest, numbered_files, to_json};
 use crate::error::Result;
-use crate::storage::{Location, Storage};
+use crate::storage::{Location, Storage, Tagged};
 
 const PREFIX: &str = "schema-";
 
@@ -17,6 +17,8 @@ const PREFIX: &str = "schema-";
 pub struct SchemaStore {
     storage: Arc<Storage>,
     folder: Location,
+    /// The schema of a new table that is being filled, whose file is yet to be written.
+    unpublished: Option<Arc<Schemas>>,
 }
 
 /// The newest schema of a branch, and the others as they are asked for.
@@ -33,7 +35,16 @@ pub struct Schemas {
 
 impl SchemaStore {
     pub fn new(storage: &Arc<Storage>, branch: &Location) -> Self {
-        Self { storage: Arc::clone(storage), folder: branch.join("schema") }
+        Self { storage: Arc::clone(storage), folder: branch.join("schema"), unpublished: None }
+    }
+
+    /// This store, as if `schema` were its only file.
+    pub fn with_unpublished(self, schema: TableSchema) -> Self {
+        Self { unpublished: Some(self.adopt(Arc::new(schema), Vec::new())), ..self }
+    }
+
+    pub fn is_unpublished(&self) -> bool {
+        self.unpublished.is_some()
     }
 
     pub fn folder(&self) -> &Location {
@@ -50,9 +61,34 @@ impl SchemaStore {
 
     /// The schemas as they are now, or `None` if there is no table here.
     pub async fn load(&self) -> Result<Option<Arc<Schemas>>> {
+        self.load_listed(self.folder.tags_after(PREFIX).await?).await
+    }
+
+    /// The same together with the notices, for which an object store takes no further request.
+    pub async fn load_with_notices(&self) -> Result<(Option<Arc<Schemas>>, Notices)> {
+        if self.is_unpublished() {
+            return Ok((self.unpublished.clone(), Notices::default()));
+        }
+        let listed = self.folder.tags_after(PREFIX).await?;
+        let notices = listed.as_deref().map(Notices::of);
+        let schemas = self.load_listed(listed).await?;
+        match notices {
+            Some(notices) => Ok((schemas, notices)),
+            None => Ok((schemas, self.notices().await?)),
+        }
+    }
+
+    pub async fn notices(&self) -> Result<Notices> {
+        Ok(match self.folder.tags_after(PREFIX).await? {
+            Some(listed) => Notices::of(&listed),
+            None => Notices::on_disk(self.folder.join(Notices::PENDING).exists().await?),
+        })
+    }
+
+    async fn load_listed(&self, listed: Option<Vec<Tagged>>) -> Result<Option<Arc<Schemas>>> {
         let name = self.folder.to_string();
         let known = self.storage.cache().get::<Schemas>(&name);
-        let newest = match self.folder.tags_after(PREFIX).await? {
+        let newest = match listed {
             Some(listed) => highest(listed, PREFIX),
             None if let Some(known) = &known
                 && self.is_unchanged(known).await? =>
@@ -86,8 +122,7 @@ impl SchemaStore {
             && !self.file(known.latest.id + 1).exists().await?)
     }
 
-    /// Schemas that another process has [loaded](Schemas::loaded).
-    #[cfg(feature = "distributed")]
+    /// Schemas that were not read from here, such as those that another process has loaded.
     pub fn adopt(&self, latest: Arc<TableSchema>, others: Vec<Arc<TableSchema>>) -> Arc<Schemas> {
         let others = Mutex::new(others.into_iter().map(|schema| (schema.id, schema)).collect());
         let (fingerprint, tag) = Default::default();

@@ -5,6 +5,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, Result};
+
+/// Not among the keys that a commit carries forward.
+const CHECKSUM: &str = "checksum.headwater";
+
 /// What a commit did. Java reads no other kinds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
@@ -86,6 +91,8 @@ pub type ListRef<'a> = (&'a str, Option<u64>);
 
 impl Snapshot {
     pub const VERSION: i32 = 3;
+    /// What `commitUser` starts with, which tells our commits from other engines'.
+    pub const USER_PREFIX: &str = "headwater-";
 
     pub fn base(&self) -> ListRef<'_> {
         (&self.base_manifest_list, self.base_manifest_list_size)
@@ -109,8 +116,48 @@ impl Snapshot {
         })
     }
 
+    /// These properties with their checksum. They say where sources and the realtime log resume,
+    /// so a changed digit would lose rows.
+    pub fn sealed(mut properties: BTreeMap<String, String>) -> Option<BTreeMap<String, String>> {
+        let checksum = checksum_of(&properties);
+        (!properties.is_empty()).then(|| {
+            properties.insert(CHECKSUM.to_owned(), checksum);
+            properties
+        })
+    }
+
+    pub(super) fn check_properties(&self) -> Result<()> {
+        let Some(properties) = self.properties.as_ref().filter(|_| self.is_ours()) else {
+            return Ok(());
+        };
+        match properties.get(CHECKSUM).is_none_or(|stored| *stored == checksum_of(properties)) {
+            true => Ok(()),
+            false => Err(Error::malformed("its properties fail their checksum")),
+        }
+    }
+
+    /// The names of its manifest lists.
+    pub fn lists(&self) -> impl Iterator<Item = &String> {
+        [&self.base_manifest_list, &self.delta_manifest_list]
+            .into_iter()
+            .chain(&self.changelog_manifest_list)
+    }
+
+    /// Whether `headwater` committed it.
+    pub fn is_ours(&self) -> bool {
+        self.commit_user.starts_with(Self::USER_PREFIX)
+    }
+
     /// Whether both stand for one commit. Ids alone do not tell, since a rollback reuses them.
     pub fn is(&self, other: &Self) -> bool {
         self.id == other.id && self.delta_manifest_list == other.delta_manifest_list
     }
+}
+
+fn checksum_of(properties: &BTreeMap<String, String>) -> String {
+    let mut hasher = crc32fast::Hasher::new();
+    for (key, value) in properties.iter().filter(|(key, _)| *key != CHECKSUM) {
+        [key, "=", value, "\n"].iter().for_each(|text| hasher.update(text.as_bytes()));
+    }
+    format!("{:08x}", hasher.finalize())
 }

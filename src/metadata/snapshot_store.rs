@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Snapshot, from_json, highest, numbered_files, to_json};
 use crate::error::{Error, Result};
-use crate::storage::{Location, Storage};
+use crate::storage::{Creation, Location, Storage};
 
 const PREFIX: &str = "snapshot-";
 const LATEST: &str = "LATEST";
@@ -17,6 +17,14 @@ const EARLIEST: &str = "EARLIEST";
 pub struct SnapshotStore {
     storage: Arc<Storage>,
     folder: Location,
+}
+
+/// What the search for the newest snapshot found.
+#[derive(Debug, Default)]
+pub struct Latest {
+    pub snapshot: Option<Arc<Snapshot>>,
+    /// The id in the `LATEST` hint, if that is beyond all snapshots.
+    pub hint_beyond: Option<i64>,
 }
 
 /// The snapshot that this process last saw as the latest, which spares reading the hint.
@@ -48,6 +56,7 @@ impl SnapshotStore {
         let file = self.file(id);
         let Some(bytes) = file.read_if_present().await? else { return Ok(None) };
         let snapshot: Snapshot = from_json(&file, &bytes)?;
+        snapshot.check_properties().map_err(|error| error.in_file(&file))?;
         if snapshot.id != id {
             return Err(Error::corrupt(file, format!("it says that its id is {}", snapshot.id)));
         }
@@ -56,26 +65,38 @@ impl SnapshotStore {
 
     /// The newest snapshot, or `None` if nothing was ever committed.
     pub async fn latest(&self) -> Result<Option<Arc<Snapshot>>> {
+        Ok(self.find_latest().await?.snapshot)
+    }
+
+    pub async fn find_latest(&self) -> Result<Latest> {
+        let found =
+            |snapshot| Latest { snapshot: Some(self.remember(snapshot)), hint_beyond: None };
         let seen = self.storage.cache().get::<LastSeen>(&self.folder.to_string());
         if let Some(seen) = seen
-            && let Some(found) = self.latest_from(seen.0.id, Some(&seen.0)).await?
+            && let Some(snapshot) = self.latest_from(seen.0.id, Some(&seen.0)).await?
         {
-            return Ok(Some(self.remember(found)));
+            return Ok(found(snapshot));
         }
-        if let Some(hint) = self.hint(LATEST).await?
-            && let Some(found) = self.latest_from(hint, None).await?
+        let hint = self.hint(LATEST).await?;
+        if let Some(hint) = hint
+            && let Some(snapshot) = self.latest_from(hint, None).await?
         {
-            return Ok(Some(self.remember(found)));
+            return Ok(found(snapshot));
         }
         let mut listed = None;
         // The newest one listed may expire before it is read, but then there is a newer one.
-        while let Some(id) = self.ids().await?.pop().filter(|id| listed != Some(*id)) {
-            if let Some(found) = self.get_listed(id).await? {
-                return Ok(Some(self.remember(found)));
+        while let Some(id) = self.ids().await?.pop() {
+            if listed.replace(id) == Some(id) {
+                return Err(Error::corrupt(self.file(id), "it cannot be opened"));
             }
-            listed = Some(id);
+            if let Some(snapshot) = self.get_listed(id).await? {
+                return Ok(Latest {
+                    hint_beyond: hint.filter(|hint| *hint > id),
+                    ..found(snapshot)
+                });
+            }
         }
-        listed.map_or(Ok(None), |id| Err(Error::corrupt(self.file(id), "it cannot be opened")))
+        Ok(Latest { snapshot: None, hint_beyond: hint.filter(|hint| *hint > 0) })
     }
 
     /// The newest snapshot, if it is `guess` or a few commits later. `seen` had that id.
@@ -160,18 +181,20 @@ impl SnapshotStore {
         }
     }
 
-    /// Creates a snapshot's file once `ready` succeeds, unless its id is taken. This is the commit.
-    pub async fn create(
+    /// Creates a snapshot's file once `ready` says yes, unless its id is taken. This is the commit.
+    /// `may_be_undone` tells whether a rollback or a drop can have deleted that file again.
+    pub async fn create<F: Future<Output = Result<bool>>>(
         &self,
         snapshot: &Snapshot,
-        ready: impl Future<Output = Result<()>>,
-    ) -> Result<bool> {
+        ready: impl Future<Output = Result<bool>>,
+        may_be_undone: impl Fn() -> F,
+    ) -> Result<Creation> {
         let id = snapshot.id;
-        let may_have_expired = || async {
+        let may_have_gone = || async {
             let ids = self.ids().await?;
-            Ok(ids.last() > Some(&id) && !ids.contains(&(id - 1)))
+            Ok(ids.last() > Some(&id) && !ids.contains(&(id - 1)) || may_be_undone().await?)
         };
-        self.file(id).create_after(to_json(snapshot)?, ready, may_have_expired).await
+        self.file(id).create_after(to_json(snapshot)?, ready, may_have_gone).await
     }
 
     /// Writes a snapshot that was committed earlier or elsewhere, over any other of its id.
@@ -185,13 +208,17 @@ impl SnapshotStore {
 
     pub async fn clear_hints(&self) -> Result<()> {
         self.folder.join(LATEST).delete().await?;
-        self.folder.join(EARLIEST).delete().await
+        self.folder.join(EARLIEST).delete().await?;
+        // Or a power cut could bring back a hint of a snapshot that is deleted next.
+        self.folder.sync_names().await
     }
 
-    /// Makes the hints name the oldest and the newest snapshot, if there is any.
+    /// Makes the hints name the oldest and the newest snapshot.
     pub async fn reset_hints(&self) -> Result<()> {
         let ids = self.ids().await?;
-        let (Some(first), Some(last)) = (ids.first(), ids.last()) else { return Ok(()) };
+        let (Some(first), Some(last)) = (ids.first(), ids.last()) else {
+            return self.clear_hints().await;
+        };
         self.set_earliest_hint(*first).await?;
         self.set_latest_hint(*last).await
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::{NaiveDate, NaiveDateTime};
+use chrono::{DateTime, Datelike, Local, NaiveDate, NaiveDateTime, TimeZone, Timelike};
 use serde::{Deserialize, Serialize};
 
 use super::named_files::{Named, NamedFiles};
@@ -18,7 +18,7 @@ pub struct Tag {
     /// Year, month, day, hour, minute and, unless they are zero, second and nanosecond.
     #[serde(rename = "tagCreateTime", default, skip_serializing_if = "Option::is_none")]
     create_time: Option<Vec<u32>>,
-    /// How many seconds after its creation Java deletes it.
+    /// How many seconds after its creation it is deleted.
     #[serde(rename = "tagTimeRetained", default, skip_serializing_if = "Option::is_none")]
     pub time_retained: Option<f64>,
 }
@@ -26,6 +26,22 @@ pub struct Tag {
 impl Tag {
     pub fn new(snapshot: Arc<Snapshot>) -> Self {
         Self { snapshot, create_time: None, time_retained: None }
+    }
+
+    /// This tag, made at `now_millis` to last for `lifetime_millis`.
+    pub fn expiring(self, now_millis: i64, lifetime_millis: i64) -> Self {
+        let parts = |time: DateTime<Local>| {
+            let date = [time.year().max(0) as u32, time.month(), time.day()];
+            [&date[..], &[time.hour(), time.minute(), time.second(), time.nanosecond()]].concat()
+        };
+        let create_time = Local.timestamp_millis_opt(now_millis).single().map(parts);
+        Self { create_time, time_retained: Some(lifetime_millis as f64 / 1000.0), ..self }
+    }
+
+    /// When it is to be deleted, if it was made in this machine's time zone.
+    pub fn expires_millis(&self) -> Option<i64> {
+        let created = self.create_time()?.and_local_timezone(Local).latest()?.timestamp_millis();
+        Some(created.saturating_add((self.time_retained? * 1000.0) as i64))
     }
 
     /// The wall clock of its creator, which Java records only together with a retention.
@@ -47,7 +63,9 @@ impl TagStore {
     }
 
     pub async fn get(&self, name: &str) -> Result<Option<Tag>> {
-        self.0.get(name).await
+        let tag: Option<Tag> = self.0.get(name).await?;
+        let checked = tag.iter().try_for_each(|tag| tag.snapshot.check_properties());
+        checked.map_err(|error| error.in_file(format_args!("the tag '{name}'"))).map(|()| tag)
     }
 
     /// All tags, by name.

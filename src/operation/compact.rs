@@ -9,7 +9,8 @@ use itertools::Itertools;
 use crate::commit::{Outcome, Retry};
 use crate::error::{Error, Result};
 use crate::maintenance::{Clustering, CommitMessage, Eagerness, plan_tasks};
-use crate::metadata::{BucketId, Files};
+use crate::metadata::{Bucket, BucketId, Files, Options};
+use crate::read::DataFile;
 use crate::scan::ScanFilter;
 use crate::table::Table;
 use crate::write::Destination;
@@ -80,7 +81,7 @@ pub async fn compact(table: &Table, request: &CompactRequest) -> Result<Compacte
 
 /// Compacts these buckets in parallel, and commits those that nobody else has changed.
 ///
-/// Where queries skip level 0, all of it is lifted at once, or they would see part of a write.
+/// Where other engines skip level 0, all of ours is lifted at once, or they would see part of a write.
 pub async fn compact_once(
     table: &Table,
     buckets: &BTreeSet<BucketId>,
@@ -88,12 +89,23 @@ pub async fn compact_once(
 ) -> Result<Compacted> {
     let files = table.files().await?;
     let mut jobs = Vec::new();
+    let forced = Options::from_iter([("compaction.force-rewrite-all-files", "true")]);
+    let rewriting = match request.eagerness {
+        Eagerness::Unasked => table.clone(),
+        _ => table.clone().with_options(&forced),
+    };
     let unlifted = unlifted_buckets(table, &files)?;
     let all = if unlifted.is_disjoint(buckets) { buckets.clone() } else { &unlifted | buckets };
     for (id, bucket) in all.iter().filter_map(|id| Some((id, files.get(id)?))) {
+        let is_asked = buckets.contains(id)
+            && (request.eagerness == Eagerness::Full
+                || request.eagerness == Eagerness::Asked && !table.schema().has_primary_key());
+        let (table, eagerness) = match is_asked && has_misread_file(table, id, bucket).await? {
+            true => (&rewriting, Eagerness::Full),
+            false => (table, request.eagerness),
+        };
         if !table.schema().has_primary_key() {
-            let tasks =
-                plan_tasks(table, id, bucket, request.eagerness, request.clustering.as_ref())?;
+            let tasks = plan_tasks(table, id, bucket, eagerness, request.clustering.as_ref())?;
             jobs.extend(tasks.into_iter().map(|task| task.run().boxed()));
             continue;
         }
@@ -120,12 +132,23 @@ pub async fn compact_once(
     }
 }
 
-/// The buckets with rows that their writer has yet to lift into view.
+/// Whether the bucket has a file of 0.1.0 that must be rewritten before older Java reads it.
+async fn has_misread_file(table: &Table, id: &BucketId, bucket: &Bucket) -> Result<bool> {
+    for file in bucket.files.iter().filter(|f| !f.is_ours() && f.file_name.ends_with(".parquet")) {
+        let opened = table.unless_expired(DataFile::open(table, id, file).await).await?;
+        if opened.is_some_and(|file| file.is_misread_by_java()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// The buckets with rows of ours that are yet to be lifted into the view of other engines.
 fn unlifted_buckets(table: &Table, files: &Files) -> Result<BTreeSet<BucketId>> {
     if !table.schema().hides_level_0()? || table.options().write_only()? {
         return Ok(BTreeSet::new());
     }
-    let unlifted = files.iter().filter(|(_, bucket)| bucket.num_level_0_files() > 0);
+    let unlifted = files.iter().filter(|(_, bucket)| bucket.has_own_level_0());
     Ok(unlifted.map(|(id, _)| id.clone()).collect())
 }
 

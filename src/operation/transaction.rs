@@ -4,19 +4,20 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, Int8Array, RecordBatch};
 use datafusion::arrow::datatypes::Int8Type;
+use futures::TryStreamExt;
 use futures::future::BoxFuture;
-use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{row_deletes, upkeep};
 use crate::commit::{Commit, Conflict, Outcome, Properties, Replace, Retry, inherited_properties};
 use crate::error::{Error, Result};
-use crate::merge::system_fields;
+use crate::merge::{Merger, system_fields};
 use crate::metadata::offsets::{BUCKET_OFFSETS, BucketOffsets, FLUSHED_OFFSET, source_properties};
 use crate::metadata::options::ChangelogProducer;
 use crate::metadata::{Bucket, BucketId, Changes, CommitKind, Options, to_json};
-use crate::read::TableRead;
+use crate::read::{TableRead, check_format};
 use crate::realtime::{SourceStep, stored_offsets};
 use crate::scan::{Level0, ScanFilter, SplitFile, plan_scan};
+use crate::storage::Staging;
 use crate::table::Table;
 use crate::write::compact::{Strategy, compact_bucket};
 use crate::write::{Destination, Marks, TableWrite};
@@ -150,7 +151,14 @@ impl Transaction {
 
     /// Commits, and then tends the table. It conflicts only if what it read has changed.
     pub fn commit(self, retry: &mut Retry) -> BoxFuture<'_, Result<Outcome>> {
-        Box::pin(self.attempts(retry))
+        Box::pin(async move {
+            let outcome = self.attempts(retry).await?;
+            // A new table appears with its first rows, before anything counts on them.
+            if let Outcome::Committed(table) = &outcome {
+                table.publish().await?;
+            }
+            Ok(outcome)
+        })
     }
 
     async fn attempts(mut self, retry: &mut Retry) -> Result<Outcome> {
@@ -166,9 +174,9 @@ impl Transaction {
                     return Ok(Outcome::Committed(table));
                 }
                 Outcome::Committed(table) => {
-                    return upkeep::after_commit(table, &commit.changes)
-                        .await
-                        .map(Outcome::Committed);
+                    return Ok(Outcome::Committed(
+                        upkeep::after_commit(table, &commit.changes).await,
+                    ));
                 }
                 Outcome::Conflicted(Conflict::Misplaced, _) if only_adds(&commit.changes) => {
                     retry.pause().await?;
@@ -207,6 +215,9 @@ impl Transaction {
         for (id, change) in dropped {
             changes.entry(id).or_insert(change);
         }
+        if replace == Replace::Nothing {
+            check_formats(&base, &changes).await?;
+        }
         if !marks.is_empty() {
             row_deletes::delete_rows(&destination, marks, &mut changes).await?;
         }
@@ -235,19 +246,22 @@ impl Transaction {
         let [_, kind] = system_fields();
         let fields = schema.fields.iter().cloned().chain(schema.has_primary_key().then_some(kind));
         let read = TableRead::new(&self.base, &fields.collect::<Vec<_>>());
-        // An input changelog has every row as it came, before any were merged.
-        let sources = staged.iter().map(|(id, change)| {
+        let folds = schema.has_primary_key() && Merger::new(&schema, &[])?.folds();
+        for (id, change) in staged {
+            // An input changelog has every row as it came, before any were merged.
             let files = if change.changelog.is_empty() { &change.added } else { &change.changelog };
-            read.files(id, files.iter().map(|meta| SplitFile::whole(Arc::clone(meta))).collect())
-        });
-        let mut batches = stream::iter(sources.collect::<Vec<_>>()).flatten();
-        while let Some(batch) = batches.try_next().await? {
-            let (columns, kinds) = batch.columns().split_at(schema.fields.len());
-            self.write(
-                columns,
-                kinds.first().map(|kinds| kinds.as_primitive::<Int8Type>().clone()),
-            )
-            .await?;
+            for file in files {
+                let mut batches = read.files(id, vec![SplitFile::whole(Arc::clone(file))]);
+                while let Some(batch) = batches.try_next().await? {
+                    let (columns, kinds) = batch.columns().split_at(schema.fields.len());
+                    let kinds = kinds.first().map(|kinds| kinds.as_primitive::<Int8Type>().clone());
+                    self.write(columns, kinds).await?;
+                }
+                // Folded with a later row of its key, a delete would no longer hide the older ones.
+                if folds && file.may_have_deletes() {
+                    self.close_files().await?;
+                }
+            }
         }
         Ok(())
     }
@@ -264,13 +278,32 @@ async fn flush_properties(
     let written =
         changes.keys().map(|id| Ok((table.paths().partition_spec(&id.partition)?, id.bucket)));
     offsets.advance(written.collect::<Result<_>>()?, end_offset);
+    let mut properties = write_offsets(table, staging, &offsets).await?;
+    properties.insert(FLUSHED_OFFSET.to_owned(), end_offset.to_string());
+    Ok(properties)
+}
+
+/// Writes a file of offsets, and returns the property that names it.
+pub(super) async fn write_offsets(
+    table: &Table,
+    staging: &Arc<Staging>,
+    offsets: &BucketOffsets,
+) -> Result<Properties> {
     let name = format!("{}.offsets", table.storage().unique_id());
     let file = BucketOffsets::folder(table.branch_root()).join(name);
-    staging.put(file.clone(), to_json(&offsets)?.into()).await?;
-    Ok(Properties::from([
-        (FLUSHED_OFFSET.to_owned(), end_offset.to_string()),
-        (BUCKET_OFFSETS.to_owned(), file.to_string()),
-    ]))
+    staging.put(file.clone(), to_json(offsets)?.into()).await?;
+    Ok(Properties::from([(BUCKET_OFFSETS.to_owned(), file.to_string())]))
+}
+
+/// Refuses to add to a bucket whose files the compaction that must follow could not read.
+async fn check_formats(table: &Table, changes: &Changes) -> Result<()> {
+    if !table.schema().has_primary_key() || !table.options().needs_lookup()? {
+        return Ok(());
+    }
+    let files = table.files().await?;
+    let written = changes.iter().filter(|(_, change)| change.removed.is_empty());
+    let mut beside = written.filter_map(|(id, _)| files.get(id)).flat_map(|bucket| &bucket.files);
+    beside.try_for_each(|file| check_format(&file.file_name)).map_err(|error| table.blame(error))
 }
 
 fn only_adds(changes: &Changes) -> bool {
@@ -282,7 +315,7 @@ fn only_adds(changes: &Changes) -> bool {
 }
 
 /// Moves an overwrite's files out of level 0 before it commits. If they were lifted afterwards,
-/// queries in between would find the old rows gone and the new ones hidden.
+/// other engines in between would find the old rows gone and the new ones hidden.
 async fn settle(destination: &Destination, changes: Changes) -> Result<Changes> {
     destination.staging.sync().await?;
     let job = |(id, mut change): (_, crate::metadata::BucketChange)| {

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, MemorySchemaProvider, SchemaProvider, TableProvider};
@@ -170,7 +171,8 @@ impl CatalogProvider for Warehouse {
 
     /// Whether the database exists shows when a table is looked for in it.
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
-        Some(Arc::new(Database { warehouse: self.clone(), name: name.to_owned() }))
+        let (warehouse, name) = (self.clone(), name.to_owned());
+        Some(Arc::new(Database { warehouse, name, is_being_listed: AtomicBool::new(false) }))
     }
 
     fn register_schema(
@@ -186,6 +188,9 @@ impl CatalogProvider for Warehouse {
 struct Database {
     warehouse: Warehouse,
     name: String,
+    /// `information_schema` asks for the names and then opens every table. One that cannot be
+    /// opened must not hide the others.
+    is_being_listed: AtomicBool,
 }
 
 impl Database {
@@ -199,6 +204,7 @@ impl Database {
 #[async_trait]
 impl SchemaProvider for Database {
     fn table_names(&self) -> Vec<String> {
+        self.is_being_listed.store(true, Ordering::Relaxed);
         let (catalog, database) = (self.warehouse.catalog.clone(), self.name.clone());
         let stored = listed(async move { catalog.tables(&database).await });
         let registered =
@@ -207,7 +213,13 @@ impl SchemaProvider for Database {
     }
 
     async fn table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
-        Ok(self.warehouse.provider(&self.name, name).await?)
+        match self.warehouse.provider(&self.name, name).await {
+            Err(error) if self.is_being_listed.load(Ordering::Relaxed) => {
+                tracing::warn!("{error}");
+                Ok(None)
+            }
+            found => Ok(found?),
+        }
     }
 
     /// It is asked only of listed tables, and one that cannot be opened should still be listed.

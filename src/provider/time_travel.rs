@@ -1,12 +1,13 @@
-//! Names that stand for one version of a table, such as `t VERSION AS OF 3`.
+//! Names that stand for one version of a table, such as `t$ VERSION AS OF 3`.
 //!
-//! DataFusion asks a catalog for a table by its name alone, so the name carries the version.
+//! DataFusion asks a catalog for a table by its name alone, so the name carries the version. No
+//! table's own name has a `$`.
 
 use crate::error::Result;
 use crate::table::{Table, Version};
 
-const BY_VERSION: &str = " VERSION AS OF ";
-const BY_TIME: &str = " TIMESTAMP AS OF ";
+const BY_VERSION: &str = "$ VERSION AS OF ";
+const BY_TIME: &str = "$ TIMESTAMP AS OF ";
 
 pub fn versioned_name(table: &str, version: &Version) -> String {
     match version {

@@ -64,7 +64,7 @@ impl DataFile {
         meta: &'a DataFileMeta,
     ) -> BoxFuture<'a, Result<Self>> {
         Box::pin(async move {
-            let location = table.paths().data_file(bucket, meta)?;
+            let location = table.paths().find_data_file(bucket, meta).await?;
             let format = FileFormat::open(table.storage().cache(), &location, meta).await?;
             let num_rows = format.row_groups().last().map_or(0, |rows| rows.end);
             if i64::from(num_rows) != meta.row_count {
@@ -100,6 +100,19 @@ impl DataFile {
 
     pub fn row_groups(&self) -> &[Range<u32>] {
         self.format.row_groups()
+    }
+
+    /// Whether it is a file of 0.1.0 that Java before 2.1 reads wrong values from.
+    pub fn is_misread_by_java(&self) -> bool {
+        matches!(&self.format, FileFormat::Parquet(file) if file.is_misread_by_java())
+    }
+
+    /// Checks all bytes that have a checksum of ours.
+    pub async fn check_bytes(&self) -> Result<()> {
+        match &self.format {
+            FileFormat::Parquet(file) => file.check_pages().await,
+            FileFormat::Orc(_) => Ok(()),
+        }
     }
 
     pub fn all_rows(&self) -> Rows {
@@ -173,7 +186,13 @@ impl DataFile {
             stream::iter((0..count).step_by(longest).map(empty)).boxed()
         } else {
             metrics.rows_decoded.add(count);
-            self.format.read(&self.storage, &stored, &rows, metrics.bytes_read.clone())?
+            self.format.read(
+                &self.storage,
+                &stored,
+                &rows,
+                &self.written.options,
+                metrics.bytes_read.clone(),
+            )?
         };
         let mut assembler = Assembler {
             schema: arrow_schema(fields),

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use datafusion::arrow::array::{ArrayRef, make_array};
 use datafusion::arrow::datatypes::{DataType as ArrowType, Field, FieldRef, Fields};
 
 use crate::error::{Error, Result};
@@ -41,6 +42,35 @@ fn map_field(field: &Field, leaf: &mut dyn FnMut(&ArrowType) -> ArrowType) -> Fi
         ArrowType::Map(entry, sorted) => ArrowType::Map(map_field(entry, leaf), *sorted),
         scalar => leaf(scalar),
     }))
+}
+
+/// The same array with other scalars, of the types that [`map_leaves`] would give.
+pub fn map_leaf_values(
+    array: &ArrayRef,
+    leaf: &mut dyn FnMut(&ArrayRef) -> Result<ArrayRef>,
+) -> Result<ArrayRef> {
+    let data = array.to_data();
+    if data.child_data().is_empty() {
+        return leaf(array);
+    }
+    let children =
+        data.child_data().iter().map(|child| map_leaf_values(&make_array(child.clone()), leaf));
+    let children: Vec<_> = children.collect::<Result<_>>()?;
+    let retyped = |(field, child): (&FieldRef, &ArrayRef)| {
+        Arc::new(Field::clone(field).with_data_type(child.data_type().clone()))
+    };
+    let data_type = match (data.data_type(), &children[..]) {
+        (ArrowType::Struct(fields), _) => {
+            ArrowType::Struct(fields.iter().zip(&children).map(retyped).collect())
+        }
+        (ArrowType::List(item), [child]) => ArrowType::List(retyped((item, child))),
+        (ArrowType::Map(entry, sorted), [child]) => {
+            ArrowType::Map(retyped((entry, child)), *sorted)
+        }
+        (other, _) => return Err(Error::internal(format!("no table has a {other}"))),
+    };
+    let children = children.iter().map(|child| child.to_data()).collect();
+    Ok(make_array(data.into_builder().data_type(data_type).child_data(children).build()?))
 }
 
 pub fn undecodable(file: &Location) -> Error {

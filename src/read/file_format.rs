@@ -13,7 +13,7 @@ use super::zones::Zone;
 use crate::error::{Error, Result};
 use crate::format::DataField;
 use crate::merge::BatchStream;
-use crate::metadata::DataFileMeta;
+use crate::metadata::{DataFileMeta, Options};
 use crate::storage::{Cache, Location, Storage};
 
 pub enum FileFormat {
@@ -21,17 +21,23 @@ pub enum FileFormat {
     Orc(Arc<OrcFile>),
 }
 
+/// Refuses a data file whose name ends with a format that cannot be read.
+pub fn check_format(name: &str) -> Result<()> {
+    match name.rsplit('.').next().unwrap_or_default() {
+        "parquet" | "orc" => Ok(()),
+        other => Err(Error::unsupported(format!(
+            "{name}: {other} data files are not supported, only Parquet and ORC"
+        ))),
+    }
+}
+
 impl FileFormat {
     /// Reads the footer, in the format that the file's name ends with.
     pub async fn open(cache: &Cache, location: &Location, meta: &DataFileMeta) -> Result<Self> {
-        match meta.file_name.rsplit('.').next().unwrap_or_default() {
-            "parquet" => {
-                ParquetFile::open(cache, location, meta.file_size).await.map(Self::Parquet)
-            }
-            "orc" => OrcFile::open(cache, location, meta.file_size).await.map(Self::Orc),
-            other => Err(Error::unsupported(format!(
-                "{location}: {other} data files are not supported, only Parquet and ORC"
-            ))),
+        check_format(&meta.file_name).map_err(|error| error.context(location.parent()))?;
+        match meta.file_name.ends_with(".orc") {
+            true => OrcFile::open(cache, location, meta.file_size).await.map(Self::Orc),
+            false => ParquetFile::open(cache, location, meta.file_size).await.map(Self::Parquet),
         }
     }
 
@@ -75,11 +81,14 @@ impl FileFormat {
         storage: &Arc<Storage>,
         columns: &[usize],
         rows: &Rows,
+        written: &Options,
         bytes_read: Count,
     ) -> Result<BatchStream> {
         match self {
             Self::Parquet(file) => file.read(storage, columns, rows, bytes_read),
-            Self::Orc(file) => Ok(file.read(columns, rows, bytes_read)),
+            Self::Orc(file) => {
+                Ok(file.read(columns, rows, written.orc_shifts_instants()?, bytes_read))
+            }
         }
     }
 

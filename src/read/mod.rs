@@ -10,8 +10,10 @@ mod index;
 mod int96;
 mod lookup;
 mod orc;
+mod orc_zone;
 mod pages;
 mod parquet;
+mod retyped;
 mod row_groups;
 mod row_ids;
 mod runs;
@@ -22,12 +24,14 @@ mod zones;
 
 use datafusion::physical_plan::metrics::Count;
 
-pub use self::cast::can_cast;
+use self::cast::can_cast;
 pub use self::data_file::{DataFile, FileRead};
-pub use self::decoding::map_leaves;
+pub use self::decoding::{map_leaf_values, map_leaves};
 pub use self::evolve::{conform, conform_exactly, has_nan, with_canonical_nans};
+pub use self::file_format::check_format;
 pub use self::index::{IndexMetrics, IndexSearch, Payload};
 pub use self::lookup::Lookup;
+pub use self::retyped::Retyped;
 pub use self::row_ids::{RowIds, row_id_fields, row_ids};
 pub use self::struct_nulls::{hides_nulls, with_nulls_handed_down};
 pub use self::table_read::TableRead;

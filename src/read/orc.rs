@@ -6,6 +6,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::{DataType as ArrowType, Decimal128Type, Schema};
@@ -22,7 +23,8 @@ use orc_rust::stripe::Stripe;
 
 use super::Rows;
 use super::cast::from_nanos;
-use super::decoding::{map_leaves, row_ranges, undecodable};
+use super::decoding::{map_leaf_values, map_leaves, row_ranges, undecodable};
+use super::orc_zone::{StripeFooter, undo_shift};
 use crate::error::{Error, Result};
 use crate::format::TypeKind;
 use crate::merge::{BATCH_ROWS, BatchStream};
@@ -43,7 +45,8 @@ impl OrcFile {
         /// About what the footer holds for one column of one stripe.
         const STATISTICS_BYTES: usize = 200;
         let load = async {
-            let mut source = Source { location: location.clone(), size, bytes_read: Count::new() };
+            let mut source =
+                Source { location: location.clone(), size, bytes_read: Count::new(), footer: None };
             let footer = AssertUnwindSafe(read_metadata_async(&mut source)).catch_unwind().await;
             let footer =
                 footer.map_err(|_| undecodable(location))?.map_err(|e| blame(location, e))?;
@@ -79,6 +82,7 @@ impl OrcFile {
         self: &Arc<Self>,
         columns: &[usize],
         rows: &Rows,
+        shifts_instants: bool,
         bytes_read: Count,
     ) -> BatchStream {
         let root = self.footer.root_data_type();
@@ -87,7 +91,13 @@ impl OrcFile {
         let wanted = self.stripes.iter().positions(|s| rows.range(s.clone()).next().is_some());
         let (file, rows) = (Arc::clone(self), Arc::new(rows.clone()));
         let batches = stream::iter(wanted.collect_vec()).then(move |index| {
-            Arc::clone(&file).stripe(index, mask.clone(), Arc::clone(&rows), bytes_read.clone())
+            Arc::clone(&file).stripe(
+                index,
+                mask.clone(),
+                Arc::clone(&rows),
+                shifts_instants,
+                bytes_read.clone(),
+            )
         });
         let location = self.location.clone();
         // The decoders trust their input in places, and streams have no checksum.
@@ -102,16 +112,23 @@ impl OrcFile {
         index: usize,
         mask: ProjectionMask,
         rows: Arc<Rows>,
+        shifts_instants: bool,
         bytes_read: Count,
     ) -> Result<BatchStream> {
         let projected = self.footer.root_data_type().project(&mask);
         let fields = projected.create_arrow_schema(&Default::default()).fields;
-        let fields = map_leaves(&fields, &mut |leaf| match leaf {
-            ArrowType::Timestamp(..) => NANOS,
-            other => other.clone(),
+        let mut is_shifted = Vec::new();
+        let fields = map_leaves(&fields, &mut |leaf| {
+            is_shifted.push(shifts_instants && matches!(leaf, ArrowType::Timestamp(_, Some(_))));
+            if matches!(leaf, ArrowType::Timestamp(..)) { NANOS } else { leaf.clone() }
         });
-        let mut source = Source { location: self.location.clone(), size: self.size, bytes_read };
+        let mut source =
+            Source { location: self.location.clone(), size: self.size, bytes_read, footer: None };
         let metadata = &self.footer.stripe_metadatas()[index];
+        let stored = source.read(metadata.footer_offset(), metadata.footer_length()).await?;
+        let StripeFooter { stored, zone } = StripeFooter::open(stored, self.footer.compression())
+            .map_err(|error| error.in_file(&self.location))?;
+        source.footer = Some((metadata.footer_offset(), stored));
         let stripe = Stripe::new_async(&mut source, &self.footer, &projected, metadata).await;
         let mut decoder = stripe
             .and_then(|stripe| {
@@ -134,7 +151,10 @@ impl OrcFile {
             };
             let positions = left.start..left.start + batch.num_rows() as u32;
             left.start = positions.end;
-            Some(select(batch, positions, &rows))
+            Some(
+                select(batch, positions, &rows)
+                    .and_then(|batch| unshifted(batch, &is_shifted, zone)),
+            )
         });
         Ok(stream::iter(batches.filter_ok(|batch| batch.num_rows() > 0)).boxed())
     }
@@ -153,6 +173,24 @@ pub fn as_written(values: &ArrayRef, kind: &TypeKind) -> Result<ArrayRef> {
         }
         _ => Ok(Arc::clone(values)),
     }
+}
+
+/// `is_shifted` has an entry for each scalar. A stripe that names no zone is read as Java would
+/// read it here.
+fn unshifted(batch: RecordBatch, is_shifted: &[bool], zone: Option<Tz>) -> Result<RecordBatch> {
+    if !is_shifted.contains(&true) {
+        return Ok(batch);
+    }
+    let mut is_shifted = is_shifted.iter();
+    let mut leaf = |values: &ArrayRef| {
+        Ok(match (is_shifted.next(), &zone) {
+            (Some(true), Some(zone)) => undo_shift(values, zone),
+            (Some(true), None) => undo_shift(values, &chrono::Local),
+            _ => Arc::clone(values),
+        })
+    };
+    let columns = batch.columns().iter().map(|column| map_leaf_values(column, &mut leaf));
+    Ok(RecordBatch::try_new(batch.schema(), columns.try_collect()?)?)
 }
 
 fn select(batch: RecordBatch, positions: Range<u32>, rows: &Rows) -> Result<RecordBatch> {
@@ -180,6 +218,21 @@ struct Source {
     location: Location,
     size: u64,
     bytes_read: Count,
+    /// A stripe's footer that has been read, and where it starts.
+    footer: Option<(u64, Bytes)>,
+}
+
+impl Source {
+    async fn read(&mut self, start: u64, length: u64) -> Result<Bytes> {
+        if let Some((_, footer)) = self.footer.take_if(|(offset, _)| *offset == start) {
+            return Ok(footer);
+        }
+        let end = start.checked_add(length).filter(|end| *end <= self.size);
+        let end = end.ok_or_else(|| undecodable(&self.location))?;
+        self.bytes_read.add(length as usize);
+        // An object store refuses an empty range.
+        if length == 0 { Ok(Bytes::new()) } else { self.location.read_range(start..end).await }
+    }
 }
 
 impl AsyncChunkReader for Source {
@@ -188,13 +241,6 @@ impl AsyncChunkReader for Source {
     }
 
     fn get_bytes(&mut self, start: u64, length: u64) -> BoxFuture<'_, io::Result<Bytes>> {
-        let read = async move {
-            let end = start.checked_add(length).filter(|end| *end <= self.size);
-            let end = end.ok_or_else(|| undecodable(&self.location))?;
-            self.bytes_read.add(length as usize);
-            // An object store refuses an empty range.
-            if length == 0 { Ok(Bytes::new()) } else { self.location.read_range(start..end).await }
-        };
-        read.map(|bytes| bytes.map_err(io::Error::other)).boxed()
+        self.read(start, length).map(|bytes| bytes.map_err(io::Error::other)).boxed()
     }
 }

@@ -5,17 +5,15 @@ use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use datafusion::arrow::datatypes::{DataType as ArrowType, Field, Fields, Schema};
 use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use datafusion::parquet::arrow::async_reader::MetadataFetch;
+use datafusion::parquet::basic::{Encoding, LogicalType, TimeUnit};
 use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
 use datafusion::parquet::file::metadata::{
-    PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
+    ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
 };
 use datafusion::physical_plan::metrics::Count;
-use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryFutureExt};
+use futures::{FutureExt, StreamExt};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
@@ -26,15 +24,18 @@ use super::row_groups::RowGroupRead;
 use super::zones::{Zone, row_group_zones};
 use crate::error::{Error, Result};
 use crate::format::DataField;
+use crate::format::checksums::{Checksums, PAGES_KEY, check_tail};
 use crate::merge::{BATCH_ROWS, BatchStream};
-use crate::storage::{Cache, Location, Storage};
+use crate::storage::{Cache, FileId, Location, Storage};
 
 /// Enough for the footer and page index of most files, so that they come in one request.
-const FOOTER_GUESS: usize = 64 << 10;
+const FOOTER_GUESS: u64 = 64 << 10;
 
 pub struct ParquetFile {
     location: Location,
     footer: ArrowReaderMetadata,
+    /// A file of ours has them.
+    checksums: Option<Arc<Checksums>>,
     in_seconds: Option<InSeconds>,
     row_groups: Arc<[Range<u32>]>,
     /// By column name, as they are asked for.
@@ -44,23 +45,20 @@ pub struct ParquetFile {
 impl ParquetFile {
     pub async fn open(cache: &Cache, location: &Location, size: u64) -> Result<Arc<Self>> {
         let load = async {
-            let reader = ParquetMetaDataReader::new()
-                .with_page_index_policy(PageIndexPolicy::Optional)
-                .with_prefetch_hint(Some(FOOTER_GUESS));
-            let footer = async {
-                with_string_views(reader.load_and_finish(Source(location), size).await?.into())
-            };
-            let footer = AssertUnwindSafe(footer).catch_unwind().await;
-            let footer =
-                footer.map_err(|_| undecodable(location))?.map_err(|e| blame(location, e))?;
-            let in_seconds = InSeconds::of(&footer).map_err(|error| blame(location, error))?;
+            let footer = AssertUnwindSafe(read_footer(location, size)).catch_unwind().await;
+            let (footer, checksums) = footer.map_err(|_| undecodable(location))??;
+            // Only other engines' times can be out of range.
+            let in_seconds = checksums.is_none().then(|| InSeconds::of(&footer)).transpose();
+            let in_seconds = in_seconds.map_err(|error| Error::corrupt(location, error))?.flatten();
             let counts = footer.metadata().row_groups().iter().map(|group| group.num_rows());
             let row_groups = row_ranges(location, counts)?.into();
-            let bytes = 2 * footer.metadata().memory_size();
+            let bytes = 2 * footer.metadata().memory_size()
+                + checksums.as_ref().map_or(0, Checksums::memory_size);
             Ok((
                 Self {
                     location: location.clone(),
                     footer,
+                    checksums: checksums.map(Arc::new),
                     in_seconds,
                     row_groups,
                     zones: Mutex::default(),
@@ -95,6 +93,29 @@ impl ParquetFile {
             .any(|c| c.dictionary_page_offset().is_some())
     }
 
+    /// Whether it is a file of 0.1.0 with text or nanoseconds in a form that Java before 2.1 misreads.
+    pub fn is_misread_by_java(&self) -> bool {
+        let file = self.footer.metadata().file_metadata();
+        let is_misread = |chunk: &ColumnChunkMetaData| {
+            chunk.encodings().any(|encoding| encoding == Encoding::DELTA_LENGTH_BYTE_ARRAY)
+                || matches!(chunk.column_descr().logical_type_ref(), Some(LogicalType::Timestamp(time)) if time.unit == TimeUnit::NANOS)
+        };
+        file.created_by().is_some_and(|writer| writer.starts_with("parquet-rs"))
+            && file.schema_descr().name() == "table"
+            && self.footer.metadata().row_groups().iter().flat_map(|g| g.columns()).any(is_misread)
+    }
+
+    /// Checks every page against its checksum, also those that no query reads.
+    pub async fn check_pages(&self) -> Result<()> {
+        const BYTES_AT_ONCE: u64 = 8 << 20;
+        let Some(checksums) = &self.checksums else { return Ok(()) };
+        for range in checksums.stretches(BYTES_AT_ONCE) {
+            let bytes = self.location.read_range(range.clone()).await?;
+            checksums.check(range.start, &bytes).map_err(|error| error.in_file(&self.location))?;
+        }
+        Ok(())
+    }
+
     /// About what a reader of these columns holds: one encoded row group, and two decoded batches.
     pub fn reader_memory(&self, columns: &[usize]) -> usize {
         let schema = self.footer.parquet_schema();
@@ -124,6 +145,7 @@ impl ParquetFile {
             storage: Arc::clone(storage),
             location: self.location.clone(),
             footer: footer.clone(),
+            checksums: self.checksums.clone(),
             spans: Arc::clone(&self.row_groups),
             rows: rows.clone(),
             bytes_read: bytes_read.clone(),
@@ -148,6 +170,41 @@ impl ParquetFile {
     }
 }
 
+async fn read_footer(
+    file: &Location,
+    size: u64,
+) -> Result<(ArrowReaderMetadata, Option<Checksums>)> {
+    let mut reader = ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional);
+    let mut tail = file.read_range(size.saturating_sub(FOOTER_GUESS)..size).await?;
+    while let Err(error) = reader.try_parse_sized(&tail, size) {
+        tail = match error {
+            ParquetError::NeedMoreData(needed) if needed > tail.len() && needed as u64 <= size => {
+                file.read_range(size - needed as u64..size).await?
+            }
+            other => return Err(Error::corrupt(file, other)),
+        };
+    }
+    let metadata = reader.finish().map_err(|error| Error::corrupt(file, error))?;
+    let is_ours = FileId::parse(file.name()).is_some();
+    let checksums = is_ours.then(|| checksums_in(&metadata, &tail, size)).transpose();
+    let checksums = checksums.map_err(|error| error.in_file(file))?;
+    Ok((
+        with_string_views(metadata.into()).map_err(|error| Error::corrupt(file, error))?,
+        checksums,
+    ))
+}
+
+/// `tail` is the end of the file, from its page index on or earlier.
+fn checksums_in(metadata: &ParquetMetaData, tail: &[u8], size: u64) -> Result<Checksums> {
+    let mut entries = metadata.file_metadata().key_value_metadata().into_iter().flatten();
+    let pages =
+        entries.find(|entry| entry.key == PAGES_KEY).and_then(|entry| entry.value.as_deref());
+    let checksums = Checksums::decode(pages.unwrap_or_default())?;
+    let start = checksums.end().saturating_add(tail.len() as u64).checked_sub(size);
+    check_tail(start.and_then(|start| tail.get(start as usize..)).unwrap_or_default())?;
+    Ok(checksums)
+}
+
 /// Has strings decoded straight into views, rather than copied and then cast.
 fn with_string_views(metadata: Arc<ParquetMetaData>) -> ParquetResult<ArrowReaderMetadata> {
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
@@ -158,22 +215,4 @@ fn with_string_views(metadata: Arc<ParquetMetaData>) -> ParquetResult<ArrowReade
     };
     let fields: Fields = plain.schema().fields().iter().map(as_view).collect();
     ArrowReaderMetadata::try_new(metadata, options.with_schema(Arc::new(Schema::new(fields))))
-}
-
-/// Our own errors pass through Parquet's as they are. Any other means a bad file.
-fn blame(location: &Location, error: ParquetError) -> Error {
-    match &error {
-        ParquetError::External(cause) if let Some(ours) = cause.downcast_ref::<Error>() => {
-            ours.clone()
-        }
-        _ => Error::corrupt(location, error),
-    }
-}
-
-struct Source<'a>(&'a Location);
-
-impl MetadataFetch for Source<'_> {
-    fn fetch(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
-        self.0.read_range(range).map_err(|error| ParquetError::External(Box::new(error))).boxed()
-    }
 }

@@ -17,6 +17,7 @@ use super::Rows;
 use super::decoding::undecodable;
 use super::pages::Pages;
 use crate::error::{Error, Result};
+use crate::format::checksums::Checksums;
 use crate::merge::{BATCH_ROWS, BatchStream};
 use crate::storage::{Location, Storage};
 
@@ -29,6 +30,7 @@ pub struct RowGroupRead {
     pub storage: Arc<Storage>,
     pub location: Location,
     pub footer: ArrowReaderMetadata,
+    pub checksums: Option<Arc<Checksums>>,
     /// The positions of each row group's rows.
     pub spans: Arc<[Range<u32>]>,
     pub rows: Rows,
@@ -55,8 +57,10 @@ impl RowGroupRead {
             parquet_to_arrow_field_levels(schema, mask, Some(self.footer.schema().fields()));
         let levels = Arc::new(levels.map_err(|error| Error::corrupt(&location, error))?);
         let (file, bytes_read) = (location.clone(), self.bytes_read.clone());
+        let checksums = self.checksums.clone();
         let loads = stream::iter(self.loads(leaves));
-        let fetches = loads.map(move |load| fetch(load, file.clone(), bytes_read.clone()));
+        let fetches =
+            loads.map(move |load| fetch(load, file.clone(), checksums.clone(), bytes_read.clone()));
         let loads = match location.is_local() {
             true => fetches.then(|fetch| fetch).boxed(),
             // The next request is on its way while these rows are decoded.
@@ -126,7 +130,12 @@ impl Load {
     }
 }
 
-async fn fetch(load: Result<Load>, file: Location, bytes_read: Count) -> Result<Load> {
+async fn fetch(
+    load: Result<Load>,
+    file: Location,
+    checksums: Option<Arc<Checksums>>,
+    bytes_read: Count,
+) -> Result<Load> {
     let mut load = load?;
     if load.num_rows < (2 * load.selected.len() + 1) * SHORT_STRETCH {
         load.pages.want_all();
@@ -135,12 +144,18 @@ async fn fetch(load: Result<Load>, file: Location, bytes_read: Count) -> Result<
     if !ranges.is_empty() {
         let contents = file.read_ranges(&ranges).await?;
         bytes_read.add(contents.iter().map(|bytes| bytes.len()).sum1().unwrap_or(0));
+        if let Some(checksums) = checksums {
+            let mut stretches = ranges.iter().zip(&contents);
+            let checked =
+                stretches.try_for_each(|(range, bytes)| checksums.check(range.start, bytes));
+            checked.map_err(|error| error.in_file(&file))?;
+        }
         load.pages.fill(&ranges, contents);
     }
     Ok(load)
 }
 
-/// Parquet's decoders trust their input in places, and data pages have no checksum.
+/// Parquet's decoders trust their input in places, and not every file has checksums.
 fn guarded<T>(file: &Location, work: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|_| undecodable(file))
 }

@@ -15,7 +15,7 @@ use crate::metadata::options::MergeEngine;
 use crate::metadata::{Bucket, BucketId, ColumnStats, DataFileMeta, SimpleStats, TableSchema};
 use crate::table::Table;
 
-/// Whether a scan reads rows that the writer has not lifted yet, where queries leave them out.
+/// Whether a scan reads rows that another engine has not lifted yet, where queries leave them out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Level0 {
     AsQueries,
@@ -123,8 +123,12 @@ pub async fn plan_bucket(
 
     let key = schema.key_fields()?;
     let mut files = keyed_files(table, files).await?;
-    // Rows that were visible when they were written stay so.
-    let waits = |f: &KeyedFile| f.file.meta.level == 0 && f.written.hides_level_0().unwrap_or(true);
+    // Rows that were visible when they were written stay so, and ours are from their commit on.
+    let waits = |f: &KeyedFile| {
+        f.file.meta.level == 0
+            && !f.file.meta.is_ours()
+            && f.written.hides_level_0().unwrap_or(true)
+    };
     files.retain(|file| !(skip_level_0 && waits(file)));
     files.retain(|f| predicate.may_match(f.file.meta.row_count, &|id| f.key_stats(&key, id)));
     let independent_levels = schema.has_independent_levels()?;

@@ -63,7 +63,13 @@ pub fn create(path: &Path) -> io::Result<File> {
     if let Some(file) = optional(File::create_new(path))? {
         return Ok(file);
     }
-    create_folder(folder_of(path))?;
+    // A purge may take an empty folder away again.
+    for _ in 0..3 {
+        optional(create_folder(folder_of(path)))?;
+        if let Some(file) = optional(File::create_new(path))? {
+            return Ok(file);
+        }
+    }
     File::create_new(path)
 }
 
@@ -164,10 +170,25 @@ impl<'a> Draft<'a> {
 
     /// Takes the name unless it is taken. A hard link, unlike a rename, never replaces.
     pub fn link(&self) -> io::Result<bool> {
-        match fs::hard_link(&self.hidden, &self.target) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        self.after_link(fs::hard_link(&self.hidden, &self.target))
+    }
+
+    /// NFS sends a request again if its reply is lost, and the link then collides with itself.
+    fn after_link(&self, linked: io::Result<()>) -> io::Result<bool> {
+        match linked {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => self.has_name(),
             other => other.map(|()| true),
         }
+    }
+
+    /// Whether the name stands for this very file.
+    pub fn has_name(&self) -> io::Result<bool> {
+        Ok(optional(same_file::is_same_file(&self.hidden, &self.target))?.unwrap_or(false))
+    }
+
+    /// Whether the file that had the name has been replaced, rather than deleted.
+    pub fn is_replaced(&self) -> io::Result<bool> {
+        Ok(!self.has_name()? && self.target.try_exists()?)
     }
 
     pub fn replace(&self) -> io::Result<()> {
@@ -180,6 +201,22 @@ impl Drop for Draft<'_> {
         // Nothing reads a leftover draft, and orphan removal sweeps it.
         let _ = fs::remove_file(&self.hidden);
     }
+}
+
+/// Makes sure that a file which exists stays as it is from now on.
+///
+/// Java and pypaimon write `.<name>.<uuid>.tmp`, look whether `<name>` is free, and rename their
+/// draft to it, over whatever came in between. So whoever may still do that has a draft by now,
+/// and without it fails as if the name had been seen to be taken.
+pub fn delete_rival_drafts(file: &Path) -> io::Result<()> {
+    let prefix = format!(".{}.", file.file_name().unwrap_or_default().display());
+    for entry in optional(fs::read_dir(folder_of(file)))?.into_iter().flatten() {
+        let name = entry?.file_name();
+        if name.to_str().is_some_and(|name| name.starts_with(&prefix) && name.ends_with(".tmp")) {
+            optional(fs::remove_file(file.with_file_name(name)))?;
+        }
+    }
+    Ok(())
 }
 
 /// One entry of a folder.
@@ -209,4 +246,20 @@ pub fn list(folder: &Path) -> io::Result<Vec<Entry>> {
         });
     }
     Ok(entries)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::SystemClock;
+
+    #[test]
+    fn a_link_that_collides_with_itself_has_taken_the_name() {
+        let folder = tempfile::tempdir().unwrap();
+        let draft = || Draft::write(&SystemClock, &folder.path().join("a"), b"same").unwrap();
+        let (first, second) = (draft(), draft());
+        assert!(first.link().unwrap());
+        assert!(first.after_link(Err(ErrorKind::AlreadyExists.into())).unwrap());
+        assert!(!second.link().unwrap());
+    }
 }

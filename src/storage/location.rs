@@ -9,7 +9,7 @@ use std::{fs, io};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use super::local::{self, Draft};
 use super::remote::{self, RangeFailure};
@@ -76,6 +76,24 @@ pub struct FileStatus {
     pub location: Location,
     pub size: u64,
     pub modified_millis: i64,
+}
+
+/// A file of an object store, with a tag that changes whenever its content does.
+#[derive(Debug, Clone)]
+pub struct Tagged {
+    pub name: String,
+    pub tag: Option<String>,
+    pub modified_millis: i64,
+}
+
+/// What came of creating a file unless it exists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Creation {
+    Created,
+    /// The name was taken, or the caller was not ready after all.
+    Refused,
+    /// It had the name for a moment, until another engine renamed its own file over it.
+    Replaced,
 }
 
 /// What a folder holds directly. A missing folder holds nothing.
@@ -210,17 +228,18 @@ impl Location {
     ///
     /// After an error the file may or may not exist.
     pub async fn create(&self, content: Bytes) -> Result<bool> {
-        self.create_after(content, async { Ok(()) }, || async { Ok(false) }).await
+        let creation = self.create_after(content, async { Ok(true) }, || async { Ok(false) });
+        Ok(creation.await? == Creation::Created)
     }
 
-    /// Like [`Self::create`], but the file appears only once `ready` has succeeded.
+    /// Like [`Self::create`], but the file appears only once `ready` has said yes.
     /// `may_have_gone` tells whether a file of this name can have been made and deleted since.
     pub async fn create_after<F: Future<Output = Result<bool>>>(
         &self,
         content: Bytes,
-        ready: impl Future<Output = Result<()>>,
+        ready: impl Future<Output = Result<bool>>,
         may_have_gone: impl Fn() -> F,
-    ) -> Result<bool> {
+    ) -> Result<Creation> {
         self.check_listable()?;
         match self.address_to_write()? {
             Address::Local(path) => {
@@ -228,21 +247,31 @@ impl Location {
                     Draft::write(self.clock(), path, &content).map_err(self.failed("write"))?;
                 draft.sync_content().await.map_err(self.failed("sync"))?;
                 // Last, so that nothing can fail or be cancelled between it and the link.
-                ready.await?;
-                let created = draft.link().map_err(self.failed("create"))?;
-                if created {
-                    draft.sync_name().await.map_err(self.failed("sync"))?;
+                if !ready.await? || !draft.link().map_err(self.failed("create"))? {
+                    return Ok(Creation::Refused);
                 }
-                Ok(created)
+                let replaced =
+                    async { local::delete_rival_drafts(path).and_then(|()| draft.is_replaced()) };
+                let (synced, replaced) = futures::join!(draft.sync_name(), replaced);
+                synced.map_err(self.failed("sync"))?;
+                let is_replaced = replaced.map_err(self.failed("create"))?;
+                Ok(if is_replaced { Creation::Replaced } else { Creation::Created })
             }
             Address::Remote(store, path) => {
                 self.check_conditional_puts().await?;
-                ready.await?;
-                remote::create(store.as_ref(), self.clock(), &path, content, may_have_gone)
-                    .await
-                    .map_err(self.failed("create"))
+                let is_created = ready.await?
+                    && remote::create(store.as_ref(), self.clock(), &path, content, may_have_gone)
+                        .await
+                        .map_err(self.failed("create"))?;
+                Ok(if is_created { Creation::Created } else { Creation::Refused })
             }
         }
+    }
+
+    /// Keeps other engines from replacing this file, whose creator may not have got that far.
+    pub fn stop_rivals(&self) -> Result<()> {
+        let Address::Local(path) = self.address_to_write()? else { return Ok(()) };
+        local::delete_rival_drafts(path).map_err(self.failed("secure"))
     }
 
     /// Refuses a bucket on which two writers could both create this file. It asks only once.
@@ -324,6 +353,15 @@ impl Location {
         }
     }
 
+    /// Deletes a folder of the local disk if it is empty.
+    pub fn delete_folder_if_empty(&self) -> Result<()> {
+        let Address::Local(path) = self.address_to_write()? else { return Ok(()) };
+        match local::optional(fs::remove_dir(path)) {
+            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(()),
+            other => other.map(drop).map_err(self.failed("delete")),
+        }
+    }
+
     /// Moves a folder of the local disk to a name that is free, in one step and durably.
     pub async fn rename_folder(&self, target: &Self) -> Result<()> {
         let (Address::Local(from), Address::Local(to)) =
@@ -378,27 +416,49 @@ impl Location {
                 listing.folders.extend(folders.map(|path| self.with_key(path.into())));
                 // Hadoop marks a folder with an empty object of the folder's own name.
                 let objects = found.objects.into_iter().filter(|meta| meta.location != path);
-                listing.files.extend(objects.map(|meta| FileStatus {
-                    size: meta.size,
-                    modified_millis: meta.last_modified.timestamp_millis(),
-                    location: self.with_key(meta.location.into()),
-                }));
+                listing.files.extend(objects.map(|meta| self.status_of(meta)));
             }
         }
         Ok(listing)
+    }
+
+    /// The files in this folder and those inside it.
+    pub async fn list_all(&self) -> Result<Vec<FileStatus>> {
+        if let Address::Remote(store, path) = self.address()? {
+            let found = store.list(Some(&path)).map_ok(|meta| self.status_of(meta));
+            return found.try_collect().await.map_err(self.failed("list"));
+        }
+        let (mut files, mut folders) = (Vec::new(), vec![self.clone()]);
+        while let Some(folder) = folders.pop() {
+            let listing = folder.list().await?;
+            files.extend(listing.files);
+            folders.extend(listing.folders.into_iter().filter(|folder| !folder.is_link()));
+        }
+        Ok(files)
+    }
+
+    fn status_of(&self, meta: ObjectMeta) -> FileStatus {
+        FileStatus {
+            size: meta.size,
+            modified_millis: meta.last_modified.timestamp_millis(),
+            location: self.with_key(meta.location.into()),
+        }
     }
 
     pub(super) fn clock(&self) -> &dyn Clock {
         &*self.store.clock
     }
 
-    /// In one request to an object store, the names in this folder that sort after `name`, each
-    /// with a tag that changes whenever its file does. `None` on the local disk.
-    pub async fn tags_after(&self, name: &str) -> Result<Option<Vec<(String, Option<String>)>>> {
+    /// In one request to an object store, the files in this folder whose names sort after `name`.
+    /// `None` on the local disk.
+    pub async fn tags_after(&self, name: &str) -> Result<Option<Vec<Tagged>>> {
         let Address::Remote(store, folder) = self.address()? else { return Ok(None) };
         let found = store.list_with_offset(Some(&folder), &folder.clone().join(name));
-        let named = found
-            .map_ok(|meta| (meta.location.filename().unwrap_or_default().to_owned(), meta.e_tag));
+        let named = found.map_ok(|meta| Tagged {
+            name: meta.location.filename().unwrap_or_default().to_owned(),
+            tag: meta.e_tag,
+            modified_millis: meta.last_modified.timestamp_millis(),
+        });
         named.try_collect().await.map(Some).map_err(self.failed("list"))
     }
 

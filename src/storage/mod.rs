@@ -6,6 +6,8 @@
 mod cache;
 mod clock;
 mod connect;
+mod file_id;
+mod file_lock;
 mod local;
 mod location;
 mod remote;
@@ -25,8 +27,10 @@ use uuid::Uuid;
 pub use self::cache::Cache;
 pub use self::clock::{Clock, SystemClock};
 pub use self::connect::Connector;
+pub use self::file_id::FileId;
+pub use self::file_lock::{LockMode, LockedFile, Locking};
 pub use self::local::{cannot, create_folder, optional, sync_ancestors, sync_content, sync_path};
-pub use self::location::{FileStatus, Location};
+pub use self::location::{Creation, FileStatus, Location, Tagged};
 use self::location::{Store, s3_bucket};
 use self::secrets::check_has_no_secret;
 pub use self::staging::{FileSink, Staging};
@@ -108,6 +112,11 @@ impl Storage {
     /// A value that no other call returns, for naming files and commits.
     pub fn unique_id(&self) -> Uuid {
         Uuid::from_u128(self.clock.unique_id())
+    }
+
+    /// Waits for a random part of `longest`, so that rivals fall out of step.
+    pub fn sleep_within(&self, longest: Duration) -> BoxFuture<'static, ()> {
+        self.sleep(longest.mul_f64(f64::from(self.unique_id().as_bytes()[0]) / 256.0))
     }
 
     pub fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {

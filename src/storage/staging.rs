@@ -8,20 +8,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use futures::{FutureExt, future};
+use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
-use uuid::Uuid;
 
 use super::location::Address;
 use super::upload::Upload;
-use super::{Location, Storage, local, remote};
+use super::{FileId, Location, Storage, local, remote};
 use crate::error::{Error, Result};
 
 /// Files that no snapshot names yet. Dropping it deletes them, unless [`Self::keep`] came first.
 #[derive(Debug)]
 pub struct Staging {
-    id: Uuid,
+    id: FileId,
+    started_millis: i64,
     named: AtomicU64,
     files: Mutex<Vec<Location>>,
     /// Each file starts to sync as it is closed, so that the waits overlap.
@@ -31,8 +31,13 @@ pub struct Staging {
 
 impl Staging {
     pub fn new(storage: &Storage) -> Arc<Self> {
+        Self::with_id(storage, FileId::new(storage))
+    }
+
+    pub fn with_id(storage: &Storage, id: FileId) -> Arc<Self> {
         Arc::new(Self {
-            id: storage.unique_id(),
+            id,
+            started_millis: storage.now_millis(),
             named: AtomicU64::new(0),
             files: Mutex::default(),
             syncs: Mutex::default(),
@@ -78,6 +83,20 @@ impl Staging {
         }
         // A sync cannot be retried: the kernel may have dropped the pages that it failed on.
         self.failure.lock().clone().map_or(Ok(()), Err)
+    }
+
+    /// None of its files is older than this.
+    pub fn started_millis(&self) -> i64 {
+        self.started_millis
+    }
+
+    /// One of the files that somebody has deleted, if there is any. They must have been synced.
+    pub async fn find_missing(&self) -> Result<Option<Location>> {
+        const CONCURRENT_LOOKS: usize = 16;
+        let files = self.files.lock().clone();
+        let looks = files.iter().map(Location::exists).collect::<Vec<_>>();
+        let exist: Vec<_> = stream::iter(looks).buffered(CONCURRENT_LOOKS).try_collect().await?;
+        Ok(files.into_iter().zip(exist).find_map(|(file, exists)| (!exists).then_some(file)))
     }
 
     /// Gives the files up to a snapshot that may name them, and returns them.

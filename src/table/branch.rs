@@ -14,6 +14,12 @@ pub(super) fn branch_root(root: &Location, branch: Option<&str>) -> Location {
     branch.map_or_else(|| root.clone(), |name| root.join(format_args!("{FOLDER}/{PREFIX}{name}")))
 }
 
+pub(super) async fn branches_in(root: &Location) -> Result<Vec<String>> {
+    let folders = root.join(FOLDER).list().await?.folders;
+    let names = folders.iter().filter_map(|folder| folder.name().strip_prefix(PREFIX));
+    Ok(names.sorted().map(Into::into).collect())
+}
+
 impl TableName {
     /// The name of this table's branch `name`, which may be `main`.
     pub fn on_branch(&self, name: &str) -> Result<Self> {
@@ -28,9 +34,7 @@ impl Table {
 
     /// The names of the branches besides main, sorted, even of one that is half made or deleted.
     pub async fn branches(&self) -> Result<Vec<String>> {
-        let folders = self.root().join(FOLDER).list().await?.folders;
-        let names = folders.iter().filter_map(|folder| folder.name().strip_prefix(PREFIX));
-        Ok(names.sorted().map(Into::into).collect())
+        branches_in(self.root()).await
     }
 
     /// `None` for main, and then [`Self::branches`].
@@ -40,7 +44,9 @@ impl Table {
 
     /// The latest version of a branch of this table, if there is one of this name.
     pub async fn find_branch(&self, name: &str) -> Result<Option<Self>> {
-        Self::open(self.environment(), self.name().on_branch(name)?, self.root().clone()).await
+        let found =
+            Self::open(self.environment(), self.name().on_branch(name)?, self.root().clone());
+        Ok(found.await?.map(|branch| Self { held: self.held.clone(), ..branch }))
     }
 
     pub async fn branch(&self, name: &str) -> Result<Self> {

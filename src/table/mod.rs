@@ -2,13 +2,18 @@
 
 mod branch;
 mod catalog;
-mod draft;
+mod create;
 mod environment;
 mod evolution;
 mod indexes;
+mod java_rules;
+mod load;
+mod lock;
 mod metrics;
 mod name;
+mod pending;
 mod rename;
+mod territory;
 mod validate;
 mod version;
 
@@ -19,23 +24,39 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use futures::future::BoxFuture;
 
 pub use self::catalog::{Catalog, DEFAULT_DATABASE};
-pub use self::draft::DraftTable;
 pub use self::environment::Environment;
 pub use self::evolution::{
     ColumnPath, Position, SchemaChange, changed_merge_option, check_mutable, merged_types,
 };
 pub use self::indexes::{check_indexed_columns_stay, validate_indexes};
+pub use self::java_rules::check_java_accepts;
+use self::lock::Held;
+pub use self::lock::{GRACE_MILLIS, TRUSTED_MILLIS};
 pub use self::metrics::{Job, Metrics, Recorder};
 pub use self::name::TableName;
+pub use self::pending::{Pending, Rewind};
+pub use self::territory::{ExternalRoots, within_territory};
 pub use self::validate::{MAX_NESTING, validate_schema};
 pub use self::version::Version;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::options::Access;
 use crate::metadata::{
-    BucketMode, DataFileMeta, Files, ManifestStore, Options, SchemaStore, Schemas, Snapshot,
-    SnapshotStore, TablePaths, TableSchema,
+    BucketMode, DataFileMeta, Files, ManifestStore, Notices, Options, SchemaStore, Schemas,
+    Snapshot, SnapshotStore, TablePaths, TableSchema,
 };
 use crate::storage::{Location, Storage};
+
+/// The file in a table's `metadata` folder that says which realtime store is the table's.
+pub const REALTIME_OWNER: &str = "realtime-owner";
+
+/// Has writes that are running look for their files before they commit. The caller has the
+/// exclusive lock, and is about to delete files that no snapshot names.
+pub async fn note_sweep(root: &Location) -> Result<()> {
+    match root.is_local() {
+        true => Ok(()),
+        false => root.join("schema").join(Notices::SWEPT).overwrite(Default::default()).await,
+    }
+}
 
 /// One branch of a table, at one snapshot and in one schema. It never changes; cloning is cheap.
 #[derive(Debug, Clone)]
@@ -51,6 +72,9 @@ pub struct Table {
     overrides: Arc<Options>,
     /// The realtime rows on top of this very snapshot, whose type belongs to a later layer.
     overlay: Option<Arc<dyn Any + Send + Sync>>,
+    /// As they were when the latest version was loaded.
+    notices: Notices,
+    held: Held,
 }
 
 /// What stays the same across a branch's versions.
@@ -66,22 +90,14 @@ struct Place {
 }
 
 impl Place {
-    /// A snapshot with no schema means damage, unless a branch or a rename is half made, or the
-    /// table was dropped since the snapshot was read.
-    async fn check_absent(&self, snapshot: Option<&Snapshot>) -> Result<()> {
-        if let Some(snapshot) = snapshot.filter(|_| self.name.branch.is_none())
-            && !self.root.join(rename::COPYING).exists().await?
-            && self.snapshots.file(snapshot.id).exists().await?
-        {
-            self.schemas.file(snapshot.schema_id).read().await?;
-        }
-        Ok(())
+    fn new(environment: &Arc<Environment>, name: TableName, root: Location) -> Arc<Self> {
+        Arc::new(Self::unshared(environment, name, root))
     }
 
-    fn new(environment: &Arc<Environment>, name: TableName, root: Location) -> Arc<Self> {
+    fn unshared(environment: &Arc<Environment>, name: TableName, root: Location) -> Self {
         let storage = &environment.storage;
         let branch_root = branch::branch_root(&root, name.branch.as_deref());
-        Arc::new(Self {
+        Self {
             environment: Arc::clone(environment),
             name,
             schemas: SchemaStore::new(storage, &branch_root),
@@ -89,7 +105,7 @@ impl Place {
             manifests: ManifestStore::new(storage, &root),
             root,
             branch_root,
-        })
+        }
     }
 }
 
@@ -117,26 +133,6 @@ impl Table {
         Self::new(place, schemas, None)
     }
 
-    fn load(place: Arc<Place>) -> BoxFuture<'static, Result<Option<Self>>> {
-        Box::pin(async move {
-            let (snapshot, mut schemas) =
-                futures::try_join!(place.snapshots.latest(), place.schemas.load())?;
-            if let Some((snapshot, found)) = snapshot.as_ref().zip(schemas.as_ref())
-                && snapshot.schema_id > found.latest().id
-            {
-                schemas = place.schemas.load().await?;
-            }
-            let Some(schemas) = schemas else {
-                return place.check_absent(snapshot.as_deref()).await.map(|()| None);
-            };
-            if let Some(snapshot) = &snapshot {
-                // Reading in an older schema than the snapshot's would hide columns.
-                schemas.get(snapshot.schema_id.max(schemas.latest().id)).await?;
-            }
-            Self::new(place, schemas, snapshot).map(Some)
-        })
-    }
-
     fn new(
         place: Arc<Place>,
         schemas: Arc<Schemas>,
@@ -144,15 +140,26 @@ impl Table {
     ) -> Result<Self> {
         let schema = Arc::clone(schemas.latest());
         let paths = Arc::new(TablePaths::new(&place.environment.storage, &place.root, &schema)?);
-        let (files, overrides, overlay) = Default::default();
-        Ok(Self { place, schemas, schema, snapshot, files, paths, overrides, overlay })
+        let (files, overrides, overlay, notices, held) = Default::default();
+        Ok(Self {
+            place,
+            schemas,
+            schema,
+            snapshot,
+            files,
+            paths,
+            overrides,
+            overlay,
+            notices,
+            held,
+        })
     }
 
     /// This table as it is now. It is an error if it was dropped meanwhile.
     pub async fn latest(&self) -> Result<Self> {
         match Self::load(Arc::clone(&self.place)).await? {
             Some(latest) if latest.schemas.descends_from(&self.schemas).await? => {
-                Ok(latest.with_options(&self.overrides))
+                Ok(Self { held: self.held.clone(), ..latest.with_options(&self.overrides) })
             }
             _ => Err(Error::invalid(format!("table {} was dropped or replaced", self.name()))),
         }
@@ -229,6 +236,10 @@ impl Table {
 
     pub fn options(&self) -> &Options {
         &self.schema.options
+    }
+
+    pub fn notices(&self) -> Notices {
+        self.notices
     }
 
     pub fn schemas(&self) -> &Schemas {
@@ -316,6 +327,12 @@ impl Table {
         &self.environment().storage
     }
 
+    /// What the names of new files say of their table, as of `schema`. Tables of any warehouse may
+    /// share an external path, where nothing else tells whose a file is.
+    pub fn mark_in(&self, schema: &TableSchema) -> u32 {
+        crc32fast::hash(format!("{} {}", self.root(), schema.time_millis).as_bytes())
+    }
+
     /// An empty reservation from the memory pool, for work that spills when it cannot grow.
     pub fn reservation(&self, work: &str) -> MemoryReservation {
         self.environment().reservation(format!("{work}({})", self.name()))
@@ -325,12 +342,19 @@ impl Table {
         self.options().check_supported(Access::Read).map_err(|error| self.blame(error))
     }
 
+    pub fn check_is_not_read_only(&self) -> Result<()> {
+        match self.storage().is_read_only() {
+            true => {
+                Err(self.blame(Error::invalid("cannot write: the warehouse is open read-only")))
+            }
+            false => Ok(()),
+        }
+    }
+
     pub fn check_writable(&self) -> Result<()> {
         let refuse =
             |what| Err(self.blame(Error::unsupported(format!("{what} cannot be written"))));
-        if self.storage().is_read_only() {
-            return Err(self.blame(Error::invalid("cannot write: the warehouse is open read-only")));
-        }
+        self.check_is_not_read_only()?;
         self.options().check_supported(Access::Write).map_err(|error| self.blame(error))?;
         match self.schema.bucket_mode()? {
             BucketMode::CrossPartition => refuse(

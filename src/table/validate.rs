@@ -4,7 +4,9 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::format::{DataField, DataType, TypeKind};
-use crate::metadata::options::{BucketFunction, ChangelogProducer, MergeEngine, StatsMode};
+use crate::metadata::options::{
+    BucketFunction, ChangelogProducer, MergeEngine, StatsMode, TagPeriods,
+};
 use crate::metadata::{BucketMode, Options, TableSchema};
 
 const MAX_COLUMNS: usize = 10_000;
@@ -14,7 +16,7 @@ const MAX_BUCKETS: i32 = 100_000;
 const RESERVED_NAMES: [&str; 5] =
     ["_SEQUENCE_NUMBER", "_VALUE_KIND", "_LEVEL", "rowkind", "_ROW_ID"];
 
-fn require(holds: bool, message: impl FnOnce() -> String) -> Result<()> {
+pub(super) fn require(holds: bool, message: impl FnOnce() -> String) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::invalid(message())) }
 }
 
@@ -217,6 +219,7 @@ fn append_table_options(schema: &TableSchema) -> Result<()> {
 }
 
 fn limits(options: &Options) -> Result<()> {
+    TagPeriods::new(options)?;
     require(options.snapshots_retained_min()?.0 <= options.snapshots_retained_max()?.0, || {
         "option 'snapshot.num-retained.max' cannot be below 'snapshot.num-retained.min', which is \
          10 unless set"

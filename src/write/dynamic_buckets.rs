@@ -45,8 +45,8 @@ impl PartitionIndex {
                 let location = table.paths().index_file(id, file)?;
                 let load = async {
                     let bytes = location.read().await?;
-                    let mut hashes = hash::decode_index(&bytes, file.row_count)
-                        .map_err(|e| e.in_file(&location))?;
+                    let mut hashes =
+                        file.decode_hashes(&bytes).map_err(|e| e.in_file(&location))?;
                     hashes.sort_unstable();
                     Ok((Hashes(hashes), bytes.len()))
                 };

@@ -1,5 +1,7 @@
 //! A data file's statistics for its manifest entry, taken from its Parquet footer.
 
+use std::collections::HashMap;
+
 use datafusion::arrow::datatypes::Schema;
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use datafusion::parquet::file::metadata::ParquetMetaData;
@@ -16,6 +18,8 @@ pub struct FileStats<'a> {
     pub table: &'a TableSchema,
     pub arrow: &'a Schema,
     pub footer: &'a ParquetMetaData,
+    /// Those that the footer lacks.
+    pub nanos: &'a HashMap<String, ColumnStats>,
 }
 
 impl FileStats<'_> {
@@ -46,6 +50,9 @@ impl FileStats<'_> {
     fn column(&self, field: &DataField) -> Result<ColumnStats> {
         if field.kind().is_nested() {
             return Ok(ColumnStats::default());
+        }
+        if let Some(stats) = self.nanos.get(&field.name) {
+            return Ok(stats.clone());
         }
         let groups = self.footer.row_groups();
         let converter = StatisticsConverter::try_new(

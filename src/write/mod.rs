@@ -8,6 +8,7 @@ mod check;
 pub mod compact;
 mod dynamic_buckets;
 mod file_stats;
+mod int96;
 mod parquet_schema;
 mod parquet_writer;
 mod payloads;
@@ -29,7 +30,7 @@ pub use self::table_write::TableWrite;
 pub use self::vectors::{Marks, update_vectors};
 use crate::error::Result;
 use crate::metadata::{BucketId, ExternalPaths, IndexFileMeta};
-use crate::storage::Staging;
+use crate::storage::{FileId, Staging};
 use crate::table::{Job, Table, validate_indexes};
 
 /// A version of a table, and where the files that are written against it go.
@@ -46,9 +47,10 @@ impl Destination {
     pub fn new(table: &Table) -> Result<Self> {
         table.check_writable()?;
         validate_indexes(table.schema()).map_err(|error| table.blame(error))?;
+        let id = FileId::new(table.storage()).for_table(table.mark_in(table.schema()));
         Ok(Self {
             table: table.clone(),
-            staging: Staging::new(table.storage()),
+            staging: Staging::with_id(table.storage(), id),
             job: Arc::default(),
             external_paths: Arc::new(ExternalPaths::new(table.storage(), table.options())?),
         })
@@ -66,7 +68,13 @@ impl Destination {
         row_count: usize,
         content: Vec<u8>,
     ) -> Result<IndexFileMeta> {
-        let file_name = self.staging.next_name("index-");
+        // A hash index has no room for a checksum, so that is the number in its name.
+        let file_name = match index_type {
+            IndexFileMeta::HASH => {
+                format!("index-{}-{}", FileId::new(self.table.storage()), crc32fast::hash(&content))
+            }
+            _ => self.staging.next_name("index-"),
+        };
         let location = self.table.paths().index_folder(bucket)?.join(&file_name);
         Ok(IndexFileMeta {
             index_type: index_type.to_owned(),

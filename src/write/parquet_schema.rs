@@ -1,7 +1,6 @@
 //! The Parquet schema that Java gives a data file, field ids included.
 //!
-//! It differs in two ways, both of which Java reads: nanosecond timestamps are INT64 rather than
-//! INT96, which Parquet has deprecated, and fields inside nested types are always optional.
+//! It differs in one way, which Java reads: fields inside nested types are always optional.
 
 use std::sync::Arc;
 
@@ -11,17 +10,19 @@ use datafusion::parquet::basic::{
 use datafusion::parquet::errors::Result;
 use datafusion::parquet::schema::types::{SchemaDescriptor, Type};
 
+use super::int96;
 use crate::format::{DataField, TypeKind};
 
 /// Elements, keys and values have no id in the table's schema, so Java derives one from this.
 const NESTED_ID_BASE: i32 = i32::MAX / 4;
 const IDS_PER_FIELD: i32 = 1 << 10;
 
-pub fn parquet_schema(fields: &[DataField]) -> Result<SchemaDescriptor> {
+/// With `int96_as_bytes` it is the schema by which the columns are [encoded](super::int96).
+pub fn parquet_schema(fields: &[DataField], int96_as_bytes: bool) -> Result<SchemaDescriptor> {
     let column = |field: &DataField| {
         let repetition =
             if field.data_type.nullable { Repetition::OPTIONAL } else { Repetition::REQUIRED };
-        Node { repetition, ..Node::of(field) }.build(field.kind())
+        Node { repetition, ..Node::of(field, int96_as_bytes) }.build(field.kind())
     };
     let columns = fields.iter().map(column).collect::<Result<_>>()?;
     Ok(SchemaDescriptor::new(Arc::new(
@@ -37,16 +38,18 @@ struct Node<'a> {
     /// The id of the nearest field that has one in the schema, and how far below it this is.
     field_id: i32,
     depth: i32,
+    int96_as_bytes: bool,
 }
 
 impl<'a> Node<'a> {
-    fn of(field: &'a DataField) -> Self {
+    fn of(field: &'a DataField, int96_as_bytes: bool) -> Self {
         Self {
             name: &field.name,
             id: field.id,
             repetition: Repetition::OPTIONAL,
             field_id: field.id,
             depth: 0,
+            int96_as_bytes,
         }
     }
 
@@ -66,9 +69,13 @@ impl<'a> Node<'a> {
             group.with_fields(fields).build().map(|group| vec![Arc::new(group)])
         };
         let (logical, fields) = match (kind, kind.map_types()) {
-            (TypeKind::Row(fields), _) => {
-                (None, fields.iter().map(|f| Node::of(f).build(f.kind())).collect::<Result<_>>()?)
-            }
+            (TypeKind::Row(fields), _) => (
+                None,
+                fields
+                    .iter()
+                    .map(|f| Node::of(f, self.int96_as_bytes).build(f.kind()))
+                    .collect::<Result<_>>()?,
+            ),
             (TypeKind::Array(element), _) => {
                 let element = self.child("element").build(&element.kind)?;
                 (Some(LogicalType::List), repeated("list", vec![element])?)
@@ -109,12 +116,12 @@ impl<'a> Node<'a> {
             TypeKind::Time(_) => {
                 of(Physical::INT32, Some(LogicalType::time(true, TimeUnit::MILLIS)))
             }
+            TypeKind::Timestamp { precision: 7.., .. } if self.int96_as_bytes => {
+                of(Physical::FIXED_LEN_BYTE_ARRAY, None).with_length(int96::BYTES)
+            }
+            TypeKind::Timestamp { precision: 7.., .. } => of(Physical::INT96, None),
             TypeKind::Timestamp { precision, local_zone } => {
-                let unit = match precision {
-                    ..=3 => TimeUnit::MILLIS,
-                    4..=6 => TimeUnit::MICROS,
-                    _ => TimeUnit::NANOS,
-                };
+                let unit = if precision <= 3 { TimeUnit::MILLIS } else { TimeUnit::MICROS };
                 of(Physical::INT64, Some(LogicalType::timestamp(local_zone, unit)))
             }
             TypeKind::Decimal { precision, scale } => {

@@ -1,35 +1,40 @@
 //! Encodes one Parquet file, with its columns in parallel and while the next rows are gathered.
 //!
 //! Files are shaped for lookups as well as scans: small row groups, small pages, a page index, and
-//! a dictionary only where it pays.
+//! a dictionary only where it pays. Other values are plain, which every Java Paimon reads rightly.
 
+use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, TimestampNanosecondArray};
+use datafusion::arrow::compute::{max, min};
+use datafusion::arrow::datatypes::{
+    DataType as ArrowType, FieldRef, Schema, SchemaRef, TimestampNanosecondType,
+};
 use datafusion::common::HashSet;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions,
-    compute_leaves,
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
 };
 use datafusion::parquet::basic::{Compression as Codec, Encoding, Type as Physical, ZstdLevel};
+use datafusion::parquet::column::writer::ColumnCloseResult;
 use datafusion::parquet::errors::ParquetError;
-use datafusion::parquet::file::metadata::ParquetMetaData;
+use datafusion::parquet::file::metadata::{KeyValue, ParquetMetaData};
 use datafusion::parquet::file::properties::WriterProperties;
 use datafusion::parquet::file::writer::SerializedFileWriter;
 use datafusion::parquet::schema::types::SchemaDescriptor;
 use itertools::Itertools;
 
+use super::int96;
 use super::parquet_schema::parquet_schema;
 use crate::error::{Error, Result};
+use crate::format::checksums::{BLANK, Checksums, PAGES_KEY, TAIL_KEY, seal_tail};
 use crate::format::{DataField, Datum, output_schema};
 use crate::merge::{BATCH_ROWS, batch_bytes};
-use crate::metadata::Options;
-use crate::metadata::options::Compression;
-use crate::read::has_nan;
+use crate::metadata::options::{Compression, ParquetVersion};
+use crate::metadata::{ColumnStats, Options};
+use crate::read::{has_nan, map_leaf_values, map_leaves};
 use crate::storage::FileSink;
 
 /// Longer bounds than any manifest keeps by default.
@@ -38,13 +43,28 @@ const STATISTICS_BYTES: usize = 1024;
 /// Each delta encoder takes a megabyte at once, so the further columns of a wide table are plain.
 const MAX_DELTA_COLUMNS: usize = 128;
 
+const MAGIC_BYTES: usize = 4;
+
 pub struct ParquetWriter {
     schema: SchemaRef,
+    /// The same with bytes for nanoseconds, as it is encoded.
+    encoded_schema: SchemaRef,
     file: SerializedFileWriter<Vec<u8>>,
     columns: ArrowRowGroupWriterFactory,
     sink: FileSink,
     /// The row group that is being encoded, column by column.
     encoding: Vec<Encoded>,
+    checksums: Checksums,
+    nanos: HashMap<String, ColumnStats>,
+}
+
+/// A file whose last byte is written.
+pub struct Written {
+    pub footer: ParquetMetaData,
+    /// The statistics of the columns that are INT96, of which the footer has none.
+    pub nanos: HashMap<String, ColumnStats>,
+    /// For the caller to finish.
+    pub sink: FileSink,
 }
 
 enum Encoded {
@@ -67,14 +87,23 @@ impl ParquetWriter {
         sink: FileSink,
     ) -> Result<Self> {
         let schema = output_schema(fields);
-        let parquet = parquet_schema(fields)?;
-        let options = ArrowWriterOptions::new()
-            .with_properties(properties(&parquet, options, sample)?)
-            .with_parquet_schema(parquet)
-            .with_skip_arrow_metadata(true);
-        let writer = ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&schema), options)?;
-        let (file, columns) = writer.into_serialized_writer()?;
-        Ok(Self { schema, file, columns, sink, encoding: Vec::new() })
+        let as_bytes = |leaf: &ArrowType| match int96::is_nanos(leaf) {
+            true => ArrowType::FixedSizeBinary(int96::BYTES),
+            false => leaf.clone(),
+        };
+        let encoded_schema = Arc::new(Schema::new(map_leaves(schema.fields(), &mut { as_bytes })));
+        let encoded = parquet_schema(fields, true)?;
+        let properties = Arc::new(properties(&encoded, options, sample)?);
+        let open = |schema: SchemaDescriptor| {
+            SerializedFileWriter::new(Vec::new(), schema.root_schema_ptr(), Arc::clone(&properties))
+        };
+        let mut file = open(encoded)?;
+        let columns = ArrowRowGroupWriterFactory::new(&file, Arc::clone(&encoded_schema));
+        if encoded_schema.fields() != schema.fields() {
+            file = open(parquet_schema(fields, false)?)?;
+        }
+        let (encoding, checksums, nanos) = Default::default();
+        Ok(Self { schema, encoded_schema, file, columns, sink, encoding, checksums, nanos })
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -92,8 +121,11 @@ impl ParquetWriter {
             .map(|leaf| parquet.get_column_root_idx(leaf))
             .dedup_with_count();
         for (count, column) in leaves {
-            let field = Arc::clone(&self.schema.fields()[column]);
-            let arrays = batches.iter().map(|batch| Arc::clone(batch.column(column))).collect();
+            let field = Arc::clone(&self.encoded_schema.fields()[column]);
+            let arrays = batches.iter().map(|batch| Arc::clone(batch.column(column))).collect_vec();
+            for times in arrays.iter().filter(|array| int96::is_nanos(array.data_type())) {
+                add_times(self.nanos.entry(field.name().clone()).or_default(), times)?;
+            }
             let writers = writers.by_ref().take(count).collect();
             self.encoding.push(match is_large {
                 true => {
@@ -124,19 +156,52 @@ impl ParquetWriter {
         if chunks.is_empty() {
             return Ok(());
         }
+        let mut lengths = vec![if self.checksums.end() == 0 { MAGIC_BYTES } else { 0 }];
+        for (chunk, column) in chunks.iter_mut().zip(self.file.schema_descr().columns()) {
+            if column.physical_type() == Physical::INT96 {
+                int96::relabel(chunk.close_mut(), Arc::clone(column))?;
+            }
+            lengths.extend(page_lengths(chunk.close()));
+        }
         let mut group = self.file.next_row_group()?;
         chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
         group.close()?;
-        self.sink.write(mem::take(self.file.inner_mut()).into()).await
+        self.file.flush().map_err(Error::internal)?;
+        let bytes = mem::take(self.file.inner_mut());
+        self.checksums.extend(&bytes, lengths)?;
+        self.sink.write(bytes.into()).await
     }
 
-    /// Returns the footer, and the sink for the caller to finish.
-    pub async fn finish(mut self) -> Result<(ParquetMetaData, FileSink)> {
+    /// At least one row group must have been written.
+    pub async fn finish(mut self) -> Result<Written> {
         self.flush().await?;
+        for (key, value) in [(PAGES_KEY, self.checksums.encode()), (TAIL_KEY, BLANK.to_owned())] {
+            self.file.append_key_value_metadata(KeyValue::new(key.to_owned(), value));
+        }
         let footer = self.file.finish()?;
-        self.sink.write(mem::take(self.file.inner_mut()).into()).await?;
-        Ok((footer, self.sink))
+        let mut tail = mem::take(self.file.inner_mut());
+        seal_tail(&mut tail)?;
+        self.sink.write(tail.into()).await?;
+        Ok(Written { footer, nanos: self.nanos, sink: self.sink })
     }
+}
+
+/// That of the dictionary, which may be 0, and then those of the data pages.
+fn page_lengths(chunk: &ColumnCloseResult) -> Vec<usize> {
+    let pages = chunk.offset_index.iter().flat_map(|index| index.page_locations());
+    let data = pages.map(|page| page.compressed_page_size as usize).collect_vec();
+    let dictionary = (chunk.metadata.compressed_size() as usize).saturating_sub(data.iter().sum());
+    [vec![dictionary], data].concat()
+}
+
+fn add_times(stats: &mut ColumnStats, times: &ArrayRef) -> Result<()> {
+    let nanos = times.as_primitive::<TimestampNanosecondType>();
+    let ends: TimestampNanosecondArray = [min(nanos), max(nanos)].into_iter().collect();
+    let ends = Datum::all(&ends.with_data_type(times.data_type().clone()))?;
+    let null_count = Some(stats.null_count.unwrap_or(0) + times.null_count() as i64);
+    *stats =
+        ColumnStats { null_count, ..ColumnStats::of(ends.iter().chain([&stats.min, &stats.max])) };
+    Ok(())
 }
 
 fn encode(
@@ -145,7 +210,11 @@ fn encode(
     mut writers: Vec<ArrowColumnWriter>,
 ) -> Result<Vec<ArrowColumnChunk>> {
     for array in &arrays {
-        for (leaf, writer) in compute_leaves(field, array)?.iter().zip(&mut writers) {
+        let array = match array.data_type() == field.data_type() {
+            true => Arc::clone(array),
+            false => map_leaf_values(array, &mut int96::encode)?,
+        };
+        for (leaf, writer) in compute_leaves(field, &array)?.iter().zip(&mut writers) {
             writer.write(leaf)?;
         }
     }
@@ -182,6 +251,8 @@ fn properties(
         .set_data_page_size_limit((options.page_size()?.0 as usize).max(1))
         .set_data_page_row_count_limit(BATCH_ROWS)
         .set_statistics_truncate_length(Some(STATISTICS_BYTES));
+    // Java 1.0.0 cannot read them.
+    let has_deltas = options.parquet_version()? == ParquetVersion::V2;
     for (leaf, column) in schema.columns().iter().enumerate() {
         let is_nested = column.path().parts().len() > 1;
         let dictionary = match options.dictionary()? {
@@ -189,14 +260,10 @@ fn properties(
             None => is_nested || repeats_enough(sample, schema.get_column_root_idx(leaf))?,
         };
         builder = builder.set_column_dictionary_enabled(column.path().clone(), dictionary);
-        let encoding = match column.physical_type() {
-            Physical::INT32 | Physical::INT64 => Encoding::DELTA_BINARY_PACKED,
-            // With the lengths apart, text compresses better and faster, and is quick to skip.
-            Physical::BYTE_ARRAY => Encoding::DELTA_LENGTH_BYTE_ARRAY,
-            _ => Encoding::PLAIN,
-        };
-        if !dictionary && !is_tiny && leaf < MAX_DELTA_COLUMNS {
-            builder = builder.set_column_encoding(column.path().clone(), encoding);
+        let is_integer = matches!(column.physical_type(), Physical::INT32 | Physical::INT64);
+        if is_integer && has_deltas && !dictionary && !is_tiny && leaf < MAX_DELTA_COLUMNS {
+            builder =
+                builder.set_column_encoding(column.path().clone(), Encoding::DELTA_BINARY_PACKED);
         }
     }
     Ok(builder.build())

@@ -11,7 +11,7 @@ use futures::TryStreamExt;
 
 use super::Destination;
 use super::file_stats::FileStats;
-use super::parquet_writer::ParquetWriter;
+use super::parquet_writer::{ParquetWriter, Written};
 use crate::error::Result;
 use crate::format::{BinaryRow, DataField, Datum, RowKind, arrow_schema};
 use crate::merge::{BATCH_ROWS, BatchStream, Layout, batch_bytes, release_unused, system_fields};
@@ -244,13 +244,14 @@ impl RollingWriter {
         let Some((file_name, external_path, writer)) = file.open else { return Ok(()) };
         let table = &self.destination.table;
         let arrow = Arc::clone(writer.schema());
-        let (footer, sink) = writer.finish().await?;
+        let Written { footer, nanos, sink } = writer.finish().await?;
         let file_size = match self.role {
             // Its indexes are built from it next.
             FileRole::Compacted(_) => sink.finish().await?,
             _ => sink.finish_by_sync().await?,
         };
-        let stats = FileStats { table: table.schema(), arrow: &arrow, footer: &footer };
+        let stats =
+            FileStats { table: table.schema(), arrow: &arrow, footer: &footer, nanos: &nanos };
         let (value_stats, value_stats_cols) = stats.of_values()?;
         let (min_sequence_number, max_sequence_number) = file.sequence_numbers.unwrap_or_default();
         let (level, source) = match self.role {

@@ -28,6 +28,7 @@ struct WireView {
     table: WireTable,
     is_direct: bool,
     lowest_level: i32,
+    has_own_writes: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -85,16 +86,21 @@ impl WireTasks {
         let share =
             |tasks: &Vec<Task>| tasks.iter().map(|task| shared.pack(task)).collect::<Result<_>>();
         let shares = shares.iter().map(share).try_collect()?;
-        let view = |View { table, is_direct, lowest_level }| {
-            WireTable::new(&table, catalog).map(|table| WireView { table, is_direct, lowest_level })
+        let view = |View { table, is_direct, lowest_level, has_own_writes }| {
+            WireTable::new(&table, catalog).map(|table| WireView {
+                table,
+                is_direct,
+                lowest_level,
+                has_own_writes,
+            })
         };
         let views = shared.views.into_iter().map(view).try_collect()?;
         Ok(Self { views, schemas: shared.schemas, shares })
     }
 
     pub fn open(self, catalog: &Catalog) -> Result<Vec<Vec<Task>>> {
-        let view = |WireView { table, is_direct, lowest_level }| {
-            table.open(catalog).map(|table| View { table, is_direct, lowest_level })
+        let view = |WireView { table, is_direct, lowest_level, has_own_writes }| {
+            table.open(catalog).map(|table| View { table, is_direct, lowest_level, has_own_writes })
         };
         let views = self.views.into_iter().map(view).try_collect()?;
         let shared = Shared { views, schemas: self.schemas };
@@ -160,7 +166,8 @@ impl Shared {
         let is_same = |known: &View| {
             known.table.is_at(&view.table)
                 && known.table.schema() == view.table.schema()
-                && (known.is_direct, known.lowest_level) == (view.is_direct, view.lowest_level)
+                && known.is_direct == view.is_direct
+                && known.counts_like(&view)
         };
         self.views.iter().position(is_same).unwrap_or_else(|| {
             self.views.push(view.clone());

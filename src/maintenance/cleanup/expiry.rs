@@ -10,6 +10,7 @@ use super::history::{blame_tag, read_snapshots};
 use super::usage::offsets_file;
 use super::{History, Removal, Unfinished, UsedFile, files_beyond, finish_removals, remove_strays};
 use crate::error::{ErrorKind, Result};
+use crate::maintenance::automatic_tags::tag_before_expiry;
 use crate::metadata::Snapshot;
 use crate::metadata::offsets::PROPERTIES_CONSUMER;
 use crate::table::Table;
@@ -23,11 +24,13 @@ pub struct Retention {
     pub older_than_millis: i64,
     /// How many go in one run, at most.
     pub limit: i64,
+    /// Whether the automatic tags are made that would be missed otherwise.
+    pub leaves_tags: bool,
 }
 
 impl Retention {
     pub const ONLY_LATEST: Self =
-        Self { min: 1, max: 1, older_than_millis: i64::MAX, limit: i64::MAX };
+        Self { min: 1, max: 1, older_than_millis: i64::MAX, limit: i64::MAX, leaves_tags: false };
 
     /// What the table's options ask for.
     pub fn of(table: &Table) -> Result<Self> {
@@ -37,6 +40,7 @@ impl Retention {
             max: options.snapshots_retained_max()?.0 as i64,
             older_than_millis: now.saturating_sub(options.snapshot_time_retained()?.0),
             limit: options.snapshot_expire_limit()?.0 as i64,
+            leaves_tags: true,
         })
     }
 }
@@ -66,6 +70,7 @@ pub fn expire_if_due(table: &Table) -> BoxFuture<'_, Result<()>> {
             return Ok(());
         }
         let expired = async {
+            tag_before_expiry(table, due.end).await?;
             expire(table, due).await?;
             finish_removals(table, Unfinished::Failed).await.map(drop)
         };
@@ -80,8 +85,11 @@ pub fn expire_if_due(table: &Table) -> BoxFuture<'_, Result<()>> {
 /// Expires the snapshots that `retention` does not keep, and finishes what earlier runs left.
 pub async fn expire_snapshots(table: &Table, retention: &Retention) -> Result<Expired> {
     table.check_writable()?;
-    let earliest = remove_strays(table).await?;
-    let mut expired = expire(table, due_snapshots(table, retention, earliest).await?).await?;
+    let due = due_snapshots(table, retention, remove_strays(table).await?).await?;
+    if retention.leaves_tags && !due.is_empty() {
+        tag_before_expiry(table, due.end).await?;
+    }
+    let mut expired = expire(table, due).await?;
     expired.files += finish_removals(table, Unfinished::Started).await?;
     Ok(expired)
 }
@@ -128,17 +136,48 @@ async fn due_snapshots(
             _ => end += 1,
         }
     }
-    if end > earliest {
-        let consumers = table.consumers().list().await?;
-        end = consumers.iter().map(|consumer| consumer.value.next_snapshot).fold(end, i64::min);
+    unread_spared(table, earliest..end).await
+}
+
+/// Those of `due` that every consumer has read.
+async fn unread_spared(table: &Table, due: Range<i64>) -> Result<Range<i64>> {
+    if due.is_empty() {
+        return Ok(due);
     }
-    Ok(earliest..end)
+    let (consumers, mut end) = (table.consumers().list().await?, due.end);
+    for consumer in &consumers {
+        // Another engine that goes on from a checkpoint never moves its base.
+        let checkpoint = consumer.name.strip_suffix(".base");
+        let is_left_behind = consumers
+            .iter()
+            .any(|other| Some(other.name.as_str()) == checkpoint && other.value.other.is_empty());
+        match is_left_behind {
+            true => drop(table.consumers().delete(&consumer.name).await?),
+            false => end = end.min(consumer.value.next_snapshot),
+        }
+    }
+    Ok(due.start..end)
 }
 
 async fn expire(table: &Table, due: Range<i64>) -> Result<Expired> {
     if due.is_empty() {
         return Ok(Expired::default());
     }
+    let expire = |latest: Table| async move {
+        // After a rollback the ids stand for other commits.
+        if table.is_expired().await? {
+            return Ok(Expired::default());
+        }
+        let due = unread_spared(table, due).await?;
+        match due.is_empty() {
+            true => Ok(Expired::default()),
+            false => delete_snapshots(&latest, due).await,
+        }
+    };
+    table.sharing(expire).await
+}
+
+async fn delete_snapshots(table: &Table, due: Range<i64>) -> Result<Expired> {
     let store = table.snapshots();
     let mut doomed = read_snapshots(table, store, &(due.start..=due.end).collect_vec()).await?;
     if doomed.last().is_some_and(|last| last.id < due.end) {
@@ -162,7 +201,7 @@ async fn expire(table: &Table, due: Range<i64>) -> Result<Expired> {
     store.folder().sync_names().await?;
     store.set_earliest_hint(first_kept.id).await?;
 
-    // A tag made since the plan either shows now, or its maker will find its snapshot gone.
+    // Another engine may have made a tag since the plan.
     let mut newcomers = History::beside(table, first_kept.id).await?.snapshots();
     newcomers.retain(|snapshot| !seen.contains(snapshot));
     removal.spare(&files_beyond(table, Some(&first_kept), &newcomers).await?);

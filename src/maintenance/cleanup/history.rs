@@ -79,11 +79,9 @@ impl BranchHistory {
         let snapshots = loop {
             let hint = store.latest_hint().await?;
             let mut ids = store.ids().await?;
-            if let Some(lost) = hint.filter(|hint| ids.last().is_none_or(|last| last < hint)) {
-                return Err(Error::corrupt(
-                    store.file(lost),
-                    "it is missing, though LATEST names it",
-                ));
+            if let Some(hint) = hint.filter(|hint| ids.last().is_none_or(|last| last < hint)) {
+                let last = store.get(ids.last().copied().unwrap_or(0)).await?;
+                table.check_not_lost(name.as_deref(), hint, last.as_deref()).await?;
             }
             ids.truncate(ids.partition_point(|id| *id < end) + 1);
             let found = read_snapshots(table, &store, &ids).await?;

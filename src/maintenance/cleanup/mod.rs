@@ -11,7 +11,6 @@ mod orphans;
 mod release;
 mod removal;
 mod strays;
-mod territory;
 #[cfg(test)]
 mod tests;
 mod usage;
@@ -19,7 +18,7 @@ mod usage;
 pub use self::drop::drop_table;
 pub use self::expiry::{Expired, Retention, expire_consumers, expire_if_due, expire_snapshots};
 pub use self::history::{BranchHistory, History};
-pub use self::orphans::{find_orphans, remove_orphans};
+pub use self::orphans::{find_orphans, remove_empty_partitions, remove_orphans};
 pub use self::release::{abandon, release, unless_damaged};
 pub use self::removal::{Removal, Unfinished, finish_removals};
 pub use self::strays::remove_strays;

@@ -6,12 +6,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::removal::{NOTES, delete_all};
-use super::territory::ExternalRoots;
 use super::usage::OFFSETS;
 use super::{CONCURRENCY, History};
 use crate::error::{Error, Result};
-use crate::storage::{FileStatus, Location};
-use crate::table::{Catalog, Table, TableName};
+use crate::storage::{FileId, FileStatus, Location};
+use crate::table::{Catalog, ExternalRoots, Table, TableName, note_sweep};
 
 /// The orphans of all branches that were last written at or before a time, sorted by path.
 pub async fn find_orphans(
@@ -19,10 +18,16 @@ pub async fn find_orphans(
     table: &Table,
     older_than_millis: i64,
 ) -> Result<Vec<FileStatus>> {
-    let external = ExternalRoots::of(table).await?;
+    let external = ExternalRoots::of(table.storage(), table.root()).await?;
     // The listing comes first, so a file that is committed meanwhile is seen to be needed.
     let mut files = candidates(table, &external).await?;
-    files.retain(|file| file.modified_millis <= older_than_millis);
+    // Tables of other warehouses may keep files on an external path too.
+    let marks: HashSet<_> = external.schemas.iter().map(|schema| table.mark_in(schema)).collect();
+    let is_own = |file: &Location| {
+        file.is_within(table.root())
+            || FileId::parse(file.name()).is_some_and(|(id, _)| marks.contains(&id.table_mark()))
+    };
+    files.retain(|file| file.modified_millis <= older_than_millis && is_own(&file.location));
 
     let mut needed = HashSet::new();
     for owner in [table.clone()].into_iter().chain(neighbours(catalog, table, &external).await?) {
@@ -41,8 +46,28 @@ pub async fn find_orphans(
     Ok(files)
 }
 
-/// Deletes as many of the orphans as it can.
-pub async fn remove_orphans(orphans: &[FileStatus]) -> Result<()> {
+/// Deletes the orphans that were last written at or before a time, and returns them.
+///
+/// One may belong to a write that is still running. That write commits before, or else finds its
+/// file gone and fails.
+pub async fn remove_orphans(
+    catalog: &Catalog,
+    table: &Table,
+    older_than_millis: i64,
+) -> Result<Vec<FileStatus>> {
+    if find_orphans(catalog, table, older_than_millis).await?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let remove = |table: Table| async move {
+        let orphans = find_orphans(catalog, &table, older_than_millis).await?;
+        note_sweep(table.root()).await?;
+        delete_orphans(&orphans).await.map(|()| orphans)
+    };
+    table.exclusively(remove).await
+}
+
+/// Deletes as many as it can.
+async fn delete_orphans(orphans: &[FileStatus]) -> Result<()> {
     let mut failures = delete_all(orphans.iter().map(|file| file.location.clone()).collect()).await;
     let left = format!("{} of {} files are left for the next run", failures.len(), orphans.len());
     failures.pop().map_or(Ok(()), |(_, error)| Err(error.context(left)))
@@ -50,11 +75,7 @@ pub async fn remove_orphans(orphans: &[FileStatus]) -> Result<()> {
 
 /// The files in the folders that Paimon fills. Anything else that a user keeps there is left.
 async fn candidates(table: &Table, external: &ExternalRoots) -> Result<Vec<FileStatus>> {
-    let data_directory = table.options().data_file_directory()?;
-    let data_roots = [table.root()].into_iter().chain(&external.data).map(|root| {
-        data_directory.iter().fold(root.clone(), |root, path| root.join(path.trim_end_matches('/')))
-    });
-    let mut folders = data_roots.collect_vec();
+    let mut folders = data_roots(table, external)?;
     let partitions = table.schema().partition_keys.iter().map(|_| "=");
     for mark in partitions.chain(["bucket-"]) {
         folders = list_all(folders).await?.1;
@@ -79,6 +100,29 @@ async fn candidates(table: &Table, external: &ExternalRoots) -> Result<Vec<FileS
     Ok(files)
 }
 
+/// The folders that hold the partitions, or else the buckets.
+fn data_roots(table: &Table, external: &ExternalRoots) -> Result<Vec<Location>> {
+    let data_directory = table.options().data_file_directory()?;
+    let roots = [table.root()].into_iter().chain(&external.data).map(|root| {
+        data_directory.iter().fold(root.clone(), |root, path| root.join(path.trim_end_matches('/')))
+    });
+    Ok(roots.collect())
+}
+
+/// Deletes the local folders of partitions that have no file left, whose names are values.
+pub async fn remove_empty_partitions(table: &Table) -> Result<()> {
+    let external = ExternalRoots::of(table.storage(), table.root()).await?;
+    let mut folders = data_roots(table, &external)?;
+    folders.retain(|root| root.is_local() && !table.schema().partition_keys.is_empty());
+    let mut found = Vec::new();
+    for mark in table.schema().partition_keys.iter().map(|_| "=").chain(["bucket-"]) {
+        folders = list_all(folders).await?.1;
+        folders.retain(|folder| folder.name().contains(mark));
+        found.extend(folders.iter().cloned());
+    }
+    found.iter().rev().try_for_each(|folder| folder.delete_folder_if_empty())
+}
+
 fn is_index_name(name: &str) -> bool {
     name.starts_with("index-") || name.contains("-global-index-")
 }
@@ -95,8 +139,8 @@ async fn list_all(folders: Vec<Location>) -> Result<(Vec<FileStatus>, Vec<Locati
     Ok((files, folders))
 }
 
-/// The other tables of the warehouse that may keep files where this one does. Nothing in the
-/// path of an external file says whose it is.
+/// The other tables of the warehouse that may keep files where this one does. One that began as a
+/// copy of this one shares some.
 async fn neighbours(
     catalog: &Catalog,
     table: &Table,
@@ -111,7 +155,7 @@ async fn neighbours(
             let Some(other) = catalog.find(&TableName::new(&database, &name)?).await? else {
                 continue;
             };
-            let theirs = ExternalRoots::of(&other).await?;
+            let theirs = ExternalRoots::of(other.storage(), other.root()).await?;
             let overlaps = theirs.iter().chain([other.root()]).any(|theirs| {
                 let nested = |ours: &Location| ours.is_within(theirs) || theirs.is_within(ours);
                 external.iter().any(|ours| ours == theirs || nested(ours))

@@ -9,12 +9,11 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, stream};
 use itertools::Itertools;
 
-use super::territory::within_territory;
 use super::{CONCURRENCY, History, UsedFiles};
 use crate::error::{Error, Result};
 use crate::metadata::{from_json, to_json};
 use crate::storage::Location;
-use crate::table::Table;
+use crate::table::{Table, within_territory};
 
 pub(super) const NOTES: &str = "cleanup";
 
@@ -54,8 +53,8 @@ impl Removal {
         Self::of_locations(table, files).await
     }
 
-    pub(super) async fn of_locations(table: &Table, files: Vec<Location>) -> Result<Self> {
-        let files = within_territory(table, files).await?;
+    async fn of_locations(table: &Table, files: Vec<Location>) -> Result<Self> {
+        let files = within_territory(table.storage(), table.root(), files).await?;
         let files = files.into_iter().map(|file| (file.name().to_owned(), file)).collect();
         Ok(Self { table: table.clone(), files, notes: Vec::new() })
     }
@@ -74,6 +73,10 @@ impl Removal {
             }
         }
         Ok(Self { notes, ..Self::of_locations(table, files).await? })
+    }
+
+    pub(super) fn into_files(self) -> impl Iterator<Item = Location> {
+        self.files.into_values()
     }
 
     pub fn spare(&mut self, needed: &UsedFiles) {
@@ -135,9 +138,14 @@ pub async fn finish_removals(table: &Table, most: Unfinished) -> Result<usize> {
     if notes.is_empty() {
         return Ok(0);
     }
-    let mut removal = Removal::of_notes(table, notes).await?;
-    removal.spare(&History::needed_files(table).await?);
-    // Whoever left the notes may have died before its deletion of snapshots was durable.
-    table.snapshots().folder().sync_names().await?;
-    removal.run().await
+    // A fast-forward moves snapshots between branches, where a look at one after another could
+    // miss them.
+    let finish = |table: Table| async move {
+        let mut removal = Removal::of_notes(&table, notes).await?;
+        removal.spare(&History::needed_files(&table).await?);
+        // Whoever left the notes may have died before its deletion of snapshots was durable.
+        table.snapshots().folder().sync_names().await?;
+        removal.run().await
+    };
+    table.sharing(finish).await
 }

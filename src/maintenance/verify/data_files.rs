@@ -20,12 +20,13 @@ pub async fn check(
     hashes: Option<&HashSet<i32>>,
 ) -> Result<()> {
     let Check { table, id, .. } = check;
-    let location = table.paths().data_file(id, meta)?;
+    let location = table.paths().find_data_file(id, meta).await?;
     check_size(&location, Some(meta.file_size)).await?;
     for extra in &meta.extra_files {
         check_size(&file_in(&location.parent(), extra)?, None).await?;
     }
     let file = DataFile::open(table, id, meta).await?;
+    file.check_bytes().await?;
     let schema = table.schemas().get(meta.schema_id).await?;
     let request = FileRead { fields: &schema.fields, rows: file.all_rows(), deleted: None };
     let mut batches = file.read(request, &ReadMetrics::default())?;
@@ -55,6 +56,11 @@ pub async fn check(
         Some(ends) if ends != (meta.min_key.decode(&key)?, meta.max_key.decode(&key)?) => {
             damaged("its first and last keys are not those in its manifest entry")
         }
+        _ if file.is_misread_by_java() => Err(Error::malformed(format!(
+            "{location} is from headwater 0.1.0, and Java Paimon before 2.1 reads wrong values \
+             from it: CALL compact('{}') rewrites it",
+            table.name()
+        ))),
         _ => Ok(()),
     }
 }

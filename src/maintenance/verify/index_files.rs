@@ -6,7 +6,6 @@ use itertools::Itertools;
 
 use super::{Check, check_size};
 use crate::error::{Error, Result};
-use crate::format::hash;
 use crate::metadata::{BucketMode, IndexFileMeta};
 use crate::read::{Payload, load_vector};
 
@@ -16,7 +15,7 @@ pub async fn check(check: &Check, file: &IndexFileMeta) -> Result<Option<HashSet
     check_size(&location, Some(file.file_size)).await?;
     match file.index_type.as_str() {
         IndexFileMeta::HASH => {
-            let hashes = hash::decode_index(&location.read().await?, file.row_count);
+            let hashes = file.decode_hashes(&location.read().await?);
             return Ok(Some(
                 hashes.map_err(|error| error.in_file(&location))?.into_iter().collect(),
             ));

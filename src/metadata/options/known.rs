@@ -1,6 +1,12 @@
-//! Java's options that `headwater` does not implement: those it may ignore, and those it refuses.
+//! Which options there are, and which of them are refused, as `known.txt` says.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use itertools::Itertools;
 
 use super::Options;
+use super::spelling::respell;
 use crate::error::{Error, Result};
 
 /// What is done with a table. Each needs all that the one before it needs.
@@ -12,133 +18,109 @@ pub enum Access {
     Define,
 }
 
-/// Options whose meaning is not implemented: what they bar, and the values that are harmless.
-const REFUSED: &[(&str, Access, &[&str])] = &[
-    ("type", Access::Read, &["table", "materialized-table"]),
-    ("manifest.format", Access::Read, &["avro"]),
-    ("data-evolution.enabled", Access::Read, &["false"]),
-    ("pk-clustering-override", Access::Read, &["false"]),
-    ("chain-table.enabled", Access::Read, &["false"]),
-    ("query-auth.enabled", Access::Read, &["false"]),
-    ("primary-key.nullable", Access::Read, &["false"]),
-    ("sequence.snapshot-ordering", Access::Read, &["false"]),
-    ("postpone.merge-on-read", Access::Read, &["false"]),
-    ("scan.primary-branch", Access::Read, &[]),
-    ("scan.snapshot-id", Access::Read, &[]),
-    ("scan.tag-name", Access::Read, &[]),
-    ("scan.version", Access::Read, &[]),
-    ("scan.timestamp", Access::Read, &[]),
-    ("scan.timestamp-millis", Access::Read, &[]),
-    ("scan.watermark", Access::Read, &[]),
-    ("scan.creation-time-millis", Access::Read, &[]),
-    ("scan.file-creation-time-millis", Access::Read, &[]),
-    ("scan.bucket", Access::Read, &[]),
-    ("incremental-between", Access::Read, &[]),
-    ("incremental-between-timestamp", Access::Read, &[]),
-    ("row-tracking.enabled", Access::Write, &["false"]),
-    ("bucket-function.type", Access::Write, &["default", "mod"]),
-    ("record-level.expire-time", Access::Write, &[]),
-    ("tag.automatic-creation", Access::Write, &["none"]),
-    ("metadata.iceberg.storage", Access::Write, &["disabled"]),
-    ("changelog.num-retained.min", Access::Write, &[]),
-    ("changelog.num-retained.max", Access::Write, &[]),
-    ("changelog.time-retained", Access::Write, &[]),
-    ("file.format", Access::Define, &["parquet"]),
-    ("file.format.per.level", Access::Define, &[]),
-    ("changelog-file.format", Access::Define, &["parquet"]),
-    ("branch", Access::Define, &["main"]),
-    ("scan.ignore-corrupt-files", Access::Define, &["false"]),
-    ("scan.ignore-lost-files", Access::Define, &["false"]),
-    ("btree-index.file-version", Access::Define, &["1"]),
-    ("pk-bitmap.index.columns", Access::Define, &[]),
-    ("pk-multivalue.index.columns", Access::Define, &[]),
-    ("pk-vector.index.columns", Access::Define, &[]),
-    ("pk-full-text.index.columns", Access::Define, &[]),
+/// A line of `known.txt`.
+struct Known {
+    kind: &'static str,
+    treatment: &'static str,
+    /// The values that are not refused, with `|` between them.
+    unless: &'static str,
+}
+
+static KNOWN: LazyLock<BTreeMap<&str, Known>> = LazyLock::new(|| {
+    let entry = |line: &'static str| {
+        let mut words = line.split_ascii_whitespace();
+        let (key, kind, treatment) = words.next_tuple()?;
+        Some((key, Known { kind, treatment, unless: words.last().unwrap_or_default() }))
+    };
+    include_str!("known.txt")
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .filter_map(entry)
+        .collect()
+});
+
+/// What may follow `fields.<column>.`, and the kind of its value.
+const FIELD_OPTIONS: &[(&str, &str)] = &[
+    ("aggregate-function", "word"),
+    ("distinct", "boolean"),
+    ("ignore-retract", "boolean"),
+    ("list-agg-delimiter", "text"),
+    ("pk-btree.index.options", "text"),
+    ("sequence-group", "columns"),
+    ("stats-mode", "stats-mode"),
 ];
 
-/// Options that only tune another engine. One that ends in a dot stands for its whole family.
-const IGNORED: &str = "
-    async-file-write auto-create avro. batch-scan-mode btree-index.build.max-parallelism
-    btree-index.cache-size btree-index.fallback-scan-max-size btree-index.high-priority-pool-ratio
-    btree-index.records-per-range bucket-append-ordered cache-page-size
-    changelog-file.compression changelog-file.stats-mode changelog-producer.lookup-wait
-    changelog.precommit-compact. clustering. comment commit.callback. commit.callbacks
-    commit.discard-duplicate-files commit.force-compact commit.force-create-snapshot
-    commit.max-retries commit.max-retry-wait commit.min-retry-wait commit.strict-mode.
-    commit.user-prefix compaction.offpeak-ratio compaction.offpeak.
-    compaction.skip-expired-partitions consumer-id consumer.changelog-only consumer.ignore-progress
-    consumer.mode continuous.discovery-interval cross-partition-upsert. data-file.thin-mode
-    delete-file.thread-num delete.force-produce-changelog deletion-vectors.modifiable
-    disable-explicit-type-casting dynamic-bucket.assigner-parallelism dynamic-bucket.initial-buckets
-    end-input. file-index. file-operation.thread-num file-reader-async-threshold
-    file.compression.per.level file.suffix.include.compression flink. hadoop. hive.
-    local-kv-db.block-size local-merge-buffer-size local-sort.max-num-file-handles lookup-compact
-    lookup-compact.max-interval lookup-wait lookup. manifest-sort. manifest.compression
-    manifest.delete-file-drop-stats manifest.full-compaction-threshold-size
-    manifest.merge-optimize.enabled metadata.stats-keep-first-n-columns
-    metadata.stats-mode.per.level metastore. num-sorted-run.stop-trigger orc. overwrite-upgrade
-    owner page-size parquet. partition.end-input-to-done partition.expiration-batch-size
-    partition.idle-time-to-done scan.fallback-branch.read-fail-fast
-    partition.idle-time-to-report-statistic partition.mark-done-action partition.mark-done-action.
-    partition.sink-strategy partition.time-interval postpone. precommit-compact read.
-    record-level.time-field scan.bounded.watermark scan.infer-parallelism scan.infer-parallelism.
-    scan.manifest.parallelism scan.max-splits-per-task scan.mode scan.parallelism
-    scan.plan-sort-partition scan.remove-normalize scan.split-enumerator. scan.watermark. sink.
-    snapshot.clean-empty-directories snapshot.expire.execution-mode snapshot.ignore-empty-commit
-    snapshot.watermark-idle-timeout sort-compaction. sort-engine sort-spill-buffer-size
-    sort-spill-threshold source.checkpoint-align. source.operator-uid.suffix spark.
-    spill-compression spill-compression.zstd-level stream-scan-mode streaming-read-append-overwrite
-    streaming-read-overwrite streaming.read.snapshot.delay tag.callback. tag.callbacks
-    tag.create-success-file unaware-bucket.compaction.parallelism write-buffer-for-append
-    write-buffer-spill.max-disk-size write-buffer-spillable write-max-writers-to-spill
-    write.batch-memory write.batch-size write.merge-schema write.merge-schema.
-    zorder.var-length-contribution";
-
-/// What may follow `fields.<column>.`.
-const FIELD_OPTIONS: &[&str] = &[
-    "aggregate-function",
-    "distinct",
-    "ignore-retract",
-    "list-agg-delimiter",
-    "pk-btree.index.options",
-    "sequence-group",
-    "stats-mode",
-];
+impl Known {
+    fn bars(&self, access: Access, value: &str) -> bool {
+        let least = match self.treatment {
+            "no-read" => Access::Read,
+            "no-write" => Access::Write,
+            "no-define" => Access::Define,
+            _ => return false,
+        };
+        let is_value = |word: &str| word.eq_ignore_ascii_case(value.trim());
+        least <= access && !self.unless.split_terminator('|').any(is_value)
+    }
+}
 
 impl Options {
     /// Refuses, by name, an option whose meaning `access` would have to implement.
     pub fn check_supported(&self, access: Access) -> Result<()> {
-        let refuse = |key, value| {
-            let what = match access {
-                Access::Read => "the table cannot be read",
-                Access::Write => "the table cannot be written",
-                Access::Define => "leave it out",
-            };
-            Err(Error::unsupported(format!("option '{key}' = '{value}' is not supported: {what}")))
-        };
-        for (key, value) in self.iter() {
-            let is = |harmless: &&str| harmless.eq_ignore_ascii_case(value.trim());
-            let barred = |(name, barred, harmless): &(&str, Access, &[&str])| {
-                *name == key && *barred <= access && !harmless.iter().any(is)
-            };
-            if REFUSED.iter().any(barred) || key.ends_with(".map.storage-layout") && !is(&"default")
-            {
-                return refuse(key, value);
+        let is_barred = |(key, value): &(&str, &str)| match KNOWN.get(key) {
+            Some(known) => known.bars(access, value),
+            None => {
+                key.ends_with(".map.storage-layout")
+                    && !value.trim().eq_ignore_ascii_case("default")
             }
-        }
-        Ok(())
+        };
+        let Some((key, value)) = self.iter().find(is_barred) else { return Ok(()) };
+        let what = match access {
+            Access::Read => "the table cannot be read",
+            Access::Write => "the table cannot be written while it is set",
+            Access::Define => "leave it out",
+        };
+        Err(Error::unsupported(format!("option '{key}' = '{value}' is not supported: {what}")))
     }
 
     /// Checks options that a user is setting: each is known, implemented and well formed.
     pub fn check_definition(&self) -> Result<()> {
         self.iter().try_for_each(|(key, _)| Self::check_known(key))?;
         self.check_supported(Access::Define)?;
-        self.check_values()
+        self.check_values()?;
+        self.iter().try_for_each(|(key, value)| {
+            respell(kind_of(key).unwrap_or("text"), value).map(drop).map_err(|expected| {
+                Error::invalid(format!("option '{key}' cannot be '{value}': use {expected}"))
+            })
+        })
+    }
+
+    /// Spells each option as Java needs it. One that is not understood stays as it is.
+    pub fn respell(&mut self) {
+        let respelt = |(key, value): (&str, &str)| {
+            let value =
+                kind_of(key).and_then(|kind| respell(kind, value).ok()).unwrap_or(value.into());
+            let key = match Self::split_field_option(key) {
+                Some((columns, name)) => {
+                    format!("fields.{}.{name}", columns.split(',').map(str::trim).join(","))
+                }
+                None => key.to_owned(),
+            };
+            (key, value)
+        };
+        // Java takes an empty list for one column without a name.
+        let is_set =
+            |(key, value): &(String, String)| !value.is_empty() || kind_of(key) != Some("columns");
+        *self = self.iter().map(respelt).filter(is_set).collect();
+    }
+
+    /// Whether the option's value is a list of columns.
+    pub fn lists_columns(key: &str) -> bool {
+        kind_of(key) == Some("columns") || key.ends_with(".columns")
     }
 
     /// Refuses a key that no engine knows, and suggests the nearest one.
     pub fn check_known(key: &str) -> Result<()> {
-        if is_known(key) {
+        if kind_of(key).is_some() {
             return Ok(());
         }
         let nearest = nearest_known(key);
@@ -150,29 +132,48 @@ impl Options {
         let rest = key.strip_prefix("fields.")?;
         FIELD_OPTIONS
             .iter()
-            .find_map(|name| Some((rest.strip_suffix(name)?.strip_suffix('.')?, *name)))
+            .find_map(|(name, _)| Some((rest.strip_suffix(name)?.strip_suffix('.')?, *name)))
     }
 }
 
-fn names() -> impl Iterator<Item = &'static str> {
-    let refused = REFUSED.iter().map(|(key, ..)| *key);
-    Options::KEYS.iter().copied().chain(refused).chain(IGNORED.split_ascii_whitespace())
-}
-
-fn is_known(key: &str) -> bool {
-    Options::split_field_option(key).is_some()
-        || names().any(|name| name == key || name.ends_with('.') && key.starts_with(name))
+fn kind_of(key: &str) -> Option<&'static str> {
+    if let Some((_, name)) = Options::split_field_option(key) {
+        return FIELD_OPTIONS.iter().find(|option| option.0 == name).map(|option| option.1);
+    }
+    let mut families = key.match_indices('.').filter_map(|(dot, _)| KNOWN.get(&key[..=dot]));
+    KNOWN.get(key).or_else(|| families.next()).map(|known| known.kind)
 }
 
 fn nearest_known(key: &str) -> String {
     let column = key.rsplit_once('.').map(|(head, _)| head).filter(|h| h.starts_with("fields."));
     let of_column =
-        column.into_iter().flat_map(|c| FIELD_OPTIONS.iter().map(move |o| format!("{c}.{o}")));
-    let candidates = names().filter(|name| !name.ends_with('.')).map(String::from).chain(of_column);
+        column.into_iter().flat_map(|c| FIELD_OPTIONS.iter().map(move |(o, _)| format!("{c}.{o}")));
+    let candidates = KNOWN
+        .keys()
+        .filter(|name| !name.ends_with('.'))
+        .map(|name| name.to_string())
+        .chain(of_column);
     // No option's name is this long, and the distance costs the product of the lengths.
     let key: String = key.to_lowercase().chars().take(200).collect();
     let score = |name: &String| {
         strsim::normalized_damerau_levenshtein(&key, name) + strsim::jaro_winkler(&key, name)
     };
     candidates.max_by(|a, b| score(a).total_cmp(&score(b))).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_calls_honoured_just_what_has_an_accessor() {
+        for (key, known) in KNOWN.iter() {
+            match known.treatment {
+                "honoured" => assert!(Options::KEYS.contains(key), "{key}"),
+                "harmless" => assert!(!Options::KEYS.contains(key), "{key}"),
+                refusal => assert!(["no-read", "no-write", "no-define"].contains(&refusal)),
+            }
+        }
+        Options::KEYS.iter().for_each(|key| assert!(KNOWN.contains_key(key), "{key}"));
+    }
 }

@@ -2,7 +2,10 @@
 //!
 //! An option is parsed when it is asked for, so one that concerns writing never blocks a read.
 
+mod defaults;
 mod known;
+mod spelling;
+mod tag_periods;
 mod time_format;
 mod values;
 
@@ -11,6 +14,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::known::Access;
+pub use self::tag_periods::TagPeriods;
 pub use self::time_format::TimeFormat;
 pub use self::values::*;
 use crate::error::{Error, Result};
@@ -27,6 +31,7 @@ macro_rules! options {
     ($($name:ident: $type:ty = $($key:literal)|+, $default:expr;)*) => {
         impl Options {
             /// The keys of the options that are implemented.
+            #[cfg_attr(not(test), allow(dead_code, reason = "for tests and fuzzing"))]
             pub(super) const KEYS: &[&str] = &[$($($key,)+)*];
 
             $(pub fn $name(&self) -> Result<$type> {
@@ -51,6 +56,8 @@ options! {
     dynamic_partition_overwrite: bool = "dynamic-partition-overwrite", true;
     partition_default_name: String = "partition.default-name", "__DEFAULT_PARTITION__".to_owned();
     partition_legacy_name: bool = "partition.legacy-name", true;
+    adds_before_partition: bool = "add-column-before-partition", false;
+    only_widens_types: bool = "disable-explicit-type-casting", false;
 
     merge_engine: MergeEngine = "merge-engine", MergeEngine::Deduplicate;
     sequence_field: Names = "sequence.field", Names::default();
@@ -70,9 +77,11 @@ options! {
     changelog_deduplicate_ignore: Names =
         "changelog-producer.row-deduplicate-ignore-fields", Names::default();
     changelog_file_prefix: String = "changelog-file.prefix", "changelog-".to_owned();
+    deletes_by_row: bool = "delete.force-produce-changelog", false;
     force_lookup: bool = "force-lookup", false;
 
     deletion_vectors: bool = "deletion-vectors.enabled", false;
+    deletion_vectors_modifiable: bool = "deletion-vectors.modifiable", true;
     deletion_vectors_bitmap64: bool = "deletion-vectors.bitmap64", false;
     deletion_vectors_merge_on_read: bool = "deletion-vectors.merge-on-read", false;
     deletion_vector_file_size: Size = "deletion-vector.index-file.target-size", Size(2 * MIB);
@@ -90,6 +99,8 @@ options! {
     row_group_size: Size = "file.block-size" | "parquet.block.size", Size(128 * MIB);
     page_size: Size = "parquet.page.size", Size(64 * KIB);
     dictionary: Option<bool> = "parquet.enable.dictionary", None;
+    parquet_version: ParquetVersion = "parquet.writer.version", ParquetVersion::V1;
+    orc_shifts_instants: bool = "orc.timestamp-ltz.legacy.type", true;
     target_file_size: Option<Size> = "target-file-size", None;
     target_file_rows: Count = "target-file-row-num", Count(i32::MAX as u64);
     write_buffer_size: Size = "write-buffer-size", Size(256 * MIB);
@@ -135,6 +146,16 @@ options! {
     snapshots_retained_max: Count = "snapshot.num-retained.max", Count(i32::MAX as u64);
     snapshot_time_retained: Millis = "snapshot.time-retained", Millis(60 * 60 * 1000);
     snapshot_expire_limit: Count = "snapshot.expire.limit", Count(50);
+    tag_creation: TagCreation = "tag.automatic-creation", TagCreation::None;
+    tag_period: TagPeriod = "tag.creation-period", TagPeriod::Daily;
+    tag_period_length: Option<Millis> = "tag.creation-period-duration", None;
+    tag_names: TagNames = "tag.period-formatter", TagNames::WithDashes;
+    tag_delay: Millis = "tag.creation-delay", Millis(0);
+    tag_completion: bool = "tag.automatic-completion", false;
+    tags_retained_max: Option<Count> = "tag.num-retained-max", None;
+    tag_time_retained: Option<Millis> = "tag.default-time-retained", None;
+    tags_expire: bool = "tag.time-expire-enabled", true;
+    process_time_zone: Option<Zone> = "sink.process-time-zone", None;
     consumer_expiration_time: Option<Millis> = "consumer.expiration-time", None;
     partition_expiration_time: Option<Millis> = "partition.expiration-time", None;
     partition_age: PartitionAge = "partition.expiration-strategy", PartitionAge::Values;

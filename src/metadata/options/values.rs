@@ -1,5 +1,6 @@
 //! The kinds of value that options take, and how each is spelt.
 
+use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
@@ -133,6 +134,20 @@ value!(Instant, "a time such as '2026-01-31 12:00:00'", |text| {
     time.map(|time| time.timestamp_millis()).or_else(|| i64::parse(text)).map(Self)
 });
 
+/// A time zone, as Java spells it.
+#[derive(Debug, Clone, Copy)]
+pub struct Zone(pub Tz);
+value!(Zone, "a zone such as 'Europe/Paris' or '+08:00'", |text| {
+    let text = text.trim();
+    let offset = ["GMT", "UTC"].iter().find_map(|name| text.strip_prefix(name));
+    let offset = offset.and_then(|offset| {
+        let (sign, digits) = offset.split_at_checked(1).filter(|(sign, _)| "+-".contains(sign))?;
+        let (hours, minutes) = digits.split_once(':').unwrap_or((digits, "00"));
+        Some(format!("{sign}{hours:0>2}:{minutes}"))
+    });
+    offset.as_deref().unwrap_or(text).parse().ok().map(Self)
+});
+
 fn number_and_unit(text: &str) -> Option<(i64, String)> {
     let text = text.trim();
     let digits = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
@@ -175,6 +190,14 @@ choice!(ChangelogProducer {
 });
 choice!(BucketFunction { Default = "default", Mod = "mod", Hive = "hive" });
 choice!(PartitionAge { Values = "values-time", LastUpdate = "update-time" });
+choice!(TagCreation { None = "none", ProcessTime = "process-time", Watermark = "watermark", Batch = "batch" });
+choice!(TagPeriod { Daily = "daily", Hourly = "hourly", TwoHours = "two-hours" });
+choice!(TagNames {
+    WithDashes = "with_dashes",
+    WithoutDashes = "without_dashes",
+    WithoutDashesAndSpaces = "without_dashes_and_spaces",
+});
+choice!(ParquetVersion { V1 = "v1" | "parquet_1_0", V2 = "v2" | "parquet_2_0" });
 choice!(StoreStatsMode { None = "none", Full = "full" });
 choice!(SortOrder { Ascending = "ascending", Descending = "descending" });
 choice!(Compression {

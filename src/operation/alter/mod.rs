@@ -1,17 +1,21 @@
 //! `ALTER TABLE`: writes a table's next schema, once its stored rows are fit for it.
 //!
 //! Creating `schema-<n+1>` if it is absent is the commit. Whatever comes before it is a compaction,
-//! which changes no row, so a statement that fails or is killed has changed nothing.
+//! which changes no row, so a statement that fails or is killed has changed nothing. The table's
+//! lock keeps a write from landing between the last look at the rows and the new schema.
 
 mod retype;
 mod settle;
 
-use self::retype::Retyped;
 use super::check_schema;
+use super::create::missing_fallback;
 use crate::commit::Retry;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::metadata::TableSchema;
-use crate::table::{Catalog, SchemaChange, Table, check_indexed_columns_stay, check_mutable};
+use crate::read::Retyped;
+use crate::table::{
+    Catalog, SchemaChange, Table, check_indexed_columns_stay, check_java_accepts, check_mutable,
+};
 
 /// Applies all the changes or none, on top of the latest schema. Returns the table as it then is.
 pub async fn alter_table(
@@ -19,21 +23,44 @@ pub async fn alter_table(
     table: &Table,
     changes: &[SchemaChange],
 ) -> Result<Table> {
-    let mut retry = Retry::new(table);
-    loop {
-        let table = table.latest().await?;
-        let schema = changed(catalog, &table, changes).map_err(|error| table.blame(error))?;
-        if schema == **table.schemas().latest() {
-            return Ok(table);
-        }
-        let (id, time_millis) = (schema.id + 1, table.storage().now_millis());
-        if prepare_files(&table, &schema).await?
-            && table.schema_store().create(&TableSchema { id, time_millis, ..schema }).await?
-        {
-            return table.latest().await;
-        }
-        retry.pause().await?;
+    // The long work is first tried beside other writers. If none commits meanwhile, it counts.
+    let latest = table.latest().await?;
+    let schema = changed(catalog, &latest, changes).map_err(|error| table.blame(error))?;
+    if schema == **latest.schemas().latest() {
+        return Ok(latest);
     }
+    table.check_is_not_read_only()?;
+    if let Some(branch) = schema.options.fallback_branch()?
+        && !branch.trim().is_empty()
+        && latest.options().fallback_branch()?.as_ref() != Some(&branch)
+        && latest.find_branch(&branch).await?.is_none()
+    {
+        return Err(table.blame(missing_fallback(&branch)));
+    }
+    let prepared = prepare_files(&latest, &schema).await?;
+    let alter = |mut table: Table| async move {
+        let mut retry = Retry::new(&table);
+        // Only another engine can get in the way now.
+        loop {
+            let schema = changed(catalog, &table, changes).map_err(|error| table.blame(error))?;
+            let is_prepared = prepared.as_ref().is_some_and(|prepared| {
+                prepared.is_at(&table) && prepared.schemas().latest() == table.schemas().latest()
+            });
+            let (id, time_millis) = (schema.id + 1, table.storage().now_millis());
+            if schema == **table.schemas().latest()
+                || (is_prepared || prepare_files(&table, &schema).await?.is_some())
+                    && table
+                        .schema_store()
+                        .create(&TableSchema { id, time_millis, ..schema })
+                        .await?
+            {
+                return table.latest().await;
+            }
+            retry.pause().await?;
+            table = table.latest().await?;
+        }
+    };
+    table.exclusively(alter).await
 }
 
 /// Whether the changes do nothing but give columns types that hold every value of their old ones.
@@ -44,20 +71,31 @@ pub fn only_widens(catalog: &Catalog, table: &Table, changes: &[SchemaChange]) -
         && retyped.is_ok_and(|retyped| retyped.iter().all(Retyped::holds_every_value))
 }
 
-/// Makes the files fit for `schema`. Returns false if a write came that has not been checked.
-async fn prepare_files(table: &Table, schema: &TableSchema) -> Result<bool> {
+/// The table with files that are fit for `schema`. `None` if a write came that was not checked.
+async fn prepare_files(table: &Table, schema: &TableSchema) -> Result<Option<Table>> {
     let retyped = retype::changed_columns(table.schema(), schema).map_err(|e| table.blame(e))?;
     let settles = settle::is_needed(table.schema(), schema)?;
-    let settled = if settles { settle::compact_fully(table).await? } else { Some(table.clone()) };
-    let Some(table) = settled else { return Ok(false) };
-    let Some(table) = retype::prepare(table, &retyped).await? else { return Ok(false) };
+    let prepared = async {
+        let settled =
+            if settles { settle::compact_fully(table).await? } else { Some(table.clone()) };
+        let Some(table) = settled else { return Ok(None) };
+        retype::prepare(table, &retyped).await
+    };
+    let Some(table) = table.unless_expired(prepared.await).await?.flatten() else {
+        return Ok(None);
+    };
     let suits_any_write = !settles && !retyped.iter().any(Retyped::may_narrow);
-    Ok(suits_any_write || table.latest().await?.is_at(&table))
+    Ok((suits_any_write || table.latest().await?.is_at(&table)).then_some(table))
 }
 
 /// The latest schema with the changes made, under the same id.
 fn changed(catalog: &Catalog, table: &Table, changes: &[SchemaChange]) -> Result<TableSchema> {
     let mut schema = TableSchema::clone(table.schemas().latest());
+    let set = changes.iter().filter_map(|change| match change {
+        SchemaChange::SetOption { key, .. } => Some(key.as_str()),
+        _ => None,
+    });
+    schema.options.drop_defaults_for(set);
     for change in changes {
         let before = schema.options.clone();
         change.apply(&mut schema)?;
@@ -66,7 +104,21 @@ fn changed(catalog: &Catalog, table: &Table, changes: &[SchemaChange]) -> Result
             check_mutable(&before, &schema.options)?;
         }
     }
-    check_indexed_columns_stay(table.schemas().latest(), &schema)?;
+    let old = table.schemas().latest();
+    schema.options.respell();
+    check_indexed_columns_stay(old, &schema)?;
     check_schema(catalog, &schema)?;
+    // A table that Java refuses already may take several statements to mend.
+    check_java_accepts(&schema)
+        .or_else(|error| check_java_accepts(old).map_or(Ok(()), |()| Err(error)))?;
+    if old.options.only_widens_types()?
+        && let Some(Retyped { old, .. }) =
+            Retyped::all(old, &schema)?.iter().find(|r| !r.holds_every_value())
+    {
+        return Err(Error::invalid(format!(
+            "under 'disable-explicit-type-casting', column '{}' can only change to a wider type",
+            old.name
+        )));
+    }
     Ok(schema)
 }

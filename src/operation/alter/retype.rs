@@ -1,70 +1,25 @@
-//! Checks a change of type against the values that are stored.
-//!
-//! A read casts every row of a file, live or not, straight from the type that it was written in.
-//! So besides the live values, which must fit, two things can stand in the way: a replaced or
-//! deleted row that does not fit, and a file from before an earlier change that the direct cast
-//! would read differently. Rewriting those buckets clears both.
+//! Makes a table's files fit for a change of type, by rewriting the buckets that are not.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, StringArray};
-use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::format::{DataField, TypeKind};
 use crate::maintenance::Eagerness;
-use crate::metadata::{BucketId, DataFileMeta, Options, TableSchema};
+use crate::metadata::{Options, TableSchema};
 use crate::operation::CompactRequest;
 use crate::operation::compact::compact_once;
-use crate::read::{TableRead, can_cast, conform, conform_exactly};
-use crate::scan::{Level0, ScanFilter, SplitFile, plan_scan};
+use crate::read::{Retyped, conform_exactly};
 use crate::table::Table;
 
-/// A column in which some scalar changes its type.
-#[derive(Clone)]
-pub struct Retyped {
-    old: DataField,
-    new: DataField,
-}
-
-/// The columns that change type, or an error if Java has no cast for one.
+/// The columns that change type, or an error if one cannot, whatever its rows.
 pub fn changed_columns(old: &TableSchema, new: &TableSchema) -> Result<Vec<Retyped>> {
-    let mut changed = Vec::new();
-    for new in &new.fields {
-        let Some(old) = old.field_by_id(new.id) else { continue };
-        let blame = |error: Error| error.context(format_args!("column '{}'", new.name));
-        let scalars = changed_scalars(old.kind(), new.kind());
-        if let Some((from, to)) = scalars.iter().find(|(from, to)| !can_cast(from, to)) {
-            return Err(blame(Error::invalid(format!(
-                "{from} cannot change to {to}: add a column of the new type and fill it instead"
-            ))));
-        }
-        if !scalars.is_empty() {
-            check_default(new).map_err(blame)?;
-            changed.push(Retyped { old: old.clone(), new: new.clone() });
-        }
+    let changed = Retyped::all(old, new)?;
+    for Retyped { new, .. } in &changed {
+        check_default(new).map_err(|error| error.context(format_args!("column '{}'", new.name)))?;
     }
     Ok(changed)
-}
-
-/// The parts of a type that differ, as far as both have them.
-fn changed_scalars<'a>(old: &'a TypeKind, new: &'a TypeKind) -> Vec<(&'a TypeKind, &'a TypeKind)> {
-    match (old, new) {
-        (TypeKind::Row(old), TypeKind::Row(new)) => {
-            let same = |new: &'a DataField| Some((old.iter().find(|old| old.id == new.id)?, new));
-            let pairs = new.iter().filter_map(same);
-            pairs.flat_map(|(old, new)| changed_scalars(old.kind(), new.kind())).collect()
-        }
-        (TypeKind::Array(old), TypeKind::Array(new)) => changed_scalars(&old.kind, &new.kind),
-        (TypeKind::Map(old_key, old), TypeKind::Map(new_key, new))
-            if old_key.kind == new_key.kind =>
-        {
-            changed_scalars(&old.kind, &new.kind)
-        }
-        _ if old == new => Vec::new(),
-        _ => vec![(old, new)],
-    }
 }
 
 fn check_default(field: &DataField) -> Result<()> {
@@ -82,7 +37,13 @@ pub async fn prepare(mut table: Table, columns: &[Retyped]) -> Result<Option<Tab
         if buckets.is_empty() {
             continue;
         }
-        column.check_live_rows(&table, &buckets).await?;
+        if let Some(misfit) = column.find_misfit(&table, &buckets).await? {
+            return Err(table.blame(Error::invalid(format!(
+                "column '{}' cannot change to {}: {misfit}. Update or delete that row first",
+                column.old.name,
+                column.new.kind()
+            ))));
+        }
         let forced = Options::from_iter([("compaction.force-rewrite-all-files", "true")]);
         let request = CompactRequest::new(Eagerness::Full);
         let done = compact_once(&table.clone().with_options(&forced), &buckets, &request).await?;
@@ -92,108 +53,4 @@ pub async fn prepare(mut table: Table, columns: &[Retyped]) -> Result<Option<Tab
         table = table.at(done.table.snapshot().cloned());
     }
     Ok(Some(table))
-}
-
-fn widens(from: &TypeKind, to: &TypeKind) -> bool {
-    changed_scalars(from, to).iter().all(|(from, to)| from.keeps_values_as(to))
-}
-
-impl Retyped {
-    /// Whether some value of the old type might not fit the new one.
-    pub fn may_narrow(&self) -> bool {
-        !widens(self.old.kind(), self.new.kind())
-    }
-
-    /// Whether every value of the old type fits the new one, even if that takes a cast.
-    pub fn holds_every_value(&self) -> bool {
-        changed_scalars(self.old.kind(), self.new.kind()).into_iter().all(|(from, to)| {
-            let digits = match from {
-                TypeKind::TinyInt => 3,
-                TypeKind::SmallInt => 5,
-                TypeKind::Int => 10,
-                TypeKind::BigInt => 19,
-                _ => return from.keeps_values_as(to),
-            };
-            match to {
-                TypeKind::Decimal { precision, scale } => {
-                    i32::from(*precision) - i32::from(*scale) >= digits
-                }
-                _ => from.keeps_values_as(to),
-            }
-        })
-    }
-
-    async fn unfit_buckets(&self, table: &Table) -> Result<BTreeSet<BucketId>> {
-        let mut jobs = Vec::new();
-        for (id, bucket) in table.files().await?.iter() {
-            for file in &bucket.files {
-                let (column, table, id, file) =
-                    (self.clone(), table.clone(), id.clone(), Arc::clone(file));
-                jobs.push(async move {
-                    match column.fits_file(&table, &id, file).await {
-                        Ok(true) => Ok(None),
-                        Err(error)
-                            if !matches!(
-                                error.kind(),
-                                ErrorKind::Invalid | ErrorKind::Unsupported
-                            ) =>
-                        {
-                            Err(error)
-                        }
-                        _ => Ok(Some(id)),
-                    }
-                });
-            }
-        }
-        Ok(table.environment().run_all(jobs).await?.into_iter().flatten().collect())
-    }
-
-    /// Whether each row of the file reads in the new type as the value that it reads as now.
-    async fn fits_file(
-        &self,
-        table: &Table,
-        id: &BucketId,
-        file: Arc<DataFileMeta>,
-    ) -> Result<bool> {
-        let schema = table.schemas().get(file.schema_id).await?;
-        let Some(written) = schema.field_by_id(self.old.id) else { return Ok(true) };
-        let (written, old, new) = (written.kind(), self.old.kind(), self.new.kind());
-        let direct = changed_scalars(written, new);
-        if direct.iter().any(|(from, to)| !can_cast(from, to)) {
-            return Ok(false);
-        }
-        if widens(written, old) && !self.may_narrow() {
-            return Ok(true);
-        }
-        let as_written = DataField::new(self.old.id, "", written.clone().nullable());
-        let mut batches =
-            TableRead::new(table, &[as_written]).files(id, vec![SplitFile::whole(file)]);
-        while let Some(batch) = batches.try_next().await? {
-            let stored = batch.column(0);
-            let expected = conform_exactly(&conform(stored, written, old)?, old, new)?;
-            if written != old && *conform(stored, written, new)? != *expected {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    async fn check_live_rows(&self, table: &Table, buckets: &BTreeSet<BucketId>) -> Result<()> {
-        let mut splits = plan_scan(table, &ScanFilter::default(), Level0::Always).await?.splits;
-        splits.retain(|split| buckets.contains(&split.bucket));
-        let read = TableRead::new(table, std::slice::from_ref(&self.old));
-        let mut batches = stream::iter(splits).flat_map(move |split| read.split(split)).boxed();
-        while let Some(batch) = batches.try_next().await? {
-            conform_exactly(batch.column(0), self.old.kind(), self.new.kind()).map_err(
-                |error| {
-                    table.blame(Error::invalid(format!(
-                        "column '{}' cannot change to {}: {error}. Update or delete that row first",
-                        self.old.name,
-                        self.new.kind()
-                    )))
-                },
-            )?;
-        }
-        Ok(())
-    }
 }

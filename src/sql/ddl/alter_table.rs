@@ -68,7 +68,7 @@ pub async fn rename(
         Ok(name)
     };
     let (from, to) = (stored_name(&database, &table)?, stored_name(&new_database, &new_table)?);
-    // A rename that was cut short may have left a table that does not open.
+    // A table that does not open can still be moved aside.
     let _hold = match session.warehouse.catalog().find(&from).await {
         Ok(Some(table)) => Hold::for_statement(&table).await?,
         _ => None,

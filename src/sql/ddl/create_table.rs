@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use datafusion::common::TableReference;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
@@ -16,12 +15,11 @@ use crate::error::{Error, Result};
 use crate::format::{DataField, Datum, TypeKind};
 use crate::metadata::options::Names;
 use crate::metadata::{Options, TableSchema};
-use crate::operation::{create_table, drop_table};
+use crate::operation::{create_filled_table, create_table};
 use crate::sql::Session;
 use crate::sql::corrections::{assigned_constant, respell};
-use crate::sql::dml::moves_checkpoint;
 use crate::sql::parser::{ColumnDefinition, CreateTable};
-use crate::table::{DraftTable, TableName};
+use crate::table::{Table, TableName};
 use crate::write::check_column;
 
 pub async fn run(session: &Session, statement: CreateTable) -> Result<()> {
@@ -76,50 +74,22 @@ pub async fn run(session: &Session, statement: CreateTable) -> Result<()> {
     let schema =
         TableSchema { comment, ..TableSchema::first(fields, partition_keys, primary_key, options) };
     let created = match query {
-        Some(query) => create_filled(session, &name, schema, query).await?,
+        Some(query) => {
+            create_filled_table(catalog, &name, schema, |table| fill(session, table, query)).await?
+        }
         None => create_table(catalog, &name, schema).await?,
     };
     if created { Ok(()) } else { exists() }
 }
 
-/// Where it can, it fills the table out of sight, so that a kill leaves none or a whole one.
-async fn create_filled(
-    session: &Session,
-    name: &TableName,
-    schema: TableSchema,
-    query: LogicalPlan,
-) -> Result<bool> {
-    let catalog = session.warehouse.catalog();
-    // A checkpoint moves with the commit, and so must not get ahead of the table.
-    let draft =
-        if moves_checkpoint(&query)? { None } else { DraftTable::new(catalog, name).await? };
-    let catalog = draft.as_ref().map_or(catalog, |draft| &draft.catalog);
-    if !create_table(catalog, name, schema).await? {
-        return Ok(false);
-    }
-    let fill = async {
-        let mut table = catalog.table(name).await?;
-        if draft.is_some() {
-            // A realtime store would outlive a draft that is given up.
-            table = table.with_options(&Options::from_iter([("realtime.enabled", "false")]));
-        }
-        let provider = session.warehouse.provider_of(table);
-        let query = in_columns_of(query, &provider.schema())?;
-        let reference = TableReference::partial(name.database.as_str(), name.table.as_str());
-        let target = provider_as_source(provider);
-        let insert = LogicalPlanBuilder::insert_into(query, reference, target, InsertOp::Append)?;
-        let frame = DataFrame::new(session.context.state(), insert.build()?);
-        Result::<_>::Ok(frame.collect().await.map(drop)?)
-    };
-    let filled = fill.await;
-    if filled.is_err() && catalog.table(name).await?.snapshot().is_none() {
-        drop_table(catalog, name).await?;
-    }
-    filled?;
-    match draft {
-        Some(draft) => draft.publish().await,
-        None => Ok(true),
-    }
+async fn fill(session: &Session, table: Table, query: LogicalPlan) -> Result<()> {
+    let reference = table.name().reference();
+    let provider = session.warehouse.provider_of(table);
+    let query = in_columns_of(query, &provider.schema())?;
+    let target = provider_as_source(provider);
+    let insert = LogicalPlanBuilder::insert_into(query, reference, target, InsertOp::Append)?;
+    let frame = DataFrame::new(session.context.state(), insert.build()?);
+    Ok(frame.collect().await.map(drop)?)
 }
 
 /// Keys come from their clause or, as in Spark, from an option.

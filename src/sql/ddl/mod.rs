@@ -62,7 +62,7 @@ async fn drop_database(session: &Session, name: &str, cascade: bool) -> Result<(
             drop_stored(catalog, &TableName::new(name, &table)?).await?;
         }
     }
-    catalog.drop_database(name).await?;
+    catalog.drop_database(name, cascade).await?;
     if session.resolve(&TableReference::bare(""))?.0 == name {
         use_database(session, DEFAULT_DATABASE.to_owned());
     }
@@ -84,9 +84,8 @@ async fn drop_table(session: &Session, name: &TableReference, if_exists: bool) -
     if name.branch.is_some() || table != name.table {
         return Err(Error::invalid(format!("{table} names a branch: use CALL delete_branch")));
     }
-    match catalog.has_table(&name).await? {
-        true => drop_stored(catalog, &name).await,
-        false if if_exists => Ok(()),
+    match drop_stored(catalog, &name).await? || if_exists {
+        true => Ok(()),
         false => Err(Error::invalid(format!("table {name} not found"))),
     }
 }

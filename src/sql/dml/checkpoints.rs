@@ -40,11 +40,6 @@ pub async fn bind(
     Ok((statement, made))
 }
 
-/// Whether a write of this query's rows would move a checkpoint.
-pub fn moves_checkpoint(query: &LogicalPlan) -> Result<bool> {
-    Ok(first_advancing(query)?.is_some())
-}
-
 fn first_advancing(statement: &LogicalPlan) -> Result<Option<ChangesTable>> {
     let mut found = None;
     statement.apply_with_subqueries(|node| {

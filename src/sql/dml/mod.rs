@@ -32,7 +32,6 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::physical_plan::ExecutionPlan;
 
-pub use self::checkpoints::moves_checkpoint;
 use self::planner::DmlPlanner;
 pub use self::statement::plan_statement;
 pub use self::values::ValuesPlanner;

@@ -109,6 +109,7 @@ impl DmlPlanner {
             != crate::metadata::options::ChangelogProducer::None;
         let is_by_partition = |condition| PaimonTable::is_partition_filter(table, condition);
         if has_changelog
+            || table.options().deletes_by_row()?
             || matches!(rows, LogicalPlan::Filter(filter) if !is_by_partition(&filter.predicate))
         {
             return Ok(None);

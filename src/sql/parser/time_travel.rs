@@ -1,7 +1,7 @@
 //! `VERSION AS OF` and `TIMESTAMP AS OF`, which DataFusion would refuse or, worse, ignore.
 //!
 //! The clause is folded into the table's name, where the catalog finds it: `t VERSION AS OF 3`
-//! becomes `"t VERSION AS OF 3" AS t`.
+//! becomes `"t$ VERSION AS OF 3" AS t`.
 
 use datafusion::arrow::datatypes::{DataType as ArrowType, TimeUnit};
 use datafusion::scalar::ScalarValue;

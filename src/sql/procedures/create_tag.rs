@@ -6,16 +6,23 @@ use super::{Arguments, Procedure};
 use crate::error::Result;
 use crate::format::TypeKind::{self, BigInt};
 use crate::maintenance::create_tag;
+use crate::operation::lift_own_rows;
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {
     name: "create_tag",
-    parameters: &["tag", "snapshot"],
+    parameters: &["tag", "snapshot", "time_retained"],
     run: |arguments| run(arguments).boxed(),
 };
 
 async fn run(arguments: Arguments) -> Result<Report> {
     let (table, tag) = (arguments.table().await?, arguments.required::<String>("tag")?);
-    let id = create_tag(&table, &tag, arguments.optional("snapshot")?).await?;
+    let (snapshot, lifetime) =
+        (arguments.optional("snapshot")?, arguments.optional("time_retained")?);
+    table.check_writable()?;
+    if snapshot.is_none() {
+        lift_own_rows(&table).await?;
+    }
+    let id = create_tag(&table, &tag, snapshot, lifetime).await?;
     Ok(Report::new(&[("tag_name", TypeKind::STRING), ("snapshot_id", BigInt)], vec![row![tag, id]]))
 }

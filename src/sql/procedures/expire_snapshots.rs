@@ -6,6 +6,7 @@ use super::{Arguments, Procedure};
 use crate::error::{Error, Result};
 use crate::format::TypeKind::BigInt;
 use crate::maintenance::cleanup::{Retention, expire_consumers, expire_snapshots};
+use crate::metadata::Options;
 use crate::metadata::options::{Count, Instant};
 use crate::provider::{Report, row};
 
@@ -20,6 +21,12 @@ async fn run(arguments: Arguments) -> Result<Report> {
     table.check_writable()?;
     let count = |name| arguments.optional::<Count>(name).map(|count| count.map(|n| n.0 as i64));
     let usual = Retention::of(&table)?;
+    let older_than = arguments.optional::<Instant>("older_than")?;
+    // What a new table keeps for undoing gives way to a time that is asked for.
+    let usual = match older_than.is_some() && table.options().has_default_retention() {
+        true => Retention { min: Options::default().snapshots_retained_min()?.0 as i64, ..usual },
+        false => usual,
+    };
     // A bound that is given overrules the table's other bound.
     let (min, max) = match (count("retain_min")?, count("retain_max")?) {
         (Some(min), Some(max)) if min > max => {
@@ -29,12 +36,12 @@ async fn run(arguments: Arguments) -> Result<Report> {
         (None, Some(max)) => (usual.min.min(max), max),
         (None, None) => (usual.min, usual.max),
     };
-    let older_than = arguments.optional::<Instant>("older_than")?;
     let retention = Retention {
         min,
         max,
         older_than_millis: older_than.map_or(usual.older_than_millis, |time| time.0),
         limit: count("max_deletes")?.unwrap_or(usual.limit),
+        leaves_tags: older_than.is_none() && (min, max) == (usual.min, usual.max),
     };
     expire_consumers(&table).await?;
     let expired = expire_snapshots(&table, &retention).await?;

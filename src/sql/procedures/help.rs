@@ -47,11 +47,7 @@ const HELP: &[(&str, &str, &str)] = &[
         "Deletes old snapshots, and the files that only they need.",
         "'t', retain_max => 10",
     ),
-    (
-        "fast_forward",
-        "Gives main the schemas, snapshots and tags of a branch. Stop other writers first.",
-        "'t', 'trial'",
-    ),
+    ("fast_forward", "Gives main the schemas, snapshots and tags of a branch.", "'t', 'trial'"),
     ("flush", "Puts a realtime table's unflushed rows in a snapshot.", "'t'"),
     ("maintain", "Does the upkeep that a writer would do. 'db.*' takes a whole database.", "'t'"),
     (
@@ -67,8 +63,13 @@ const HELP: &[(&str, &str, &str)] = &[
     ),
     ("rescale", "Rewrites a table into another number of buckets.", "'t', 16"),
     (
+        "restore",
+        "Brings back the rows of a snapshot or tag as a new commit, and keeps the history.",
+        "'t', 3",
+    ),
+    (
         "rollback",
-        "Returns to a snapshot or tag, and deletes what came later. Stop other writers first.",
+        "Returns to a snapshot or tag, and deletes what came later.",
         "'t', tag => 'monday'",
     ),
     (

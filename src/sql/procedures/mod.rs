@@ -16,6 +16,7 @@ mod purge;
 mod rebuild_index;
 mod remove_orphan_files;
 mod rescale;
+mod restore;
 mod rollback;
 mod verify;
 
@@ -51,6 +52,7 @@ const ALL: &[&Procedure] = &[
     &rebuild_index::PROCEDURE,
     &remove_orphan_files::PROCEDURE,
     &rescale::PROCEDURE,
+    &restore::PROCEDURE,
     &rollback::PROCEDURE,
     &verify::PROCEDURE,
 ];
@@ -63,6 +65,7 @@ const FLUSH_FIRST: &[&str] = &[
     "fast_forward",
     "purge",
     "rescale",
+    "restore",
     "rollback",
 ];
 
@@ -77,6 +80,8 @@ struct Procedure {
 struct Arguments {
     session: Session,
     values: HashMap<&'static str, String>,
+    /// The version in which nothing was unflushed, for a procedure that needs one.
+    table: Option<Table>,
 }
 
 pub async fn run(session: &Session, call: Call) -> Result<Report> {
@@ -86,11 +91,13 @@ pub async fn run(session: &Session, call: Call) -> Result<Report> {
             Error::invalid(format!("there is no procedure '{}': there are {known}", call.procedure))
         })?;
     let called = async {
-        let arguments = procedure.bind(session, call)?;
-        let _hold = match FLUSH_FIRST.contains(&procedure.name) {
-            true => Hold::for_statement(&arguments.table().await?).await?,
-            false => None,
-        };
+        let mut arguments = procedure.bind(session, call)?;
+        let mut _hold = None;
+        if FLUSH_FIRST.contains(&procedure.name) {
+            let table = arguments.table().await?;
+            _hold = Hold::for_statement(&table).await?;
+            arguments.table = Some(_hold.as_ref().map_or(table, |hold| hold.flushed.table.clone()));
+        }
         (procedure.run)(arguments).await
     };
     called.await.map_err(|error| error.context(procedure.name))
@@ -120,7 +127,7 @@ impl Procedure {
             }
         }
         values.retain(|_, text| !text.trim().is_empty());
-        Ok(Arguments { session: session.clone(), values })
+        Ok(Arguments { session: session.clone(), values, table: None })
     }
 }
 
@@ -150,6 +157,9 @@ impl Arguments {
 
     /// The latest version of the table that the first argument names.
     async fn table(&self) -> Result<Table> {
-        self.session.table(&self.required::<String>("table")?).await
+        match &self.table {
+            Some(table) => Ok(table.clone()),
+            None => self.session.table(&self.required::<String>("table")?).await,
+        }
     }
 }

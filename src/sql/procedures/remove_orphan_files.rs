@@ -20,6 +20,11 @@ async fn run(arguments: Arguments) -> Result<Report> {
     let dry_run = arguments.optional("dry_run")?.unwrap_or(false);
     let older_than = arguments.optional::<Instant>("older_than")?;
     let (catalog, mut rows) = (arguments.session.warehouse.catalog(), Vec::new());
+    if let Some(database) =
+        arguments.required::<String>("table")?.strip_suffix(".*").filter(|_| !dry_run)
+    {
+        catalog.finish_abandoned(database).await?;
+    }
     for name in arguments.table_names().await? {
         let table = arguments.session.table(&name).await?;
         let cutoff = older_than.map_or_else(|| orphan_cutoff(&table), |time| time.0);
@@ -28,17 +33,14 @@ async fn run(arguments: Arguments) -> Result<Report> {
                 "'older_than' cannot be in the future: that would take the files of running writes",
             ));
         }
-        match dry_run {
-            true => table.check_readable()?,
-            false => {
-                table.check_writable()?;
-                remove_strays(&table).await?;
-            }
-        }
-        let orphans = find_orphans(catalog, &table, cutoff).await?;
-        if !dry_run {
-            remove_orphans(&orphans).await?;
-        }
+        let orphans = if dry_run {
+            table.check_readable()?;
+            find_orphans(catalog, &table, cutoff).await?
+        } else {
+            table.check_writable()?;
+            remove_strays(&table).await?;
+            remove_orphans(catalog, &table, cutoff).await?
+        };
         rows.extend(orphans.iter().map(|file| row![file.location.to_string(), file.size]));
     }
     Ok(Report::new(&[("file_path", TypeKind::STRING), ("file_size_in_bytes", BigInt)], rows))

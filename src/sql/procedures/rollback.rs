@@ -6,8 +6,9 @@ use super::{Arguments, Procedure};
 use crate::error::{Error, Result};
 use crate::format::TypeKind::{self, BigInt};
 use crate::maintenance::{Discarded, rollback};
+use crate::operation::lift_own_rows;
 use crate::provider::{Report, row};
-use crate::table::Version;
+use crate::table::{Table, Version};
 
 pub static PROCEDURE: Procedure = Procedure {
     name: "rollback",
@@ -17,12 +18,24 @@ pub static PROCEDURE: Procedure = Procedure {
 
 async fn run(arguments: Arguments) -> Result<Report> {
     let table = arguments.table().await?;
+    let discarded = rollback(&table, &version(&arguments, &table).await?).await?;
+    if let Err(error) = lift_own_rows(&table).await {
+        table.warn_of_upkeep(
+            "it is rolled back, but other engines lack rows until the next write",
+            &error,
+        );
+    }
+    Ok(report(discarded))
+}
+
+/// The version that one of the arguments `snapshot`, `tag` and `version` names.
+pub(super) async fn version(arguments: &Arguments, table: &Table) -> Result<Version> {
     let given = (
         arguments.optional("snapshot")?,
         arguments.optional("tag")?,
         arguments.optional::<String>("version")?,
     );
-    let version = match given {
+    Ok(match given {
         (Some(id), None, None) => Version::Snapshot(id),
         (None, Some(tag), None) => Version::Tag(tag),
         // As in time travel, a tag whose name is a number comes before that snapshot.
@@ -31,8 +44,7 @@ async fn run(arguments: Arguments) -> Result<Report> {
             _ => Version::Tag(text),
         },
         _ => return Err(Error::invalid("give exactly one of 'snapshot', 'tag' and 'version'")),
-    };
-    Ok(report(rollback(&table, &version).await?))
+    })
 }
 
 /// A row for each snapshot and tag that was deleted.

@@ -87,9 +87,16 @@ pub fn add(
 ) -> Result<()> {
     check_nullable(&field)?;
     schema.assign_ids(&mut field);
+    let first_partition =
+        schema.fields.iter().position(|f| schema.partition_keys.contains(&f.name));
+    let early = schema.options.adds_before_partition()? && parent.0.is_empty();
     let siblings = parent.row(schema)?;
     check_unused(siblings, &field.name)?;
-    insert(siblings, field, position)
+    match (position, first_partition) {
+        (Position::Last, Some(index)) if early => siblings.insert(index, field),
+        _ => insert(siblings, field, position)?,
+    }
+    Ok(())
 }
 
 pub fn remove(schema: &mut TableSchema, path: &ColumnPath) -> Result<()> {

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use crate::error::{Error, Result};
 use crate::metadata::options::Names;
 use crate::metadata::{IndexDefinition, Options};
+use crate::table::java_rules::file_index_option;
 
 /// Options that cannot change once a table has been written to, with their defaults.
 const IMMUTABLE: &[(&str, &str)] = &[
@@ -30,16 +31,6 @@ const IMMUTABLE: &[(&str, &str)] = &[
     ("type", "table"),
 ];
 
-/// Options whose value is a list of columns, besides those that end in one of `LIST_SUFFIXES`.
-const COLUMN_LISTS: &[&str] = &[
-    "bucket-key",
-    "changelog-producer.row-deduplicate-ignore-fields",
-    "partial-update.remove-record-on-sequence-group",
-    "record-level.time-field",
-    "rowkind.field",
-    "sequence.field",
-];
-const LIST_SUFFIXES: [&str; 2] = [".columns", SEQUENCE_GROUP];
 const SEQUENCE_GROUP: &str = ".sequence-group";
 
 /// Refuses to take a table that has been written to from the options `old` to `new`.
@@ -63,6 +54,12 @@ pub fn check_mutable(old: &Options, new: &Options) -> Result<()> {
     if old.bucket()? != new.bucket()? && old.bucket()?.min(new.bucket()?) < 1 {
         return refuse("bucket", " to or from -1");
     }
+    if old.deletion_vectors()? != new.deletion_vectors()? && !old.deletion_vectors_modifiable()? {
+        return refuse(
+            "deletion-vectors.enabled",
+            " under 'deletion-vectors.modifiable' = 'false'",
+        );
+    }
     // Files may hold the rows that these options have been hiding.
     for (key, was, is) in [
         ("ignore-delete", old.ignore_delete()?, new.ignore_delete()?),
@@ -82,10 +79,15 @@ pub fn rename_column(options: &mut Options, old: &str, new: &str) -> Result<()> 
         false => list.to_owned(),
     };
     let follow = |(key, value): (&str, &str)| {
-        let value = if lists_columns(key) { renamed(value) } else { value.to_owned() };
+        let value = if Options::lists_columns(key) { renamed(value) } else { value.to_owned() };
         match field_option(key, old) {
             Some((columns, name)) => (format!("fields.{}.{name}", renamed(columns)), value),
-            None => (key.to_owned(), value),
+            None => match file_index_option(key) {
+                Some((index, column, name)) if column == old => {
+                    (format!("file-index.{index}.{new}.{name}"), value)
+                }
+                _ => (key.to_owned(), value),
+            },
         }
     };
     let followed: Options = options.iter().map(follow).collect();
@@ -102,8 +104,10 @@ pub fn rename_column(options: &mut Options, old: &str, new: &str) -> Result<()> 
 pub fn drop_column(options: &mut Options, column: &str) -> Result<()> {
     for (key, value) in options.clone().iter() {
         let is_group = key.ends_with(SEQUENCE_GROUP);
-        let (is_own, is_listed) =
-            (field_option(key, column).is_some(), lists_columns(key) && has(value, column));
+        let (is_own, is_listed) = (
+            field_option(key, column).is_some(),
+            Options::lists_columns(key) && has(value, column),
+        );
         let others = Names::split(value).0.into_iter().filter(|name| name != column).join(",");
         match (is_group, is_own, is_listed) {
             (_, false, false) => {}
@@ -130,10 +134,6 @@ pub fn check_retypable(options: &Options, column: &str) -> Result<()> {
         ))),
         None => Ok(()),
     }
-}
-
-fn lists_columns(key: &str) -> bool {
-    COLUMN_LISTS.contains(&key) || LIST_SUFFIXES.iter().any(|suffix| key.ends_with(suffix))
 }
 
 fn has(list: &str, column: &str) -> bool {

@@ -19,8 +19,10 @@ use crate::operation::{self, Writer};
 use crate::provider::{
     AssignRule, CATALOG_NAME, PaimonFactory, Warehouse, register_change_functions, register_files,
 };
-use crate::realtime::{DurableStoreFactory, Homes, RealtimeStoreFactory};
-use crate::sql::{DmlRule, Session, ValuesPlanner, corrections, register_procedure_help};
+use crate::realtime::{DEFAULT_FOLDER, DurableStoreFactory, Homes, RealtimeStoreFactory};
+use crate::sql::{
+    DmlRule, OutputFilesRule, Session, ValuesPlanner, corrections, register_procedure_help,
+};
 use crate::storage::{Cache, Clock, Connector, Storage, SystemClock, cannot};
 use crate::table::{Catalog, DEFAULT_DATABASE, Environment, Metrics, Recorder};
 
@@ -68,6 +70,23 @@ impl Headwater {
         self.session.run(sql).await
     }
 
+    /// Flushes the realtime tables that this connection has written, so that other hosts and
+    /// engines see their rows. Call it before the program ends. The connection stays usable.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> headwater::Result<()> {
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let db = headwater::Headwater::open(folder.path().to_str().unwrap()).await?;
+    /// db.sql("CREATE TABLE t (n INT) WITH ('realtime.enabled' = 'true')").await?;
+    /// db.sql("INSERT INTO t VALUES (1)").await?;
+    /// db.close().await?;
+    /// assert_eq!(db.metrics().commits, 1);
+    /// # Ok(()) }
+    /// ```
+    pub async fn close(&self) -> Result<()> {
+        operation::flush_written(self.session.warehouse.catalog().environment(), &self.homes).await
+    }
+
     /// The DataFusion context. It runs queries and DML on the warehouse's tables by itself; DDL
     /// and `CALL` go through [`Self::sql`].
     pub fn context(&self) -> &SessionContext {
@@ -86,7 +105,7 @@ impl Headwater {
 
     /// Starts to listen at `address` as a [`Worker`] for this warehouse. Port 0 takes a free one.
     ///
-    /// Any address but loopback needs a [token](HeadwaterBuilder::worker_token).
+    /// It needs a [token](HeadwaterBuilder::worker_token).
     #[cfg(feature = "distributed")]
     pub async fn worker(&self, address: std::net::SocketAddr) -> Result<Worker> {
         Worker::bind(self.session.warehouse.catalog(), &self.cluster, address)
@@ -340,7 +359,7 @@ impl HeadwaterBuilder {
         let config = context.copied_config();
         let realtime_dir = match self.realtime_dir {
             Some(folder) => Some(std::path::absolute(&folder).map_err(cannot("find", &folder))?),
-            None => root.is_local().then(|| root.join(".realtime").to_string().into()),
+            None => root.is_local().then(|| root.join(DEFAULT_FOLDER).to_string().into()),
         };
         let homes = Arc::new(Homes::new(realtime_dir, self.realtime_store));
         let environment = Environment {
@@ -360,7 +379,14 @@ impl HeadwaterBuilder {
             warehouse.adopt(catalog.as_ref(), &defaults.default_schema);
         }
         register(&context, &warehouse);
-        corrections::install(&context, vec![Arc::new(AssignRule), Arc::new(DmlRule)])?;
+        corrections::install(
+            &context,
+            vec![
+                Arc::new(OutputFilesRule(warehouse.catalog().clone())),
+                Arc::new(AssignRule),
+                Arc::new(DmlRule),
+            ],
+        )?;
         context.register_relation_planner(Arc::new(ValuesPlanner))?;
         register_change_functions(&context, &warehouse)?;
         register_procedure_help(&context);

@@ -36,12 +36,14 @@ use crate::table::Catalog;
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// # let folder = tempfile::tempdir()?;
 /// # let warehouse = folder.path().to_str().unwrap();
-/// let worker = Headwater::open(warehouse).await?.worker("127.0.0.1:0".parse()?).await?;
+/// # let token = "a secret";
+/// let serving = Headwater::builder(warehouse).worker_token(token).open().await?;
+/// let worker = serving.worker("127.0.0.1:0".parse()?).await?;
 /// let url = format!("http://{}", worker.address());
 /// tokio::spawn(worker.serve());
 ///
 /// // In another process, as a rule.
-/// let db = Headwater::builder(warehouse).workers([url]).open().await?;
+/// let db = Headwater::builder(warehouse).workers([url]).worker_token(token).open().await?;
 /// db.sql("CREATE TABLE t (id BIGINT PRIMARY KEY) WITH ('bucket' = '4')").await?;
 /// db.sql("INSERT INTO t SELECT * FROM range(100)").await?;
 /// assert_eq!(db.sql("SELECT * FROM t WHERE id % 2 = 0").await?.count().await?, 50);
@@ -56,10 +58,10 @@ pub struct Worker {
 impl Worker {
     pub(crate) fn bind(catalog: &Catalog, cluster: &Cluster, address: SocketAddr) -> Result<Self> {
         let handshake = Handshake::new(cluster.token.as_deref())?;
-        if !address.ip().to_canonical().is_loopback() && !handshake.has_token() {
+        if !handshake.has_token() {
             return Err(Error::invalid(format!(
-                "a worker needs a token to listen on {address}, or anyone could read the \
-                 warehouse: set HEADWATER_WORKER_TOKEN for the shell, or worker_token on the builder"
+                "a worker needs a token, or whoever reaches {address} could read the warehouse: \
+                 set HEADWATER_WORKER_TOKEN for the shell, or worker_token on the builder"
             )));
         }
         let failed = move |cause: &dyn fmt::Display| {

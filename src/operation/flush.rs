@@ -131,19 +131,23 @@ async fn seal(table: &Table, lock: Arc<WriteLock>) -> Result<()> {
     table.storage().blocking(move || unflushed.store.rows.seal().map(|()| drop(lock))).await
 }
 
-/// Commits all sealed segments as one snapshot, and frees them. The caller has the flush lock.
+/// Commits all sealed segments, and frees them. The caller has the flush lock. It makes one
+/// snapshot, except that those with deletes from an append table and those without take turns.
 async fn commit_sealed(table: &Table, despite_gap: bool) -> Result<Flushed> {
-    let mut retry = Retry::new(table);
+    let (mut retry, mut rows) = (Retry::new(table), 0);
     loop {
         let (mut table, unflushed) = match despite_gap {
             true => Unflushed::load_despite_gap(table).await?,
             false => Unflushed::load(table).await?,
         };
-        let Some(unflushed) = unflushed else { return Ok(Flushed { table, rows: 0 }) };
+        let Some(unflushed) = unflushed else { return Ok(Flushed { table, rows }) };
         let store = Arc::clone(&unflushed.store.rows);
         let mut segments = store.sealed_segments()?;
         // A flush that died after its commit has left its segments.
         segments.retain(|segment| segment.summary().end_offset > unflushed.first_offset);
+        let alike =
+            segments.chunk_by(|a, b| (a.summary().deletes > 0) == (b.summary().deletes > 0));
+        let later = segments.split_off(alike.map(<[_]>::len).next().unwrap_or(0));
         let mut summary = Summary::empty_at(unflushed.first_offset);
         if !segments.is_empty() {
             segments.iter().for_each(|segment| summary.extend(segment.summary()));
@@ -158,11 +162,16 @@ async fn commit_sealed(table: &Table, despite_gap: bool) -> Result<Flushed> {
             // It may also have died before that snapshot's name was durable.
             table.snapshots().folder().sync_names().await?;
         }
-        let free = move || store.advance_committed_offset(summary.end_offset);
+        let end_offset = summary.end_offset;
+        let free = move || store.advance_committed_offset(end_offset);
         if let Err(error) = table.storage().blocking(free).await {
             table.warn_of_upkeep("the rows are flushed, but their store was not freed", &error);
         }
-        return Ok(Flushed { table, rows: summary.rows });
+        rows += summary.rows;
+        if later.is_empty() {
+            return Ok(Flushed { table, rows });
+        }
+        retry = Retry::new(&table);
     }
 }
 

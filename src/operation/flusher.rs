@@ -9,9 +9,9 @@ use futures::FutureExt;
 use futures::future::select;
 use tokio::sync::Notify;
 
-use super::flush::flush;
+use super::flush::{flush, flush_if_here};
 use crate::error::Result;
-use crate::realtime::{Flusher, Home, Summary, Unflushed};
+use crate::realtime::{Flusher, Home, Homes, Summary, Unflushed};
 use crate::storage::Location;
 use crate::table::{Environment, Table, TableName};
 
@@ -35,6 +35,19 @@ pub async fn after_write(table: &Table, home: &Home, unflushed: &Summary) {
     }
 }
 
+/// Flushes the tables that this connection has written. One that fails does not stop the others.
+pub async fn flush_written(environment: &Arc<Environment>, homes: &Homes) -> Result<()> {
+    let mut outcome = Ok(());
+    for (name, root) in homes.stop_flushers() {
+        let flushed = async {
+            let Some(table) = Table::open(environment, name, root).await? else { return Ok(()) };
+            flush_if_here(&table).await.map(drop).map_err(|error| error.context(FAILURE))
+        };
+        outcome = flushed.await.and(outcome);
+    }
+    outcome
+}
+
 fn wake_flusher(table: &Table, home: &Home, time_left: Duration) {
     let mut flusher = home.flusher.lock();
     let now_for = (table.root().clone(), table.schema().id);
@@ -43,7 +56,8 @@ fn wake_flusher(table: &Table, home: &Home, time_left: Duration) {
         let wake = Arc::new(Notify::new());
         let place = (table.name().clone(), table.root().clone());
         let task = run(Arc::downgrade(table.environment()), place, Arc::clone(&wake), time_left);
-        Flusher { task: SpawnedTask::spawn(task), wake, started_for: now_for }
+        let name = table.name().clone();
+        Flusher { task: SpawnedTask::spawn(task), wake, started_for: now_for, name }
     });
     if time_left.is_zero() {
         wake.notify_one();

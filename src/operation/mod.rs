@@ -23,6 +23,7 @@ pub use self::compact::{CompactRequest, commit_messages, compact};
 pub use self::create::{check_schema, create_filled_table, create_table, drop_table};
 pub use self::edits::{Action, Edit, Editor, Edits};
 pub use self::flush::{Flushed, Hold, flush, flush_if_here, take_over};
+pub use self::flusher::flush_written;
 pub use self::purge::{orphan_cutoff, purge};
 pub use self::realtime_write::RealtimeWrite;
 pub use self::reindex::reindex;

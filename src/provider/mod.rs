@@ -14,6 +14,7 @@ mod table;
 mod time_travel;
 mod versions;
 
+pub use self::blocking::block_on;
 pub use self::catalog::{CATALOG_NAME, Warehouse};
 pub use self::changes::{ChangeRange, ChangesTable, Detail, register_change_functions};
 pub use self::external::PaimonFactory;

@@ -138,13 +138,39 @@ async fn append_all(lock: Arc<WriteLock>, group: &[Append]) -> Result<Vec<Result
     if !rows.is_empty() {
         let mut write = StoreWrite::new(numbered(rows, &unflushed)?, table.storage().now_millis())?;
         write.summary.source_offsets = offsets;
+        let Some(seals) = starts_segment(&unflushed, &write)? else { return all(Appended::Full) };
         summary.extend(&write.summary);
         // The lock goes along, since the write carries on if this future is dropped.
-        let store = move || unflushed.store.rows.write(&write).map(|()| drop(lock));
+        let store = Arc::clone(&unflushed.store);
+        let store = move || {
+            if seals {
+                store.rows.seal()?;
+            }
+            store.rows.write(&write).map(|()| drop(lock))
+        };
         table.storage().blocking(store).await?;
     }
     let outcome = |refusal: Option<_>| refusal.unwrap_or(Ok(Appended::Stored(summary.clone())));
     Ok(refusals.into_iter().map(outcome).collect())
+}
+
+/// Java's streams skip a snapshot that deletes from an append table, inserts and all. So the two
+/// kinds of write get segments, and then snapshots, of their own. `None` if there are too many.
+fn starts_segment(unflushed: &Unflushed, write: &StoreWrite) -> Result<Option<bool>> {
+    const MOST_SEGMENTS: usize = 64;
+    let deletes = write.summary.deletes > 0;
+    if !deletes && !unflushed.has_deletes() {
+        return Ok(Some(false));
+    }
+    // In this order, since a flush may free segments meanwhile.
+    let mut sealed = unflushed.store.rows.sealed_segments()?;
+    let all = unflushed.store.rows.view()?.summary().clone();
+    sealed.retain(|segment| segment.summary().end_offset > all.range().start);
+    let sealed_deletes: u64 = sealed.iter().map(|segment| segment.summary().deletes).sum();
+    let differs = deletes != (all.deletes > sealed_deletes);
+    let unflushed_segments =
+        sealed.iter().filter(|segment| segment.summary().end_offset > unflushed.first_offset);
+    Ok((!differs || unflushed_segments.count() < MOST_SEGMENTS).then_some(differs))
 }
 
 /// Whether a flush could commit new rows. It cannot while a partition waits to be rescaled.

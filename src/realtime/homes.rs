@@ -3,6 +3,7 @@
 //! ```text
 //! <realtime folder>/<id>/write.lock      held to add rows, and by a statement that reads first
 //! <realtime folder>/<id>/flush.lock      held to commit sealed rows; taken after the other
+//! <realtime folder>/<id>/table           says which table it belongs to
 //! <realtime folder>/<id>/<epoch>.store/  the store's own
 //! ```
 
@@ -17,16 +18,20 @@ use tokio::sync::Notify;
 use super::append::Waiting;
 use super::deleted::Deleted;
 use super::disk::{create_folder, numbered, remove_folder};
+use super::label;
 use super::lock::{FileGuard, FileLock};
 use super::owner::Owner;
 use super::unflushed::Unflushed;
 use super::{RealtimeStore, RealtimeStoreFactory, StoreRequest};
 use crate::commit::inherited_properties;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::Snapshot;
 use crate::metadata::offsets::flushed_offset;
 use crate::storage::Location;
-use crate::table::Table;
+use crate::table::{Table, TableName};
+
+/// The realtime folder of a local warehouse, unless it is given another.
+pub(crate) const DEFAULT_FOLDER: &str = ".realtime";
 
 /// The realtime folder of one connection.
 #[derive(Debug)]
@@ -45,6 +50,8 @@ pub(crate) struct Home {
     write_lock: FileLock,
     flush_lock: FileLock,
     store: Mutex<Option<Arc<Store>>>,
+    /// The folder of the table that it was found to belong to, and whether its label says so.
+    table: Mutex<Option<(Location, bool)>>,
     /// The writes that wait for the lock. They belong to the task that will store them.
     pub(super) waiting: Mutex<Weak<Mutex<Vec<Waiting>>>>,
     pub flusher: Mutex<Option<Flusher>>,
@@ -57,6 +64,16 @@ pub(crate) struct Flusher {
     pub wake: Arc<Notify>,
     /// The table's folder and schema id when it started. It knows of no later name or interval.
     pub started_for: (Location, i64),
+    pub name: TableName,
+}
+
+/// Where a table's store is.
+enum Place {
+    Here(Arc<Home>),
+    /// On another host, or in a realtime folder that we were not given.
+    Elsewhere,
+    /// It ought to be here, and the error says why it is not.
+    Lost(Error),
 }
 
 /// The store of one epoch.
@@ -95,6 +112,14 @@ impl Homes {
         stores.filter_map(|store| store.rows.view().ok()?.summary().oldest_millis).min()
     }
 
+    /// The tables that this connection has written to their stores, which it leaves to the caller
+    /// to flush from now on.
+    pub fn stop_flushers(&self) -> Vec<(TableName, Location)> {
+        let homes: Vec<_> = self.open.lock().values().cloned().collect();
+        let flushers = homes.iter().filter_map(|home| home.flusher.lock().take());
+        flushers.map(|flusher| (flusher.name, flusher.started_for.0)).collect()
+    }
+
     fn folder(&self) -> Result<&Path> {
         self.folder.as_deref().ok_or_else(|| {
             Error::invalid(
@@ -104,18 +129,50 @@ impl Homes {
         })
     }
 
-    fn home(&self, owner: &Owner) -> Option<Arc<Home>> {
-        let folder = Some(self.folder.as_ref()?.join(&owner.id)).filter(|path| path.is_dir())?;
+    async fn place(&self, table: &Table, owner: &Owner) -> Result<Place> {
+        let lost = |why: String| {
+            let message = format!(
+                "{why}, so rows that were never flushed may be missing. CALL flush('{}', \
+                 take_over => true) goes on without them",
+                table.name()
+            );
+            Ok(Place::Lost(table.blame(Error::new(ErrorKind::Corrupt, message))))
+        };
+        // An external table's store is in the warehouse that the table belongs to.
+        let root = table.root();
+        let beside = root.is_local().then(|| root.parent().parent().join(DEFAULT_FOLDER));
+        let beside = beside.map(|folder| PathBuf::from(folder.to_string()));
+        let mut folders = self.folder.iter().chain(&beside).map(|folder| folder.join(&owner.id));
+        let Some(home) = folders.find(|path| path.is_dir()).map(|path| self.home(owner, path))
+        else {
+            return match beside.filter(|_| Path::new(&owner.folder).ends_with(DEFAULT_FOLDER)) {
+                Some(folder) => {
+                    lost(format!("its log {} is gone", folder.join(&owner.id).display()))
+                }
+                None => Ok(Place::Elsewhere),
+            };
+        };
+        if home.table.lock().as_ref().is_none_or(|known| known.0 != *root) {
+            if let Some(original) = label::other_table(table, &home.folder, &owner.id).await? {
+                return lost(format!("it is a copy of {original}, whose log it does not share"));
+            }
+            *home.table.lock() = Some((root.clone(), false));
+        }
+        Ok(Place::Here(home))
+    }
+
+    fn home(&self, owner: &Owner, folder: PathBuf) -> Arc<Home> {
         let new = || Home {
             write_lock: FileLock::new(folder.join("write.lock")),
             flush_lock: FileLock::new(folder.join("flush.lock")),
             folder,
             factory: Arc::clone(&self.factory),
             store: Mutex::default(),
+            table: Mutex::default(),
             waiting: Mutex::default(),
             flusher: Mutex::default(),
         };
-        Some(Arc::clone(self.open.lock().entry(owner.id.clone()).or_insert_with(|| new().into())))
+        Arc::clone(self.open.lock().entry(owner.id.clone()).or_insert_with(|| new().into()))
     }
 
     /// An owner that has its folder here, but is not the table's yet.
@@ -124,8 +181,9 @@ impl Homes {
         let earlier = Owner::load(table).await?.map_or(0, |owner| owner.first_offset);
         let first_offset = flushed.max(earlier).saturating_add(gap);
         let owner = Owner::new(table, self.folder()?.display().to_string(), first_offset);
-        create_folder(&self.folder()?.join(&owner.id).join(store_name(0)))?;
-        Ok(owner)
+        let home = self.folder()?.join(&owner.id);
+        create_folder(&home.join(store_name(0)))?;
+        label::write(table, &home).await.map(|()| owner)
     }
 }
 
@@ -137,14 +195,26 @@ impl Home {
     /// The table's store, if it has one and that is in our realtime folder.
     pub(super) async fn store_of(table: &Table) -> Result<Option<(Arc<Self>, Arc<Store>)>> {
         let Some(owner) = Owner::load(table).await? else { return Ok(None) };
-        let Some(home) = Homes::of(table)?.home(&owner) else { return Ok(None) };
-        home.store(table, owner).map(|store| Some((home, store)))
+        match Homes::of(table)?.place(table, &owner).await? {
+            Place::Here(home) => home.store(table, owner).map(|store| Some((home, store))),
+            // Unless the table has been dropped just now.
+            Place::Lost(error)
+                if table.is_realtime()?
+                    && Owner::load(table).await?.is_some_and(|now| now.id == owner.id) =>
+            {
+                Err(error)
+            }
+            _ => Ok(None),
+        }
     }
 
     /// The table's home, if it has one and that is in our realtime folder.
     pub async fn find(table: &Table) -> Result<Option<Arc<Self>>> {
-        let homes = Homes::of(table)?;
-        Ok(Owner::load(table).await?.and_then(|owner| homes.home(&owner)))
+        let Some(owner) = Owner::load(table).await? else { return Ok(None) };
+        Ok(match Homes::of(table)?.place(table, &owner).await? {
+            Place::Here(home) => Some(home),
+            _ => None,
+        })
     }
 
     /// Whether the table has a home anywhere, or we have a folder to give it one.
@@ -165,20 +235,40 @@ impl Home {
                 remove_folder(&folder.join(id))?;
             }
             if let Some(owner) = stored {
-                return homes.home(&owner).ok_or_else(|| {
-                    table.blame(Error::invalid(format!(
+                return match homes.place(table, &owner).await? {
+                    Place::Here(home) => home.label(table).await.map(|()| home),
+                    Place::Lost(error) => Err(error),
+                    Place::Elsewhere => Err(table.blame(Error::invalid(format!(
                         "it is written through the realtime folder {}, and {} does not have its \
                          log: write it from there. CALL flush('{}', take_over => true) moves it \
                          here, and gives up the rows that were not flushed there",
                         owner.folder,
                         folder.display(),
                         table.name()
-                    )))
-                });
+                    )))),
+                };
             }
-            let owner = homes.candidate(&table.latest().await?, 0).await?;
-            refused = (!owner.create(table).await?).then_some(owner.id);
+            let create = |latest: Table| async move {
+                let owner = homes.candidate(&latest, 0).await?;
+                Ok((!owner.create(&latest).await?).then_some(owner.id))
+            };
+            refused = table.sharing(create).await?;
         }
+    }
+
+    /// Notes where the table is now.
+    async fn label(&self, table: &Table) -> Result<()> {
+        if !self.table.lock().as_ref().is_some_and(|known| known.0 == *table.root() && known.1) {
+            label::write(table, &self.folder).await?;
+            *self.table.lock() = Some((table.root().clone(), true));
+        }
+        Ok(())
+    }
+
+    /// Makes the home follow a table that has been renamed.
+    pub async fn follow(table: &Table) -> Result<()> {
+        let Some(home) = Self::find(table).await? else { return Ok(()) };
+        home.label(table).await
     }
 
     /// Gives the table a new, empty home here, wherever its last one was.
@@ -186,7 +276,10 @@ impl Home {
         /// The last owner may still commit a flush, whose end must lie below all our offsets.
         const GAP: i64 = 1 << 40;
         table.check_writable()?;
-        Homes::of(table)?.candidate(table, GAP).await?.replace(table).await
+        let replace = |latest: Table| async move {
+            Homes::of(&latest)?.candidate(&latest, GAP).await?.replace(&latest).await
+        };
+        table.sharing(replace).await
     }
 
     /// Deletes the home of a table that was dropped.
@@ -227,7 +320,8 @@ impl Home {
         }
         let folder = self.folder.join(store_name(owner.epoch));
         let pool = &table.environment().runtime.memory_pool;
-        let request = StoreRequest::new(&owner.schema, folder, pool)?;
+        let mut request = StoreRequest::new(&owner.schema, folder, pool)?;
+        request.is_read_only = table.storage().is_read_only();
         let rows = self.factory.open(request.clone())?;
         let (checked, deleted) = Default::default();
         Ok(Arc::clone(open.insert(Arc::new(Store { owner, request, rows, checked, deleted }))))

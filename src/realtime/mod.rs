@@ -14,6 +14,7 @@ mod disk;
 mod durable;
 mod homes;
 mod key_set;
+mod label;
 mod lock;
 mod memory;
 mod overlay;
@@ -26,7 +27,7 @@ mod unflushed;
 
 pub(crate) use self::append::{Append, Appended, SourceStep, awaits_rescale};
 pub use self::durable::DurableStoreFactory;
-pub(crate) use self::homes::{Flusher, Home, Homes, WriteLock};
+pub(crate) use self::homes::{DEFAULT_FOLDER, Flusher, Home, Homes, WriteLock};
 pub(crate) use self::lock::FileGuard;
 pub use self::memory::MemoryStoreFactory;
 pub(crate) use self::replaced::Replaced;

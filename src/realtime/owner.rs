@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::metadata::offsets::BucketOffsets;
-use crate::metadata::{TableSchema, from_json, to_json};
-use crate::storage::{Location, check_name};
-use crate::table::Table;
+use crate::metadata::{TableSchema, from_json, sealed};
+use crate::storage::{Location, Storage, check_name};
+use crate::table::{REALTIME_OWNER, Table};
 
 const VERSION: i32 = 1;
 
@@ -48,12 +48,18 @@ impl Owner {
         if table.name().branch.is_some() {
             return Ok(None);
         }
-        let file = file(table);
+        Self::load_at(table.storage(), table.root()).await
+    }
+
+    /// The owner of the table in this folder.
+    pub async fn load_at(storage: &Storage, root: &Location) -> Result<Option<Self>> {
+        let file = file(root);
         let Some(bytes) = file.read_if_present().await? else { return Ok(None) };
-        let (cache, name) = (table.storage().cache(), file.to_string());
+        let (cache, name) = (storage.cache(), file.to_string());
         if let Some(known) = cache.get::<(Bytes, Self)>(&name).filter(|known| known.0 == bytes) {
             return Ok(Some(known.1.clone()));
         }
+        sealed::check(&bytes).map_err(|error| Error::corrupt(&file, error))?;
         let owner: Self = from_json(&file, &bytes)?;
         if owner.version != VERSION {
             let version = owner.version;
@@ -69,14 +75,14 @@ impl Owner {
 
     /// Returns whether it became the owner, rather than finding another.
     pub async fn create(&self, table: &Table) -> Result<bool> {
-        file(table).create(to_json(self)?).await
+        file(table.root()).create(sealed::encode(self)?).await
     }
 
     pub async fn replace(&self, table: &Table) -> Result<()> {
-        file(table).overwrite(to_json(self)?).await
+        file(table.root()).overwrite(sealed::encode(self)?).await
     }
 }
 
-fn file(table: &Table) -> Location {
-    BucketOffsets::folder(table.branch_root()).join("realtime-owner")
+fn file(root: &Location) -> Location {
+    BucketOffsets::folder(root).join(REALTIME_OWNER)
 }

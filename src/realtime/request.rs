@@ -58,6 +58,7 @@ pub struct StoreRequest {
     schema: SchemaRef,
     folder: PathBuf,
     pool: Arc<dyn MemoryPool>,
+    pub(super) is_read_only: bool,
 }
 
 impl StoreRequest {
@@ -80,12 +81,18 @@ impl StoreRequest {
             key: across_partitions(table).key_fields()?,
             folder,
             pool: Arc::clone(pool),
+            is_read_only: false,
         })
     }
 
     /// Whether the table has a primary key.
     pub fn mode(&self) -> StoreMode {
         if self.key.is_empty() { StoreMode::Append } else { StoreMode::PrimaryKey }
+    }
+
+    /// Whether the connection is read-only. The store must then write nothing in its folder.
+    pub fn is_read_only(&self) -> bool {
+        self.is_read_only
     }
 
     /// The columns of the batches that are written.

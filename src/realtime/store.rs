@@ -45,6 +45,11 @@ pub trait RealtimeStore: Debug + Send + Sync {
 
     /// The bytes of memory that its segments take, less those that only old views hold.
     fn memory_usage(&self) -> usize;
+
+    /// Fails if what it keeps outside memory is damaged, for `CALL verify`.
+    fn verify(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Some rows of a store. It never changes, and it may outlive the store.

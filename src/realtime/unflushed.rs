@@ -83,6 +83,13 @@ impl Unflushed {
         })
     }
 
+    /// Fails if the table's store is here, and damaged.
+    pub async fn verify(table: &Table) -> Result<()> {
+        let (_, Some(Self { home, store, .. })) = Self::load(table).await? else { return Ok(()) };
+        let checked = table.storage().blocking(move || store.rows.verify()).await;
+        checked.map_err(|error| table.blame(with_way_out(error, table, &home)))
+    }
+
     /// The rows that [`Self::pin`] found.
     pub fn of(table: &Table) -> Option<&Self> {
         table.overlay()?.downcast_ref()

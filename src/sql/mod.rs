@@ -3,10 +3,12 @@
 pub mod corrections;
 mod ddl;
 mod dml;
+mod output_files;
 mod parser;
 mod procedures;
 mod session;
 
 pub use self::dml::{DmlRule, ValuesPlanner};
+pub use self::output_files::OutputFilesRule;
 pub use self::procedures::register_procedure_help;
 pub use self::session::Session;

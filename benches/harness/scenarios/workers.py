@@ -1,6 +1,7 @@
 """Queries on one worker against two, each pinned to a core of its own."""
 
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -58,6 +59,7 @@ def _cluster(warehouse: Path, count: int) -> Iterator[Headwater]:
     cores = sorted(os.sched_getaffinity(0))[:count]
     if len(cores) < count:
         raise RunError(f"this machine has fewer than {count} cores")
+    os.environ.setdefault("HEADWATER_WORKER_TOKEN", secrets.token_hex())
     with ExitStack() as stack:
         urls = [stack.enter_context(_worker(warehouse, core)) for core in cores]
         engine = Headwater(warehouse, MERGED, "--workers", ",".join(urls))

@@ -47,7 +47,19 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: &Arguments, scripts: Vec<Script>) -> Result<(), Failure> {
-    let (db, output) = (open(arguments).await?, Output::new(arguments));
+    let db = open(arguments).await?;
+    let outcome = run_on(&db, arguments, scripts).await;
+    // The statements before one that failed have been acknowledged too.
+    let closed = db.close().await;
+    outcome.and(closed.map_err(Failure::from))
+}
+
+async fn run_on(
+    db: &Headwater,
+    arguments: &Arguments,
+    scripts: Vec<Script>,
+) -> Result<(), Failure> {
+    let output = Output::new(arguments);
     let format = output.format();
     let shell = Shell::new(db.clone(), output);
     if scripts.is_empty() && arguments.tool.is_none() {
@@ -69,15 +81,15 @@ async fn run(arguments: &Arguments, scripts: Vec<Script>) -> Result<(), Failure>
     }
     match &arguments.tool {
         Some(Tool::Ingest(input)) => {
-            let summary = ingest::ingest(&db, input).await?;
+            let summary = ingest::ingest(db, input).await?;
             match arguments.quiet {
                 true => Ok(()),
                 false => writeln!(io::stdout(), "{summary}").map_err(Failure::Output),
             }
         }
-        Some(Tool::Tail(tail)) => tail.run(&db, format).await,
+        Some(Tool::Tail(tail)) => tail.run(db, format).await,
         #[cfg(feature = "distributed")]
-        Some(Tool::Worker(worker)) => worker.run(&db).await,
+        Some(Tool::Worker(worker)) => worker.run(db).await,
         None => Ok(()),
     }
 }

@@ -10,7 +10,7 @@ use crate::shell::Failure;
 
 #[derive(Debug, Args)]
 pub struct Worker {
-    /// Where to listen. Anywhere but loopback needs a shared token in HEADWATER_WORKER_TOKEN
+    /// Where to listen. It needs a shared token in HEADWATER_WORKER_TOKEN
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7700", value_parser = parse_address)]
     listen: SocketAddr,
 }

@@ -29,8 +29,8 @@ impl Index {
         log.with_extension("index")
     }
 
-    pub fn open(log: &Log) -> Result<Self> {
-        let catalog = Catalog::builder(Self::folder(log.path())).sync(false).open()?;
+    pub fn open(folder: &Path) -> Result<Self> {
+        let catalog = Catalog::builder(folder).sync(false).open()?;
         Ok(Self {
             scheduler: Scheduler::new(&catalog, Compose::newest()),
             catalog,

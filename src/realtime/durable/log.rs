@@ -8,6 +8,9 @@
 //! 16  u32      CRC-32 of bytes 0 to 15, started from the record's position
 //! 20  payload  the write's summary as JSON, a line feed, then an Arrow IPC stream
 //! ```
+//!
+//! Once a record is synced, an end mark goes behind it, until the next record takes its place. It
+//! tells a record that was damaged later from one that a crash has torn.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -29,6 +32,7 @@ use crate::realtime::{StoreWrite, Summary};
 use crate::storage::sync_content;
 
 const MAGIC: &[u8; 3] = b"HWL";
+const END: &[u8; HEADER - 4] = b"HWE: synced end\n";
 const VERSION: u8 = 1;
 const HEADER: usize = 20;
 
@@ -97,7 +101,17 @@ impl Log {
         sync_content(&file, &self.path).map_err(|cause| {
             let cause = format!("{cause}. The rows may be stored: check before you write again");
             Error::storage(format_args!("sync {}", self.path.display()), cause)
-        })
+        })?;
+        // The rows are stored, with or without it.
+        drop(file.write_all(&end_mark(position + record.len() as u64)));
+        Ok(())
+    }
+
+    /// Reads every record.
+    pub fn verify(&self) -> Result<()> {
+        let mut mark = Mark::default();
+        while self.next(&mut mark)?.is_some() {}
+        Ok(())
     }
 
     /// Makes the log end at `position` for good.
@@ -115,9 +129,13 @@ impl Log {
             // A record that went at its end would be taken for a torn one.
             return Err(self.damaged(length, "it ends before records that it once had"));
         }
+        let is_whole = length == position
+            || length == position + HEADER as u64
+                && self.read(position, HEADER as u64)? == end_mark(position);
         let cut = || {
-            let file = File::options().append(true).open(&self.path)?;
-            if length > position {
+            let mut file = File::options().write(true).open(&self.path)?;
+            file.seek(SeekFrom::Start(position))?;
+            if !is_whole {
                 file.set_len(position)?;
                 // Or a power cut could leave the rest of the old end behind the new record.
                 sync_content(&file, &self.path)?;
@@ -130,10 +148,17 @@ impl Log {
     fn payload(&self, position: u64) -> Result<Option<(Vec<u8>, u32)>> {
         let start = position + HEADER as u64;
         let Some(rest) = self.length()?.checked_sub(start) else { return Ok(None) };
-        let Some(header) = Header::decode(&self.read(position, HEADER as u64)?, position) else {
+        let header = self.read(position, HEADER as u64)?;
+        if header == end_mark(position) {
+            return Ok(None);
+        }
+        let Some(header) = Header::decode(&header, position) else {
             let bytes = self.read(start, rest)?;
-            let mut later = bytes.windows(HEADER).zip(start..);
-            return match later.any(|(bytes, at)| Header::decode(bytes, at).is_some()) {
+            let is_intact = |(bytes, at): (&[u8], u64)| {
+                Header::decode(bytes, at).is_some()
+                    || bytes.starts_with(END) && bytes == end_mark(at)
+            };
+            return match bytes.windows(HEADER).zip(start..).any(is_intact) {
                 true => Err(self.damaged(position, "a record's header fails its checksum")),
                 false => Ok(None),
             };
@@ -178,6 +203,10 @@ impl Header {
             checksum: u32::from_le_bytes(bytes_at(bytes, 12).ok()?),
         })
     }
+}
+
+fn end_mark(position: u64) -> Vec<u8> {
+    [&END[..], &header_checksum(END, position)].concat()
 }
 
 /// It depends on the position, so that no value in a row passes for a header.

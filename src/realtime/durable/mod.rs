@@ -44,6 +44,7 @@ impl RealtimeStoreFactory for DurableStoreFactory {
         Ok(Arc::new(DurableStore {
             folder: request.folder().to_owned(),
             codec: Arc::new(Codec::new(&request)?),
+            is_read_only: request.is_read_only(),
             open: Mutex::default(),
         }))
     }
@@ -53,6 +54,7 @@ impl RealtimeStoreFactory for DurableStoreFactory {
 struct DurableStore {
     folder: PathBuf,
     codec: Arc<Codec>,
+    is_read_only: bool,
     open: Mutex<BTreeMap<i64, Arc<Segment>>>,
 }
 
@@ -91,7 +93,8 @@ impl DurableStore {
                     // It was flushed just now, and may have a successor that we did not see.
                     None => continue 'listing,
                 };
-                open.insert(first_offset, Arc::new(Segment::new(log, &self.codec, first_offset)));
+                let segment = Segment::new(log, &self.codec, first_offset, self.is_read_only);
+                open.insert(first_offset, Arc::new(segment));
             }
             return Ok(open.values().cloned().collect());
         }
@@ -177,5 +180,9 @@ impl RealtimeStore for DurableStore {
 
     fn memory_usage(&self) -> usize {
         self.open.lock().values().map(|segment| segment.memory_usage()).sum()
+    }
+
+    fn verify(&self) -> Result<()> {
+        self.contents()?.iter().try_for_each(|(segment, _)| segment.log.verify())
     }
 }

@@ -1,10 +1,12 @@
 //! One segment as a process follows it: an index of most of its log, and the rest in memory.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use parking_lot::Mutex;
+use tempfile::TempDir;
 
 use super::codec::{Codec, Entry};
 use super::index::Index;
@@ -12,7 +14,7 @@ use super::log::{Log, Mark};
 use crate::cola::Root;
 use crate::error::{Error, Result};
 use crate::realtime::Summary;
-use crate::realtime::disk::remove_folder;
+use crate::realtime::disk::{cannot, remove_folder};
 
 /// A writer indexes the log whenever this much of it is not.
 pub const WRITER_SLACK: u64 = 512 << 10;
@@ -25,6 +27,8 @@ pub struct Segment {
     first_offset: i64,
     contents: Mutex<Contents>,
     index: Mutex<Option<Index>>,
+    /// Where a read-only connection has an index of its own, once it needs one.
+    private: Option<Mutex<Option<TempDir>>>,
 }
 
 /// The rows of a segment up to one record. It is cheap to clone.
@@ -39,9 +43,18 @@ pub struct Contents {
 }
 
 impl Segment {
-    pub fn new(log: Log, codec: &Arc<Codec>, first_offset: i64) -> Self {
+    pub fn new(log: Log, codec: &Arc<Codec>, first_offset: i64, is_read_only: bool) -> Self {
         let (contents, index) = Default::default();
-        Self { log, codec: Arc::clone(codec), first_offset, contents, index }
+        let private = is_read_only.then(Mutex::default);
+        Self { log, codec: Arc::clone(codec), first_offset, contents, index, private }
+    }
+
+    fn index_folder(&self) -> Result<PathBuf> {
+        let Some(private) = &self.private else { return Ok(Index::folder(self.log.path())) };
+        let mut private = private.lock();
+        let folder = private.take().map_or_else(TempDir::new, Ok);
+        let folder = folder.map_err(cannot("create a folder in", &std::env::temp_dir()))?;
+        Ok(private.insert(folder).path().join("index"))
     }
 
     /// Every whole record that the log has now.
@@ -100,7 +113,7 @@ impl Segment {
     fn extend_index(&self, slot: &mut Option<Index>, slack: u64) -> Result<()> {
         // The second try starts from nothing.
         for _ in 0..2 {
-            let extended = slot.take().map_or_else(|| Index::open(&self.log), Ok);
+            let extended = slot.take().map_or_else(|| Index::open(&self.index_folder()?), Ok);
             let extended = extended.and_then(|mut index| {
                 index.catch_up(&self.log, &self.codec, slack).map(|outcome| (index, outcome))
             });
@@ -120,7 +133,7 @@ impl Segment {
 
     fn discard_index(&self, slot: &mut Option<Index>, failure: &Error) {
         *slot = None;
-        let folder = Index::folder(self.log.path());
+        let Ok(folder) = self.index_folder() else { return tracing::warn!("{failure}") };
         // A flush deletes the index together with the log, whoever is still reading them.
         if self.log.path().exists() {
             tracing::warn!("{} will be rebuilt: {failure}", folder.display());

@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::format::DataField;
 use crate::metadata::{Options, TableSchema};
 use crate::operation::{Hold, alter_table, only_widens};
+use crate::realtime::Home;
 use crate::sql::Session;
 use crate::sql::parser::{AlterAction, AlterTable, ColumnDefinition};
 use crate::table::{ColumnPath, SchemaChange, Table, TableName};
@@ -69,12 +70,17 @@ pub async fn rename(
     };
     let (from, to) = (stored_name(&database, &table)?, stored_name(&new_database, &new_table)?);
     // A table that does not open can still be moved aside.
-    let _hold = match session.warehouse.catalog().find(&from).await {
+    let hold = match session.warehouse.catalog().find(&from).await {
         Ok(Some(table)) => Hold::for_statement(&table).await?,
         _ => None,
     };
     match session.warehouse.catalog().rename_table(&from, &to).await? {
         false if !if_exists => Err(Error::invalid(format!("table {from} not found"))),
+        true if hold.is_some()
+            && let Some(table) = session.warehouse.catalog().find(&to).await? =>
+        {
+            Home::follow(&table).await
+        }
         _ => Ok(()),
     }
 }

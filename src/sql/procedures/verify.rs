@@ -7,12 +7,15 @@ use crate::error::Result;
 use crate::format::TypeKind::BigInt;
 use crate::maintenance::verify;
 use crate::provider::{Report, row};
+use crate::realtime::Unflushed;
 
 pub static PROCEDURE: Procedure =
     Procedure { name: "verify", parameters: &[], run: |arguments| run(arguments).boxed() };
 
 async fn run(arguments: Arguments) -> Result<Report> {
-    let checked = verify(&arguments.table().await?).await?;
+    let table = arguments.table().await?;
+    let checked = verify(&table).await?;
+    Unflushed::verify(&table).await?;
     let columns = [
         ("snapshot_id", BigInt),
         ("data_files", BigInt),

@@ -79,9 +79,8 @@ async fn a_worker_serves_only_its_own_token_and_warehouse() {
 }
 
 #[test]
-fn a_worker_without_a_token_refuses_to_start_beyond_loopback() {
-    // An address kept for documentation, which no machine has.
-    let mut command = shell(&TestWarehouse::new(), &["worker", "--listen", "192.0.2.1:7700"]);
+fn a_worker_without_a_token_refuses_to_start_even_on_loopback() {
+    let mut command = shell(&TestWarehouse::new(), &["worker", "--listen", "127.0.0.1:0"]);
     let output = command.env_remove("HEADWATER_WORKER_TOKEN").output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("needs a token"));

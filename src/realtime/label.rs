@@ -1,0 +1,69 @@
+//! The file in a store's home that says where its table is.
+//!
+//! A table finds its home by an id, which a copy of its folder has too. The label tells the copy
+//! from the original, and from an original that was moved.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::owner::Owner;
+use crate::error::{Error, Result};
+use crate::metadata::{from_json, sealed};
+use crate::storage::Location;
+use crate::table::Table;
+
+const VERSION: i32 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Label {
+    version: i32,
+    /// Below the folder that holds the realtime folder, so that both can be copied together, or
+    /// else a whole path or URL.
+    table: String,
+}
+
+/// The table that has this home, if that is another one.
+pub async fn other_table(table: &Table, home: &Path, id: &str) -> Result<Option<Location>> {
+    let file = file(table, home)?;
+    let Some(bytes) = file.read_if_present().await? else { return Ok(None) };
+    sealed::require(&bytes).map_err(|error| Error::corrupt(&file, error))?;
+    let Label { table: label, .. } = from_json(&file, &bytes)?;
+    if label == label_of(table, &file) {
+        return Ok(None);
+    }
+    let root = match label.strip_prefix("./") {
+        Some(relative) => base(&file).join(relative),
+        None => table.storage().locate(&label)?,
+    };
+    let is_same = root == *table.root()
+        || root.is_local()
+            && same_file::is_same_file(root.to_string(), table.root().to_string()).unwrap_or(false);
+    let has_id = Owner::load_at(table.storage(), &root).await?.is_some_and(|owner| owner.id == id);
+    Ok((has_id && !is_same).then_some(root))
+}
+
+/// Labels the home as this table's.
+pub async fn write(table: &Table, home: &Path) -> Result<()> {
+    let file = file(table, home)?;
+    let label = sealed::encode(&Label { version: VERSION, table: label_of(table, &file) })?;
+    if file.read_if_present().await?.as_ref() != Some(&label) {
+        file.overwrite(label).await?;
+    }
+    Ok(())
+}
+
+fn file(table: &Table, home: &Path) -> Result<Location> {
+    Ok(table.storage().locate(&home.to_string_lossy())?.join("table"))
+}
+
+fn base(file: &Location) -> Location {
+    file.parent().parent().parent()
+}
+
+fn label_of(table: &Table, file: &Location) -> String {
+    match table.root().relative_to(&base(file)) {
+        Some(relative) => format!("./{relative}"),
+        None => table.root().to_string(),
+    }
+}

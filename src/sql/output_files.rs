@@ -1,0 +1,107 @@
+//! Keeps DataFusion's own file writers, `COPY` and `INSERT` into files, out of Paimon's folders.
+
+use std::path::{Path, PathBuf};
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::config::ConfigOptions;
+use datafusion::datasource::listing::{ListingTable, ListingTableUrl};
+use datafusion::datasource::source_as_provider;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::AnalyzerRule;
+use futures::future::join_all;
+
+use crate::error::{Error, Result};
+use crate::provider::block_on;
+use crate::realtime::DEFAULT_FOLDER;
+use crate::storage::Location;
+use crate::table::Catalog;
+
+#[derive(Debug)]
+pub struct OutputFilesRule(pub Catalog);
+
+impl AnalyzerRule for OutputFilesRule {
+    fn name(&self) -> &str {
+        "paimon_output_files"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> DataFusionResult<LogicalPlan> {
+        plan.apply(|node| {
+            match node {
+                LogicalPlan::Copy(copy) => {
+                    self.check(&ListingTableUrl::parse(&copy.output_url)?)?
+                }
+                LogicalPlan::Dml(write) => {
+                    let target = source_as_provider(&write.target).ok();
+                    let files = target.as_ref().and_then(|t| t.downcast_ref::<ListingTable>());
+                    files
+                        .iter()
+                        .flat_map(|files| files.table_paths())
+                        .try_for_each(|url| self.check(url))?;
+                }
+                LogicalPlan::Analyze(_) | LogicalPlan::Explain(_) => {
+                    return Ok(TreeNodeRecursion::Continue);
+                }
+                _ => {}
+            }
+            Ok(TreeNodeRecursion::Stop)
+        })?;
+        Ok(plan)
+    }
+}
+
+impl OutputFilesRule {
+    fn check(&self, url: &ListingTableUrl) -> Result<()> {
+        let (storage, root) = (&self.0.environment().storage, self.0.root());
+        let on_disk = |path: &Path| storage.locate(&without_links(path).to_string_lossy());
+        let target = match url.get_url().to_file_path() {
+            Ok(path) if url.scheme() == "file" => on_disk(&path)?,
+            _ => match storage.locate(&format!("{}{}", url.object_store(), url.prefix())) {
+                Ok(target) => target,
+                // The application's own kind of store, on which we have no tables.
+                Err(_) => return Ok(()),
+            },
+        };
+        let warehouse =
+            if root.is_local() { on_disk(Path::new(&root.to_string()))? } else { root.clone() };
+        let inside = target.relative_to(&warehouse);
+        let top = inside.and_then(|path| path.split('/').next()).unwrap_or_default();
+        let why = if storage.is_read_only() && (inside.is_some() || target == warehouse) {
+            "the warehouse is open read-only"
+        } else if top.ends_with(".db") && (top != target.name() || url.is_collection())
+            || top == DEFAULT_FOLDER
+            || is_in_table(target.clone())?
+        {
+            "it is among the files of Paimon's tables. Choose another path, or INSERT into a table"
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(format!("cannot write {target}: {why}")))
+    }
+}
+
+/// The path that a write would reach.
+fn without_links(path: &Path) -> PathBuf {
+    let resolve =
+        |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
+}
+
+fn is_in_table(target: Location) -> Result<bool> {
+    // A data file at an external path has no table above it.
+    let bucket = target.parent().name().strip_prefix("bucket-").map(str::parse::<u32>);
+    let is_data = ["data-", "changelog-", "index-"].iter().any(|p| target.name().starts_with(p));
+    if is_data && matches!(bucket, Some(Ok(_))) {
+        return Ok(true);
+    }
+    let above = |folder: &Location| Some(folder.parent()).filter(|parent| parent != folder);
+    let schemas: Vec<_> =
+        std::iter::successors(Some(target), above).map(|f| f.join("schema/schema-0")).collect();
+    block_on(async move {
+        // A folder that we may not look into is none of our tables.
+        Ok(join_all(schemas.iter().map(Location::exists))
+            .await
+            .into_iter()
+            .any(|is| is.unwrap_or(false)))
+    })
+}

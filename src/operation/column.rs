@@ -6,19 +6,36 @@ use datafusion::scalar::ScalarValue;
 use crate::error::{Error, Result};
 use crate::format::{DataField, TypeKind};
 use crate::metadata::TableSchema;
+use crate::metadata::options::MergeEngine;
 
 /// A column of a [`Writer`](crate::Writer)'s table, with what its Arrow type does not say.
 #[derive(Debug, Clone)]
 pub struct TableColumn {
     field: DataField,
     is_key: bool,
+    pub(crate) is_partition: bool,
+    pub(crate) merge_engine: MergeEngine,
+    pub(crate) is_aggregated: bool,
 }
 
 impl TableColumn {
     pub(super) fn all(schema: &TableSchema) -> Vec<Self> {
+        // An option that does not parse is for the write to report.
+        let options = &schema.options;
+        let merge_engine = options.merge_engine().unwrap_or(MergeEngine::Deduplicate);
+        let sequence = options.sequence_field().unwrap_or_default().0;
+        let has_function = |name: &str| {
+            let own = options.of_field::<String>(name, "aggregate-function").ok().flatten();
+            own.or_else(|| options.default_aggregate_function().ok().flatten()).is_some()
+        };
         let column = |field: &DataField| Self {
             field: field.clone(),
             is_key: schema.primary_keys.contains(&field.name),
+            is_partition: schema.partition_keys.contains(&field.name),
+            merge_engine,
+            is_aggregated: merge_engine != MergeEngine::Deduplicate
+                && has_function(&field.name)
+                && !sequence.contains(&field.name),
         };
         schema.fields.iter().map(column).collect()
     }
@@ -56,9 +73,13 @@ impl TableColumn {
     /// Its `DEFAULT`, if it has one. That is an error if another engine stored one that is no
     /// constant of the column's type.
     pub fn default_value(&self) -> Option<Result<ScalarValue>> {
-        let DataField { name, .. } = &self.field;
-        let value = ScalarValue::from(self.field.default_text()?);
-        let value = value.cast_to(&self.field.kind().to_arrow()).map_err(Error::from);
-        Some(value.map_err(|error| error.context(format_args!("the default of column '{name}'"))))
+        default_of(&self.field)
     }
+}
+
+pub(super) fn default_of(field: &DataField) -> Option<Result<ScalarValue>> {
+    let DataField { name, .. } = field;
+    let value = ScalarValue::from(field.default_text()?);
+    let value = value.cast_to(&field.kind().to_arrow()).map_err(Error::from);
+    Some(value.map_err(|error| error.context(format_args!("the default of column '{name}'"))))
 }

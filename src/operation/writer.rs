@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int8Array, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, Int8Array, RecordBatch, new_null_array};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::TableReference;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
+use super::column::default_of;
 use super::flush::flush;
 use super::{RealtimeWrite, TableColumn, Transaction};
 use crate::commit::Replace;
 use crate::error::{Error, Result};
-use crate::format::RowKind;
+use crate::format::{DataField, RowKind};
 use crate::metadata::offsets::{SourceOffsets, offset_name, split_offset_name};
 use crate::realtime::{Home, SourceStep, Unflushed, stored_offsets};
 use crate::storage::check_name;
@@ -32,7 +33,8 @@ pub struct WriteBatch {
 
 impl WriteBatch {
     /// The batch has each of the table's columns under its name, in any order. Values are cast to
-    /// the columns' types, and one that does not fit is an error.
+    /// the columns' types, and one that does not fit is an error. It may lack a column that was
+    /// added after its writer was opened, which then takes its default.
     pub fn new(rows: RecordBatch) -> Self {
         Self { rows, kinds: None, offsets: Vec::new() }
     }
@@ -57,8 +59,8 @@ impl WriteBatch {
         self
     }
 
-    /// The table's columns, in its order.
-    fn columns(&self, table: &Table) -> Result<Vec<ArrayRef>> {
+    /// The table's columns, in its order. The batch must have those up to the id `known`.
+    fn columns(&self, table: &Table, known: i32) -> Result<Vec<ArrayRef>> {
         let (schema, given) = (table.schema(), self.rows.schema());
         let names = || given.fields().iter().map(|field| field.name());
         names().try_for_each(|name| schema.position(name).map(drop))?;
@@ -69,11 +71,17 @@ impl WriteBatch {
         if let Some(kinds) = self.kinds.as_ref().map(|k| k.len()).filter(|kinds| *kinds != rows) {
             return Err(Error::invalid(format!("the batch has {rows} rows but {kinds} kinds")));
         }
-        let column = |name: &String| {
-            let missing = || Error::invalid(format!("the batch lacks the column '{name}'"));
-            self.rows.column_by_name(name).cloned().ok_or_else(missing)
+        let column = |field: &DataField| match self.rows.column_by_name(&field.name) {
+            Some(values) => Ok(Arc::clone(values)),
+            None if field.id <= known => {
+                Err(Error::invalid(format!("the batch lacks the column '{}'", field.name)))
+            }
+            None => match default_of(field) {
+                Some(default) => Ok(default?.to_array_of_size(rows)?),
+                None => Ok(new_null_array(&field.kind().to_arrow(), rows)),
+            },
         };
-        schema.fields.iter().map(|field| column(&field.name)).collect()
+        schema.fields.iter().map(column).collect()
     }
 }
 
@@ -98,6 +106,8 @@ struct Shared {
     source: Option<String>,
     /// The version that was last seen.
     table: Mutex<Table>,
+    /// The highest id of a column when the writer was opened.
+    known: i32,
     /// Where a realtime table's store was when the writer was opened.
     home: Option<Arc<Home>>,
     /// The offsets that are durable.
@@ -128,8 +138,9 @@ impl Writer {
         let (table, unflushed) = Unflushed::load(&table).await?;
         let mut stored = stored_offsets(&table, unflushed.as_ref()).await?;
         stored.retain(|name, _| Some(split_offset_name(name).0) == source.as_deref());
+        let known = table.schema().highest_field_id;
         let (table, stored, state) = (table.into(), stored.into(), State::Open(Box::default()));
-        Ok(Self(Arc::new(Shared { source, table, home, stored, state: state.into() })))
+        Ok(Self(Arc::new(Shared { source, table, known, home, stored, state: state.into() })))
     }
 
     /// The table's columns, as of the last write.
@@ -213,7 +224,7 @@ impl Writer {
             }
             let table = self.latest().await?;
             if table.is_realtime()? {
-                return checked(&table, batch).await?.commit(SourceStep::default()).await;
+                return self.checked(&table, batch).await?.commit(SourceStep::default()).await;
             }
         }
         let mut state = self.0.state.write().await;
@@ -228,7 +239,7 @@ impl Writer {
                 pending.offsets = offsets;
                 return Ok(());
             }
-            let write = checked(&table, batch).await?;
+            let write = self.checked(&table, batch).await?;
             // If this fails, a later offset would skip the rows.
             *state = State::Failed;
             write.commit(self.step_to(&offsets)).await?;
@@ -237,7 +248,8 @@ impl Writer {
             return Ok(());
         }
         let check = RowCheck::new(table.schema())?;
-        let rows = batch.columns(&table).and_then(|columns| check.apply(&columns, batch.kinds));
+        let columns = batch.columns(&table, self.0.known);
+        let rows = columns.and_then(|columns| check.apply(&columns, batch.kinds));
         let rows = rows.map_err(|error| table.blame(error))?;
         let mut transaction = match pending.transaction.get_mut().take() {
             Some(transaction) => transaction,
@@ -252,7 +264,7 @@ impl Writer {
     /// Returns false, having stored nothing, if the table or the batch needs a closer look.
     async fn store_as_last_seen(&self, batch: &WriteBatch) -> Result<bool> {
         let table = self.table();
-        match (&self.0.home, batch.columns(&table)) {
+        match (&self.0.home, batch.columns(&table, self.0.known)) {
             (Some(home), Ok(columns)) if table.is_realtime()? => {
                 RealtimeWrite::try_store(&table, home, &columns, batch.kinds.clone()).await
             }
@@ -302,12 +314,12 @@ impl Writer {
     fn step_to(&self, offsets: &SourceOffsets) -> SourceStep {
         SourceStep { from: self.0.stored.lock().clone(), to: offsets.clone() }
     }
-}
 
-async fn checked(table: &Table, batch: WriteBatch) -> Result<RealtimeWrite> {
-    let columns = batch.columns(table).map_err(|error| table.blame(error))?;
-    let mut write = RealtimeWrite::begin(table, None).await?;
-    write.write(&columns, batch.kinds).await.map(|()| write)
+    async fn checked(&self, table: &Table, batch: WriteBatch) -> Result<RealtimeWrite> {
+        let columns = batch.columns(table, self.0.known).map_err(|error| table.blame(error))?;
+        let mut write = RealtimeWrite::begin(table, None).await?;
+        write.write(&columns, batch.kinds).await.map(|()| write)
+    }
 }
 
 impl fmt::Debug for Writer {

@@ -135,3 +135,22 @@ async fn a_writer_that_lost_rows_refuses_to_go_on_without_them() {
     assert!(error.to_string().contains("open another"), "{error}");
     assert_eq!(feed(&db).await.offset(), None);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_batch_may_lack_a_column_that_was_added_after_its_writer_was_opened() {
+    for realtime in [false, true] {
+        let (_warehouse, db) = table("PRIMARY KEY", realtime).await;
+        let writer = feed(&db).await;
+        writer.write(batch([(1, 1)])).await.unwrap();
+        run(&db, "ALTER TABLE t ADD COLUMN note STRING; ALTER TABLE t ALTER COLUMN note SET DEFAULT 'new'").await;
+        writer.commit().await.unwrap();
+        writer.write(batch([(2, 1)])).await.unwrap();
+        writer.write(WriteBatch::new(batch([(3, 1)])).offset(1)).await.unwrap();
+        writer.close().await.unwrap();
+        let found = rows(&db, "SELECT id, note FROM t ORDER BY id").await;
+        assert_eq!(found, ["1 NULL", "2 new", "3 new"]);
+
+        let error = feed(&db).await.write(batch([(4, 1)])).await.unwrap_err();
+        assert!(error.to_string().contains("lacks the column 'note'"), "{error}");
+    }
+}

@@ -23,6 +23,13 @@ pub fn csv(warehouse: &TestWarehouse, sql: &str) -> String {
     stdout(shell(warehouse, &["-q", "--format", "csv", "-c", sql]).output().unwrap())
 }
 
+/// Sends the signal of this name, such as `TERM`.
+#[cfg(unix)]
+pub fn signal(child: &std::process::Child, name: &str) {
+    let kill = format!("kill -{name} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+}
+
 /// Runs four processes at once, each with the statements that `statement(process, round)` gives.
 fn four_processes(
     warehouse: &TestWarehouse,
@@ -151,4 +158,16 @@ fn read_only_changes_nothing() {
         assert!(String::from_utf8_lossy(&output.stderr).contains("read-only"), "{sql}");
     }
     assert_eq!(warehouse.files("t"), files);
+}
+
+#[cfg(unix)]
+#[test]
+fn sigterm_ends_tail_as_ctrl_c_does() {
+    let warehouse = TestWarehouse::new();
+    csv(&warehouse, "CREATE TABLE t AS SELECT 1 AS n");
+    let mut child = shell(&warehouse, &["tail", "t", "--from", "0"]).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    lines.next().unwrap().unwrap();
+    signal(&child, "TERM");
+    assert!(child.wait().unwrap().success());
 }

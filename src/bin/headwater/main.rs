@@ -8,6 +8,7 @@ mod panics;
 mod progress;
 mod repl;
 mod shell;
+mod signals;
 mod statements;
 mod tail;
 #[cfg(feature = "distributed")]

@@ -1,7 +1,6 @@
 //! `headwater tail`: prints a table's changes as they commit.
 
 use std::io::{self, Write};
-use std::pin::pin;
 use std::thread;
 use std::time::Duration;
 
@@ -15,6 +14,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use headwater::{ChangeFeed, CommitStream, Headwater, Version};
 
 use crate::shell::Failure;
+use crate::signals::Interrupts;
 
 /// How long an interruption waits for a slow reader to take the batch that is being written.
 const GRACE: Duration = Duration::from_secs(1);
@@ -34,7 +34,7 @@ pub struct Tail {
 }
 
 impl Tail {
-    /// Runs until Ctrl-C, or until nobody reads the output.
+    /// Runs until Ctrl-C or `SIGTERM`, or until nobody reads the output.
     pub async fn run(&self, db: &Headwater, format: PrintFormat) -> Result<(), Failure> {
         match self.print_commits(db, format).await {
             Err(Failure::Output(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -44,11 +44,7 @@ impl Tail {
 
     /// An interruption comes between batches, so that no save is cut short, nor a line that is read.
     async fn print_commits(&self, db: &Headwater, format: PrintFormat) -> Result<(), Failure> {
-        let mut interrupted = pin!(interruption().shared());
-        // The first poll installs the handler.
-        if futures::poll!(&mut interrupted).is_ready() {
-            return Ok(());
-        }
+        let interrupted = interruption(Interrupts::listen()?).shared();
         let options = db.context().state_ref().read().config_options().format.clone();
         let mut printer = Printer { format, options, columns: None };
         let commits = self.commits(&db.changes(&self.table).await?).await?;
@@ -84,10 +80,10 @@ impl Tail {
     }
 }
 
-/// Waits for Ctrl-C, or for the reader to leave: a quiet table gives no write to fail.
-async fn interruption() {
+/// Waits for a signal, or for the reader to leave: a quiet table gives no write to fail.
+async fn interruption(mut interrupts: Interrupts) {
     tokio::select! {
-        _ = tokio::signal::ctrl_c() => {}
+        _ = interrupts.next() => {}
         Ok(()) = output_closed() => {}
     }
 }

@@ -1,4 +1,4 @@
-//! Runs a statement so that Ctrl-C is heard whatever it does.
+//! Runs a statement so that Ctrl-C or `SIGTERM` is heard whatever it does.
 //!
 //! Some of DataFusion's operators, such as a nested-loop join, compute for minutes without
 //! yielding. So the statement has a thread of its own, and the signal has a runtime of its own.
@@ -10,7 +10,9 @@ use headwater::{Error, ErrorKind};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
+use super::terminate;
 use crate::shell::Failure;
+use crate::signals::{Interrupt, Interrupts};
 
 /// That of a main thread, on which scripts run.
 const STACK_BYTES: usize = 8 << 20;
@@ -37,22 +39,24 @@ where
         let _ = finish.send(outcome);
     };
     let watch = async move {
+        let mut interrupts = Interrupts::listen()?;
         let start_and_wait = async {
             match thread::Builder::new().stack_size(STACK_BYTES).spawn(run) {
                 Ok(_) => (&mut finished).await.unwrap_or_else(|_| Err(panicked())),
                 Err(cause) => Err(not_started(cause)),
             }
         };
-        tokio::select! {
-            // In this order, so that the signal is caught before the work starts.
-            biased;
-            _ = tokio::signal::ctrl_c() => {}
+        let interrupt = tokio::select! {
+            interrupt = interrupts.next() => interrupt,
             outcome = start_and_wait => return outcome,
-        }
+        };
         drop(cancel);
         match tokio::time::timeout(PATIENCE, finished).await {
             Ok(_) => eprintln!("\nCancelled."),
             Err(_) => eprintln!("\nCancelled. It stops when its present step ends."),
+        }
+        if interrupt == Interrupt::Terminate {
+            terminate::exit();
         }
         Ok(())
     };

@@ -6,6 +6,7 @@ mod helper;
 mod highlight;
 mod history;
 mod interrupt;
+mod terminate;
 
 use std::io;
 
@@ -22,6 +23,7 @@ type Editor = rustyline::Editor<Helper, FileHistory>;
 
 pub fn run(shell: &Shell) -> Result<(), Failure> {
     let broken = |cause| Failure::Input("the terminal".to_owned(), io::Error::other(cause));
+    terminate::watch().map_err(|cause| Failure::Input("the terminal".to_owned(), cause))?;
     let config = Config::builder().completion_type(CompletionType::List);
     let config = config.max_history_size(history::MAX_ENTRIES).map_err(broken)?;
     let mut editor = Editor::with_config(config.build()).map_err(broken)?;
@@ -50,7 +52,7 @@ pub fn run(shell: &Shell) -> Result<(), Failure> {
                 None => shell.run_input("the terminal", input.as_bytes()).await,
             }
         };
-        if let Err(failure) = interrupt::run_cancellable(work) {
+        if let Err(failure) = terminate::deferred(|| interrupt::run_cancellable(work)) {
             eprintln!("Error: {failure}");
         }
     }

@@ -1,0 +1,53 @@
+//! Ctrl-C, and `SIGTERM`, by which a supervisor asks for the same.
+
+use std::io;
+
+#[cfg(unix)]
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Interrupt {
+    CtrlC,
+    Terminate,
+}
+
+/// Once there is one of these, neither signal ends the process by itself any more.
+pub struct Interrupts {
+    #[cfg(unix)]
+    signals: [Signal; 2],
+}
+
+impl Interrupts {
+    pub fn listen() -> headwater::Result<Self> {
+        let failed = |cause: io::Error| {
+            let message = format!("cannot listen for Ctrl-C: {cause}");
+            headwater::Error::new(headwater::ErrorKind::Resources, message)
+        };
+        Self::install().map_err(failed)
+    }
+
+    #[cfg(unix)]
+    fn install() -> io::Result<Self> {
+        Ok(Self { signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?] })
+    }
+
+    #[cfg(not(unix))]
+    fn install() -> io::Result<Self> {
+        Ok(Self {})
+    }
+
+    #[cfg(unix)]
+    pub async fn next(&mut self) -> Interrupt {
+        let [interrupt, terminate] = &mut self.signals;
+        tokio::select! {
+            _ = interrupt.recv() => Interrupt::CtrlC,
+            _ = terminate.recv() => Interrupt::Terminate,
+        }
+    }
+
+    #[cfg(not(unix))]
+    pub async fn next(&mut self) -> Interrupt {
+        let _ = tokio::signal::ctrl_c().await;
+        Interrupt::CtrlC
+    }
+}

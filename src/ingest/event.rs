@@ -1,6 +1,7 @@
 //! What reading the input yields.
 
 use std::collections::BTreeMap;
+use std::ops::AddAssign;
 
 use datafusion::arrow::array::{BooleanArray, RecordBatch};
 
@@ -13,10 +14,12 @@ pub enum Event {
     /// Make the table: see [`create_table_sql`](super::create_table_sql). It is the first event.
     Create(Vec<Column>),
     /// Change the table, since the rows that follow need it. Files are surveyed first, so only a
-    /// stream brings this after some rows.
+    /// stream brings this after some rows. With no changes, someone else has added columns.
     Alter(Vec<Change>),
     /// Write rows.
     Rows(Box<Chunk>),
+    /// Count lines that are no records, such as titles.
+    Skipped(Skipped),
 }
 
 /// Good rows, in the order of the input. There may be none, if all were skipped.
@@ -30,8 +33,8 @@ pub struct Chunk {
     /// What each row does, or `None` if the format only inserts. A `-U` stands right before its
     /// `+U`, and may have another key. A `-U` or `-D` has its key, but NULL may stand elsewhere.
     pub kinds: Option<Vec<RowKind>>,
-    /// One for each of `kinds`. Two rows may be the halves of one change only if theirs are equal.
-    pub stamps: Vec<u64>,
+    /// One for each of `kinds`.
+    pub traces: Vec<Trace>,
     /// For each column of `batch`, the rows that did not mention it. They hold NULL, and take the
     /// column's default.
     pub absent: Vec<Option<BooleanArray>>,
@@ -39,6 +42,9 @@ pub struct Chunk {
     /// the value from their key's latest row, which may be earlier in this chunk. If the key has
     /// changed, that is the key of the `-U` or `-D` just before, which can end the chunk before.
     pub unchanged: Vec<Option<BooleanArray>>,
+    /// For each column of `batch`, the rows whose NULL may also stand for a large value that did
+    /// not change.
+    pub unsure: Vec<Option<BooleanArray>>,
     /// What to store with the rows. Tombstones and rejected rows count too.
     pub offsets: Offsets,
     pub skipped: Skipped,
@@ -53,11 +59,23 @@ impl Chunk {
     }
 }
 
-/// The last offset of each key: the values of the `--offset-key` fields, joined by `/`. Without
-/// that flag the only key is the empty one.
+/// What a change event tells of its row, besides the values.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub struct Trace {
+    /// Two rows may be the halves of one change only if theirs are equal.
+    pub stamp: u64,
+    /// Whether an old row may have zeros and defaults in place of its values outside the key.
+    pub is_sketch: bool,
+    /// Whether the table must have a row with this key. If it has none, the event may mean a row
+    /// with another key.
+    pub needs_row: bool,
+}
+
+/// The last offset of each key: the values of the `--offset-key` fields, joined by `/`, after a
+/// Kafka message's topic and partition. With none of these the only key is the empty one.
 pub type Offsets = BTreeMap<String, i64>;
 
-/// How many records of the input gave no row.
+/// How much of the input gave no row, by its reason.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct Skipped {
     /// The table has their offsets.
@@ -66,4 +84,30 @@ pub struct Skipped {
     pub rejected: u64,
     /// Tombstones, and other messages that hold no row.
     pub empty: u64,
+    /// Events of tables that `--source-table` does not name.
+    pub foreign: u64,
+    /// Lines above the header.
+    pub titles: u64,
+    /// Headers after the first, where files were joined.
+    pub headers: u64,
+    /// Empty lines, and lines of only empty fields.
+    pub blank: u64,
+    /// Comments and code fences.
+    pub comments: u64,
+    /// Values of a data frame's index, which only number their rows.
+    pub row_numbers: u64,
+}
+
+impl AddAssign for Skipped {
+    fn add_assign(&mut self, more: Self) {
+        self.replayed += more.replayed;
+        self.rejected += more.rejected;
+        self.empty += more.empty;
+        self.foreign += more.foreign;
+        self.titles += more.titles;
+        self.headers += more.headers;
+        self.blank += more.blank;
+        self.comments += more.comments;
+        self.row_numbers += more.row_numbers;
+    }
 }

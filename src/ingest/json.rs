@@ -71,9 +71,9 @@ pub fn each_entry(text: &str, mut visit: impl FnMut(&Cell, &Cell)) -> Option<usi
 /// A cell as JSON text.
 pub fn encode(cell: &Cell) -> String {
     match cell.kind {
-        Kind::Absent | Kind::Unchanged | Kind::Null => "null".to_owned(),
+        _ if !cell.has_value() => "null".to_owned(),
         Kind::Text | Kind::String => serde_json::Value::from(cell.text.as_ref()).to_string(),
-        Kind::Number | Kind::Boolean | Kind::Nested => cell.text.to_string(),
+        _ => cell.text.to_string(),
     }
 }
 

@@ -23,19 +23,21 @@ mod reader;
 mod rows;
 mod schema;
 mod source;
+mod stop;
 
 use std::fmt::Display;
 use std::io;
 
 pub(crate) use self::convert::Zone;
 pub use self::convert::{DateOrder, DecimalMark, EpochUnit};
-pub use self::event::{Chunk, Event, Offsets, Skipped};
+pub use self::event::{Chunk, Event, Offsets, Skipped, Trace};
 pub use self::options::{Format, Options};
-pub use self::reader::read;
+pub use self::reader::{TableView, read};
 pub(crate) use self::schema::find_name;
-pub use self::schema::{Change, Column, ValueType, create_table_sql};
+pub use self::schema::{Change, Column, Merge, ValueType, create_table_sql};
 pub(crate) use self::source::{Bytes, Input, Stored, format_by_name};
 pub use self::source::{is_stream, total_bytes};
+pub use self::stop::Stop;
 use crate::error::{Error, ErrorKind};
 
 /// `action` completes "cannot …", as in `read orders.csv`.

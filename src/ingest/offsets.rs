@@ -1,10 +1,17 @@
 //! Reads each row's offset, checks that offsets rise, and marks the rows that the table has.
+//!
+//! Kafka's offsets count within one partition of one topic, so those two are part of their key
+//! whether or not `--offset-key` names them.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::Options;
 use super::event::Offsets;
 use super::rows::{Excerpt, Fate, Problem, Rows};
+use super::schema::find_name;
+
+/// The key that is stored once a topic has taken over the offsets that were stored without one.
+const ADOPTED: &str = "(by topic)";
 
 /// A record's place in its source.
 #[derive(Debug, Clone, Copy)]
@@ -14,6 +21,7 @@ pub struct Position {
 }
 
 /// The offsets of one key.
+#[derive(Clone)]
 struct Sequence {
     key: String,
     stored: Option<i64>,
@@ -21,9 +29,18 @@ struct Sequence {
 }
 
 /// Follows the offsets of a run. Its files are one input, so offsets rise from each to the next.
+#[derive(Clone)]
 pub struct OffsetTracker {
     column: String,
     key_fields: Vec<String>,
+    /// Whether a Kafka message's topic, and its partition, stand before those fields in a key.
+    implied: [bool; 2],
+    /// Whether `--source-table` leaves events out. They and the tombstones, which name no table,
+    /// move no offset: a later run may ask for them.
+    is_selective: bool,
+    has_begun: bool,
+    /// Stored offsets under their new keys, which the next commit is to have.
+    adopted: Offsets,
     sequences: Vec<Sequence>,
     by_key: HashMap<String, usize>,
 }
@@ -33,8 +50,15 @@ impl OffsetTracker {
     pub fn new(options: &Options, stored: Offsets) -> Option<Self> {
         let by_key = stored.keys().cloned().zip(0..).collect();
         let sequence = |(key, offset)| Sequence { key, stored: Some(offset), last: None };
+        let column = options.offset_column.clone()?;
+        let is_given = |field| find_name(field, &options.offset_key).is_some();
+        let is_by_partition = find_name("offset", [&column]).is_some() || is_given("partition");
         Some(Self {
-            column: options.offset_column.clone()?,
+            column,
+            implied: ["topic", "partition"].map(|field| is_by_partition && !is_given(field)),
+            is_selective: !options.source_table.is_empty(),
+            has_begun: false,
+            adopted: Offsets::new(),
             key_fields: options.offset_key.clone(),
             sequences: stored.into_iter().map(sequence).collect(),
             by_key,
@@ -46,6 +70,17 @@ impl OffsetTracker {
         let mut positions = vec![None; rows.len()];
         let mut key = String::new();
         for record in rows.records() {
+            if self.is_selective && matches!(rows.fates[record.start], Fate::Foreign | Fate::Empty)
+            {
+                continue;
+            }
+            if !self.has_begun && rows.marks[0].get(record.start).has_value() {
+                self.has_begun = true;
+                if let Err(problem) = self.begin(rows, record.start) {
+                    rows.fates[record].fill(Fate::Fatal(Box::new(problem)));
+                    break;
+                }
+            }
             let position = match self.locate(rows, record.start, &mut key) {
                 Ok(position) => position,
                 Err(problem) => {
@@ -68,12 +103,77 @@ impl OffsetTracker {
     }
 
     /// How far the source has come, once it has passed `positions`.
-    pub fn reached(&self, positions: &[Option<Position>]) -> Offsets {
+    pub fn reached(&mut self, positions: &[Option<Position>]) -> Offsets {
         let mut reached = BTreeMap::new();
         for position in positions.iter().flatten() {
             reached.insert(position.sequence, position.offset);
         }
-        reached.into_iter().map(|(at, last)| (self.sequences[at].key.clone(), last)).collect()
+        let reached = reached.into_iter().map(|(at, last)| (self.sequences[at].key.clone(), last));
+        let mut offsets = std::mem::take(&mut self.adopted);
+        offsets.extend(reached);
+        offsets
+    }
+
+    /// Compares the stored keys with those of the input, at its first row.
+    ///
+    /// Version 0.1.0 stored a topic's offsets under the `--offset-key` fields alone. The first topic
+    /// to come takes them over, and any other starts afresh.
+    fn begin(&mut self, rows: &Rows, row: usize) -> Result<(), Problem> {
+        let prefix = |row| {
+            let mut prefix = String::new();
+            self.push_implied(rows, row, &mut prefix);
+            prefix
+        };
+        let first = prefix(row);
+        if !first.is_empty() && self.by_key.contains_key(ADOPTED) {
+            return Ok(());
+        }
+        let stored = || self.sequences.iter().filter_map(|s| Some((s.key.as_str(), s.stored?)));
+        let parts = |key: &str| if key.is_empty() { 0 } else { key.split('/').count() };
+        let old: Vec<_> = stored().filter(|(key, _)| parts(key) == self.key_fields.len()).collect();
+        let is_keyed = |(key, _): (&str, i64)| first.is_empty() || parts(key) == 1;
+        if self.key_fields.is_empty() && old.is_empty() && stored().any(is_keyed) {
+            return Err(Problem::of_row(
+                "the table has this source's offsets from a run with --offset-key, so this one \
+                 would write its rows again. Use the same flags, or name another --source",
+            ));
+        }
+        if first.is_empty() || old.is_empty() {
+            return Ok(());
+        }
+        if (row..rows.len()).map(prefix).any(|other| !other.is_empty() && other != first) {
+            return Err(Problem::of_row(
+                "the table has this source's offsets without their topic or partition, and the \
+                 input has several. First run the one that they belong to, alone",
+            ));
+        }
+        let moved = |(key, offset): (&str, i64)| match key {
+            "" => (first.clone(), offset),
+            _ => (format!("{first}/{key}"), offset),
+        };
+        self.adopted = old.into_iter().map(moved).chain([(ADOPTED.to_owned(), 0)]).collect();
+        for (key, offset) in self.adopted.clone() {
+            let at = self.sequence(&key);
+            self.sequences[at].stored = self.sequences[at].stored.max(Some(offset));
+        }
+        Ok(())
+    }
+
+    /// Starts a key with what a Kafka message adds to it.
+    fn push_implied(&self, rows: &Rows, row: usize, key: &mut String) {
+        let parts = rows.kafka_place(row).into_iter().flatten().zip(self.implied);
+        for (part, _) in parts.filter(|(_, is_implied)| *is_implied) {
+            key.push_str(if key.is_empty() { "" } else { "/" });
+            key.push_str(&part);
+        }
+    }
+
+    fn sequence(&mut self, key: &str) -> usize {
+        self.by_key.get(key).copied().unwrap_or_else(|| {
+            self.by_key.insert(key.to_owned(), self.sequences.len());
+            self.sequences.push(Sequence { key: key.to_owned(), stored: None, last: None });
+            self.sequences.len() - 1
+        })
     }
 
     /// `key` is only a buffer, kept from row to row.
@@ -89,21 +189,17 @@ impl OffsetTracker {
         })?;
 
         key.clear();
+        self.push_implied(rows, row, key);
         for (index, name) in self.key_fields.iter().enumerate() {
             let part = cell(index + 1, name, "--offset-key")?.text;
-            key.push_str(if index == 0 { "" } else { "/" });
+            key.push_str(if index == 0 && key.is_empty() { "" } else { "/" });
             // Or `a/b` and `c` would share their offsets with `a` and `b/c`.
             match self.key_fields.len() > 1 && part.contains(['/', '%']) {
                 true => key.push_str(&part.trim().replace('%', "%25").replace('/', "%2F")),
                 false => key.push_str(part.trim()),
             }
         }
-        let sequence = self.by_key.get(key.as_str()).copied().unwrap_or_else(|| {
-            self.by_key.insert(key.clone(), self.sequences.len());
-            self.sequences.push(Sequence { key: key.clone(), stored: None, last: None });
-            self.sequences.len() - 1
-        });
-        Ok(Position { sequence, offset })
+        Ok(Position { sequence: self.sequence(key), offset })
     }
 
     fn not_rising(&self, position: Position, last: i64) -> Problem {

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use encoding_rs::Encoding;
 
+use super::Stop;
 use super::convert::{DateOrder, DecimalMark, EpochUnit};
 
-/// Each is the argument of `headwater ingest` with the same name.
+/// Each but `stop` is the argument of `headwater ingest` with the same name.
 #[derive(Debug, Default, Clone)]
 pub struct Options {
     pub table: String,
@@ -24,6 +25,8 @@ pub struct Options {
     pub computed_column: Vec<(String, String)>,
     pub offset_column: Option<String>,
     pub offset_key: Vec<String>,
+    pub source_table: Vec<String>,
+    pub allow_missing: Vec<String>,
     pub delimiter: Option<u8>,
     pub skip_lines: Option<u64>,
     pub no_header: bool,
@@ -32,6 +35,7 @@ pub struct Options {
     pub date_order: Option<DateOrder>,
     pub decimal_mark: Option<DecimalMark>,
     pub epoch_unit: Option<EpochUnit>,
+    pub stop: Stop,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

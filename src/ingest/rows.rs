@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::ops::Range;
+use std::sync::Arc;
 use std::{iter, mem};
 
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use super::schema::ValueType;
-use super::source::{Block, count_lines};
+use super::source::{Block, Layout, count_lines};
+use super::{Skipped, Trace};
 use crate::error::Result;
 use crate::format::RowKind;
 
@@ -21,6 +23,10 @@ pub enum Kind {
     /// A change event leaves the stored value as it is.
     Unchanged,
     Null,
+    /// A change event's NULL, which is also how it leaves a large value of this type as it is.
+    Unsure,
+    /// A CSV field of only two quotes: the empty string in a column of text, and else NULL.
+    Empty,
     /// A CSV field, which may spell any type.
     Text,
     String,
@@ -48,7 +54,10 @@ impl<'a> Cell<'a> {
 
     #[inline]
     pub fn has_value(&self) -> bool {
-        !matches!(self.kind, Kind::Absent | Kind::Unchanged | Kind::Null)
+        !matches!(
+            self.kind,
+            Kind::Absent | Kind::Unchanged | Kind::Null | Kind::Unsure | Kind::Empty
+        )
     }
 }
 
@@ -160,6 +169,10 @@ pub enum Fate {
     Replayed,
     /// It stands for a message with no row, such as a tombstone, whose offset still counts.
     Empty,
+    /// It is an event of a table that was not asked for.
+    Foreign,
+    /// It stands for the source's `TRUNCATE`, which stops the run.
+    Truncate,
     /// It stops the run, unless `--rejects` takes it.
     Bad(Box<Problem>),
     /// It stops the run, as it puts the rows after it in doubt.
@@ -272,14 +285,50 @@ pub struct Rows {
     pub origin: Origin,
     pub fates: Vec<Fate>,
     pub kinds: Option<Vec<RowKind>>,
-    /// See [`Chunk::stamps`](super::Chunk::stamps).
-    pub stamps: Vec<u64>,
+    /// Only change events have these two.
+    pub traces: Vec<Trace>,
+    pub layouts: Vec<Option<Arc<Layout>>>,
     pub fields: Vec<Field>,
     /// The cells of each of [`Target::marks`](super::schema::Target::marks).
     pub marks: Vec<Cells>,
+    /// The topic and the partition of Kafka's messages, where offsets or change events need them.
+    pub kafka: Option<[Cells; 2]>,
+    /// The lines between the rows.
+    pub skipped: Skipped,
+    /// Whether a JSON row has a key that the table had no column for.
+    pub has_unknown: bool,
 }
 
 impl Rows {
+    /// Rows that only insert.
+    pub fn new(origin: Origin, fates: Vec<Fate>, fields: Vec<Field>, marks: Vec<Cells>) -> Self {
+        Self {
+            origin,
+            fates,
+            kinds: None,
+            traces: Vec::new(),
+            layouts: Vec::new(),
+            fields,
+            marks,
+            kafka: None,
+            skipped: Skipped::default(),
+            has_unknown: false,
+        }
+    }
+
+    /// The topic and the partition of a row that came in a message of Kafka's.
+    pub fn kafka_place(&self, row: usize) -> Option<[Cow<'_, str>; 2]> {
+        let [topic, partition] = self.kafka.as_ref()?.each_ref().map(|cells| cells.get(row));
+        topic.has_value().then_some([topic.text, partition.text])
+    }
+
+    /// The first row that is sure to stop the run. Those after it lose their say in the columns.
+    pub fn end_at_fatal(&mut self) -> Option<usize> {
+        let is_fatal = |fate: &Fate| matches!(fate, Fate::Fatal(_) | Fate::Truncate);
+        let first = self.fates.iter().position(is_fatal);
+        first.inspect(|first| self.fates[first + 1..].fill(Fate::Empty))
+    }
+
     pub fn len(&self) -> usize {
         self.fates.len()
     }

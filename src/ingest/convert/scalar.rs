@@ -15,7 +15,7 @@ use datafusion::arrow::datatypes::{
 use super::number::{decimal, float, integer};
 use super::{Clock, Converted, Flaw, Misfit, Moment, Spelling};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ingest::rows::{Cell, Cells};
+use crate::ingest::rows::{Cell, Cells, Kind};
 use crate::ingest::schema::ValueType;
 
 pub(super) fn convert(cells: &Cells, to: &ValueType, spelling: Spelling) -> Result<Converted> {
@@ -108,7 +108,7 @@ impl<'a> Parser<'a> {
         let mut strings =
             StringViewBuilder::with_capacity(self.cells.len()).with_fixed_block_size(size);
         for (row, cell) in self.cells.iter().enumerate() {
-            if !cell.has_value() {
+            if !cell.has_value() && cell.kind != Kind::Empty {
                 strings.append_null();
             } else if is_too_long(&cell.text, to) {
                 self.flaws.push(Flaw::new(row, &cell, Misfit::TooLong));

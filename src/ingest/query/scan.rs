@@ -1,5 +1,7 @@
 //! Gives the values of a file's columns, each in the type that is asked for.
 
+use std::sync::Arc;
+
 use datafusion::arrow::array::{ArrayRef, new_null_array};
 use itertools::Itertools;
 use tokio::sync::mpsc::Receiver;
@@ -75,7 +77,7 @@ impl TextFiles {
         threads: usize,
         emit: &mut dyn FnMut(Part) -> Result<()>,
     ) -> Result<()> {
-        let prepare = |rows: Rows, spellings: Spellings| {
+        let prepare = |rows: Rows, _: &Target, spellings: Spellings| {
             check_records(&rows, input)?;
             let sources = self.sources(columns, &rows).map_err(|p| Error::invalid(p.at(input)))?;
             let draft = |conversion: &Conversion| {
@@ -90,11 +92,13 @@ impl TextFiles {
             Ok((in_file.collect_vec(), drafts, rows))
         };
 
-        let (target, mut source) = (Target::as_written(), Source::open(input, &self.options)?);
+        let mut target = Target::as_written();
+        target.is_all_text = columns.iter().all(|column| column.value_type.arrow.is_string());
+        let (target, mut source) = (Arc::new(target), Source::open(input, &self.options)?);
         let mut spellings = Spellings::new(&self.options);
         each_piece(
             &mut source,
-            &target,
+            || Arc::clone(&target),
             threads,
             &mut spellings,
             prepare,

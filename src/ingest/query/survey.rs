@@ -1,5 +1,6 @@
 //! Chooses the columns of some files, with every row having a say.
 
+use std::sync::Arc;
 use std::thread;
 
 use itertools::Itertools;
@@ -9,8 +10,8 @@ use crate::error::Result;
 use crate::ingest::io_error;
 use crate::ingest::reader::{crash, each_piece, on_thread, stopped};
 use crate::ingest::rows::Rows;
-use crate::ingest::schema::{Column, Guesses, Target, ValueType};
-use crate::ingest::source::{Input, Source, is_unnamed};
+use crate::ingest::schema::{Column, Guesses, Target, ValueType, is_unnamed};
+use crate::ingest::source::{Input, Source};
 
 /// Fails once nobody waits for the outcome.
 type GoOn<'a> = &'a (dyn Fn() -> Result<()> + Sync);
@@ -83,7 +84,7 @@ impl TextFiles {
     }
 
     fn guesses(&self, input: &Input, threads: usize, go_on: GoOn) -> Result<Guesses> {
-        let observe = |rows: Rows, ()| {
+        let observe = |rows: Rows, _: &Target, ()| {
             check_records(&rows, input)?;
             let mut guesses = Guesses::as_written();
             for field in &rows.fields {
@@ -92,9 +93,10 @@ impl TextFiles {
             Ok(guesses)
         };
         let (mut source, mut all) = (Source::open(input, &self.options)?, Guesses::as_written());
+        let target = Arc::new(Target::as_written());
         each_piece(
             &mut source,
-            &Target::as_written(),
+            || Arc::clone(&target),
             threads,
             &mut (),
             observe,

@@ -39,13 +39,14 @@ pub(super) fn assemble(
     let kinds = rows.kinds.as_ref().map(|kinds| {
         kinds.iter().zip(&verdict.kept).filter_map(|(kind, kept)| kept.then_some(*kind)).collect()
     });
-    let stamps = rows.stamps.iter().zip(&verdict.kept);
+    let traces = rows.traces.iter().zip(&verdict.kept);
     Ok(Chunk {
         batch: RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?,
         kinds,
-        stamps: stamps.filter_map(|(stamp, kept)| kept.then_some(*stamp)).collect(),
+        traces: traces.filter_map(|(trace, kept)| kept.then_some(*trace)).collect(),
         absent: present.iter().map(|typed| mask(&typed.absent)).try_collect()?,
         unchanged: present.iter().map(|typed| mask(&typed.unchanged)).try_collect()?,
+        unsure: present.iter().map(|typed| mask(&typed.unsure)).try_collect()?,
         offsets,
         skipped: verdict.skipped,
         bytes_read,

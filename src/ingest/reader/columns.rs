@@ -6,15 +6,19 @@ use super::settle::{Spellings, Witness};
 use crate::error::{Error, Result};
 use crate::format::RowKind;
 use crate::ingest::convert::{Converted, Converter, Flaw, Misfit, Spelling};
-use crate::ingest::rows::{Excerpt, Field, Kind, Problem, Rows, Values};
+use crate::ingest::rows::{Excerpt, Fate, Field, Kind, Problem, Rows, Values};
 use crate::ingest::schema::{Column, Target, Unknown, widened};
 use crate::ingest::source::Source;
+
+const NO_KEY: &str = "the change lacks this part of the table's key, so its row cannot be found. \
+                      In PostgreSQL, set REPLICA IDENTITY FULL on the source table";
 
 /// A column's values in every row, good or bad.
 pub(super) struct Typed {
     pub converted: Converted,
     pub absent: Option<BooleanArray>,
     pub unchanged: Option<BooleanArray>,
+    pub unsure: Option<BooleanArray>,
 }
 
 /// A conversion that was done ahead of its turn. It holds if the rows before it have changed
@@ -70,7 +74,8 @@ pub(super) fn convert(
             target.columns[index] = column;
         }
         let (absent, unchanged) = (mask(field, Kind::Absent), mask(field, Kind::Unchanged));
-        columns.push(Some(Typed { converted, absent, unchanged }));
+        let unsure = rows.kinds.as_ref().and_then(|_| mask(field, Kind::Unsure));
+        columns.push(Some(Typed { converted, absent, unchanged, unsure }));
     }
     Ok(columns)
 }
@@ -129,8 +134,12 @@ pub(super) fn check(rows: &mut Rows, columns: &[Option<Typed>], target: &Target)
             continue;
         }
         for row in 0..rows.len() {
-            if let Some(reason) = lack(column, rows.kind(row), null_kind(typed.as_ref(), row)) {
-                rows.refuse(row, || Problem::of_column(&column.name, reason));
+            match lack(column, rows.kind(row), null_kind(typed.as_ref(), row)) {
+                Some(NO_KEY) if rows.is_kept(row) => {
+                    rows.fates[row] = Fate::Fatal(Problem::of_column(&column.name, NO_KEY).into());
+                }
+                Some(reason) => rows.refuse(row, || Problem::of_column(&column.name, reason)),
+                None => {}
             }
         }
     }
@@ -160,10 +169,7 @@ pub(super) fn null_kind(typed: Option<&Typed>, row: usize) -> Option<Kind> {
 fn lack(column: &Column, row: RowKind, null: Option<Kind>) -> Option<&'static str> {
     let is_old_row = matches!(row, RowKind::UpdateBefore | RowKind::Delete);
     match null? {
-        kind if is_old_row || kind == Kind::Unchanged => column.key.then_some(
-            "the change lacks this part of the table's key, so its row cannot be found. \
-             In PostgreSQL, set REPLICA IDENTITY FULL on the source table",
-        ),
+        kind if is_old_row || kind == Kind::Unchanged => column.key.then_some(NO_KEY),
         Kind::Absent if column.has_default => None,
         _ if column.key => Some("the row has no value for it, and it is part of the primary key"),
         _ => Some("the row has no value for it, and it is NOT NULL"),

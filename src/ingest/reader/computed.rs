@@ -96,8 +96,12 @@ pub(super) fn fill(
             Some(unchanged) => nullif(&converted.array, unchanged)?,
             None => converted.array,
         };
-        columns[each.column] =
-            Some(Typed { converted: Converted { array, flaws }, absent: None, unchanged });
+        columns[each.column] = Some(Typed {
+            converted: Converted { array, flaws },
+            absent: None,
+            unchanged,
+            unsure: None,
+        });
     }
     Ok(())
 }

@@ -1,8 +1,9 @@
 //! Grows the target's columns for `--create` and `--evolve-schema`, and reports what changed.
 
 use crate::error::{Error, Result};
-use crate::ingest::rows::{Excerpt, Rows};
-use crate::ingest::schema::{Change, Column, Guesses, Target, Unknown};
+use crate::ingest::rows::{Excerpt, Kind, Rows};
+use crate::ingest::schema::{Change, Column, Guesses, Target, Unknown, is_unnamed};
+use crate::ingest::source::{Input, check_plain_values};
 use crate::ingest::{Event, Options};
 
 pub(super) struct Evolution {
@@ -17,19 +18,40 @@ impl Evolution {
     }
 
     /// Takes note of the fields that have no column. One with a declared type gets it at once.
-    pub fn observe(&mut self, target: &mut Target, rows: &Rows) -> Result<()> {
+    pub fn observe(&mut self, target: &mut Target, rows: &Rows, input: &Input) -> Result<()> {
+        let kept = || (0..rows.len()).filter(|row| rows.is_kept(*row));
         for field in &rows.fields {
+            if target.column(&field.name).is_some() {
+                continue;
+            }
+            if rows.kinds.is_some() {
+                let cells = field.values.cells()?;
+                // Replayed events may have a column that is gone since.
+                if kept().all(|row| cells.kinds()[row] == Kind::Absent) {
+                    continue;
+                }
+                if field.declared.is_none() {
+                    let (values, is_first) =
+                        (kept().map(|row| cells.get(row)), !self.guesses.has(&field.name));
+                    let checked = check_plain_values(&field.name, values, is_first);
+                    checked.map_err(|problem| Error::invalid(problem.at(input)))?;
+                }
+            }
             match &field.declared {
-                _ if target.column(&field.name).is_some() => {}
                 Some(declared) => target.columns.push(Column::new(&field.name, declared.clone())),
                 None => {
                     let cells = field.values.cells()?;
-                    let kept = (0..rows.len()).filter(|row| rows.is_kept(*row));
-                    self.guesses.observe(&field.name, kept.map(|row| cells.get(row)));
+                    self.guesses.observe(&field.name, kept().map(|row| cells.get(row)));
                 }
             }
         }
         Ok(())
+    }
+
+    /// Gives the target a column that someone else has added to the table.
+    pub fn adopt(&mut self, target: &mut Target, column: Column) {
+        self.published.push(column.clone());
+        target.columns.push(column);
     }
 
     pub fn has_seen_fields(&self, target: &Target) -> bool {
@@ -38,6 +60,8 @@ impl Evolution {
 
     /// Adds the other fields' columns. With `may_wait`, a field that has only been null gets none.
     pub fn add_guessed(&mut self, target: &mut Target, may_wait: bool) -> Result<()> {
+        // Spreadsheets leave empty columns.
+        self.guesses.drop_empty(is_unnamed);
         for column in self.guesses.take_columns(may_wait) {
             if target.column(&column.name).is_none() {
                 target.columns.push(column);
@@ -59,7 +83,7 @@ impl Evolution {
     pub fn publish(&mut self, options: &Options, target: &mut Target) -> Result<Option<Event>> {
         let event = if target.unknown == Unknown::Create {
             for name in &options.partition_by {
-                named_column(target, "--partition-by", name)?;
+                named_column(target, "--partition-by", name)?.partitions = true;
             }
             for name in &options.primary_key {
                 let column = named_column(target, "--primary-key", name)?;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use crate::error::{Error, Result};
+use crate::format::RowKind;
 use crate::ingest::rows::{Fate, Problem, Rows};
 use crate::ingest::source::Input;
 use crate::ingest::{Options, Skipped, io_error};
@@ -43,6 +44,9 @@ impl Rejects {
     }
 }
 
+const TRUNCATE: &str = "the source table was truncated here, which ingest does not do. \
+                        Run TRUNCATE on the table, and go on from this event";
+
 /// Which rows go on to the table.
 pub(super) struct Verdict {
     pub kept: Vec<bool>,
@@ -73,7 +77,15 @@ pub(super) fn sift(
             (Fate::Keep, _) => verdict.kept[record.clone()].fill(true),
             (Fate::Replayed, _) => verdict.skipped.replayed += 1,
             (Fate::Empty, _) => verdict.skipped.empty += 1,
+            (Fate::Foreign, _) => verdict.skipped.foreign += 1,
+            (Fate::Truncate, _) => {
+                verdict.error = error(&Problem::of_row(TRUNCATE), position(), "")
+            }
             (Fate::Fatal(problem), _) => verdict.error = error(problem, position(), ""),
+            (Fate::Bad(problem), _) if rows.kind(record.start) == RowKind::Delete => {
+                let advice = ". A delete cannot be set aside, as its row would stay";
+                verdict.error = error(problem, position(), advice);
+            }
             (Fate::Bad(problem), None) => {
                 let advice = ". To set bad rows aside and go on, pass --rejects FILE";
                 verdict.error = error(problem, position(), advice);

@@ -1,6 +1,7 @@
 //! The threads that read: one that keeps the order of the input, and several that parse its pieces.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, Scope};
 
@@ -49,16 +50,18 @@ pub fn stopped() -> Error {
 }
 
 /// Parses and `prepare`s the rest of `source` on up to `threads` threads, and `deliver`s it in
-/// order. A piece is prepared with a copy of `state` as it was when the piece was cut.
+/// order. A piece is prepared for the `target`, and with a copy of the `state`, of when it was cut.
 pub fn each_piece<'a, State: Clone + Send, Done: Send>(
     source: &mut Source<'a>,
-    target: &Target,
+    target: impl Fn() -> Arc<Target>,
     threads: usize,
     state: &mut State,
-    prepare: impl Fn(Rows, State) -> Result<Done> + Sync,
+    prepare: impl Fn(Rows, &Target, State) -> Result<Done> + Sync,
     mut deliver: impl FnMut(Done, &Source<'a>, &mut State) -> Result<()>,
 ) -> Result<()> {
-    let work = |(piece, state): (Result<Piece<'a>>, State)| prepare(piece?.parse(target)?, state);
+    let work = |(piece, target, state): (Result<Piece<'a>>, Arc<Target>, State)| {
+        prepare(piece?.parse(&target)?, &target, state)
+    };
     let worthwhile = source.input().size().unwrap_or(u64::MAX).div_ceil(BYTES_PER_THREAD);
     let threads = worthwhile.min(threads.min(MAX_THREADS) as u64).max(1) as usize;
     thread::scope(|scope| {
@@ -68,10 +71,10 @@ pub fn each_piece<'a, State: Clone + Send, Done: Send>(
         loop {
             while workers.has_room()
                 && !has_failed
-                && let Some(piece) = source.cut(target, workers.is_idle()).transpose()
+                && let Some(piece) = source.cut(&target(), workers.is_idle()).transpose()
             {
                 has_failed = piece.is_err();
-                workers.push((piece, state.clone()))?;
+                workers.push((piece, target(), state.clone()))?;
             }
             let Some(done) = workers.pop()?.transpose()? else { return Ok(()) };
             deliver(done, source, state)?;

@@ -29,6 +29,10 @@ impl Guesses {
         self.shapes.is_empty()
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.shapes.iter().any(|(known, _)| known == name)
+    }
+
     pub fn names(&self) -> Vec<&str> {
         self.shapes.iter().map(|(name, _)| name.as_str()).collect()
     }

@@ -8,9 +8,10 @@ mod widen;
 
 pub use self::infer::Guesses;
 pub use self::sql::create_table_sql;
-pub use self::target::{Target, Unknown, column_name, find_name};
+pub use self::target::{Target, Unknown, column_name, find_name, is_unnamed, unnamed};
 pub use self::value_type::ValueType;
 pub use self::widen::widened;
+use crate::metadata::options::MergeEngine;
 use crate::operation::TableColumn;
 
 /// A column of the table.
@@ -22,12 +23,33 @@ pub struct Column {
     pub has_default: bool,
     /// Whether it is part of the primary key.
     pub key: bool,
+    /// Whether the table is partitioned by it.
+    pub partitions: bool,
+    pub merge: Merge,
+}
+
+/// What a row does to the value that its key has in a column.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Merge {
+    Replace,
+    /// The stored value may stay, as under `partial-update`.
+    Fill,
+    /// The two are aggregated, and a retraction takes its own value back.
+    Aggregate,
 }
 
 impl Column {
     /// A column that admits NULL, has no default and is not in the key.
     pub fn new(name: impl Into<String>, value_type: ValueType) -> Self {
-        Self { name: name.into(), value_type, nullable: true, has_default: false, key: false }
+        Self {
+            name: name.into(),
+            value_type,
+            nullable: true,
+            has_default: false,
+            key: false,
+            partitions: false,
+            merge: Merge::Replace,
+        }
     }
 
     pub(super) fn admits_null(&self) -> bool {
@@ -48,6 +70,12 @@ impl From<&TableColumn> for Column {
             nullable: field.is_nullable(),
             has_default: column.default_value().is_some(),
             key: column.is_key(),
+            partitions: column.is_partition,
+            merge: match column.merge_engine {
+                _ if column.is_aggregated => Merge::Aggregate,
+                MergeEngine::Deduplicate => Merge::Replace,
+                _ => Merge::Fill,
+            },
         }
     }
 }

@@ -1,8 +1,9 @@
 //! The statements that make or change a table to suit the input.
 
+use datafusion::arrow::datatypes::DataType;
 use itertools::Itertools;
 
-use super::{Change, Column, find_name};
+use super::{Change, Column, ValueType, find_name};
 use crate::ingest::Options;
 
 /// The `CREATE TABLE` for the columns of an [`Event::Create`](crate::ingest::Event::Create).
@@ -28,13 +29,23 @@ pub fn create_table_sql(options: &Options, columns: &[Column]) -> String {
 }
 
 impl Change {
-    /// The `ALTER TABLE` that makes this change.
-    pub fn sql(&self, table: &str) -> String {
+    /// The `ALTER TABLE` statements that make this change.
+    pub fn statements(&self, table: &str) -> Vec<String> {
+        let retype = |name: &str, to: &ValueType| {
+            format!("ALTER TABLE {table} ALTER COLUMN {} TYPE {to}", quoted(name))
+        };
         match self {
-            Self::Add(column) => format!("ALTER TABLE {table} ADD COLUMN {}", definition(column)),
-            Self::Widen(Column { name, value_type, .. }) => {
-                format!("ALTER TABLE {table} ALTER COLUMN {} TYPE {value_type}", quoted(name))
+            Self::Add(column) => {
+                vec![format!("ALTER TABLE {table} ADD COLUMN {}", definition(column))]
             }
+            // Java cannot read a file of one `TIME` as another. By way of text the files are
+            // rewritten, and it can read the table at every step.
+            Self::Widen(Column { name, value_type, .. })
+                if matches!(value_type.arrow, DataType::Time32(_)) =>
+            {
+                vec![retype(name, &ValueType::STRING), retype(name, value_type)]
+            }
+            Self::Widen(Column { name, value_type, .. }) => vec![retype(name, value_type)],
         }
     }
 }

@@ -6,6 +6,9 @@ use super::Column;
 use crate::ingest::Options;
 use crate::ingest::rows::{Excerpt, Problem};
 
+/// With its number, the name of a column that a header does not name.
+const UNNAMED: &str = "unnamed_";
+
 /// What to do with a field that the table has no column for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Unknown {
@@ -38,6 +41,8 @@ pub struct Target {
     pub has_key: bool,
     /// Whether a query reads the rows, which takes names and envelopes as they are.
     pub is_as_written: bool,
+    /// Whether that query has only columns of text, which any line fits.
+    pub is_all_text: bool,
     computed: Vec<String>,
 }
 
@@ -49,6 +54,7 @@ impl Target {
             columns,
             has_key,
             is_as_written: false,
+            is_all_text: false,
             unknown: if is_new { Unknown::Create } else { Unknown::chosen(options) },
             marks: options.offset_column.iter().chain(&options.offset_key).cloned().collect(),
             computed: options.computed_column.iter().map(|(name, _)| name.clone()).collect(),
@@ -123,6 +129,14 @@ impl Target {
         }
     }
 
+    /// Whether a data frame's index may be dropped if it only numbers the rows. It may not if a
+    /// column of whole numbers, which it could be meant for, would be left empty.
+    pub fn spares_row_numbers(&self, places: &[Option<String>]) -> bool {
+        let is_placed = |column: &Column| places.iter().flatten().contains(&column.name);
+        self.input_columns()
+            .all(|c| is_placed(c) || c.has_default || !c.value_type.arrow.is_integer())
+    }
+
     /// Where a header has each of the [`Self::marks`].
     pub fn find_marks(&self, header: &[String]) -> Result<Vec<usize>, Problem> {
         let reason = "the file lacks it. Correct --offset-column or --offset-key";
@@ -166,6 +180,15 @@ where
     only(&|name| name == wanted)
         .or_else(|| only(&|name| folded(name).eq(folded(wanted))))
         .or_else(|| only(&|name| joined(name).eq(joined(wanted))))
+}
+
+/// The name of the column at this position, if its header gives none.
+pub fn unnamed(position: usize) -> String {
+    format!("{UNNAMED}{}", position + 1)
+}
+
+pub fn is_unnamed(name: &str) -> bool {
+    name.strip_prefix(UNNAMED).is_some_and(|number| number.parse::<usize>().is_ok())
 }
 
 /// The name of a new column, such that SQL needs no quotes for it: `Order Id` gives `order_id`.

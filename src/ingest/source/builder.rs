@@ -1,11 +1,12 @@
 //! Gathers JSON objects, whose keys may differ from row to row, into [`Rows`].
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::Block;
+use super::{Block, Layout, kcat};
 use crate::format::RowKind;
+use crate::ingest::Trace;
 use crate::ingest::json::Object;
 use crate::ingest::rows::{Cell, Cells, Fate, Field, Kind, Origin, Problem, Rows, Values};
 use crate::ingest::schema::{Target, ValueType, find_name};
@@ -34,7 +35,12 @@ pub(super) struct Builder<'a> {
     spans: Vec<Range<usize>>,
     fates: Vec<Fate>,
     kinds: Vec<RowKind>,
-    stamps: Vec<u64>,
+    /// Whether the rows come from change events, which alone need the next two.
+    has_events: bool,
+    traces: Vec<Trace>,
+    layouts: Vec<Option<Arc<Layout>>>,
+    kafka: Option<[Cells; 2]>,
+    has_unknown: bool,
 }
 
 /// Where a row comes from: its line, and the objects in which to look for its offset.
@@ -53,6 +59,18 @@ impl<'a> Place<'a> {
         Self { span: self.span.clone(), scope: Some((object, self)) }
     }
 
+    /// The envelope of Kafka's message, if there is one around everything else.
+    pub fn envelope(&self) -> Option<&'a Object<'a>> {
+        match self.scope? {
+            (object, Place { scope: None, .. }) => kcat::is_envelope(object).then_some(object),
+            (_, outer) => outer.envelope(),
+        }
+    }
+
+    pub fn has_mark(&self, path: &str) -> bool {
+        self.copy_mark(path, &mut Cells::default()).is_some()
+    }
+
     /// Copies the value at `path` from the outermost object that has it.
     fn copy_mark(&self, path: &str, cells: &mut Cells) -> Option<()> {
         let (object, outer) = self.scope?;
@@ -61,7 +79,7 @@ impl<'a> Place<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(target: &'a Target) -> Self {
+    pub fn new(target: &'a Target, has_events: bool) -> Self {
         Self {
             target,
             lanes: Vec::new(),
@@ -71,7 +89,11 @@ impl<'a> Builder<'a> {
             spans: Vec::new(),
             fates: Vec::new(),
             kinds: Vec::new(),
-            stamps: Vec::new(),
+            has_events,
+            traces: Vec::new(),
+            layouts: Vec::new(),
+            kafka: (has_events || !target.marks.is_empty()).then(Default::default),
+            has_unknown: false,
         }
     }
 
@@ -88,7 +110,17 @@ impl<'a> Builder<'a> {
         }
         self.spans.push(place.span.clone());
         self.kinds.push(kind);
-        self.stamps.push(0);
+        if let Some(kafka) = &mut self.kafka {
+            let envelope = place.envelope();
+            for (key, cells) in ["topic", "partition"].into_iter().zip(kafka) {
+                cells
+                    .push(envelope.and_then(|envelope| envelope.get(key)).unwrap_or(&Cell::ABSENT));
+            }
+        }
+        if self.has_events {
+            self.traces.push(Trace::default());
+            self.layouts.push(None);
+        }
         self.fates.push(fate);
     }
 
@@ -117,16 +149,14 @@ impl<'a> Builder<'a> {
         self.end_row(place, kind, filled.map_or_else(Fate::from, |()| Fate::Keep));
     }
 
-    /// Notes which change in the source database the last row comes from.
-    pub fn stamp(&mut self, change: &str) {
-        if let Some(stamp) = self.stamps.last_mut() {
-            let mut hasher = DefaultHasher::new();
-            change.hash(&mut hasher);
-            *stamp = hasher.finish();
+    /// Notes what its event tells of the last row.
+    pub fn describe(&mut self, layout: &Arc<Layout>, trace: Trace) {
+        if let Some(row) = self.traces.len().checked_sub(1) {
+            (self.layouts[row], self.traces[row]) = (Some(Arc::clone(layout)), trace);
         }
     }
 
-    pub fn finish(self, block: Block, has_kinds: bool) -> Rows {
+    pub fn finish(self, block: Block) -> Rows {
         let field = |mut lane: Lane| {
             lane.cells.pad(self.fates.len());
             Field { name: lane.name, values: Values::Cells(lane.cells), declared: lane.declared }
@@ -135,9 +165,13 @@ impl<'a> Builder<'a> {
             fields: self.lanes.into_iter().map(field).collect(),
             origin: Origin::Text { block, spans: self.spans },
             fates: self.fates,
-            kinds: has_kinds.then_some(self.kinds),
-            stamps: if has_kinds { self.stamps } else { Vec::new() },
+            kinds: self.has_events.then_some(self.kinds),
+            traces: self.traces,
+            layouts: self.layouts,
             marks: self.marks,
+            kafka: self.kafka,
+            skipped: Default::default(),
+            has_unknown: self.has_unknown,
         }
     }
 
@@ -153,6 +187,9 @@ impl<'a> Builder<'a> {
         let lane = match self.by_key.get(key) {
             Some(lane) => *lane,
             None => {
+                let is_known =
+                    self.target.position(key).or_else(|| find_name(key, &self.target.marks));
+                self.has_unknown |= is_known.is_none();
                 let lane = self.target.place(key)?.map(|name| self.open(name)).transpose()?;
                 self.by_key.insert(key.to_owned(), lane);
                 lane

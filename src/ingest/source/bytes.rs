@@ -69,6 +69,11 @@ impl Input {
         self.size.is_some()
     }
 
+    /// Whether its writer may have died in the middle of a line, as a pipe's may.
+    pub(super) fn may_be_cut(&self) -> bool {
+        !(self.is_file() || self.is_standard() && is_redirected_from_a_file())
+    }
+
     fn is_standard(&self) -> bool {
         self.path == Path::new(STANDARD_INPUT)
     }
@@ -105,6 +110,17 @@ impl Input {
         };
         open().map_err(|cause| self.error(&cause))
     }
+}
+
+#[cfg(unix)]
+fn is_redirected_from_a_file() -> bool {
+    let input = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned().map(File::from);
+    input.and_then(|input| input.metadata()).is_ok_and(|metadata| metadata.is_file())
+}
+
+#[cfg(not(unix))]
+fn is_redirected_from_a_file() -> bool {
+    false
 }
 
 impl Display for Input {

@@ -7,25 +7,26 @@ mod bytes;
 mod csv;
 mod debezium;
 mod json_lines;
+mod kcat;
 mod parquet;
 mod text;
 
+use std::mem;
 use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
 use self::bytes::Progress;
 pub use self::bytes::{Bytes, Input, Stored, is_stream, total_bytes};
-pub use self::csv::is_unnamed;
 use self::csv::{Csv, CsvBlock};
+pub use self::debezium::{Layout, check_plain_values};
 use self::json_lines::{Framing, JsonBlock, is_json};
 use self::parquet::Parquet;
 pub use self::text::{Block, count_lines};
 use self::text::{Text, Wait};
-use super::Format;
-use super::Options;
-use super::rows::{Problem, Rows};
+use super::rows::{Origin, Problem, Rows};
 use super::schema::{Target, Unknown};
+use super::{Format, Options, Skipped};
 use crate::error::{Error, Result};
 
 /// How long a pipe's first bytes wait for more, so that a busy pipe gives large batches.
@@ -38,6 +39,8 @@ pub struct Source<'a> {
     reading: Reading<'a>,
     progress: Progress,
     content: Content<'a>,
+    /// The lines that are in no piece.
+    skipped: Skipped,
 }
 
 enum Content<'a> {
@@ -52,7 +55,7 @@ pub struct Piece<'a>(Reading<'a>, Records);
 enum Records {
     Csv(CsvBlock),
     Json(JsonBlock),
-    Parsed(Rows),
+    Parsed(Box<Rows>),
 }
 
 /// An input, and how to read it.
@@ -72,7 +75,7 @@ impl<'a> Source<'a> {
                 Content::Text(text, format, Csv::default(), Framing::default())
             }
         };
-        Ok(Self { reading, progress, content })
+        Ok(Self { reading, progress, content, skipped: Skipped::default() })
     }
 
     pub fn input(&self) -> &'a Input {
@@ -87,6 +90,20 @@ impl<'a> Source<'a> {
 
     pub fn bytes_read(&self) -> u64 {
         self.progress.get()
+    }
+
+    /// Counts the lines that were in no piece, once.
+    pub fn take_skipped(&mut self) -> Skipped {
+        mem::take(&mut self.skipped)
+    }
+
+    /// Parses JSON rows once more, for a table that has changed.
+    pub fn parse_again(&self, rows: Rows, target: &Target) -> Result<Rows> {
+        let Origin::Text { block, mut spans } = rows.origin else { return Ok(rows) };
+        // The two rows of an update have one span.
+        spans.dedup();
+        let again = json_lines::parse(JsonBlock::of(block, spans), self.reading, target)?;
+        Ok(Rows { skipped: rows.skipped, ..again })
     }
 
     /// Whether semicolons separate the fields, as they do where the comma marks decimals.
@@ -106,7 +123,8 @@ impl<'a> Source<'a> {
         let piece = |records| Piece(reading, records);
         let (text, format, csv, json) = match &mut self.content {
             Content::Parquet(parquet) => {
-                return Ok(parquet.next(reading.input, target)?.map(Records::Parsed).map(piece));
+                let rows = parquet.next(reading.input, target)?;
+                return Ok(rows.map(|rows| piece(Records::Parsed(rows.into()))));
             }
             Content::Text(text, format, csv, json) => (text, format, csv, json),
         };
@@ -116,20 +134,22 @@ impl<'a> Source<'a> {
             Unknown::Create => Wait::Linger(SAMPLE_LINGER),
             _ => Wait::Linger(LINGER),
         };
-        while let Some(block) = text.next(wait)? {
+        text.drops_envelopes = json_lines::opens_envelopes(target);
+        loop {
+            if let Some(block) = csv.next()? {
+                return Ok(Some(piece(Records::Csv(block))));
+            }
+            let Some(block) = text.next(wait)? else { return Ok(None) };
             if format.is_none() && block.text.trim_start().is_empty() {
+                self.skipped.blank += count_lines(&block.text);
                 continue;
             }
             let likely = || if is_json(&block.text) { Format::Json } else { Format::Csv };
-            let records = match format.get_or_insert_with(likely) {
-                Format::Csv => csv.cut(block, text, target)?.map(Records::Csv),
-                _ => Some(Records::Json(json.cut(block, text)?)),
-            };
-            if records.is_some() {
-                return Ok(records.map(piece));
+            match format.get_or_insert_with(likely) {
+                Format::Csv => self.skipped += csv.cut(block, text, target)?,
+                _ => return Ok(Some(piece(Records::Json(json.cut(block, text)?)))),
             }
         }
-        Ok(None)
     }
 }
 
@@ -138,7 +158,7 @@ impl Piece<'_> {
         match self {
             Self(reading, Records::Csv(block)) => block.parse(reading, target),
             Self(reading, Records::Json(block)) => json_lines::parse(block, reading, target),
-            Self(_, Records::Parsed(rows)) => Ok(rows),
+            Self(_, Records::Parsed(rows)) => Ok(*rows),
         }
     }
 }

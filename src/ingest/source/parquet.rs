@@ -24,6 +24,8 @@ use crate::ingest::rows::{Cells, Fate, Field, Origin, Problem, Rows, Values};
 use crate::ingest::schema::{Target, ValueType};
 
 const BATCH_ROWS: usize = 8192;
+/// What pandas calls an index that has no name.
+const FRAME_INDEX: &str = "__index_level_0__";
 
 pub(super) struct Parquet {
     batches: ParquetRecordBatchReader,
@@ -82,22 +84,30 @@ impl Parquet {
         }
 
         let refuse = |problem: Problem| Error::invalid(problem.at(input));
-        let names = batch.schema_ref().fields().iter().map(|f| f.name().clone()).collect_vec();
+        let mut names = batch.schema_ref().fields().iter().map(|f| f.name().clone()).collect_vec();
+        let index = row_numbers(&batch, target);
+        index.inspect(|index| names[*index].clear());
         let places = target.place_all(&names).map_err(refuse)?;
+        if index.is_some() && !target.spares_row_numbers(&places) {
+            target.place(FRAME_INDEX).map_err(refuse)?;
+        }
         let fields = places.into_iter().zip(batch.columns()).filter_map(|(name, array)| {
             let declared = Some(ValueType::holding(array.data_type()));
             Some(Field { name: name?, values: Values::Array(array.clone()), declared })
         });
         let marks = target.find_marks(&names).map_err(refuse)?.into_iter();
-        Ok(Some(Rows {
-            fates: vec![Fate::Keep; batch.num_rows()],
-            kinds: None,
-            stamps: Vec::new(),
-            fields: fields.collect(),
-            marks: marks.map(|index| Cells::from_array(batch.column(index))).try_collect()?,
-            origin: Origin::Parquet { first, batch },
-        }))
+        let marks = marks.map(|index| Cells::from_array(batch.column(index))).try_collect()?;
+        let (fates, fields) = (vec![Fate::Keep; batch.num_rows()], fields.collect());
+        let mut rows = Rows::new(Origin::Parquet { first, batch }, fates, fields, marks);
+        rows.skipped.row_numbers = index.map_or(0, |_| rows.len() as u64);
+        Ok(Some(rows))
     }
+}
+
+/// Where a batch has an index of pandas that only numbers the rows, and that the table lacks.
+fn row_numbers(batch: &RecordBatch, target: &Target) -> Option<usize> {
+    let (index, field) = batch.schema_ref().column_with_name(FRAME_INDEX)?;
+    (field.data_type().is_integer() && target.place(FRAME_INDEX).is_err()).then_some(index)
 }
 
 fn second_try(file: &impl ChunkReader) -> Option<ParquetMetaData> {

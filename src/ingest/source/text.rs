@@ -13,12 +13,18 @@ use memchr::{memchr_iter, memrchr2};
 
 use super::Reading;
 use super::bytes::Bytes;
+use super::kcat;
 use crate::error::{Error, Result};
+use crate::ingest::Stop;
 use crate::ingest::rows::Problem;
 
 const BLOCK_SIZE: usize = 1 << 20;
 const READ_SIZE: usize = 1 << 17;
 const READS_AHEAD: usize = 16;
+/// How often a wait on a quiet pipe looks for a request to stop.
+const HEED: Duration = Duration::from_millis(50);
+/// How long it then waits for a read that may be on its way.
+const LAST_WAIT: Duration = Duration::from_millis(500);
 
 /// Whole lines, each with its line end.
 #[derive(Debug)]
@@ -27,6 +33,8 @@ pub struct Block {
     /// The number of the first, from 1.
     pub line: u64,
     pub is_last: bool,
+    /// Whether a pipe ended in the last line, whose line end is ours.
+    pub is_cut: bool,
 }
 
 impl Block {
@@ -61,6 +69,10 @@ pub(super) struct Text<'a> {
     /// An empty read is the end.
     reads: Receiver<io::Result<Vec<u8>>>,
     has_ended: bool,
+    /// The reads ended because they were asked to.
+    has_stopped: bool,
+    /// Whether the keys and headers of Kafka's messages may be any bytes, as no column takes them.
+    pub drops_envelopes: bool,
     /// What no block has taken yet, and the number of its first line.
     pending: Vec<u8>,
     line: u64,
@@ -81,11 +93,16 @@ impl<'a> Text<'a> {
             .build(bytes);
         let (sender, reads) = mpsc::sync_channel(READS_AHEAD);
         let thread = thread::Builder::new().name("ingest-read".to_owned());
-        thread.spawn(move || pump(text, &sender)).map_err(|cause| reading.input.error(&cause))?;
+        let stop = reading.options.stop.clone();
+        thread
+            .spawn(move || pump(text, &sender, &stop))
+            .map_err(|cause| reading.input.error(&cause))?;
         Ok(Self {
             reading,
             reads,
             has_ended: false,
+            has_stopped: false,
+            drops_envelopes: false,
             pending: Vec::new(),
             line: 1,
             unfinished: 0,
@@ -97,13 +114,17 @@ impl<'a> Text<'a> {
     /// The next lines, or `None` at the end.
     pub fn next(&mut self, wait: Wait) -> Result<Option<Block>> {
         while !self.has_ended {
+            if self.has_stopped {
+                return Err(Stop::error());
+            }
             if self.unfinished > self.reading.options.max_line_size {
                 return Err(self.reading.too_long(self.line));
             }
             if !self.gather(wait)? && wait == Wait::Never {
                 break;
             }
-            if self.has_ended && self.pending.last().is_some_and(|byte| !is_line_end(byte)) {
+            let is_open = self.has_ended && self.pending.last().is_some_and(|b| !is_line_end(b));
+            if is_open {
                 self.pending.push(b'\n');
             }
             let end = memrchr2(b'\n', b'\r', &self.pending).map_or(0, |last| last + 1);
@@ -111,7 +132,7 @@ impl<'a> Text<'a> {
             if end > 0 {
                 let rest = self.pending.split_off(end);
                 let lines = mem::replace(&mut self.pending, rest);
-                return self.block(lines).map(Some);
+                return self.block(lines, is_open && self.reading.input.may_be_cut()).map(Some);
             }
         }
         Ok(None)
@@ -136,11 +157,15 @@ impl<'a> Text<'a> {
                 (Wait::Linger(time), Some(since)) => {
                     self.reads.recv_timeout(time.saturating_sub(since.elapsed()))
                 }
-                _ => self.reads.recv().map_err(RecvTimeoutError::from),
+                _ => self.wait_for_read(),
             };
             let read = match read {
                 Ok(read) => read,
                 Err(RecvTimeoutError::Timeout) => return Ok(false),
+                Err(RecvTimeoutError::Disconnected) if self.reading.options.stop.is_requested() => {
+                    self.has_stopped = true;
+                    return Ok(true);
+                }
                 Err(RecvTimeoutError::Disconnected) => Err(io::ErrorKind::BrokenPipe.into()),
             };
             let bytes = read.map_err(|cause| self.reading.input.error(&cause))?;
@@ -157,8 +182,23 @@ impl<'a> Text<'a> {
         Ok(true)
     }
 
-    fn block(&mut self, lines: Vec<u8>) -> Result<Block> {
-        let text = String::from_utf8(lines).map_err(|error| {
+    /// After a request to stop, a pipe that stays quiet counts as disconnected.
+    fn wait_for_read(&self) -> Result<io::Result<Vec<u8>>, RecvTimeoutError> {
+        loop {
+            let is_last_wait = self.reading.options.stop.is_requested();
+            match self.reads.recv_timeout(if is_last_wait { LAST_WAIT } else { HEED }) {
+                Err(RecvTimeoutError::Timeout) if !is_last_wait => {}
+                read => return read.map_err(|_| RecvTimeoutError::Disconnected),
+            }
+        }
+    }
+
+    fn block(&mut self, lines: Vec<u8>, is_cut: bool) -> Result<Block> {
+        let text = String::from_utf8(lines).or_else(|error| match self.drops_envelopes {
+            true => String::from_utf8(kcat::with_keys_as_text(error.as_bytes())),
+            false => Err(error),
+        });
+        let text = text.map_err(|error| {
             let valid = error.as_bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid());
             self.not_unicode(self.line + count_lines(valid))
         })?;
@@ -169,7 +209,7 @@ impl<'a> Text<'a> {
         let line = self.line;
         self.line += count_lines(&text);
         self.after_return = text.ends_with('\r');
-        Ok(Block { text, line, is_last: self.has_ended })
+        Ok(Block { text, line, is_last: self.has_ended, is_cut })
     }
 
     fn not_unicode(&self, line: u64) -> Error {
@@ -182,16 +222,18 @@ impl<'a> Text<'a> {
     }
 }
 
-/// Sends what `text` gives until it ends or fails, or nobody listens.
-fn pump(mut text: impl Read, sender: &SyncSender<io::Result<Vec<u8>>>) {
+/// Sends what `text` gives until it ends or fails, nobody listens, or it is asked to stop.
+fn pump(mut text: impl Read, sender: &SyncSender<io::Result<Vec<u8>>>, stop: &Stop) {
     let mut buffer = vec![0; READ_SIZE];
     loop {
+        // One more read takes what the pipe held at the request.
+        let is_last = stop.is_requested();
         let read = match text.read(&mut buffer) {
             Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
             read => read.map(|count| buffer[..count].to_vec()),
         };
         let has_more = read.as_ref().is_ok_and(|bytes| !bytes.is_empty());
-        if sender.send(read).is_err() || !has_more {
+        if sender.send(read).is_err() || !has_more || is_last {
             return;
         }
     }

@@ -46,6 +46,10 @@ fn is_number(kind: &TypeKind) -> bool {
 /// Values of the type `from`, in any Arrow type that holds them, as a column of the type `to`.
 pub fn cast(values: &ArrayRef, from: &TypeKind, to: &TypeKind) -> Result<ArrayRef> {
     use TypeKind::*;
+    // Java has no such cast, so live files never need it. Those of earlier snapshots may.
+    if matches!((from, to), (Time(old), Time(new)) if old < new) {
+        return convert(values, &to.to_arrow());
+    }
     if !can_cast(from, to) {
         return Err(Error::unsupported(format!("a change from {from} to {to} cannot be read")));
     }

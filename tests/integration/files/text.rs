@@ -61,6 +61,21 @@ async fn semicolons_in_the_only_column_are_no_delimiter() {
 }
 
 #[tokio::test]
+async fn no_line_that_could_be_a_row_is_left_out() {
+    let files = Files::new(&[
+        ("wider.csv", "city,tree\nRome,oak\nBern,elm,x\nRiga,fir,y\nGraz,yew,z\n"),
+        ("joined.csv", "id,a\n1,x\nid,a\n2,y\nid,a,b\n3,z,4\n5,w,6\n7,v,8\n"),
+        ("words.csv", "key,value\na,b\nkey,value\n"),
+        ("empty.csv", "id,a\n1,\"\",\n2,,\n"),
+    ])
+    .await;
+    files.fails("SELECT * FROM '@wider.csv'", "line 1 above it").await;
+    assert_eq!(files.rows("SELECT sum(id), sum(b) FROM '@joined.csv'").await, "18 18");
+    assert_eq!(files.rows("SELECT * FROM '@words.csv'").await, "a b | key value");
+    assert_eq!(files.rows("SELECT id, length(a) FROM '@empty.csv'").await, "1 0 | 2 NULL");
+}
+
+#[tokio::test]
 async fn what_copy_writes_is_read_back() {
     let files = Files::new(&[]).await;
     let query = "SELECT * FROM (VALUES (1, 'a,\"b\"\nc', 'x'), (2, NULL, 'y')) AS v(\"Id\", s, p)";

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use encoding_rs::Encoding;
-use headwater::ingest::{DateOrder, DecimalMark, EpochUnit, Format, Options};
+use headwater::ingest::{DateOrder, DecimalMark, EpochUnit, Format, Options, Stop};
 
 use crate::arguments::parse_size;
 
@@ -84,6 +84,14 @@ pub struct IngestArgs {
     #[arg(help_heading = "Streams")]
     pub commit_interval: Duration,
 
+    /// Take only the events of these tables, as NAME or SCHEMA.NAME
+    #[arg(long, value_name = "TABLES", value_delimiter = ',', help_heading = "Debezium")]
+    pub source_table: Vec<String>,
+
+    /// Keep these columns, though the source has dropped them or never had them
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', help_heading = "Debezium")]
+    pub allow_missing: Vec<String>,
+
     /// What separates fields: one character, or `tab` [default: as the header shows]
     #[arg(long, value_name = "CHAR", value_parser = delimiter, help_heading = "CSV")]
     pub delimiter: Option<u8>,
@@ -136,6 +144,8 @@ impl IngestArgs {
             computed_column: args.computed_column,
             offset_column: args.offset_column,
             offset_key: args.offset_key,
+            source_table: args.source_table,
+            allow_missing: args.allow_missing,
             delimiter: args.delimiter,
             skip_lines: args.skip_lines,
             no_header: args.no_header,
@@ -144,6 +154,7 @@ impl IngestArgs {
             date_order: args.date_order,
             decimal_mark: args.decimal_mark,
             epoch_unit: args.epoch_unit,
+            stop: Stop::default(),
         }
     }
 

@@ -1,28 +1,25 @@
 //! Applies the reader's events to the table, and decides when to commit.
 
-use std::fmt::{self, Display};
 use std::io::Write;
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use datafusion::common::TableReference;
 use headwater::ingest::{
-    Chunk, Event, Format, Offsets, Skipped, create_table_sql, is_stream, read, total_bytes,
+    Chunk, Event, Format, Offsets, Stop, create_table_sql, is_stream, read, total_bytes,
 };
 use headwater::{Headwater, Result, WriteBatch, Writer, WriterBuilder};
 use tokio::time::MissedTickBehavior;
 
 use super::history::History;
-use super::table::Table;
+use super::summary::Summary;
+use super::table::{Table, View};
 use super::{IngestArgs, invalid};
 use crate::progress;
+use crate::signals::Interrupts;
 
-/// What a run did.
-#[derive(Debug, Default)]
-pub struct Summary {
-    rows: usize,
-    skipped: Skipped,
-    seconds: f64,
-}
+/// How often an interrupted stream checks that its reader will answer.
+const PATIENCE: Duration = Duration::from_millis(100);
 
 /// A table that is open for writing.
 struct Destination {
@@ -35,7 +32,7 @@ struct Destination {
 }
 
 /// Loads the input. A file is one commit, unless the table is realtime. A stream keeps all that
-/// came before a failure or Ctrl-C.
+/// came before a failure, and all that it has read by Ctrl-C or `SIGTERM`.
 pub async fn ingest(db: &Headwater, args: &IngestArgs) -> Result<Summary> {
     let started = Instant::now();
     let (name, mut destination) = match writer(db, args).open_if_exists().await? {
@@ -55,17 +52,28 @@ pub async fn ingest(db: &Headwater, args: &IngestArgs) -> Result<Summary> {
         .map(|d| (d.table.columns.clone(), d.offsets.clone()))
         .unwrap_or_default();
     let options = &args.options();
-    let mut events = read(options, columns, offsets)?;
+    let mut interrupts = Interrupts::listen()?;
+    let mut events = read(options, columns, offsets, Arc::new(View::new(db, name)))?;
 
     let (streams, bar) = (is_stream(options), progress::bytes(total_bytes(options)));
     let mut commits = tokio::time::interval(args.commit_interval);
     commits.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
+    let stop = &options.stop;
     let mut summary = Summary::default();
     let ending = loop {
+        if stop.is_requested() && stop.is_opening() && events.is_empty() {
+            break Err(Stop::error());
+        }
         let event = tokio::select! {
             biased;
-            _ = &mut interrupt => break Err(invalid("interrupted")),
+            _ = interrupts.next() => {
+                // A pipe cannot be read again, so what is on its way must still be written.
+                if !streams || stop.is_requested() {
+                    break Err(Stop::error());
+                }
+                stop.request();
+                continue;
+            }
             _ = commits.tick(), if streams => {
                 if let Some(destination) = &mut destination {
                     destination.commit().await?;
@@ -73,13 +81,19 @@ pub async fn ingest(db: &Headwater, args: &IngestArgs) -> Result<Summary> {
                 continue;
             }
             event = events.recv() => event,
+            () = tokio::time::sleep(PATIENCE), if stop.is_requested() => continue,
         };
         let statements = match (event, &mut destination) {
+            (None, _) if stop.is_requested() => break Err(Stop::error()),
             (None, _) => break Ok(()),
             (Some(Err(error)), _) => break Err(error),
             (Some(Ok(Event::Create(columns))), _) => vec![create_table_sql(options, &columns)],
             (Some(Ok(Event::Alter(changes))), _) => {
-                changes.iter().map(|change| change.sql(&args.table)).collect()
+                changes.iter().flat_map(|change| change.statements(&args.table)).collect()
+            }
+            (Some(Ok(Event::Skipped(skipped))), _) => {
+                summary.skipped += skipped;
+                continue;
             }
             (Some(Ok(Event::Rows(_))), None) => {
                 break Err(invalid("the input has no columns to make a table of"));
@@ -88,7 +102,8 @@ pub async fn ingest(db: &Headwater, args: &IngestArgs) -> Result<Summary> {
                 if let Err(error) = destination.write(db, args, &chunk).await {
                     break Err(error);
                 }
-                summary.add(&chunk);
+                summary.rows += chunk.batch.num_rows();
+                summary.skipped += chunk.skipped;
                 bar.set_position(chunk.bytes_read);
                 continue;
             }
@@ -108,7 +123,7 @@ pub async fn ingest(db: &Headwater, args: &IngestArgs) -> Result<Summary> {
     let (closed, fate) = match kept {
         Some(destination) => (
             destination.writer.close().await,
-            format!("The {} rows before it are in the table", summary.rows),
+            format!("The {} rows before it are in the table{}", summary.rows, summary.rest()),
         ),
         None => (Ok(()), "No row was written".to_owned()),
     };
@@ -131,17 +146,17 @@ fn writer(db: &Headwater, args: &IngestArgs) -> WriterBuilder {
 impl Destination {
     fn new(args: &IngestArgs, writer: Writer) -> Result<Self> {
         let table = Table::of(&writer);
-        let single = writer.offset().map(|offset| (String::new(), offset)).into_iter().collect();
-        let (offsets, others, how) = match args.offset_key.is_empty() {
-            true => (single, writer.keyed_offsets(), "with"),
-            false => (writer.keyed_offsets(), single, "without"),
-        };
-        if offsets.is_empty() && !others.is_empty() {
-            return Err(invalid(format!(
-                "table {} has this source's offsets from a run {how} --offset-key, so this one \
-                 would write its rows again. Use the same flags, or name another --source",
-                table.name
-            )));
+        let mut offsets = writer.keyed_offsets();
+        match writer.offset() {
+            Some(single) if args.offset_key.is_empty() => _ = offsets.insert(String::new(), single),
+            Some(_) if offsets.is_empty() => {
+                return Err(invalid(format!(
+                    "table {} has this source's offsets from a run without --offset-key, so this \
+                     one would write its rows again. Use the same flags, or name another --source",
+                    table.name
+                )));
+            }
+            _ => {}
         }
         let has_history = args.input_format == Some(Format::DebeziumJson)
             && table.columns.iter().any(|column| column.key);
@@ -162,7 +177,7 @@ impl Destination {
         for (key, offset) in &chunk.offsets {
             if self.offsets.get(key) < Some(offset) {
                 self.offsets.insert(key.clone(), *offset);
-                batch = if args.offset_key.is_empty() {
+                batch = if args.offset_key.is_empty() && key.is_empty() {
                     batch.offset(*offset)
                 } else {
                     batch.keyed_offset(key, *offset)
@@ -175,29 +190,5 @@ impl Destination {
     async fn commit(&mut self) -> Result<()> {
         self.writer.commit().await?;
         self.history.as_mut().map_or(Ok(()), History::committed)
-    }
-}
-
-impl Summary {
-    fn add(&mut self, chunk: &Chunk) {
-        self.rows += chunk.batch.num_rows();
-        self.skipped.replayed += chunk.skipped.replayed;
-        self.skipped.rejected += chunk.skipped.rejected;
-        self.skipped.empty += chunk.skipped.empty;
-    }
-}
-
-impl Display for Summary {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} row(s) written", self.rows)?;
-        let Skipped { replayed, rejected, empty } = self.skipped;
-        for (count, what) in
-            [(replayed, "already in the table"), (rejected, "rejected"), (empty, "without a row")]
-        {
-            if count > 0 {
-                write!(f, ", {count} {what}")?;
-            }
-        }
-        write!(f, ".\nElapsed {:.3} seconds.", self.seconds)
     }
 }

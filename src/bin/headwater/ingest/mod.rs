@@ -6,6 +6,7 @@
 mod args;
 mod history;
 mod load;
+mod summary;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -4,9 +4,11 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::datatypes::{Fields, Schema, SchemaRef};
 use datafusion::common::TableReference;
-use headwater::ingest::{Chunk, Column};
-use headwater::{Result, TableColumn, Writer};
+use datafusion::logical_expr::{ident, lit};
+use headwater::ingest::{Chunk, Column, TableView};
+use headwater::{Headwater, Result, TableColumn, Writer};
 use itertools::Itertools;
+use tokio::runtime::Handle;
 
 pub struct Table {
     pub name: TableReference,
@@ -44,5 +46,35 @@ impl Table {
         };
         let columns = self.columns.iter().zip(&self.declared).map(column).try_collect()?;
         Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
+    }
+}
+
+/// Answers the reader's questions about the table.
+pub struct View {
+    db: Headwater,
+    name: TableReference,
+    runtime: Handle,
+}
+
+impl View {
+    pub fn new(db: &Headwater, name: TableReference) -> Self {
+        Self { db: db.clone(), name, runtime: Handle::current() }
+    }
+}
+
+impl TableView for View {
+    fn columns(&self) -> Result<Vec<Column>> {
+        let writer = self.db.writer(self.name.to_quoted_string());
+        // The table that this run makes may not be there yet.
+        let writer = self.runtime.block_on(writer.open_if_exists())?;
+        Ok(writer.iter().flat_map(Writer::columns).map(|column| Column::from(&column)).collect())
+    }
+
+    fn has_values(&self, column: Option<&str>) -> Result<bool> {
+        self.runtime.block_on(async {
+            let rows = self.db.context().table(self.name.clone()).await?;
+            let rows = rows.filter(column.map_or(lit(true), |name| ident(name).is_not_null()))?;
+            Ok(rows.limit(0, Some(1))?.count().await? > 0)
+        })
     }
 }

@@ -1,18 +1,20 @@
 //! Finds a CSV file's header, and with it the delimiter and the start of the data.
 //!
 //! The header is the line that names the most of the table's columns. Where there is no table yet,
-//! it is the first line that is as wide as the data.
+//! it is the first line that is as wide as the data. Either way, all above it must be [titles].
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::records::{Dialect, Quoting, Records};
+use super::records::{Dialect, Quoting, Record, Records};
+use super::titles;
 use crate::ingest::Options;
-use crate::ingest::convert::{DecimalMark, Moment, Numeral, Spelling};
+use crate::ingest::convert::{DateOrder, DecimalMark, Moment, Numeral, Spelling};
 use crate::ingest::rows::{Excerpt, Problem};
-use crate::ingest::schema::Target;
-use crate::ingest::source::{Block, count_lines};
+use crate::ingest::schema::{Target, find_name};
+use crate::ingest::source::Block;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How many records are searched.
@@ -26,25 +28,63 @@ pub(super) struct Header {
     pub line: u64,
 }
 
+impl Header {
+    /// A row may stop after the last field that has a name.
+    pub fn least_width(&self) -> usize {
+        self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |at| at + 1)
+    }
+}
+
 /// A record near the top of the file, as one delimiter splits it.
-struct Candidate {
-    fields: Vec<String>,
+pub(super) struct Candidate {
+    pub fields: Vec<String>,
+    pub quoting: Quoting,
     delimiter: u8,
-    start: usize,
-    end: usize,
+    pub start: usize,
+    pub end: usize,
 }
 
 impl Candidate {
-    fn names(&self) -> impl Iterator<Item = &str> {
+    pub fn new(record: &Record, delimiter: u8) -> Self {
+        let fields = record.fields.iter().map(|field| field.to_string()).collect();
+        let (quoting, span) = (record.quoting, &record.span);
+        Self { fields, quoting, delimiter, start: span.start, end: span.end }
+    }
+
+    /// The header that it is.
+    pub fn header(&self, line: u64) -> Header {
+        let dialect = Dialect { delimiter: self.delimiter, is_padded: self.is_padded() };
+        Header { names: self.names().map(str::to_owned).collect(), dialect, line }
+    }
+
+    /// Whether a space follows each delimiter.
+    pub fn is_padded(&self) -> bool {
+        let mut later = self.fields.iter().skip(1).filter(|field| !field.is_empty()).peekable();
+        later.peek().is_some() && later.all(|field| field.starts_with(' '))
+    }
+
+    /// How many of the table's columns it names.
+    pub fn score(&self, target: &Target) -> usize {
+        self.names().filter_map(|name| target.position(name)).unique().count()
+    }
+
+    /// How many of its fields are the name of a column, or one of `names`.
+    pub fn known(&self, target: &Target, names: &[impl AsRef<str>]) -> usize {
+        let is_known =
+            |name: &&str| target.position(name).or_else(|| find_name(name, names)).is_some();
+        self.names().filter(|name| !name.is_empty()).unique().filter(is_known).count()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
         self.fields.iter().map(|field| name(field))
     }
 
-    fn filled(&self) -> usize {
+    pub fn filled(&self) -> usize {
         self.names().filter(|name| !name.is_empty()).count()
     }
 
     /// Its width, less the empty fields at its end.
-    fn reach(&self) -> usize {
+    pub fn reach(&self) -> usize {
         self.fields.iter().rposition(|field| !name(field).is_empty()).map_or(0, |last| last + 1)
     }
 }
@@ -54,12 +94,12 @@ pub(super) fn name(field: &str) -> &str {
     field.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\u{feff}'))
 }
 
-/// The header and where the data starts in the block, or `None` if the block ends too soon to tell.
+/// The header and its place in the block, or `None` if the block ends too soon to tell.
 pub(super) fn find(
     block: &Block,
     options: &Options,
     target: &Target,
-) -> Result<Option<(Header, usize)>, Problem> {
+) -> Result<Option<(Header, Range<usize>)>, Problem> {
     let mut start = (0..options.skip_lines.unwrap_or(0))
         .try_fold(0, |start, _| next_line(&block.text, start))
         .unwrap_or(block.text.len());
@@ -69,40 +109,51 @@ pub(super) fn find(
     }
     let delimiters = options.delimiter.or(hint).map_or(DELIMITERS.to_vec(), |only| vec![only]);
     let readings = delimiters.iter().map(|d| candidates(&block.text, start, *d)).collect_vec();
-    let Some(regular) = most_regular(&readings) else { return Ok(None) };
-    let regular =
-        one_column(&block.text, &readings).filter(|_| target.is_as_written).unwrap_or(regular);
+    let Some(regular) = most_regular(readings.iter()) else { return Ok(None) };
     let is_placed = options.skip_lines.is_some();
+    let window = if is_placed { 1 } else { WINDOW };
 
-    let chosen = if options.no_header || is_placed && target.columns.is_empty() {
+    let mut chosen = if options.no_header {
         &regular[0]
+    } else if target.columns.is_empty() && is_placed {
+        // A delimiter that the header does not have separates no columns.
+        let splits = |records: &&Vec<Candidate>| records.first().is_some_and(|r| r.reach() > 1);
+        let whole = readings.first().and_then(|records| records.first());
+        most_regular(readings.iter().filter(splits)).map_or(whole.unwrap_or(&regular[0]), |r| &r[0])
     } else if target.columns.is_empty() {
-        by_shape(regular)?
+        by_shape(one_column(&block.text, &readings, regular, target).unwrap_or(regular))?
     } else {
-        let window = if is_placed { 1 } else { WINDOW };
         match by_names(readings.iter().flat_map(|records| records.iter().take(window)), target) {
             Some(candidate) => candidate,
             None if regular.len() < window && !block.is_last => return Ok(None),
             None => return Err(no_header(target)),
         }
     };
-
-    let names = match options.no_header {
-        false => chosen.names().map(str::to_owned).collect(),
-        true if target.columns.is_empty() => {
-            // In a query they have the names that DataFusion gives them.
-            let stem = if target.is_as_written { "column_" } else { "column" };
-            (1..=chosen.fields.len()).map(|number| format!("{stem}{number}")).collect()
+    if !options.no_header && !is_placed {
+        chosen = earlier_header(&readings, chosen, target).unwrap_or(chosen);
+        let reading = readings.iter().flatten().filter(|r| r.delimiter == chosen.delimiter);
+        let (records, below): (Vec<_>, Vec<_>) = reading.partition(|r| r.start <= chosen.start);
+        match titles::first_doubt(&block.text, &records, &below, target) {
+            // The rows that are still to come may tell.
+            Some(_) if below.is_empty() && !block.is_last => return Ok(None),
+            Some(doubt) => return Err(two_headers(block, doubt, chosen)),
+            None => {}
         }
-        true => target.input_columns().map(|column| column.name.clone()).collect(),
+    }
+
+    let mut header = chosen.header(block.line_at(chosen.start));
+    if !options.no_header {
+        return Ok(Some((header, chosen.start..chosen.end)));
+    }
+    (header.dialect.is_padded, header.line) = (false, block.line_at(start));
+    header.names = if target.columns.is_empty() {
+        // In a query they have the names that DataFusion gives them.
+        let stem = if target.is_as_written { "column_" } else { "column" };
+        (1..=chosen.fields.len()).map(|number| format!("{stem}{number}")).collect()
+    } else {
+        target.input_columns().map(|column| column.name.clone()).collect()
     };
-    let mut later = chosen.fields.iter().skip(1).filter(|field| !field.is_empty()).peekable();
-    let is_padded =
-        !options.no_header && later.peek().is_some() && later.all(|f| f.starts_with(' '));
-    let line = block.line_at(chosen.start);
-    let header =
-        Header { names, dialect: Dialect { delimiter: chosen.delimiter, is_padded }, line };
-    Ok(Some((header, if options.no_header { chosen.start } else { chosen.end })))
+    Ok(Some((header, start..start)))
 }
 
 fn next_line(text: &str, start: usize) -> Option<usize> {
@@ -125,13 +176,7 @@ fn candidates(text: &str, start: usize, delimiter: u8) -> Vec<Candidate> {
         && let Some(record) = records.next()
     {
         if !record.is_blank() && record.quoting != Quoting::Open {
-            let fields = record.fields.iter().map(|field| field.to_string()).collect();
-            found.push(Candidate {
-                fields,
-                delimiter,
-                start: record.span.start,
-                end: record.span.end,
-            });
+            found.push(Candidate::new(&record, delimiter));
         }
     }
     found
@@ -144,32 +189,75 @@ fn usual_width(records: &[Candidate]) -> (usize, usize) {
 }
 
 /// The reading in which the most records have the same number of fields, more than one.
-fn most_regular(readings: &[Vec<Candidate>]) -> Option<&[Candidate]> {
+fn most_regular<'a>(readings: impl Iterator<Item = &'a Vec<Candidate>>) -> Option<&'a [Candidate]> {
     let regularity = |records: &&Vec<Candidate>| match usual_width(records) {
         (..=1, _) => Reverse((0, 0)),
         (width, count) => Reverse((count, width)),
     };
-    readings.iter().filter(|records| !records.is_empty()).min_by_key(regularity).map(Vec::as_slice)
+    readings.filter(|records| !records.is_empty()).min_by_key(regularity).map(Vec::as_slice)
 }
 
-/// The first reading, if it has one column under a name that no delimiter splits. Values such as
-/// `a;b` must not make that name a title, which only an empty line below it shows it to be.
-fn one_column<'a>(text: &str, readings: &'a [Vec<Candidate>]) -> Option<&'a [Candidate]> {
+/// The first reading, if it has one column whose values only hold the delimiter of `regular`.
+/// Values such as `a;b` must not make a title of the name above them.
+fn one_column<'a>(
+    text: &str,
+    readings: &'a [Vec<Candidate>],
+    regular: &[Candidate],
+    target: &Target,
+) -> Option<&'a [Candidate]> {
     let records @ [name, first, ..] = readings.first()?.as_slice() else { return None };
     let is_whole = |record: &Candidate| record.fields.len() == 1;
-    let is_one_column = records.iter().all(is_whole)
-        && readings.iter().filter_map(|records| records.first()).all(is_whole)
-        && count_lines(&text[name.end..first.start]) == 1;
-    is_one_column.then_some(records)
+    let has_one_name = readings.iter().filter_map(|records| records.first()).all(is_whole);
+    let split = regular.iter().position(|record| !is_whole(record))?;
+    if !has_one_name || !records.iter().all(is_whole) || titles::is_comment(name) {
+        return None;
+    }
+    let (header, rows) = (&regular[split], regular[split + 1..].iter().collect_vec());
+    let is_table = rows.len() > 1 && !titles::typed_columns(header, &rows).is_empty();
+    let is_set_off = titles::has_gap(text, name, first)
+        || split > 0 && titles::has_gap(text, &regular[split - 1], header);
+    // This is as likely a title above a table of text. A query shows what it made of it.
+    let is_even = split == 1
+        && !rows.is_empty()
+        && rows.iter().all(|row| row.fields.len() == header.fields.len());
+    (!is_table && !is_set_off && (!is_even || target.is_as_written)).then_some(records)
+}
+
+/// The header of a file that stands before the one of `later`, which has more columns or rows.
+fn earlier_header<'a>(
+    readings: &'a [Vec<Candidate>],
+    later: &Candidate,
+    target: &Target,
+) -> Option<&'a Candidate> {
+    let names = later.names().collect_vec();
+    let is_header = |(record, next): &(&Candidate, &Candidate)| {
+        let known = record.known(target, &names);
+        let has_gaps = record.names().take(record.reach()).skip(1).any(str::is_empty);
+        next.start < later.start && known > 1 && known * 2 > record.filled() && !has_gaps
+    };
+    let pairs = readings.iter().flat_map(|records| records.iter().tuple_windows());
+    pairs.filter(is_header).map(|(record, _)| record).min_by_key(|record| record.start)
+}
+
+fn two_headers(block: &Block, doubt: &Candidate, header: &Candidate) -> Problem {
+    let (first, second) = (block.line_at(doubt.start), block.line_at(header.start));
+    let quote = |record: &Candidate| Excerpt(&block.text[record.start..record.end]);
+    Problem::of_row(format!(
+        "line {second}, {}, looks like the header, but line {first} above it, {}, may be a \
+         header or a row and no title. Pass --skip-lines with the number of lines above the \
+         header: {} or {}",
+        quote(header),
+        quote(doubt),
+        first - 1,
+        second - 1,
+    ))
 }
 
 fn by_names<'a>(
     candidates: impl Iterator<Item = &'a Candidate>,
     target: &Target,
 ) -> Option<&'a Candidate> {
-    let scored = candidates.map(|candidate| {
-        (candidate.names().filter_map(|name| target.position(name)).unique().count(), candidate)
-    });
+    let scored = candidates.map(|candidate| (candidate.score(target), candidate));
     let named = scored.filter(|(score, _)| *score > 0);
     named.min_by_key(|(score, candidate)| (Reverse(*score), candidate.start)).map(|(_, best)| best)
 }
@@ -198,11 +286,18 @@ fn by_shape(records: &[Candidate]) -> Result<&Candidate, Problem> {
     }
 }
 
-fn looks_like_data(name: &str) -> bool {
-    let is_year = name.parse().is_ok_and(|year: u16| (1900..2100).contains(&year));
-    let is_number = |mark| Numeral::read(name, Some(mark)).is_ok();
-    let is_date = Moment::read(name, Spelling::default()).is_ok();
-    !is_year && (is_number(DecimalMark::Point) || is_number(DecimalMark::Comma) || is_date)
+/// Whether a field is a number or a date, but for a year, which may name a column.
+pub(super) fn looks_like_data(name: &str) -> bool {
+    is_value(name) && !name.parse().is_ok_and(|year: u16| (1900..2100).contains(&year))
+}
+
+/// Whether a field is a number or a date.
+pub(super) fn is_value(field: &str) -> bool {
+    let is_number = |mark| Numeral::read(field, Some(mark)).is_ok();
+    let is_date =
+        |order| Moment::read(field, Spelling { order: Some(order), ..Spelling::default() }).is_ok();
+    [DecimalMark::Point, DecimalMark::Comma].into_iter().any(is_number)
+        || [DateOrder::Dmy, DateOrder::Mdy].into_iter().any(is_date)
 }
 
 fn no_header(target: &Target) -> Problem {

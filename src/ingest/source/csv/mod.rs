@@ -1,35 +1,34 @@
 //! CSV as people save it.
 
+mod grid;
 mod header;
+mod joined;
 mod records;
+mod titles;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use itertools::Itertools;
-
+use self::grid::Grid;
 use self::header::Header;
-use self::records::{Quoting, Record, Records};
+use self::records::{Quoting, Records};
 use super::Reading;
-use super::text::{Block, Text};
+use super::text::{Block, Text, count_lines, is_line_end};
 use crate::error::Result;
-use crate::ingest::Options;
-use crate::ingest::rows::{Cell, Cells, Fate, Field, Kind, Origin, Problem, Rows, Values};
+use crate::ingest::Skipped;
+use crate::ingest::rows::{Fate, Origin, Problem, Rows};
 use crate::ingest::schema::Target;
 
 /// After this many rows, their size tells how much room a block's others need.
 const SAMPLE_ROWS: usize = 64;
 
-/// With its number, the name that a query has for a column that the header does not name.
-const UNNAMED: &str = "unnamed_";
-
-pub fn is_unnamed(name: &str) -> bool {
-    name.strip_prefix(UNNAMED).is_some_and(|number| number.parse::<usize>().is_ok())
-}
-
 /// Cuts a file into runs of whole records.
 #[derive(Default)]
 pub(super) struct Csv {
     header: Option<Arc<Header>>,
+    /// Whether the rows under that header end in a delimiter that it lacks, once one has come.
+    has_spare_field: Option<bool>,
+    ready: VecDeque<Result<CsvBlock>>,
 }
 
 /// Records that can be parsed without those before them.
@@ -38,6 +37,7 @@ pub(super) struct CsvBlock {
     /// Where the data starts.
     start: usize,
     header: Arc<Header>,
+    has_spare_field: bool,
 }
 
 impl Csv {
@@ -45,21 +45,23 @@ impl Csv {
         self.header.as_ref().is_some_and(|header| header.dialect.delimiter == b';')
     }
 
-    /// The records of a block. What cannot be read without the next one goes back to `text`.
-    pub fn cut(
-        &mut self,
-        mut block: Block,
-        text: &mut Text,
-        target: &Target,
-    ) -> Result<Option<CsvBlock>> {
-        let (header, start) = match &mut self.header {
+    /// The next run that has been cut.
+    pub fn next(&mut self) -> Result<Option<CsvBlock>> {
+        self.ready.pop_front().transpose()
+    }
+
+    /// Cuts a block into a run for each of its headers, and counts the lines that are in none.
+    /// What cannot be read without the next block goes back to `text`.
+    pub fn cut(&mut self, mut block: Block, text: &mut Text, target: &Target) -> Result<Skipped> {
+        let (reading, mut skipped) = (text.reading, Skipped::default());
+        let (mut header, mut start) = match &self.header {
             Some(header) => (Arc::clone(header), 0),
-            unknown => {
-                let found = header::find(&block, text.reading.options, target);
-                match found.map_err(|problem| text.reading.error(block.line, &problem))? {
-                    Some((header, start)) => (Arc::clone(unknown.insert(header.into())), start),
-                    None => return await_header(&block, text).map(|()| None),
-                }
+            None => {
+                let found = header::find(&block, reading.options, target);
+                let found = found.map_err(|problem| reading.error(block.line, &problem))?;
+                let Some((header, span)) = found else { return await_header(&block, text) };
+                skipped.titles = header.line - block.line;
+                (Arc::new(header), span.end)
             }
         };
         if !block.is_last
@@ -68,181 +70,111 @@ impl Csv {
             text.give_back(&block.text[open..]);
             block.text.truncate(open);
         }
-        Ok(Some(CsvBlock { block, start, header }))
+
+        let mut taken = 0;
+        while !reading.options.no_header
+            && let Some(joint) = joined::find(&block.text, start, &header, reading.options, target)
+        {
+            let text = block.text[taken..joint.span.start].to_owned();
+            let run = Block { text, line: block.line, is_last: false, is_cut: false };
+            block.line += count_lines(&run.text);
+            self.push(run, start - taken, header);
+            header = match joint.header {
+                Ok(header) => Arc::new(Header { line: block.line, ..header }),
+                Err(problem) => {
+                    self.ready.push_back(Err(reading.error(block.line, &problem)));
+                    return Ok(skipped);
+                }
+            };
+            (taken, start, self.has_spare_field) = (joint.span.start, joint.span.end, None);
+            skipped.headers += 1;
+        }
+        block.text.drain(..taken);
+        self.push(block, start - taken, header);
+        Ok(skipped)
     }
+
+    fn push(&mut self, block: Block, start: usize, header: Arc<Header>) {
+        let shown = || has_spare_field(&block.text, start, &header);
+        self.has_spare_field = self.has_spare_field.or_else(shown);
+        self.header = Some(Arc::clone(&header));
+        let has_spare_field = self.has_spare_field == Some(true);
+        self.ready.push_back(Ok(CsvBlock { block, start, header, has_spare_field }));
+    }
+}
+
+/// Whether the first rows mostly end in a delimiter that the header lacks. Where they do not, one
+/// that does more likely has a delimiter in a value, and an empty last column.
+fn has_spare_field(text: &str, start: usize, header: &Header) -> Option<bool> {
+    let (mut records, mut rows, mut longer) = (Records::new(text, start, header.dialect), 0, 0);
+    while rows < SAMPLE_ROWS
+        && let Some(record) = records.next()
+    {
+        if !record.is_blank() {
+            rows += 1;
+            longer += usize::from(grid::ends_in_spare_field(&record, header));
+        }
+    }
+    (rows > 0).then_some(2 * longer >= rows)
 }
 
 impl CsvBlock {
     pub fn parse(self, reading: Reading, target: &Target) -> Result<Rows> {
-        let Self { block, start, header } = self;
-        let grid = Grid::new(&header, reading.options, target);
+        let Self { block, start, header, has_spare_field } = self;
+        let grid = Grid::new(&header, has_spare_field, reading.options, target);
         let mut grid = grid.map_err(|problem| reading.error(header.line, &problem))?;
 
-        let (mut spans, mut fates) = (Vec::new(), Vec::new());
+        let (mut spans, mut fates, mut end) = (Vec::new(), Vec::new(), start);
         let mut records = Records::new(&block.text, start, header.dialect);
         while let Some(record) = records.next() {
             reading.check_size(&block, &record.span)?;
             if record.quoting == Quoting::Open {
                 return Err(reading.error(block.line_at(record.span.start), &unclosed_quote()));
             }
-            if !grid.is_filler(&record) {
-                fates.push(grid.push(&record).map_or_else(Fate::from, |()| Fate::Keep));
+            grid.skipped.blank += empty_lines(&block.text, end, record.span.start);
+            end = record.span.end;
+            if !grid.passes_over(&record) {
+                let is_cut = block.is_cut && end + 1 == block.text.len();
+                fates.push(grid.push(&record, is_cut).map_or_else(Fate::from, |()| Fate::Keep));
                 spans.push(record.span);
                 if spans.len() == SAMPLE_ROWS {
-                    grid.reserve(block.text.len().div_ceil(spans[SAMPLE_ROWS - 1].end));
+                    grid.reserve(block.text.len().div_ceil(end));
                 }
             }
         }
-        let (fields, marks) = grid.finish();
-        let origin = Origin::Text { block, spans };
-        Ok(Rows { origin, fates, kinds: None, stamps: Vec::new(), fields, marks })
+        grid.skipped.blank += empty_lines(&block.text, end, block.text.len());
+        Ok(grid.finish(Origin::Text { block, spans }, fates))
     }
 }
 
+/// Counts the lines in a stretch of only line ends. The first may be that of a record.
+#[inline]
+fn empty_lines(text: &str, from: usize, to: usize) -> u64 {
+    let bytes = text.as_bytes();
+    let ends = match &bytes[from..to] {
+        [_] | b"\r\n" => 1,
+        _ => count_lines(&text[from..to]),
+    };
+    ends.saturating_sub(bytes[..from].last().is_some_and(|byte| !is_line_end(byte)).into())
+}
+
 /// A block with no header waits for the next. At the end, it had better hold nothing.
-fn await_header(block: &Block, text: &mut Text) -> Result<()> {
+fn await_header(block: &Block, text: &mut Text) -> Result<Skipped> {
+    let mut skipped = Skipped::default();
     if !block.is_last {
         text.give_back(&block.text);
-    } else if text.reading.options.skip_lines.is_none() && block.text.contains('"') {
+    } else if text.reading.options.skip_lines.is_some() {
+        skipped.titles = count_lines(&block.text);
+    } else if block.text.contains('"') {
         return Err(text.reading.error(block.line, &unclosed_quote()));
+    } else {
+        skipped.blank = count_lines(&block.text);
     }
-    Ok(())
+    Ok(skipped)
 }
 
 fn unclosed_quote() -> Problem {
     Problem::of_row(
         "a quote opens and is never closed. Close it, or write \"\" for a quote in text",
     )
-}
-
-/// Sorts the fields of records into their columns.
-struct Grid<'a> {
-    header: &'a Header,
-    options: &'a Options,
-    lanes: Vec<Lane>,
-    marks: Vec<usize>,
-    /// The fields that must be empty, as no column would take their values.
-    nameless: Vec<usize>,
-    /// A row may stop after the last field that has a name.
-    least_width: usize,
-}
-
-/// The values under one name of the header.
-struct Lane {
-    column: Option<String>,
-    /// `None` if nothing needs them.
-    cells: Option<Cells>,
-    /// An empty field is NULL, except where only an empty string can be meant.
-    empty: Cell<'static>,
-}
-
-impl<'a> Grid<'a> {
-    fn new(header: &'a Header, options: &'a Options, target: &Target) -> Result<Self, Problem> {
-        let mut places = target.place_all(&header.names)?;
-        for (number, place) in (1..).zip(&mut places).filter(|_| target.is_as_written) {
-            place.get_or_insert_with(|| format!("{UNNAMED}{number}"));
-        }
-        let marks = target.find_marks(&header.names)?;
-        let lane = |(index, name): (usize, Option<String>)| {
-            let column = name.as_ref().and_then(|name| target.column(name));
-            let is_text = column.is_some_and(|column| {
-                !column.nullable && !column.key && column.value_type.arrow.is_string()
-            });
-            Lane {
-                cells: (name.is_some() || marks.contains(&index)).then(Cells::default),
-                column: name,
-                empty: if is_text { Cell::new(Kind::Text, "") } else { Cell::NULL },
-            }
-        };
-        Ok(Self {
-            header,
-            options,
-            lanes: places.into_iter().enumerate().map(lane).collect(),
-            marks,
-            nameless: header
-                .names
-                .iter()
-                .positions(|name| {
-                    name.is_empty() && !options.ignore_unknown && !target.is_as_written
-                })
-                .collect(),
-            least_width: header
-                .names
-                .iter()
-                .rposition(|name| !name.is_empty())
-                .map_or(0, |at| at + 1),
-        })
-    }
-
-    /// Whether a record is no row: empty, a code fence, or the header again, where files were joined.
-    fn is_filler(&self, record: &Record) -> bool {
-        let names = self.header.names.iter().map(String::as_str);
-        if self.least_width == 1 {
-            // This is how programs write a row whose only value is NULL.
-            return record.is_blank() && record.quoting == Quoting::Bare;
-        }
-        let is_fence = matches!(record.fields, [only] if only.trim() == "```");
-        record.is_blank()
-            || is_fence
-            || record.fields.iter().map(|field| header::name(field)).eq(names)
-    }
-
-    fn reserve(&mut self, factor: usize) {
-        let cells = self.lanes.iter_mut().filter_map(|lane| lane.cells.as_mut());
-        cells.for_each(|cells| cells.reserve_times(factor));
-    }
-
-    /// Adds a row, good or bad.
-    fn push(&mut self, record: &Record) -> Result<(), Problem> {
-        let verdict = self.check(record);
-        let mut fields = if verdict.is_ok() { record.fields } else { &[] }.iter();
-        for lane in &mut self.lanes {
-            let (Some(cells), field) = (&mut lane.cells, fields.next()) else { continue };
-            let Some(field) = field else {
-                cells.push(&Cell::ABSENT);
-                continue;
-            };
-            let field = if self.options.trim { field.trim() } else { field };
-            if field.is_empty() {
-                cells.push(&lane.empty);
-            } else if self.options.null_value.iter().any(|null| null == field) {
-                cells.push(&Cell::NULL);
-            } else {
-                cells.push(&Cell::new(Kind::Text, field));
-            }
-        }
-        verdict
-    }
-
-    fn check(&self, record: &Record) -> Result<(), Problem> {
-        if record.quoting == Quoting::Broken {
-            let reason = "a field goes on after its closing quote. Write \"\" for a quote in text";
-            return Err(Problem::of_row(reason));
-        }
-        let (found, width) = (record.fields.len(), self.lanes.len());
-        if !(self.least_width..=width).contains(&found) {
-            let advice =
-                if found > width { ". Quote a value that holds the delimiter" } else { "" };
-            let reason = format!("the row should have {width} fields, and has {found}{advice}");
-            return Err(Problem::of_row(reason));
-        }
-        let mut nameless =
-            self.nameless.iter().filter_map(|at| Some((at, record.fields.get(*at)?)));
-        match nameless.find(|(_, field)| !field.trim().is_empty()) {
-            Some((index, field)) => Err(Problem::of_value(
-                &(index + 1).to_string(),
-                field,
-                "stands in a column with no name. Name it, or pass --ignore-unknown to drop it",
-            )),
-            None => Ok(()),
-        }
-    }
-
-    fn finish(self) -> (Vec<Field>, Vec<Cells>) {
-        let marks = self.marks.iter().filter_map(|at| self.lanes[*at].cells.clone()).collect();
-        let field = |lane: Lane| {
-            Some(Field { name: lane.column?, values: Values::Cells(lane.cells?), declared: None })
-        };
-        (self.lanes.into_iter().filter_map(field).collect(), marks)
-    }
 }

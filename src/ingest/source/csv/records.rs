@@ -46,10 +46,13 @@ pub(super) struct Records<'a> {
     at: usize,
     dialect: Dialect,
     fields: Vec<Cow<'a, str>>,
+    empty_strings: Vec<usize>,
 }
 
 pub(super) struct Record<'a> {
     pub fields: &'a [Cow<'a, str>],
+    /// The positions of the fields that are only two quotes.
+    pub empty_strings: &'a [usize],
     /// Its place in the text, without its line end.
     pub span: Range<usize>,
     /// The worst among its fields.
@@ -69,7 +72,7 @@ pub(super) enum Quoting {
 impl<'a> Records<'a> {
     /// The records from `start` on. Empty lines are none.
     pub fn new(text: &'a str, start: usize, dialect: Dialect) -> Self {
-        Self { text, at: start, dialect, fields: Vec::new() }
+        Self { text, at: start, dialect, fields: Vec::new(), empty_strings: Vec::new() }
     }
 
     pub fn next(&mut self) -> Option<Record<'_>> {
@@ -77,6 +80,7 @@ impl<'a> Records<'a> {
         self.at += bytes[self.at..].iter().position(|byte| !is_line_end(byte))?;
         let (start, mut quoting) = (self.at, Quoting::Bare);
         self.fields.clear();
+        self.empty_strings.clear();
         loop {
             if bytes.get(self.at) == Some(&b'"') {
                 quoting = quoting.max(self.quoted_field());
@@ -85,7 +89,8 @@ impl<'a> Records<'a> {
                 self.fields.push(Cow::Borrowed(field));
             }
             if bytes.get(self.at) != Some(&self.dialect.delimiter) {
-                return Some(Record { fields: &self.fields, span: start..self.at, quoting });
+                let (fields, empty_strings) = (&self.fields, &self.empty_strings);
+                return Some(Record { fields, empty_strings, span: start..self.at, quoting });
             }
             self.at += 1;
             self.at += usize::from(self.dialect.is_padded && bytes.get(self.at) == Some(&b' '));
@@ -98,6 +103,9 @@ impl<'a> Records<'a> {
             return Quoting::Open;
         };
         let inner = &self.text[self.at + 1..close];
+        if inner.is_empty() {
+            self.empty_strings.push(self.fields.len());
+        }
         self.fields.push(if has_quotes {
             inner.replace("\"\"", "\"").into()
         } else {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::ingest::convert::EpochUnit;
 use crate::ingest::schema::{ValueType, column_name};
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub(super) struct Schema {
     #[serde(rename = "type")]
     literal: String,
@@ -17,6 +17,9 @@ pub(super) struct Schema {
     name: Option<String>,
     /// Its name within a struct.
     field: Option<String>,
+    #[serde(default)]
+    pub optional: bool,
+    pub default: Option<serde_json::Value>,
     #[serde(default)]
     parameters: HashMap<String, String>,
     #[serde(default)]
@@ -62,6 +65,15 @@ impl Schema {
             _ if self.literal == "bytes" => Encoding::Bytes,
             _ => return None,
         })
+    }
+
+    /// Whether PostgreSQL's connector has no placeholder for a large value of this type that did
+    /// not change, and writes null. An array of `inet` has the schema of one of text.
+    pub fn withholds_by_null(&self) -> bool {
+        match self.items.as_deref() {
+            Some(item) => item.name.is_some() || !matches!(&*item.literal, "int32" | "int64"),
+            None => self.semantic_name() == "data.Bits" || self.literal == "struct",
+        }
     }
 
     /// The type of a new column for these values.

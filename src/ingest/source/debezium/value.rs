@@ -14,7 +14,7 @@ use itertools::Itertools;
 use super::schema::{Encoding, Schema};
 use crate::ingest::convert::{DecimalMark, EpochUnit, Numeral};
 use crate::ingest::json::{self, Object};
-use crate::ingest::rows::{Cell, Kind};
+use crate::ingest::rows::{Cell, Kind, Problem};
 use crate::ingest::schema::{ValueType, find_name};
 
 const PLACEHOLDER: &str = "__debezium_unavailable_value";
@@ -41,7 +41,11 @@ const NO_UNIT: &str = "does not seem to count the unit that the column's precisi
 pub(super) fn is_placeholder(cell: &Cell) -> bool {
     let is_text = |cell: &Cell| cell.kind == Kind::String && PLACEHOLDERS.contains(&&*cell.text);
     // No form of it is longer, so large values are not parsed for nothing.
-    if cell.kind != Kind::Nested || cell.text.len() > 256 {
+    if cell.text.len() > 256 {
+        return false;
+    }
+    // An `hstore` comes as a string that holds JSON.
+    if cell.kind != Kind::Nested && !cell.text.starts_with(r#"{"__debezium"#) {
         return is_text(cell);
     }
     match json::array(&cell.text).as_deref() {
@@ -50,6 +54,38 @@ pub(super) fn is_placeholder(cell: &Cell) -> bool {
             numbers.iter().map(|n| n.text.parse().ok()).eq(PLACEHOLDER.bytes().map(Some))
         }
         Err(_) => Object::parse(&cell.text).is_ok_and(|map| map.get(PLACEHOLDER).is_some()),
+    }
+}
+
+/// Refuses to choose a new column's type by values that came with no schema, if they may be in one
+/// of Debezium's encodings. `is_first` if the column has had no values before these.
+pub fn check_plain_values<'a>(
+    column: &str,
+    cells: impl Iterator<Item = Cell<'a>>,
+    is_first: bool,
+) -> Result<(), Problem> {
+    /// A smaller count is a date before October 1972, or a time in the first second of a day.
+    const LEAST_COUNT: u64 = 1000;
+    let values = cells.filter(Cell::has_value).collect_vec();
+    let is_count = |cell: &&Cell| match cell.kind {
+        Kind::Number => cell.text.parse().is_ok_and(|n: i64| n.unsigned_abs() >= LEAST_COUNT),
+        kind => kind == Kind::Nested,
+    };
+    let is_base64 = |cell: &Cell| {
+        cell.kind == Kind::String && cell.text.len().is_multiple_of(4) && base64(&cell.text).is_ok()
+    };
+    let advice = "the events have no schema to give the column its type. Make the column yourself, \
+                  or set value.converter.schemas.enable=true on the connector";
+    let encoded = values.iter().find(is_count);
+    match encoded.or_else(|| values.first().filter(|_| values.iter().all(is_base64))) {
+        Some(cell) => {
+            let reason = format!("may be an encoded date, time or decimal, and {advice}");
+            Err(Problem::of_value(column, &cell.text, reason))
+        }
+        None if values.is_empty() && is_first => {
+            Err(Problem::of_column(column, format!("it has only been null, and {advice}")))
+        }
+        None => Ok(()),
     }
 }
 

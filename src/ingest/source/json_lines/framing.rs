@@ -93,6 +93,11 @@ impl Framing {
 }
 
 impl JsonBlock {
+    /// Messages that have been found before.
+    pub fn of(block: Block, messages: Vec<Range<usize>>) -> Self {
+        Self { block, elements: Some(messages) }
+    }
+
     /// The span of each message.
     pub fn messages(&self) -> impl Iterator<Item = Range<usize>> {
         let text = if self.elements.is_some() { "" } else { &self.block.text };
@@ -100,6 +105,12 @@ impl JsonBlock {
             let span = *start..end;
             *start = end + 1;
             Some(span)
+        });
+        // CRLF is one line end.
+        let lines = lines.filter(|span| {
+            !(span.is_empty()
+                && text[..span.end].ends_with('\r')
+                && text[span.end..].starts_with('\n'))
         });
         lines.chain(self.elements.iter().flatten().cloned())
     }

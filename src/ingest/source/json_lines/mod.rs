@@ -4,44 +4,52 @@ mod framing;
 
 use self::framing::content;
 pub(super) use self::framing::{Framing, JsonBlock, is_json};
-use super::Reading;
 use super::builder::{Builder, Lane, Place};
 use super::debezium::{self, Debezium};
+use super::{Reading, kcat};
 use crate::error::Result;
 use crate::format::RowKind;
-use crate::ingest::Format;
 use crate::ingest::json::Object;
 use crate::ingest::rows::{Cell, Fate, Problem, Rows};
 use crate::ingest::schema::Target;
-
-const KCAT_KEYS: [&str; 4] = ["topic", "partition", "offset", "payload"];
+use crate::ingest::{Format, Skipped};
 
 struct JsonLines {
     debezium: Option<Debezium>,
     /// No flag says that the input holds plain rows, and the table has no place for events.
     may_be_debezium: bool,
+    /// Why the offset column does not suit change events, even if they are stored as they are.
+    unfit_offset: Option<Problem>,
+}
+
+/// A table with these columns is meant to store the envelopes themselves.
+pub(super) fn opens_envelopes(target: &Target) -> bool {
+    !target.is_as_written && ["topic", "payload"].iter().any(|key| target.position(key).is_none())
 }
 
 pub(super) fn parse(messages: JsonBlock, reading: Reading, target: &Target) -> Result<Rows> {
     let format = reading.options.input_format;
+    let has_events = format == Some(Format::DebeziumJson);
     let mut json = JsonLines {
-        debezium: (format == Some(Format::DebeziumJson))
-            .then(|| Debezium::new(reading.options.epoch_unit)),
+        debezium: has_events.then(|| Debezium::new(reading.options, target)),
         may_be_debezium: format.is_none() && target.position("op").is_none(),
+        unfit_offset: debezium::unfit_offset(reading.options),
     };
-    // A table with these columns is meant to store the envelopes themselves.
-    let opens_envelopes = !target.is_as_written
-        && ["topic", "payload"].iter().any(|key| target.position(key).is_none());
-    let (mut builder, block) = (Builder::new(target), &messages.block);
+    let (opens_envelopes, mut skipped) = (opens_envelopes(target), Skipped::default());
+    let (mut builder, block) = (Builder::new(target, has_events), &messages.block);
     for span in messages.messages() {
         reading.check_size(block, &span)?;
         let line = block.text[span.clone()].trim_start_matches('\u{feff}');
         if !content(line).is_empty() {
             let read = json.message(&mut builder, &Place::new(span.clone()), line, opens_envelopes);
             read.map_err(|problem| reading.error(block.line_at(span.start), &problem))?;
+        } else if line.trim().is_empty() {
+            skipped.blank += 1;
+        } else {
+            skipped.comments += 1;
         }
     }
-    Ok(builder.finish(messages.block, json.debezium.is_some()))
+    Ok(Rows { skipped, ..builder.finish(messages.block) })
 }
 
 impl JsonLines {
@@ -62,8 +70,11 @@ impl JsonLines {
                 );
                 builder.pass(place, Problem::of_row(reason).into());
             }
-            (Ok(object), _) if may_be_envelope && object.has_all(&KCAT_KEYS) => {
+            (Ok(object), _) if may_be_envelope && kcat::is_envelope(&object) => {
                 self.envelope(builder, &place.within(&object), &object)?;
+            }
+            (Ok(_), Some(_)) if let Some(problem) = &self.unfit_offset => {
+                return Err(problem.clone());
             }
             (Ok(object), Some(debezium)) => debezium.message(builder, place, &object),
             (Ok(object), None) => {
@@ -102,6 +113,6 @@ impl JsonLines {
                  to apply it, or --input-format json to store it as it is",
             ));
         }
-        Ok(())
+        self.unfit_offset.iter().find(|_| debezium::is_event(row)).cloned().map_or(Ok(()), Err)
     }
 }

@@ -3,17 +3,19 @@
 //! An update may leave a large value out because it did not change, and a delete may have only its
 //! key. The earlier row is in the same chunk, among the rows not yet committed, or in the table.
 
+mod large;
 mod uncommitted;
 
 use std::collections::HashMap;
 
-use datafusion::arrow::array::{Array, BooleanArray, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use datafusion::arrow::compute::{filter_record_batch, interleave};
 use datafusion::arrow::row::{Row, RowConverter, Rows, SortField};
+use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::logical_expr::{ident, lit};
 use datafusion::scalar::ScalarValue;
 use futures::TryStreamExt;
-use headwater::ingest::Chunk;
+use headwater::ingest::{Chunk, Merge, Trace};
 use headwater::{Error, Headwater, Result, RowKind};
 use itertools::Itertools;
 
@@ -24,8 +26,7 @@ use super::table::Table;
 /// A batch of [`Earlier::batches`], and a row in it.
 type Place = (usize, usize);
 
-/// A row's kind, and its stamp.
-type Step = (RowKind, u64);
+type Step = (RowKind, Trace);
 
 /// The first batch is the chunk itself.
 const OWN: usize = 0;
@@ -58,15 +59,19 @@ struct Gaps<'a> {
     positions: Vec<Option<usize>>,
 }
 
+fn is_in(mask: &Option<BooleanArray>, row: usize) -> bool {
+    mask.as_ref().is_some_and(|mask| mask.value(row))
+}
+
 fn retracts(kind: RowKind) -> bool {
     matches!(kind, RowKind::UpdateBefore | RowKind::Delete)
 }
 
 /// Whether a row may be the one that was just retracted, under another key. Being next is not
 /// enough, since the partitions of a topic arrive mixed.
-fn continues((retraction, stamp): Step, (next, next_stamp): Step) -> bool {
+fn continues((retraction, trace): Step, (next, next_trace): Step) -> bool {
     use RowKind as K;
-    stamp == next_stamp
+    trace.stamp == next_trace.stamp
         && matches!((retraction, next), (K::UpdateBefore, K::UpdateAfter) | (K::Delete, K::Insert))
 }
 
@@ -113,14 +118,26 @@ impl History {
 
         let mut picks: Vec<Vec<Place>> = vec![Vec::new(); table.columns.len()];
         for (row, kind) in kinds.iter().copied().enumerate() {
-            let step = (kind, chunk.stamps[row]);
+            let step = (kind, chunk.traces[row]);
+            let is_whole = match retracted {
+                Some((retraction, _)) if continues(retraction, step) => !retraction.1.is_sketch,
+                _ => kind == RowKind::Insert,
+            };
             let source = match retracted {
                 Some((retraction, Some(place))) if continues(retraction, step) => Some(place),
                 _ => earlier.latest.get(&keys.row(row)).copied().filter(|place| *place != NOTHING),
             };
+            match source {
+                None if step.1.needs_row => return Err(no_such_key(table, &rows, row)),
+                Some(source) if !is_whole && gaps.is_unsure(row) => {
+                    gaps.check_nulls(row, &earlier.row(source, &picks))?;
+                }
+                _ => {}
+            }
             for (column, picks) in picks.iter_mut().enumerate() {
+                let is_replaced = || source.is_some() && gaps.is_sketched(column, row);
                 picks.push(match source {
-                    _ if !gaps.has(column, row) => (OWN, row),
+                    _ if !gaps.has(column, row) && !is_replaced() => (OWN, row),
                     Some((OWN, row)) => picks[row],
                     Some(place) => place,
                     None if retracts(kind) => NOTHING,
@@ -176,7 +193,9 @@ impl History {
         if wanted.is_empty() {
             return Ok(earlier);
         }
-        let mut stored = db.context().table(gaps.table.name.clone()).await?;
+        // The table may have more columns by now.
+        let columns = gaps.table.columns.iter().map(|column| ident(&column.name));
+        let mut stored = db.context().table(gaps.table.name.clone()).await?.select(columns)?;
         for column in &self.key {
             let value = |row: &usize| ScalarValue::try_from_array(gaps.rows.column(*column), *row);
             let values: Vec<_> = wanted.values().map(value).try_collect()?;
@@ -202,6 +221,15 @@ impl Earlier<'_> {
         self.batches.len() - 1
     }
 
+    /// The values of a row. One of the chunk's own has them from where `picks` says.
+    fn row(&self, place: Place, picks: &[Vec<Place>]) -> Vec<ArrayRef> {
+        let value = |(column, picks): (usize, &Vec<Place>)| {
+            let (batch, row) = if place.0 == OWN { picks[place.1] } else { place };
+            self.batches[batch].column(column).slice(row, 1)
+        };
+        picks.iter().enumerate().map(value).collect()
+    }
+
     /// The chunk, with each column's values taken from these places.
     fn gather(&self, picks: &[Vec<Place>]) -> Result<RecordBatch> {
         let column = |(column, picks): (usize, &Vec<Place>)| {
@@ -217,9 +245,8 @@ impl Earlier<'_> {
 
 impl Gaps<'_> {
     fn has(&self, column: usize, row: usize) -> bool {
-        let is_in = |mask: &Option<BooleanArray>| mask.as_ref().is_some_and(|mask| mask.value(row));
         match (self.positions[column], retracts(self.kinds[row])) {
-            (Some(at), false) => is_in(&self.chunk.unchanged[at]),
+            (Some(at), false) => is_in(&self.chunk.unchanged[at], row),
             // Not in `rows`, where a default may have taken the place of what was left out.
             (Some(at), true) => {
                 !self.table.columns[column].key && self.chunk.batch.column(at).is_null(row)
@@ -228,12 +255,66 @@ impl Gaps<'_> {
         }
     }
 
+    /// Whether an old row's value may be a stand-in, so that the stored one is better. A sum must
+    /// lose only what the event takes back.
+    fn is_sketched(&self, column: usize, row: usize) -> bool {
+        let column = &self.table.columns[column];
+        self.chunk.traces[row].is_sketch && !column.key && column.merge != Merge::Aggregate
+    }
+
+    fn is_unsure(&self, row: usize) -> bool {
+        self.chunk.unsure.iter().any(|mask| is_in(mask, row))
+    }
+
+    /// Refuses a NULL that may stand for the value in `earlier`, as that is large.
+    fn check_nulls(&self, row: usize, earlier: &[ArrayRef]) -> Result<()> {
+        for (column, at) in self.positions.iter().enumerate() {
+            if at.is_some_and(|at| is_in(&self.chunk.unsure[at], row))
+                && large::may_be_withheld(earlier, column)?
+            {
+                return Err(invalid(format!(
+                    "an update of the row {} of table {} has null for column \"{}\", whose value is \
+                     large. Debezium sends that too if the value did not change. Set REPLICA \
+                     IDENTITY FULL on the source table. If it is NULL there, make it so here with \
+                     UPDATE and run again, or else load a new snapshot",
+                    key_text(self.table, self.rows, row),
+                    self.table.name,
+                    self.table.columns[column].name,
+                )));
+            }
+        }
+        Ok(())
+    }
+
     fn needs_earlier_row(&self, row: usize) -> bool {
+        let (kind, trace) = (self.kinds[row], self.chunk.traces[row]);
         let has_any = |row| (0..self.positions.len()).any(|column| self.has(column, row));
         // The next row, which may be in the next chunk, can move a retracted one to another key.
         has_any(row)
-            || retracts(self.kinds[row]) && (row + 1 == self.kinds.len() || has_any(row + 1))
+            || trace.is_sketch
+            || trace.needs_row
+            || kind == RowKind::UpdateAfter && self.is_unsure(row)
+            || retracts(kind) && (row + 1 == self.kinds.len() || has_any(row + 1))
     }
+}
+
+/// A row's key, as in `(day = 2024-01-31, id = 7)`.
+fn key_text(table: &Table, rows: &RecordBatch, row: usize) -> String {
+    let key = table.columns.iter().zip(rows.columns()).filter(|(column, _)| column.key);
+    let mut parts = key.map(|(column, values)| {
+        format!("{} = {:.80}", column.name, array_value_to_string(values, row).unwrap_or_default())
+    });
+    format!("({})", parts.join(", "))
+}
+
+fn no_such_key(table: &Table, rows: &RecordBatch, row: usize) -> Error {
+    invalid(format!(
+        "an event changes the row {}, which table {} does not have. The table's key has a column \
+         that the source's may lack, and the event does not give its old value, so it may mean \
+         another row: set REPLICA IDENTITY FULL on the source table, and load a snapshot",
+        key_text(table, rows, row),
+        table.name
+    ))
 }
 
 fn no_earlier_row(table: &Table, column: usize) -> Error {

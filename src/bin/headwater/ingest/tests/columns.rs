@@ -1,6 +1,6 @@
 //! `--create` and `--evolve-schema`.
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use headwater::ingest::ValueType;
 
 use super::support::*;
@@ -113,6 +113,15 @@ fn evolving_widens_a_type_within_its_family() {
         assert_eq!(outcome.statements, [format!("ALTER TABLE t ALTER COLUMN v TYPE {wide}")]);
         assert_eq!(outcome.rows().len(), values.lines().count());
     }
+}
+
+#[test]
+fn a_time_is_widened_by_way_of_text() {
+    let seconds = DataType::Time32(TimeUnit::Millisecond).into();
+    let table = Ingest::into([column("v", ValueType { precision: Some(0), ..seconds })]);
+    let outcome = table.flags("--evolve-schema").csv("v\n10:00:00.25\n");
+    let steps = ["STRING", "TIME(3)"].map(|to| format!("ALTER TABLE t ALTER COLUMN v TYPE {to}"));
+    assert_eq!(outcome.statements, steps);
 }
 
 #[test]

@@ -106,6 +106,44 @@ fn empty_rows() {
 #[test]
 fn a_delimiter_ends_each_row() {
     assert_same(CLEAN.replace('\n', ",\n"));
+    assert_same(CLEAN.replacen('\n', ",\n", 1));
+    assert_same(CLEAN.replace('\n', ",\n").replacen(",\n", "\n", 1));
+    let text = "name,city\nAnn,Rome,\nBo,Oslo,\n";
+    assert_eq!(Ingest::create().csv(text).rows(), ["Ann|Rome", "Bo|Oslo"]);
+    notes().csv("id,note\n1,a,\n2,b,c\n").fails(&["line 3", "has 3"]);
+}
+
+#[test]
+fn a_lone_row_that_ends_in_a_delimiter_may_have_shifted() {
+    let file = "name,city\nAnn,Rome\nSmith, J,\nBo,Oslo\n";
+    Ingest::create().csv(file).fails(&["line 3", "has 3", "Quote"]);
+}
+
+#[test]
+fn two_quotes_are_the_empty_string_in_text_and_null_elsewhere() {
+    let file = "id,note\n1,\"\"\n\"\",\n\"\",\"\"\n";
+    assert_eq!(notes().csv(file).rows(), ["1|", "NULL|NULL", "NULL|"]);
+    assert_eq!(Ingest::create().csv(file).rows(), ["1|", "NULL|NULL", "NULL|"]);
+    let as_null = notes().word("--null-value").word("");
+    assert_eq!(as_null.csv(file).rows(), ["1|NULL", "NULL|NULL", "NULL|NULL"]);
+}
+
+#[test]
+fn the_index_of_a_data_frame_gets_a_column_unless_it_only_numbers_the_rows() {
+    let (numbered, labelled) = (",id,note\n0,1,a\n5,2,b\n", ",id,note\nx,1,a\n");
+    let outcome = notes().csv(numbered);
+    assert_eq!(outcome.rows(), ["1|a", "2|b"]);
+    assert_eq!(outcome.skipped.row_numbers, 2);
+    notes().csv(labelled).fails(&["line 2", "\"x\"", "no name"]);
+    notes().csv(",note\n7,a\n").fails(&["line 2", "\"7\"", "no name"]);
+
+    let created = Ingest::create().csv(numbered);
+    assert_eq!(created.statements, ["CREATE TABLE t (unnamed_1 BIGINT, id BIGINT, note STRING)"]);
+    assert_eq!(created.rows(), ["0|1|a", "5|2|b"]);
+    assert_eq!(notes().flags("--evolve-schema").csv(labelled).rows(), ["1|a|x"]);
+    let table = Ingest::into([column("unnamed_1", STRING), column("id", BIGINT)]);
+    assert_eq!(table.csv(",id\nx,1\n").rows(), ["x|1"]);
+    assert_same(CLEAN.lines().map(|line| format!(",{line}\n")).collect::<String>());
 }
 
 #[test]
@@ -244,7 +282,6 @@ fn lines_are_counted_through_titles_quotes_and_blocks() {
 fn a_missing_header_is_not_guessed() {
     notes().csv("1,a\n2,b\n").fails(&["id, note", "--no-header"]);
     Ingest::create().csv("1,a\n2,b\n").fails(&["--no-header"]);
-    Ingest::create().csv("name,city\nAnn,Rome,\nBo,Oslo,\n").fails(&["line 2", "2 fields"]);
     assert_eq!(notes().flags("--no-header").csv("1;a\n2;b\n").rows(), ["1|a", "2|b"]);
     let created = Ingest::create().flags("--no-header --skip-lines 1").csv("Title\n1,a\n");
     assert_eq!(created.statements, ["CREATE TABLE t (column1 BIGINT, column2 STRING)"]);

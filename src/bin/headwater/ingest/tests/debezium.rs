@@ -90,7 +90,6 @@ fn a_change_that_cannot_find_its_row_stops() {
         .json(event("d", Value::Null, Value::Null).to_string())
         .fails(&["REPLICA IDENTITY FULL"]);
     into(BIGINT).json(event("d", json!({"v": 1}), Value::Null).to_string()).fails(&["primary key"]);
-    notes().json(event("t", Value::Null, Value::Null).to_string()).fails(&["TRUNCATE"]);
 }
 
 #[test]
@@ -103,12 +102,56 @@ fn an_update_is_rejected_whole() {
 
 #[test]
 fn the_rows_of_an_update_share_an_offset_from_a_path() {
-    let update = event("u", note(1, "a"), note(1, "b")).to_string();
-    let outcome = notes().flags("--offset-column source.lsn").json(&update);
+    let mut update = event("u", note(1, "a"), note(1, "b"));
+    update["log"] = json!({"seq": 5});
+    let table = || notes().flags("--offset-column log.seq");
+    let outcome = table().json(update.to_string());
     assert_eq!((outcome.rows().len(), outcome.chunks[0].offsets[""]), (2, 5));
-    assert!(
-        notes().flags("--offset-column source.lsn").stored("", 5).json(&update).rows().is_empty()
-    );
+    assert!(table().stored("", 5).json(update.to_string()).rows().is_empty());
+}
+
+#[test]
+fn a_position_in_the_database_or_a_value_of_the_row_is_no_offset() {
+    let update = event("u", Value::Null, note(1, "b")).to_string();
+    for column in ["source.lsn", "source.pos", "ts_ms"] {
+        let table = notes().flags("--offset-column").word(column).stored("", 9).rejecting();
+        table.json(&update).fails(&[column, "transactions overlap", "Kafka's `offset`"]);
+    }
+    let log = Ingest::create().flags("--input-format json --offset-column source.lsn");
+    log.json(&update).fails(&["transactions overlap"]);
+
+    let by_id = notes().flags("--offset-column id").stored("", 1).rejecting();
+    by_id.json(&update).fails(&["line 1", "outside the row"]);
+    assert_eq!(by_id.json(event("c", Value::Null, note(2, "a")).to_string()).rows(), ["+I 2|a"]);
+}
+
+#[test]
+fn an_event_that_removes_rows_is_never_set_aside() {
+    let create = event("c", Value::Null, note(1, "a"));
+    for (removal, cause) in [
+        (event("t", Value::Null, Value::Null), "TRUNCATE"),
+        (event("d", Value::Null, Value::Null), "REPLICA IDENTITY FULL"),
+        (event("d", json!({"id": "x"}), Value::Null), "cannot be set aside"),
+        (event("u", json!({"id": null}), note(1, "b")), "REPLICA IDENTITY FULL"),
+    ] {
+        let outcome = notes().rejecting().json(lines(&[create.clone(), removal, create.clone()]));
+        outcome.fails(&["line 2", cause]);
+        assert_eq!(outcome.rows_so_far(), ["+I 1|a"]);
+    }
+}
+
+#[test]
+fn without_a_schema_no_column_is_made_for_what_may_be_encoded() {
+    let created = |value| Ingest::create().flags(FORMAT).json(create(Value::Null, value));
+    let scaled = json!({"scale": 2, "value": "AOE="});
+    for value in [json!(19753), json!(-1_706_695_200_000_i64), json!("AJY="), scaled, Value::Null] {
+        let outcome = created(value);
+        outcome.fails(&["\"v\"", "no schema", "schemas.enable"]);
+        assert!(outcome.statements.is_empty());
+    }
+    for (value, shown) in [(json!(7), "7"), (json!(1.5), "1.5"), (json!("a text"), "a text")] {
+        assert_eq!(created(value).rows(), [format!("+I {shown}")]);
+    }
 }
 
 #[test]
@@ -123,6 +166,7 @@ fn the_placeholder_is_never_a_value() {
         (DataType::new_list(DataType::Utf8, true), json!([TOAST])),
         (DataType::new_list(BIGINT, true), json!(TOAST.as_bytes())),
         (STRING, json!({TOAST: TOAST})),
+        (STRING, json!(json!({TOAST: TOAST}).to_string())),
     ] {
         assert_eq!(
             into(value_type).json(create(Value::Null, placeholder)).rows(),

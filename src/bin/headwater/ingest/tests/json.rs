@@ -135,7 +135,8 @@ fn kcat_envelopes_give_their_payloads_partitions_and_offsets() {
     assert_eq!(chunk.offsets, [("notes/0".into(), 9), ("notes/1".into(), 3)].into());
     assert_eq!(chunk.skipped, Skipped { empty: 1, ..Skipped::default() });
 
-    notes().flags("--offset-column offset").json(&file).fails(&["line 2", "--offset-key"]);
+    let again = [kcat(0, 7, Value::Null), kcat(0, 7, Value::Null)].concat();
+    notes().flags("--offset-column offset").json(again).fails(&["line 2", "notes/0"]);
 }
 
 #[test]

@@ -3,7 +3,10 @@
 mod columns;
 mod csv;
 mod debezium;
+mod drift;
+mod headers;
 mod json;
+mod kafka;
 mod rows;
 mod sources;
 mod support;

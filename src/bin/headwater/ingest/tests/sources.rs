@@ -145,6 +145,16 @@ fn a_table_made_from_parquet_has_its_types() {
 }
 
 #[test]
+fn the_row_numbers_of_a_data_frame_need_no_column() {
+    let numbers = || Arc::new(Int64Array::from(vec![3, 8])) as ArrayRef;
+    let file = parquet([("id", numbers()), ("__index_level_0__", numbers())]);
+    let outcome = notes().file("in.parquet", file);
+    assert_eq!((outcome.rows(), outcome.skipped.row_numbers), (vec!["3".into(), "8".into()], 2));
+    let file = parquet([("__index_level_0__", numbers())]);
+    notes().file("in.parquet", file).fails(&["__index_level_0__", "no such column"]);
+}
+
+#[test]
 fn parquet_rows_have_offsets_and_can_be_rejected() {
     let table =
         Ingest::into([column("id", BIGINT)]).flags("--offset-column n").stored("", 1).rejecting();
@@ -197,6 +207,32 @@ mod pipes {
     fn a_line_without_end_is_refused_before_the_pipe_closes() {
         let mut pipe = notes().flags("--max-line-size 1k").pipe();
         pipe.write("x".repeat(2000)).expect_end().fails(&["line 1", "--max-line-size"]);
+    }
+
+    #[test]
+    fn a_row_that_the_pipe_ends_in_is_bad_and_its_offset_is_not_reached() {
+        let cut = "id,note\n1,whole\n2,cut sh";
+        let outcome = notes().pipe().write(cut).close().expect_end();
+        outcome.fails(&["line 3", "no line end"]);
+        assert_eq!(outcome.rows_so_far(), ["1|whole"]);
+
+        let table = notes().flags("--offset-column id").rejecting();
+        let outcome = table.pipe().write(cut).close().expect_end();
+        assert_eq!(outcome.rows(), ["1|whole"]);
+        assert_eq!(outcome.chunks.iter().filter_map(|c| c.offsets.get("")).max(), Some(&1));
+        assert_eq!(table.rejects()[0]["record"], "2,cut sh");
+        assert_eq!(notes().pipe().write("{\"id\":1}").close().expect_end().rows(), ["1"]);
+    }
+
+    #[test]
+    fn a_stop_gives_the_whole_lines_that_were_read() {
+        for table in [notes(), Ingest::create()] {
+            let mut pipe = table.pipe();
+            let outcome =
+                pipe.write("id,note\n").pause().write("1,a\n2,b\n3,c").stop().expect_end();
+            outcome.fails(&["interrupted"]);
+            assert_eq!(outcome.rows_so_far(), ["1|a", "2|b"]);
+        }
     }
 
     #[test]

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Parser;
 use datafusion::arrow::array::{Array, BooleanArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
-use headwater::ingest::{Chunk, Column, Event, Options, ValueType, create_table_sql, read};
+use headwater::ingest::{
+    Chunk, Column, Event, Options, Skipped, TableView, ValueType, create_table_sql, read,
+};
 use itertools::Itertools;
 use tempfile::TempDir;
 
@@ -39,6 +42,19 @@ pub fn parse_args<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<Ingest
         args: IngestArgs,
     }
     Command::try_parse_from(["ingest", "t"].into_iter().chain(words)).map(|command| command.args)
+}
+
+/// A table with no rows, which nobody else changes.
+struct EmptyTable;
+
+impl TableView for EmptyTable {
+    fn columns(&self) -> headwater::Result<Vec<Column>> {
+        Ok(Vec::new())
+    }
+
+    fn has_values(&self, _: Option<&str>) -> headwater::Result<bool> {
+        Ok(false)
+    }
 }
 
 /// A table to ingest into, and the flags to do it with.
@@ -108,7 +124,7 @@ impl Ingest {
     pub fn paths(&self, paths: &[PathBuf]) -> Outcome {
         let args = self.args(paths);
         let mut outcome = Outcome::default();
-        match read(&args, self.columns.clone(), self.stored.clone()) {
+        match read(&args, self.columns.clone(), self.stored.clone(), Arc::new(EmptyTable)) {
             Ok(mut events) => {
                 while let Some(event) = events.blocking_recv() {
                     outcome.add(&args, event);
@@ -132,6 +148,8 @@ pub struct Outcome {
     pub chunks: Vec<Chunk>,
     /// The `CREATE` and `ALTER` statements, each on one line.
     pub statements: Vec<String>,
+    /// The lines that are no records.
+    pub skipped: Skipped,
     pub error: Option<String>,
 }
 
@@ -144,8 +162,10 @@ impl Outcome {
                 self.statements.push(sql.replace("\n  ", "").replace(['\n', '"'], ""));
             }
             Ok(Event::Alter(changes)) => {
-                self.statements.extend(changes.iter().map(|each| each.sql("t").replace('"', "")));
+                let statements = changes.iter().flat_map(|change| change.statements("t"));
+                self.statements.extend(statements.map(|sql| sql.replace('"', "")));
             }
+            Ok(Event::Skipped(skipped)) => self.skipped += skipped,
             Err(error) => self.error = Some(error.to_string()),
         }
     }
@@ -215,7 +235,9 @@ pub mod pipe {
         pub fn pipe(&self) -> Pipe {
             let (reader, writer) = io::pipe().unwrap();
             let args = self.args(&[format!("/dev/fd/{}", reader.as_raw_fd()).into()]);
-            let events = read(&args, self.columns.clone(), self.stored.clone()).unwrap();
+            let events =
+                read(&args, self.columns.clone(), self.stored.clone(), Arc::new(EmptyTable))
+                    .unwrap();
             Pipe { args, events, writer: Some(writer), _reader: reader }
         }
     }
@@ -229,6 +251,11 @@ pub mod pipe {
         /// Lets the reader see what was written so far on its own.
         pub fn pause(&mut self) -> &mut Self {
             thread::sleep(Duration::from_millis(60));
+            self
+        }
+
+        pub fn stop(&mut self) -> &mut Self {
+            self.args.stop.request();
             self
         }
 

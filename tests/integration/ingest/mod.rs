@@ -1,9 +1,16 @@
 //! `headwater ingest` from end to end. How input is decoded is tested beside the decoders.
 
+mod debezium;
+
 use std::io::Write;
-use std::process::{Child, Command, Output};
+use std::process::{Child, Output};
 use std::time::Duration;
 
+use headwater::WriteBatch;
+use itertools::Itertools;
+
+#[cfg(unix)]
+use crate::shell::signal;
 use crate::shell::{csv, shell};
 use crate::support::TestWarehouse;
 
@@ -238,21 +245,116 @@ fn a_replay_with_other_offset_flags_is_refused() {
     assert!(error.contains("from a run with --offset-key"), "{error}");
 }
 
-#[cfg(unix)]
-#[test]
-fn an_interrupted_stream_has_the_rows_that_it_reports() {
+#[tokio::test(flavor = "multi_thread")]
+async fn offsets_that_were_stored_by_partition_alone_stay_with_their_topic() {
+    let messages = |topic: &str, count: i64| -> String {
+        let line = |offset| {
+            let payload = serde_json::json!({"id": offset, "n": i64::from(topic == "b")});
+            format!(r#"{{"topic":"{topic}","partition":0,"offset":{offset},"payload":{payload}}}"#)
+        };
+        (0..count).map(|offset| line(offset) + "\n").collect()
+    };
+    let flags = ["--offset-column", "offset", "--offset-key", "partition"];
     for options in TABLE_KINDS {
         let warehouse = TestWarehouse::new();
+        csv(&warehouse, &format!("CREATE TABLE t (id BIGINT, n BIGINT) WITH ({options})"));
+        // This is what version 0.1.0 stored: the property `headwater.source.offset/0`.
+        let writer = warehouse.connect().await.writer("t").source("offset").open().await.unwrap();
+        let rows = WriteBatch::new(crate::writer::batch([(0, 0), (1, 0)]));
+        writer.write(rows.keyed_offset("0", 1)).await.unwrap();
+        writer.close().await.unwrap();
+
+        for (topic, count, written) in [("a", 2, 0), ("b", 3, 3), ("a", 3, 1), ("b", 3, 0)] {
+            let run = start_stream(&warehouse, &flags, &messages(topic, count));
+            let summary = succeeded(run.wait_with_output().unwrap());
+            assert!(summary.starts_with(&format!("{written} row(s) written")), "{summary}");
+        }
+        assert_eq!(csv(&warehouse, "SELECT count(*) c, sum(n) b FROM t"), "c,b\n6,3\n");
+    }
+}
+
+#[test]
+fn the_summary_counts_each_line_of_joined_files() {
+    let warehouse = TestWarehouse::new();
+    csv(&warehouse, "CREATE TABLE t (id INT, a STRING, b STRING DEFAULT 'none')");
+    let lines = "January\n\nid,a\n1,x\n\nid,a,b\n2,y,z\n";
+    let summary = succeeded(start_stream(&warehouse, &[], lines).wait_with_output().unwrap());
+    let counts = "2 row(s) written, 2 line(s) above the header skipped, \
+                  1 repeated header(s) skipped, 1 empty line(s) skipped.";
+    assert_eq!(summary.lines().next(), Some(counts));
+    assert_eq!(csv(&warehouse, "SELECT * FROM t ORDER BY id"), "id,a,b\n1,x,none\n2,y,z\n");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_on_standard_input_needs_no_last_line_end() {
+    let warehouse = TestWarehouse::new();
+    succeeded(ingest_file(&warehouse, "a.csv", b"n\n1", &["--create"]));
+    let file = std::fs::File::open(format!("{}/a.csv", warehouse.path())).unwrap();
+    succeeded(shell(&warehouse, &["ingest", "t", "-"]).stdin(file).output().unwrap());
+    let error = failed(start_stream(&warehouse, &[], "n\n1").wait_with_output().unwrap());
+    assert!(error.contains("line 2: the pipe ends in this line"), "{error}");
+    assert_eq!(csv(&warehouse, "SELECT count(*) n FROM t"), "n\n2\n");
+}
+
+#[test]
+fn a_time_is_widened_and_no_file_keeps_the_old_type() {
+    for (key, options) in ["", "PRIMARY KEY"].into_iter().cartesian_product(TABLE_KINDS) {
+        let warehouse = TestWarehouse::new();
+        let table = format!("CREATE TABLE t (id INT {key}, at TIME(0)) WITH ({options})");
+        csv(&warehouse, &format!("{table}; INSERT INTO t VALUES (1, '10:00:01'), (2, NULL)"));
+        succeeded(ingest_file(
+            &warehouse,
+            "a.csv",
+            b"id,at\n3,10:00:02.25\n",
+            &["--evolve-schema"],
+        ));
+        let rows = "id,at\n1,10:00:01\n2,\n3,10:00:02.250\n";
+        assert_eq!(csv(&warehouse, "SELECT * FROM t ORDER BY id"), rows);
+        assert_eq!(csv(&warehouse, "SELECT min(schema_id) > 0 AS new FROM t$files"), "new\ntrue\n");
+    }
+}
+
+#[test]
+fn a_stream_goes_on_beside_add_column_and_fills_the_new_column() {
+    for (options, flag) in
+        TABLE_KINDS.into_iter().cartesian_product([None, Some("--evolve-schema")])
+    {
+        let warehouse = TestWarehouse::new();
+        csv(&warehouse, &format!("CREATE TABLE t (id INT PRIMARY KEY) WITH ({options})"));
+        let flags: Vec<_> = ["--commit-interval", "20ms"].into_iter().chain(flag).collect();
+        let mut child = start_stream(&warehouse, &flags, "{\"id\":1}\n");
+        wait_for_rows(&warehouse, 1);
+        csv(&warehouse, "ALTER TABLE t ADD COLUMN note STRING FIRST");
+        for (count, line) in
+            (2..).zip([r#"{"id":2}"#, r#"{"id":3,"note":7}"#, r#"{"id":4,"note":8}"#])
+        {
+            writeln!(child.stdin.as_mut().unwrap(), "{line}").unwrap();
+            wait_for_rows(&warehouse, count);
+        }
+        succeeded(child.wait_with_output().unwrap());
+        assert_eq!(csv(&warehouse, "SELECT * FROM t ORDER BY id"), "note,id\n,1\n,2\n7,3\n8,4\n");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupted_stream_has_the_rows_that_it_read() {
+    // More than a pipe holds, so the write returns only once the program reads.
+    let rows = "1\n".repeat(100_000);
+    for (options, name) in TABLE_KINDS.into_iter().cartesian_product(["INT", "TERM"]) {
+        let warehouse = TestWarehouse::new();
         csv(&warehouse, &format!("CREATE TABLE t (n INT) WITH ({options})"));
-        let mut child = start_stream(&warehouse, &["--commit-interval", "20ms"], "n\n1\n2\n");
-        wait_for_rows(&warehouse, 2);
-        let mut open_pipe = child.stdin.take().unwrap();
-        open_pipe.write_all(b"3").unwrap();
-        let interrupt = format!("kill -INT {}", child.id());
-        assert!(Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());
+        let mut child =
+            start_stream(&warehouse, &["--commit-interval", "1h"], &format!("n\n{rows}3"));
+        let _open_pipe = child.stdin.take();
+        signal(&child, name);
 
         let error = failed(child.wait_with_output().unwrap());
-        assert!(error.contains("interrupted. The 2 rows before it are in the table"), "{error}");
-        assert_eq!(csv(&warehouse, "SELECT sum(record_count) n FROM t$files"), "n\n2\n");
+        assert!(
+            error.contains("interrupted. The 100000 rows before it are in the table"),
+            "{error}"
+        );
+        assert_eq!(csv(&warehouse, "SELECT sum(record_count) n FROM t$files"), "n\n100000\n");
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::source::Input;
 use crate::error::Error;
 
 /// A request to stop, shared by its clones. The whole lines that were read by then still come out
@@ -25,7 +26,7 @@ impl Stop {
         self.0.is_requested.load(Ordering::SeqCst)
     }
 
-    /// Whether the reader waits for an input to start. It then holds no rows, and hears no request.
+    /// Whether the reader waits for a pipe to start. It then holds no rows, and hears no request.
     pub fn is_opening(&self) -> bool {
         self.0.is_opening.load(Ordering::SeqCst)
     }
@@ -34,8 +35,9 @@ impl Stop {
         Error::invalid("interrupted")
     }
 
-    pub(super) fn while_opening<T>(&self, open: impl FnOnce() -> T) -> T {
-        self.0.is_opening.store(true, Ordering::SeqCst);
+    /// `open` must end before the first rows are read.
+    pub(super) fn while_opening<T>(&self, input: &Input, open: impl FnOnce() -> T) -> T {
+        self.0.is_opening.store(!input.is_file(), Ordering::SeqCst);
         let opened = open();
         self.0.is_opening.store(false, Ordering::SeqCst);
         opened

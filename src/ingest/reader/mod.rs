@@ -112,7 +112,7 @@ impl Reader {
         }
         for input in inputs {
             self.heed_stop()?;
-            self.load(options.stop.while_opening(|| Source::open(input, &options))?)?;
+            self.load(Source::open(input, &options)?)?;
         }
         if self.is_creating() { self.publish_columns(false) } else { Ok(()) }
     }

@@ -68,10 +68,14 @@ struct Reading<'a> {
 impl<'a> Source<'a> {
     pub fn open(input: &'a Input, options: &'a Options) -> Result<Self> {
         let (reading, progress) = (Reading { input, options }, Progress::default());
+        let stop = &options.stop;
         let content = match options.input_format.or_else(|| format_by_name(input.path())) {
-            Some(Format::Parquet) => Content::Parquet(Parquet::open(input, &progress)?),
+            Some(Format::Parquet) => {
+                Content::Parquet(stop.while_opening(input, || Parquet::open(input, &progress))?)
+            }
             format => {
-                let text = Text::new(reading, input.open(&progress)?.0)?;
+                let (bytes, _) = stop.while_opening(input, || input.open(&progress))?;
+                let text = Text::new(reading, bytes)?;
                 Content::Text(text, format, Csv::default(), Framing::default())
             }
         };

@@ -22,13 +22,16 @@ venv() {
     echo "$folder"
 }
 
-# Prints the class path of the Java peer.
+# Prints the class path of the Java peer, on the given release of Paimon.
 java_class_path() {
-    local project=$interop/java folder
-    folder=$cache/java-$(fingerprint "$project/pom.xml" "$project"/src/main/java/headwater/interop/*.java)
+    local release=$1 project=$interop/java sources=since-1.3 folder
+    [[ $release == 1.0.* ]] && sources=1.0
+    folder=$cache/java-$release-$(fingerprint "$project/pom.xml" \
+        "$project"/src/{main/java,"$sources"}/headwater/interop/*.java)
     if [[ ! -e $folder/ready ]]; then
-        echo "Building the Java peer" >&2
-        mvn --batch-mode --quiet --file "$project/pom.xml" -Dpeer.output="$folder" compile >&2 || return
+        echo "Building the Java peer on Paimon $release" >&2
+        mvn --batch-mode --quiet --file "$project/pom.xml" -Dpeer.output="$folder" \
+            -Dpaimon.version="$release" -Drelease.sources="$sources" compile >&2 || return
         touch "$folder/ready"
     fi
     echo "$folder/classes:$(cat "$folder/class-path")"

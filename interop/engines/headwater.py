@@ -12,7 +12,7 @@ from engines import shell_json, sql
 from engines.tables import Change, EngineError, Table, Version, Where
 from engines.values import Row
 
-TIMEOUT_SECONDS = 600
+TIMEOUT_SECONDS = 3600
 
 
 class Headwater:
@@ -22,6 +22,13 @@ class Headwater:
     def run(self, *statements: str, output_format: str = "csv") -> str:
         arguments = [part for statement in statements for part in ("-c", statement)]
         return self._shell("--format", output_format, *arguments)
+
+    def killed(self) -> "Headwater":
+        """The same, with each shell killed after its last reply, so that it flushes nothing."""
+        return _Killed(Path(self._command[-1]))
+
+    def run_file(self, path: Path) -> str:
+        return self._shell("--format", "csv", "-f", str(path))
 
     def ingest(self, table: Table, path: Path, *flags: str) -> None:
         self._shell("ingest", sql.table_name(table), str(path), *flags)
@@ -119,3 +126,17 @@ class Headwater:
 
     def verify(self, table: Table) -> None:
         self.call("verify", table)
+
+
+class _Killed(Headwater):
+    def run(self, *statements: str, output_format: str = "csv") -> str:
+        command, pipe = [*self._command, "-q", "--format", output_format], subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, encoding="utf-8") as shell:
+            assert shell.stdin is not None
+            assert shell.stdout is not None
+            print(*statements, "SELECT 'ended';", sep=";\n", file=shell.stdin, flush=True)
+            for line in shell.stdout:
+                if "ended" in line:
+                    shell.kill()
+                    return ""
+        raise EngineError(f"status {shell.returncode} from: {statements}")

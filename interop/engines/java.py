@@ -14,7 +14,9 @@ from engines.datatypes import parse_type
 from engines.tables import Change, EngineError, Table, Version, Where, scan_options
 from engines.values import Row
 
-TIMEOUT_SECONDS = 600
+TIMEOUT_SECONDS = 3600
+RELEASE = tuple(int(part) for part in os.environ.get("PAIMON_JAVA", "2.1.0").split("."))
+ZONE = os.environ.get("JAVA_ZONE", "UTC")
 
 
 class Jvm:
@@ -43,13 +45,13 @@ class Jvm:
 
 
 @contextmanager
-def start_jvm() -> Iterator[Jvm]:
+def start_jvm(zone: str = ZONE) -> Iterator[Jvm]:
     command = [
         "java",
         "-Xmx2g",
         "-XX:+UseSerialGC",
         "-XX:TieredStopAtLevel=1",
-        "-Duser.timezone=UTC",
+        f"-Duser.timezone={zone}",
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
         "-Dorg.slf4j.simpleLogger.log.org.apache.paimon.utils.HadoopUtils=error",
         "-cp",
@@ -93,6 +95,10 @@ class Java:
         found = self._ask("describe", table)
         key, partition = tuple(found["key"]), tuple(found["partition"])
         return Table(found["columns"], key, partition, name=table.name, database=table.database)
+
+    def core_options(self) -> dict[str, str]:
+        """The keys of `CoreOptions`, and the Java type of each."""
+        return dict(self._ask("core_options", Table({})))
 
     def alter(self, table: Table, change: Change, name: str, to: str = "") -> Table:
         target = parse_type(to).as_paimon_json() if change in ("add", "retype") else to

@@ -9,6 +9,7 @@
 
   <properties>
     <paimon.version>2.1.0</paimon.version>
+    <release.sources>since-1.3</release.sources>
     <hadoop.version>3.4.1</hadoop.version>
     <peer.output>${user.home}/.cache/headwater/java</peer.output>
     <maven.compiler.release>17</maven.compiler.release>
@@ -53,6 +54,12 @@
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
         <version>3.13.0</version>
+        <configuration>
+          <compileSourceRoots>
+            <root>${project.basedir}/src/main/java</root>
+            <root>${project.basedir}/src/${release.sources}</root>
+          </compileSourceRoots>
+        </configuration>
       </plugin>
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>

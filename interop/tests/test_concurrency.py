@@ -1,6 +1,8 @@
-"""headwater as the compactor of a table that a write-only Java job keeps committing to."""
+"""headwater beside a Java job that keeps committing, on a local disk."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import pytest
 from modes import MODES, batch
@@ -33,3 +35,28 @@ def test_compacting_beside_a_java_writer(headwater, java, mode):
         expected = {row[1]: row for row in expected}.values()
     assert bag(java.read(table)) == bag(expected)
     assert bag(headwater.read(table)) == bag(expected)
+
+
+@pytest.mark.parametrize("mode", ["append", "fixed", "vectors"])
+def test_no_acknowledged_commit_is_lost_in_a_race(headwater, java, tmp_path, mode):
+    table = MODES[mode]
+    each = int(os.environ.get("RACE_COMMITS", "120")) // 2
+    ours, theirs = ([[part, n, n] for n in range(each)] for part in "ab")
+    script = tmp_path / "inserts.sql"
+    script.write_text("".join(f"INSERT INTO t VALUES {tuple(row)};\n" for row in ours))
+    # Java gives up after ten lost races in a row, and then has acknowledged nothing.
+    headwater.create(table.with_options({"commit.max-retries": "10000"}))
+    java.insert(table, theirs[:1])
+
+    with ThreadPoolExecutor(max_workers=1) as pool:
+        writing = pool.submit(java.insert, table, *([row] for row in theirs[1:]))
+        headwater.run_file(script)
+        writing.result()
+
+    users = [row["commit_user"] for row in headwater.query("SELECT * FROM t$snapshots")]
+    turns = sum(a != b for a, b in pairwise(users))
+    print(f"{len(users)} snapshots, whose writer changed {turns} times")
+    assert turns > 4, "the writers did not overlap"
+    assert bag(java.read(table)) == bag(ours + theirs)
+    assert bag(headwater.read(table)) == bag(ours + theirs)
+    headwater.verify(table)

@@ -123,3 +123,15 @@ def test_a_damaged_orc_file_is_named(headwater, java, warehouse, codec):
     file.unlink()
     with pytest.raises(EngineError, match=file.name):
         headwater.read(table)
+
+
+def test_many_distinct_values_are_read_and_compacted_by_java(headwater, java):
+    columns = {"id": "BIGINT", "s": "STRING", "b": "BYTES", "at": "TIMESTAMP(9)"}
+    table = Table(columns, key=("id",), options={"bucket": "1"})
+    headwater.create(table)
+    values = "value, 's' || value, CAST('b' || value AS BYTEA), to_timestamp_nanos(value * 1000003)"
+    headwater.run(*(f"INSERT INTO t SELECT {values} FROM range({n}, 9000, 2)" for n in (0, 1)))
+    expected = bag(headwater.read(table))
+    assert bag(java.read(table)) == expected
+    java.compact(table)
+    assert bag(headwater.read(table)) == expected

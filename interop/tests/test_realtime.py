@@ -21,7 +21,7 @@ def test_rows_come_once_across_java_compaction_and_expiry(headwater, java, kind)
 
     model.insert(java, batch(range(40, 45), 2))
     flushed = list(model.rows)
-    model.insert(headwater, batch(range(5, 50), 3))
+    model.insert(headwater.killed(), batch(range(5, 50), 3))
     java.compact(table)
     java.expire(table)
     assert bag(java.read(table)) == bag(flushed)
@@ -40,8 +40,8 @@ def test_an_unflushed_delete_finds_the_row_that_java_has_moved(headwater, java, 
     headwater.create(table)
     for _ in range(2):
         java.insert(table, batch(range(20), 0))
-    headwater.query("DELETE FROM t WHERE id < 5")
-    headwater.insert(table, batch([1], 0))
+    headwater.killed().run("DELETE FROM t WHERE id < 5")
+    headwater.killed().insert(table, batch([1], 0))
     expected = bag([*batch(range(5, 20), 0) * 2, *batch([1], 0)])
 
     before = {file["file_path"] for file in headwater.query("SELECT * FROM t$files")}
@@ -107,3 +107,15 @@ def test_both_kinds_of_offset_survive_java_compaction_and_expiry(
     expected = batch(range(100, 120), 0) + batch([1, 2], 1) + batch([120], 2)
     for engine in (headwater, java):
         assert bag(engine.read(table)) == bag(expected)
+
+
+def test_java_streams_every_insert_once_the_shell_has_ended(headwater, java):
+    table = MODES["append"].with_options({"realtime.enabled": "true"})
+    headwater.create(table)
+    headwater.run(
+        "INSERT INTO t VALUES ('a', 1, 0), ('a', 2, 0)",
+        "DELETE FROM t WHERE id = 1",
+        "INSERT INTO t VALUES ('a', 3, 0)",
+    )
+    assert bag(java.read(table)) == bag([["a", 2, 0], ["a", 3, 0]])
+    assert sorted(row[1] for _, row in java.stream(table)) == [1, 2, 3]

@@ -166,7 +166,7 @@ impl Transaction {
         const FIRST_GAP: i64 = 1 << 16;
         let (mut gap, flushed) = (0, self.flushed);
         loop {
-            let commit = self.prepare().await?;
+            let commit = Box::pin(self.prepare()).await?;
             let latest = match commit.run(retry).await? {
                 Outcome::Committed(table)
                     if commit.changes.is_empty() && commit.replace == Replace::Nothing =>
@@ -211,7 +211,7 @@ impl Transaction {
             mut properties,
             flushed,
         } = self;
-        let mut changes = write.finish().await.map_err(|error| base.blame(error))?;
+        let mut changes = Box::pin(write.finish()).await.map_err(|error| base.blame(error))?;
         for (id, change) in dropped {
             changes.entry(id).or_insert(change);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::lock::{Held, TableLock};
 use super::pending::{Pending, sweep_discarded};
 use super::{Catalog, Place, Table, TableName};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::offsets::BucketOffsets;
 use crate::metadata::{SchemaStore, SnapshotStore, TableSchema};
 use crate::storage::{Location, LockMode};
@@ -78,10 +78,13 @@ impl Catalog {
     pub(super) async fn clear_for(&self, name: &TableName) -> Result<()> {
         let root = self.table_root(name)?;
         if self.has_history(name).await? {
-            return Err(Error::invalid(format!(
-                "{root} has snapshots but no schema: restore its schema folder from a backup, or \
+            return Err(Error::new(
+                ErrorKind::Corrupt,
+                format!(
+                    "{root} has snapshots but no schema: restore its schema folder from a backup, or \
                  delete it all with DROP TABLE {name}"
-            )));
+                ),
+            ));
         }
         let snapshots = SnapshotStore::new(self.storage(), &root);
         for folder in root.list().await?.folders {

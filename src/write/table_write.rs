@@ -107,7 +107,7 @@ impl TableWrite {
 
     /// Keeps the rows so far out of the files of those to come.
     pub async fn close_files(&mut self) -> Result<()> {
-        self.flush(false).await
+        Box::pin(self.flush(false)).await
     }
 
     pub async fn finish(mut self) -> Result<Changes> {
@@ -170,7 +170,7 @@ impl TableWrite {
             self.flushing =
                 Some(SpawnedTask::spawn(async move { environment.run_all(jobs).await }));
         } else {
-            self.writers = environment.run_all(jobs).await?;
+            self.writers = Box::pin(environment.run_all(jobs)).await?;
             self.reservation.free();
         }
         Ok(())

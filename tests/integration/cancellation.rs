@@ -55,7 +55,9 @@ impl Trial {
         assert_eq!(rows(&self.db, orphans).await, [""; 0], "after {after}");
         let database = std::path::Path::new(self.warehouse.path()).join("default.db");
         let is_known = |path: &std::path::PathBuf| {
-            ["t", "copy"].iter().any(|table| path.starts_with(database.join(table)))
+            // The next `CREATE` or `DROP` sweeps up a folder that was on its way out.
+            path.to_str().unwrap().contains("/.dropped-")
+                || ["t", "copy"].iter().any(|table| path.starts_with(database.join(table)))
         };
         assert_eq!(walk(&database).into_iter().find(|path| !is_known(path)), None, "after {after}");
     }

@@ -169,6 +169,7 @@ async fn the_next_run_finishes_an_expiry_that_failed_or_was_killed_at_any_step()
                 store.fail(Request::Delete, step, 1);
                 assert_eq!(try_rows(&db, EXPIRE).await.unwrap_err().kind(), ErrorKind::Storage);
             }
+            store.lapse_locks().await;
             let db = store.sibling().connect().await;
             for id in rows(&db, "SELECT snapshot_id FROM t$snapshots").await {
                 assert_eq!(rows(&db, &format!("SELECT * FROM t VERSION AS OF {id}")).await, [id]);
@@ -200,14 +201,21 @@ async fn a_tag_that_races_with_expiry_is_whole_or_refused() {
     let (store, db) = store_with(THREE_VERSIONS).await;
     let (other, pause) =
         (store.sibling().connect().await, store.pause(Request::Delete, "snapshot-1"));
-    tokio::join!(run(&db, EXPIRE), pause.meanwhile(run(&other, tag)));
+    tokio::join!(run(&db, EXPIRE), pause.meanwhile(unlocked(&store, run(&other, tag))));
     assert_eq!(rows(&store.sibling().connect().await, read).await, ["1"]);
 
     let (store, db) = store_with(THREE_VERSIONS).await;
     let (other, pause) = (store.sibling().connect().await, store.pause(Request::Put, "tag-v"));
-    let (tagged, ()) = tokio::join!(try_rows(&db, tag), pause.meanwhile(run(&other, EXPIRE)));
+    let expire = unlocked(&store, run(&other, EXPIRE));
+    let (tagged, ()) = tokio::join!(try_rows(&db, tag), pause.meanwhile(expire));
     assert_eq!(tagged.unwrap_err().kind(), ErrorKind::Conflict);
     assert!(rows(&db, "SELECT * FROM t$tags").await.is_empty());
+}
+
+/// Does `work` as another engine would, which knows nothing of our lock.
+async fn unlocked(store: &TestStore, work: impl Future<Output = ()>) {
+    store.lapse_locks().await;
+    work.await;
 }
 
 #[tokio::test]
@@ -215,7 +223,7 @@ async fn cleanup_names_a_tag_that_came_too_late_and_was_not_taken_back() {
     let (store, db) = store_with(THREE_VERSIONS).await;
     let (other, pause) = (store.sibling().connect().await, store.pause(Request::Put, "tag-v"));
     let expire = async {
-        run(&other, EXPIRE).await;
+        unlocked(&store, run(&other, EXPIRE)).await;
         store.fail(Request::Get, "snapshot-1", 1);
     };
     let tag = try_rows(&db, "CALL create_tag('t', 'v', 1)");
@@ -339,11 +347,14 @@ async fn external_paths_are_cleaned_without_harm_to_a_table_that_shares_them() {
     ))
     .await;
     assert_eq!(count(), 2);
-    for stray in ["data/bucket-0/data-x.parquet", "index/index-x", "index/notes.txt"] {
+    // Only its name can show that a file is an orphan of this table.
+    let own = rows(&db, "SELECT file_path FROM t$files").await.remove(0);
+    let own = own.rsplit('/').next().unwrap().replace("-0.parquet", "-9.parquet");
+    for stray in [&format!("data/bucket-0/{own}"), "data/bucket-0/data-x.parquet"] {
         put(Path::new(outside.path()).join(stray), "");
     }
     age_two_days(outside.path());
-    assert_eq!(rows(&db, "CALL remove_orphan_files('t')").await.len(), 2);
+    assert_eq!(rows(&db, "CALL remove_orphan_files('t')").await.len(), 1);
     run(&db, "INSERT OVERWRITE t VALUES (3); DROP TABLE t").await;
     assert_eq!(count(), 2);
     assert_eq!(rows(&db, "SELECT * FROM u").await, ["7"]);
@@ -489,4 +500,25 @@ async fn verify_finds_keys_in_the_wrong_bucket_or_order() {
         let error = try_rows(&db, "CALL verify('t')").await.unwrap_err().to_string();
         assert_eq!(error.matches(problem).count(), 2, "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_write_whose_files_were_taken_for_orphans_fails() {
+    let (store, db) = store_with("CREATE TABLE t (id INT); INSERT INTO t VALUES (1)").await;
+    let (other, pause) = (store.sibling().connect().await, store.pause(Request::Put, "manifest-"));
+    let sweep = async {
+        while store.paths(".parquet").await.len() < 2 {
+            tokio::task::yield_now().await;
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        // Its lists are not there yet, so nothing shows that it is under way.
+        run(&other, SWEEP).await;
+    };
+    let lists = [0, 1].map(|_| store.pause(Request::Put, "manifest-"));
+    let [first, second] = lists;
+    let held = pause.meanwhile(first.meanwhile(second.meanwhile(sweep)));
+    let (written, ()) = tokio::join!(try_rows(&db, "INSERT INTO t VALUES (2)"), held);
+    assert!(written.unwrap_err().to_string().contains("remove_orphan_files"));
+    assert_eq!(rows(&other, "SELECT * FROM t").await, ["1"]);
+    run(&other, "CALL verify('t')").await;
 }

@@ -12,7 +12,7 @@ use object_store::memory::InMemory;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use crate::support::{TestWarehouse, run, try_rows};
+use crate::support::{TestWarehouse, rows, run, try_rows, walk};
 
 /// It leaves two schemas, a changelog, a vector, a tag and a consumer.
 const SETUP: &str = "
@@ -43,7 +43,7 @@ async fn intact(layout: &str) -> Files {
     run(&warehouse.connect().await, &SETUP.replace("LAYOUT", layout)).await;
     let root = Path::new(warehouse.path()).join("default.db/t");
     let read = |name: String| (name.clone(), std::fs::read(root.join(name)).unwrap());
-    warehouse.files("t").into_iter().map(read).collect()
+    warehouse.files("t").into_iter().map(read).filter(|file| !file.1.is_empty()).collect()
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -108,8 +108,9 @@ fn may_vanish(name: &str) -> bool {
     ["snapshot/snapshot-", "tag/", "consumer/"].iter().any(|kind| name.starts_with(kind))
 }
 
+/// Java's JSON has no room for one.
 fn has_checksums(name: &str) -> bool {
-    name.starts_with("manifest/") || name.starts_with("index/") || name.ends_with("EST")
+    !["schema/", "consumer/"].iter().any(|kind| name.starts_with(kind))
 }
 
 #[tokio::test]
@@ -142,8 +143,7 @@ async fn a_flipped_bit_is_named_where_there_is_a_checksum_and_never_panics() {
         let files = intact(layout).await;
         let expected = outcomes(&files, Place::Store).await;
         for (name, content) in files.iter().filter(|(name, _)| name.starts_with(folder)) {
-            // A hash index has none.
-            let is_checked = layout == INDEXED && has_checksums(name);
+            let is_checked = has_checksums(name);
             for _ in 0..flips {
                 let (mut content, at) = (content.clone(), rng.random_range(0..content.len()));
                 content[at] ^= 1 << rng.random_range(0..8);
@@ -168,4 +168,86 @@ async fn a_table_that_has_lost_its_only_schema_says_so_and_is_not_written_over()
     assert!(error.to_string().contains("schema/schema-0 is missing"), "{error}");
     let error = try_rows(&db, "CREATE TABLE t (n INT)").await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Corrupt);
+}
+
+#[tokio::test]
+async fn verify_finds_a_flipped_bit_anywhere_in_a_live_file() {
+    let flips = std::env::var("FLIPS").map_or(8, |flips| flips.parse().unwrap());
+    let (mut missed, mut rng) = (Vec::new(), StdRng::seed_from_u64(2));
+    for layout in [INDEXED, DYNAMIC] {
+        let warehouse = TestWarehouse::new();
+        let db = warehouse.connect().await;
+        run(&db, &SETUP.replace("LAYOUT", layout)).await;
+        let live = "SELECT file_path FROM t$files UNION SELECT file_name FROM t$table_indexes";
+        let live = rows(&db, live).await;
+        let mut files = walk(Path::new(warehouse.path()));
+        files.retain(|file| live.iter().any(|name| file.ends_with(name)));
+        assert_eq!(files.len(), live.len());
+        for file in files {
+            let (intact, name) = (std::fs::read(&file).unwrap(), file.file_name().unwrap());
+            for flip in 0..flips {
+                // Headers and footers are where a checksum is most easily forgotten.
+                let from_edge = rng.random_range(0..intact.len().min(64));
+                let at =
+                    [rng.random_range(0..intact.len()), from_edge, intact.len() - 1 - from_edge];
+                let (mut content, at) = (intact.clone(), at[flip % 3]);
+                content[at] ^= 1 << rng.random_range(0..8);
+                std::fs::write(&file, content).unwrap();
+                match try_rows(&db, "CALL verify('t')").await {
+                    Err(error) if error.to_string().contains(name.to_str().unwrap()) => {}
+                    other => missed.push(format!("{name:?}, {at} of {}: {other:?}", intact.len())),
+                }
+            }
+            std::fs::write(&file, intact).unwrap();
+        }
+    }
+    assert!(missed.is_empty(), "{missed:#?}");
+}
+
+#[tokio::test]
+async fn a_flipped_bit_in_a_realtime_file_gives_the_right_rows_or_is_named() {
+    let warehouse = TestWarehouse::new();
+    let setup = "CREATE TABLE t (id INT PRIMARY KEY, s STRING) WITH ('realtime.enabled' = 'true');
+        INSERT INTO t VALUES (1, 'a'); CALL flush('t'); INSERT INTO t VALUES (2, 'b');
+        INSERT INTO t VALUES (3, 'c')";
+    run(&warehouse.connect().await, setup).await;
+    let mut files = walk(Path::new(warehouse.path()));
+    files.retain(|file| {
+        let name = file.file_name().unwrap().to_str().unwrap();
+        ["realtime-owner", "table"].contains(&name) || name.ends_with(".log")
+    });
+    assert_eq!(files.len(), 3, "{files:?}");
+    for file in files {
+        let intact = std::fs::read(&file).unwrap();
+        for at in (0..intact.len()).rev().step_by(intact.len() / 40) {
+            let mut content = intact.clone();
+            content[at] ^= 1 << (at % 8);
+            std::fs::write(&file, content).unwrap();
+            let db = warehouse.connect().await;
+            match try_rows(&db, "SELECT * FROM t ORDER BY id").await {
+                Ok(rows) => assert_eq!(rows, ["1 a", "2 b", "3 c"], "{file:?} at {at}"),
+                Err(error) => {
+                    assert!(error.to_string().contains(file.to_str().unwrap()), "{at}: {error}");
+                    try_rows(&db, "CALL verify('t')").await.unwrap_err();
+                }
+            }
+        }
+        std::fs::write(&file, intact).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_table_that_has_lost_its_newest_snapshot_says_so() {
+    let warehouse = TestWarehouse::new();
+    run(&warehouse.connect().await, "CREATE TABLE t AS SELECT 1 AS n; INSERT INTO t VALUES (2)")
+        .await;
+    let folder = format!("{}/default.db/t/snapshot", warehouse.path());
+    std::fs::remove_file(format!("{folder}/snapshot-2")).unwrap();
+    let db = warehouse.connect().await;
+    for sql in ["SELECT * FROM t", "CALL verify('t')", "INSERT INTO t VALUES (3)"] {
+        let error = try_rows(&db, sql).await.unwrap_err().to_string();
+        assert!(error.contains("snapshot-2 is missing, though LATEST names it"), "{error}");
+    }
+    std::fs::remove_file(format!("{folder}/LATEST")).unwrap();
+    assert_eq!(rows(&db, "SELECT * FROM t").await, ["1"]);
 }

@@ -106,25 +106,37 @@ async fn files_from_before_vectors_are_still_merged() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_rename_on_an_object_store_is_finished_by_running_it_again() {
-    for (request, path) in [
-        (Request::Put, "_RENAMED"),
-        (Request::Delete, "snapshot-2"),
-        (Request::Delete, "schema-0"),
-        (Request::Delete, "_RENAMING"),
+async fn a_rename_on_an_object_store_happens_wholly_or_not_at_all() {
+    for (request, path, name) in [
+        (Request::Put, "/u/schema/unfinished", "t"),
+        (Request::Put, "/t/schema/unfinished", "t"),
+        (Request::Delete, "/u/schema/unfinished", "u"),
+        (Request::Delete, "snapshot-2", "u"),
+        (Request::Delete, "schema-0", "u"),
     ] {
         let store = TestStore::default();
         let db = store.connect().await;
         run(&db, "CREATE TABLE t (p STRING, n INT) PARTITIONED BY (p)").await;
         run(&db, "INSERT INTO t VALUES ('5% a/b', 1); INSERT INTO t VALUES ('c', 2)").await;
-        let files = store.paths("/t/").await.len();
         store.fail(request, path, usize::MAX);
-        try_rows(&db, "ALTER TABLE t RENAME TO u").await.unwrap_err();
+        assert_eq!(try_rows(&db, "ALTER TABLE t RENAME TO u").await.is_ok(), name == "u");
         store.heal();
-        run(&db, "ALTER TABLE t RENAME TO u").await;
-        assert_eq!(rows(&db, "SELECT sum(n) FROM u").await, ["3"]);
-        assert_eq!((store.paths("/t/").await.len(), store.paths("/u/").await.len()), (0, files));
+        let other = if name == "t" { "u" } else { "t" };
+        try_rows(&db, &format!("SELECT * FROM {other}")).await.unwrap_err();
+        run(&db, &format!("DROP TABLE IF EXISTS {other}")).await;
+        assert_eq!(store.paths(&format!("/{other}/")).await, [""; 0], "{path}");
+        assert_eq!(rows(&db, &format!("SELECT sum(n) FROM {name}")).await, ["3"]);
     }
+}
+
+#[tokio::test]
+async fn a_rename_keeps_its_source_if_the_store_only_pretends_to_copy() {
+    let store = TestStore::default().losing_copies();
+    let db = store.connect().await;
+    run(&db, "CREATE TABLE t AS SELECT 1 AS n").await;
+    let error = try_rows(&db, "ALTER TABLE t RENAME TO u").await.unwrap_err();
+    assert!(error.to_string().contains("made no whole copy"), "{error}");
+    assert_eq!(rows(&db, "SELECT * FROM t").await, ["1"]);
 }
 
 #[tokio::test]

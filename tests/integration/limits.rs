@@ -132,7 +132,8 @@ async fn a_wide_table_has_a_bounded_number_of_costly_encoders() {
     let warehouse = TestWarehouse::new();
     let columns = (0..200).map(|n| format!("{n} AS c{n}")).join(", ");
     let db = warehouse.connect().await;
-    run(&db, &format!("CREATE TABLE t AS SELECT {columns}")).await;
+    let options = "WITH ('parquet.writer.version' = 'v2')";
+    run(&db, &format!("CREATE TABLE t {options} AS SELECT {columns}")).await;
     assert_eq!(rows(&db, "SELECT c1, c199 FROM t").await, ["1 199"]);
     let path = format!("{}/default.db/t/{}", warehouse.path(), warehouse.files("t")[0]);
     let footer = ParquetMetaDataReader::new().parse_and_finish(&File::open(path).unwrap()).unwrap();

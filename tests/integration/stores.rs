@@ -11,7 +11,7 @@ use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
+    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -27,6 +27,7 @@ pub struct TestStore {
     /// Set while requests take time: the longest chain of them that has been answered.
     round_trips: Arc<Mutex<Option<usize>>>,
     ignores_conditions: bool,
+    loses_copies: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -87,6 +88,7 @@ impl Default for TestStore {
             requests: Arc::default(),
             round_trips: Default::default(),
             ignores_conditions: false,
+            loses_copies: false,
         }
     }
 }
@@ -106,6 +108,11 @@ impl TestStore {
     /// A sibling that overwrites an object when it is asked to create one.
     pub fn ignoring_conditions(&self) -> Self {
         Self { ignores_conditions: true, ..self.sibling() }
+    }
+
+    /// A sibling that reports success for a copy that it has not made.
+    pub fn losing_copies(&self) -> Self {
+        Self { loses_copies: true, ..self.sibling() }
     }
 
     pub async fn connect(&self) -> Headwater {
@@ -133,6 +140,13 @@ impl TestStore {
     /// Forgets all rules.
     pub fn heal(&self) {
         self.rules.lock().clear();
+    }
+
+    /// Does what a minute does to the locks of a statement that was killed.
+    pub async fn lapse_locks(&self) {
+        for path in self.paths("/table-lock-").await {
+            self.objects.delete(&Path::parse(path).unwrap()).await.unwrap();
+        }
     }
 
     /// The requests since the last call, with their paths.
@@ -275,6 +289,6 @@ impl ObjectStore for TestStore {
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        self.objects.copy_opts(from, to, options).await
+        if self.loses_copies { Ok(()) } else { self.objects.copy_opts(from, to, options).await }
     }
 }

@@ -53,11 +53,12 @@ impl TestWarehouse {
         builder.open().await.unwrap()
     }
 
-    /// Every file of a table in the default database, relative to its folder and sorted.
+    /// Every file of a table in the default database but its locks, relative to its folder and sorted.
     pub fn files(&self, table: &str) -> Vec<String> {
         let root = self.folder.path().join("default.db").join(table);
         let relative = |path: PathBuf| path.strip_prefix(&root).unwrap().to_str().unwrap().into();
         let mut files: Vec<String> = walk(&root).into_iter().map(relative).collect();
+        files.retain(|file| !file.starts_with(".lock"));
         files.sort();
         files
     }

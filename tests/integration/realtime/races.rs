@@ -378,6 +378,7 @@ async fn race_10_a_rollback_by_another_engine_is_noticed() {
         writer.flush().await.unwrap();
         writer.write(WriteBatch::new(batch([(id, id)])).offset(id)).await.unwrap();
     }
+    fs::write(table_file(&warehouse, "snapshot/LATEST"), "1").unwrap();
     fs::remove_file(table_file(&warehouse, "snapshot/snapshot-2")).unwrap();
     let error = try_rows(&db, "SELECT * FROM t").await.unwrap_err();
     assert!(error.to_string().contains("offsets 1 to 1"), "{error}");

@@ -82,6 +82,7 @@ async fn a_writer_notices_what_became_of_its_table() {
 #[tokio::test]
 async fn a_write_that_is_alone_reads_the_tables_state_once() {
     let Host { store, a, .. } = &Host::new("PRIMARY KEY", "").await;
+    run(a, "CALL flush('t')").await;
     let writer = a.writer("t").open().await.unwrap();
     let reads_of = |part| store.take_requests().iter().filter(|r| r.1.contains(part)).count();
     store.take_requests();

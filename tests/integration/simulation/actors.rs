@@ -36,7 +36,7 @@ pub const CAST: [Role; 7] =
     [Writer(1), Writer(2), Writer(3), Reader, Compactor, Cleaner, Archivist];
 
 /// What an error says if its statement may have changed rows after all.
-const DOUBTS: [&str; 3] = ["may have committed", "may be stored", "is committed"];
+const DOUBTS: [&str; 2] = ["may have committed", "may be stored"];
 
 pub struct Actor {
     role: Role,
@@ -100,7 +100,7 @@ impl Actor {
     async fn read(&mut self) {
         let (mode, seed) = (self.world.scenario.mode, self.world.random().random());
         let filter = Model::new(mode, seed).random_filter().0;
-        let oldest = self.world.history.lock().oldest_visible();
+        let oldest = self.world.history.lock().last();
         if let Some(found) = self.run(&format!("SELECT * FROM t WHERE {filter}"), None).await {
             let query =
                 |of: Model| Model { rows: of.rows, ..Model::new(mode, seed) }.random_filter().1;

@@ -24,7 +24,7 @@ pub struct Auditor {
     /// What had happened by the last look.
     statements_ended: usize,
     files_deleted: usize,
-    versions: (usize, usize),
+    version: usize,
 }
 
 fn everything(model: Model) -> Vec<String> {
@@ -50,7 +50,7 @@ impl Auditor {
             replicated: 0,
             statements_ended: 0,
             files_deleted: 0,
-            versions: (0, 0),
+            version: 0,
         }
     }
 
@@ -64,8 +64,7 @@ impl Auditor {
             if has_deleted {
                 self.files_deleted = history.files_deleted;
             }
-            let versions = (history.oldest_visible(), history.last());
-            let has_moved = std::mem::replace(&mut self.versions, versions) != versions;
+            let has_moved = std::mem::replace(&mut self.version, history.last()) != history.last();
             (history.latest_snapshot >= self.replicas.len() as i64, has_deleted, has_moved)
         };
         if has_committed {
@@ -74,7 +73,7 @@ impl Auditor {
         if has_committed || has_moved {
             let check = "the table is the model";
             let found = sorted_rows(&self.db, check, "SELECT * FROM t").await;
-            self.world.history.lock().find(check, &found, self.versions.0, everything);
+            self.world.history.lock().find(check, &found, self.version, everything);
         }
         if has_committed || has_deleted {
             sorted_rows(&self.db, "verify", "CALL verify('t')").await;
@@ -88,7 +87,7 @@ impl Auditor {
     pub async fn check_nothing_is_left(&self) {
         let found = sorted_rows(&self.uncached, "durable", "SELECT * FROM t").await;
         assert_eq!(Some(&found), self.replicas.last(), "changes replay: at the end");
-        self.world.history.lock().find("durable", &found, self.versions.1, everything);
+        self.world.history.lock().find("durable", &found, self.version, everything);
 
         let objects: Vec<_> = self.world.bucket.list(None).try_collect().await.unwrap();
         let data = objects.iter().filter(|object| object.location.as_ref().contains("/data-"));

@@ -8,19 +8,15 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::world::Scenario;
-use crate::model::{Engine, Mode, Model, Row, Step};
+use crate::model::{Mode, Model, Row, Step};
 
 pub type WriteId = usize;
 
 pub struct History {
     mode: &'static Mode,
-    /// Whether queries see a write only once it is lifted out of level 0.
-    queries_lag: bool,
     /// One for each write that has committed, after the empty table's.
-    versions: Vec<Version>,
+    versions: Vec<Vec<Row>>,
     writes: Vec<Write>,
-    /// The last version whose writer was told so.
-    acknowledged: usize,
     pub latest_snapshot: i64,
     flushed_offset: Value,
     /// The snapshots that tags and checkpoints must keep, by what `VERSION AS OF` calls them.
@@ -32,19 +28,13 @@ pub struct History {
     pub statements_ended: usize,
 }
 
-struct Version {
-    rows: Vec<Row>,
-    /// Whether it may have dropped a partition's files, which no lift waits for.
-    drops_files: bool,
-}
-
 struct Write {
     seed: u64,
     sql: String,
     /// The last version when it began.
     began_at: usize,
-    /// The version that it made, and the count that it should return.
-    committed: Option<(usize, Option<usize>)>,
+    /// Once it has committed, the count that it should return.
+    committed: Option<Option<usize>>,
     /// Whether its writer was told that it changed nothing.
     is_denied: bool,
 }
@@ -53,10 +43,8 @@ impl History {
     pub fn new(scenario: &Scenario) -> Self {
         Self {
             mode: scenario.mode,
-            queries_lag: hides_level_0(scenario.mode) && !scenario.is_realtime,
-            versions: vec![Version { rows: Vec::new(), drops_files: false }],
+            versions: vec![Vec::new()],
             writes: Vec::new(),
-            acknowledged: 0,
             latest_snapshot: 0,
             flushed_offset: Value::Null,
             pins: BTreeMap::new(),
@@ -69,11 +57,6 @@ impl History {
 
     pub fn last(&self) -> usize {
         self.versions.len() - 1
-    }
-
-    /// The oldest version that a query may see if it starts now.
-    pub fn oldest_visible(&self) -> usize {
-        if self.queries_lag { self.acknowledged } else { self.last() }
     }
 
     /// The statement of this seed, and its id unless it is a compaction.
@@ -108,21 +91,19 @@ impl History {
         let (Step { sql, count }, rows) = self.apply(self.writes[id].seed, self.last());
         assert!(self.writes[id].committed.is_none(), "once: {sql} has committed twice");
         assert!(!self.writes[id].is_denied, "failed means absent: {sql} has committed");
-        let drops_files = sql.starts_with("INSERT OVERWRITE") || sql.starts_with("DELETE");
-        self.versions.push(Version { rows, drops_files });
-        self.writes[id].committed = Some((self.last(), count));
+        self.versions.push(rows);
+        self.writes[id].committed = Some(count);
     }
 
     pub fn acknowledge(&mut self, id: WriteId, count: usize) {
         let Write { seed, sql, began_at, committed, .. } = &self.writes[id];
-        if let Some((version, expected)) = *committed {
+        if let Some(expected) = *committed {
             assert_eq!(Some(count), expected, "serial: the count of {sql}");
-            self.acknowledged = self.acknowledged.max(version);
             return;
         }
         let changes_nothing = |version: usize| {
             let (step, rows) = self.apply(*seed, version);
-            step.count == Some(count) && rows == self.versions[version].rows
+            step.count == Some(count) && rows == self.versions[version]
         };
         assert!((*began_at..=self.last()).any(changes_nothing), "durable: {sql} never committed");
         self.writes[id].is_denied = true;
@@ -146,32 +127,17 @@ impl History {
     ) -> usize {
         let result = |rows: Vec<Row>| query(Model { rows, ..Model::new(self.mode, 0) });
         let window = &self.versions[oldest..];
-        if let Some(at) = window.iter().position(|version| result(version.rows.clone()) == found) {
-            return oldest + at;
-        }
-        // Dropping a partition shows at once, even before the lift of an earlier write to another.
-        let mixes = hides_level_0(self.mode)
-            && self.mode.partitioned
-            && window[1..].iter().any(|version| version.drops_files);
-        let mixed = |(a, b): (&Version, &Version)| {
-            let (a, b) = (a.rows.iter().filter(|r| r.p == 0), b.rows.iter().filter(|r| r.p == 1));
-            result(a.chain(b).cloned().collect())
-        };
-        assert!(
-            mixes && window.iter().cartesian_product(window).any(|pair| mixed(pair) == found),
-            "{check}: found\n{found:?}\nand not one of\n{}",
-            window.iter().map(|version| format!("{:?}", result(version.rows.clone()))).join("\n")
-        );
+        let at = window.iter().position(|rows| result(rows.clone()) == found);
+        let results = || window.iter().map(|rows| format!("{:?}", result(rows.clone()))).join("\n");
         oldest
+            + at.unwrap_or_else(|| {
+                panic!("{check}: found\n{found:?}\nand not one of\n{}", results())
+            })
     }
 
     fn apply(&self, seed: u64, version: usize) -> (Step, Vec<Row>) {
-        let rows = self.versions[version].rows.clone();
+        let rows = self.versions[version].clone();
         let mut model = Model { rows, ..Model::new(self.mode, seed) };
         (model.next_statement(), model.rows)
     }
-}
-
-fn hides_level_0(mode: &Mode) -> bool {
-    mode.engine == Engine::FirstRow || mode.has_key() && mode.options.contains("vectors.enabled")
 }

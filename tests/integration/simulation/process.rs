@@ -252,8 +252,14 @@ impl ObjectStore for Process {
         self.request(Kind::Read, label, list).await
     }
 
-    async fn copy_opts(&self, from: &Path, _: &Path, _: CopyOptions) -> Result<()> {
-        unreachable!("only a rename would copy {from}")
+    async fn copy_opts(&self, from: &Path, to: &Path, how: CopyOptions) -> Result<()> {
+        let (label, from, to) = (format!("copy {from} to {to}"), from.clone(), to.clone());
+        let copy = |world: Arc<World>| async move {
+            world.bucket.copy_opts(&from, &to, how).await?;
+            world.modified.lock().insert(to, world.now());
+            Ok(())
+        };
+        self.request(Kind::Change, label, copy).await
     }
 }
 
@@ -281,7 +287,8 @@ impl WatchedStore {
 impl RealtimeStore for WatchedStore {
     fn write(&self, rows: &StoreWrite) -> headwater::Result<()> {
         let Process { world, state, .. } = &self.1;
-        let commit = |()| world.history.lock().commit(state.lock().write.unwrap());
+        let commit =
+            |()| state.lock().write.into_iter().for_each(|id| world.history.lock().commit(id));
         self.attempt(|| self.0.write(rows).map(commit))
     }
 
@@ -303,5 +310,9 @@ impl RealtimeStore for WatchedStore {
 
     fn memory_usage(&self) -> usize {
         self.0.memory_usage()
+    }
+
+    fn verify(&self) -> headwater::Result<()> {
+        self.0.verify()
     }
 }

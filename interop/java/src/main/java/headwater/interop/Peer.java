@@ -49,6 +49,7 @@ public final class Peer {
             case "create" -> Schemas.create(request);
             case "alter" -> Schemas.alter(request);
             case "describe" -> Schemas.describe(request.table());
+            case "core_options" -> Schemas.coreOptions();
             case "write" -> Writes.write(request);
             case "overwrite" -> Writes.overwrite(request);
             case "mark_deleted" -> AppendDeletes.markDeleted(request);

@@ -66,7 +66,7 @@ final class Reads {
     /** The [kind, row] pairs that a streaming job sees until it has caught up. */
     static List<List<Object>> stream(Request request) throws Exception {
         FileStoreTable table = request.table();
-        long latest = table.latestSnapshot().orElseThrow().id();
+        long latest = table.snapshotManager().latestSnapshotId();
         ReadBuilder builder = table.newReadBuilder();
         StreamTableScan scan = builder.newStreamScan();
         List<List<Object>> changes = new ArrayList<>();

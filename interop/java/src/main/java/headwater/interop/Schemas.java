@@ -1,15 +1,15 @@
 package headwater.interop;
 
+import java.lang.reflect.Method;
 import java.util.LinkedHashMap;
 import java.util.Map;
-import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.paimon.CoreOptions;
+import org.apache.paimon.options.ConfigOption;
 import org.apache.paimon.schema.Schema;
 import org.apache.paimon.schema.SchemaChange;
 import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.paimon.table.FileStoreTable;
 import org.apache.paimon.types.DataField;
-import org.apache.paimon.types.DataType;
-import org.apache.paimon.types.DataTypeJsonParser;
 
 /** Creates, alters and describes tables. */
 final class Schemas {
@@ -18,7 +18,7 @@ final class Schemas {
     static Void create(Request request) throws Exception {
         Schema.Builder schema = Schema.newBuilder();
         for (JsonNode column : request.get("columns")) {
-            schema.column(column.get("name").asText(), parseType(column.get("type")));
+            schema.column(column.get("name").asText(), Release.parseType(column.get("type")));
         }
         schema.primaryKey(request.textList("key"))
                 .partitionKeys(request.textList("partition"))
@@ -48,16 +48,27 @@ final class Schemas {
         String name = request.text("name");
         String change = request.text("change");
         return switch (change) {
-            case "add" -> SchemaChange.addColumn(name, parseType(request.get("to")));
+            case "add" -> SchemaChange.addColumn(name, Release.parseType(request.get("to")));
             case "drop" -> SchemaChange.dropColumn(name);
             case "rename" -> SchemaChange.renameColumn(name, request.text("to"));
-            case "retype" -> SchemaChange.updateColumnType(name, parseType(request.get("to")));
+            case "retype" ->
+                    SchemaChange.updateColumnType(name, Release.parseType(request.get("to")));
             case "set" -> SchemaChange.setOption(name, request.text("to"));
             default -> throw new IllegalArgumentException("unknown change " + change);
         };
     }
 
-    private static DataType parseType(JsonNode type) {
-        return DataTypeJsonParser.parseDataType(type, new AtomicInteger(-1));
+    /** The keys of {@code CoreOptions}, older spellings included, and the type of each. */
+    static Map<String, String> coreOptions() throws ReflectiveOperationException {
+        Method typeOf = ConfigOption.class.getDeclaredMethod("getClazz");
+        typeOf.setAccessible(true);
+        Map<String, String> types = new LinkedHashMap<>();
+        for (ConfigOption<?> option : CoreOptions.getOptions()) {
+            Class<?> type = (Class<?>) typeOf.invoke(option);
+            String name = type.isEnum() ? "enum" : type.getSimpleName();
+            types.put(option.key(), name);
+            option.fallbackKeys().forEach(older -> types.put(older.getKey(), name));
+        }
+        return types;
     }
 }

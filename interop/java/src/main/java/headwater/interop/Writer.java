@@ -29,19 +29,9 @@ final class Writer implements AutoCloseable {
         this.commit = table.newCommit(user).ignoreEmptyCommit(true);
         this.keys = new RowPartitionKeyExtractor(table.schema());
         this.dynamicBuckets =
-                table.bucketMode() == BucketMode.HASH_DYNAMIC ? soleAssigner(table, user) : null;
-    }
-
-    private static HashBucketAssigner soleAssigner(FileStoreTable table, String user) {
-        return new HashBucketAssigner(
-                table.snapshotManager(),
-                user,
-                table.store().newIndexFileHandler(),
-                1,
-                1,
-                0,
-                table.coreOptions().dynamicBucketTargetRowNum(),
-                table.coreOptions().dynamicBucketMaxBuckets());
+                table.bucketMode() == BucketMode.HASH_DYNAMIC
+                        ? Release.soleAssigner(table, user)
+                        : null;
     }
 
     void write(InternalRow row) throws Exception {

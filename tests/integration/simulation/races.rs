@@ -1,0 +1,83 @@
+//! The script of [`crate::races`] in the simulated world.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use futures::future::{Either, select};
+use headwater::{Clock, Error, Headwater};
+use itertools::Itertools;
+use object_store::ObjectStore;
+use rand::Rng;
+use tokio::sync::Notify;
+
+use super::play;
+use super::process::Process;
+use super::world::World;
+use crate::races::script::{Client, PARTS, Script};
+use crate::support::try_rows;
+
+struct Connection {
+    world: Arc<World>,
+    process: Process,
+    db: Headwater,
+}
+
+impl Connection {
+    async fn new(world: &Arc<World>, name: &str) -> Self {
+        let process = Process::new(world, name);
+        Self { world: Arc::clone(world), db: process.builder().open().await.unwrap(), process }
+    }
+}
+
+impl Client for Connection {
+    async fn execute(&mut self, sql: &str) -> Option<Result<Vec<String>, Error>> {
+        let (world, process) = (Arc::clone(&self.world), self.process.clone());
+        world.record(&process, format_args!("> {sql}"));
+        let outcome = match select(process.begin(None), pin!(try_rows(&self.db, sql))).await {
+            Either::Left(_) => None,
+            Either::Right((outcome, _)) => Some(outcome),
+        };
+        let realtime_dir = world.realtime_dir.path().to_str().unwrap();
+        world.record(&process, format!("=> {outcome:?}").replace(realtime_dir, ""));
+        if process.is_dead() {
+            *self = Self::new(&world, &process.to_string()).await;
+        }
+        outcome
+    }
+
+    async fn pause(&mut self) {
+        let millis = self.world.random().random_range(0..=4 * self.world.scenario.pause_millis);
+        self.process.sleep(Duration::from_millis(millis)).await;
+    }
+
+    fn below(&mut self, bound: u32) -> u32 {
+        self.world.random().random_range(0..bound)
+    }
+}
+
+pub async fn run(world: &Arc<World>, idle: &Notify, seed: u64) {
+    let script = Arc::new(Script::new(seed, world.scenario.is_realtime));
+    let (founder, mut client) = (Arc::clone(&script), Connection::new(world, "Founder").await);
+    play(world, idle, None, [async move { founder.begin(&mut client).await }]).await;
+
+    let mut parts = Vec::new();
+    for (number, part) in PARTS.into_iter().enumerate() {
+        let mut client = Connection::new(world, &format!("{part:?}({number})")).await;
+        let script = Arc::clone(&script);
+        parts.push(async move { script.play(&mut client, part).await });
+    }
+    world.set_calm(false);
+    play(world, idle, None, parts).await;
+    world.set_calm(true);
+
+    let mut client = Connection::new(world, "Heir").await;
+    play(world, idle, None, [async move { script.end(&mut client).await }]).await;
+    let left: Vec<_> = world.bucket.list(None).try_collect().await.unwrap();
+    assert_eq!(
+        left.iter().map(|object| object.location.as_ref()).collect_vec(),
+        [""; 0],
+        "no leak"
+    );
+}

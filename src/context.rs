@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use object_store::ObjectStore;
 use object_store::aws::AmazonS3Builder;
@@ -15,6 +16,7 @@ use crate::distributed::{Cluster, Worker};
 use crate::error::{Error, Result};
 use crate::feed::ChangeFeed;
 use crate::maintenance::{AppendCompactCoordinator, CommitMessage};
+use crate::memory::{default_memory_limit, partitions_within};
 use crate::operation::{self, Writer};
 use crate::provider::{
     AssignRule, CATALOG_NAME, PaimonFactory, Warehouse, register_change_functions, register_files,
@@ -24,9 +26,7 @@ use crate::sql::{
     DmlRule, OutputFilesRule, Session, ValuesPlanner, corrections, register_procedure_help,
 };
 use crate::storage::{Cache, Clock, Connector, Storage, SystemClock, cannot};
-use crate::table::{Catalog, DEFAULT_DATABASE, Environment, Metrics, Recorder};
-
-const DEFAULT_CACHE_BYTES: usize = 256 << 20;
+use crate::table::{Catalog, DEFAULT_DATABASE, Environment, Memory, Metrics, Recorder};
 
 /// A Paimon warehouse, opened in a DataFusion session. Clones share the session.
 #[derive(Clone)]
@@ -52,6 +52,7 @@ impl Headwater {
             object_store: None,
             connector: Connector::from_env(),
             clock: Arc::new(SystemClock),
+            memory_limit: None,
             cache_bytes: None,
             read_only: false,
             realtime_dir: None,
@@ -237,6 +238,7 @@ pub struct HeadwaterBuilder {
     object_store: Option<Arc<dyn ObjectStore>>,
     connector: Connector,
     clock: Arc<dyn Clock>,
+    memory_limit: Option<usize>,
     cache_bytes: Option<usize>,
     read_only: bool,
     realtime_dir: Option<PathBuf>,
@@ -297,6 +299,14 @@ impl HeadwaterBuilder {
         Self { clock, ..self }
     }
 
+    /// Gives the session a memory pool of this size. Joins, sorts, merges and writes spill beyond it.
+    ///
+    /// The default is [`default_memory_limit`], but an application's own [context](Self::context)
+    /// keeps its pool. Under a small limit, fewer cores work at once.
+    pub fn memory_limit(self, bytes: usize) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
     /// Bounds the cache of manifests, footers, vectors, keys and pages. The default is 256 MiB,
     /// or a quarter of the memory pool's limit if that is less.
     pub fn cache_size(self, bytes: usize) -> Self {
@@ -345,12 +355,11 @@ impl HeadwaterBuilder {
                  with CREATE EXTERNAL TABLE … STORED AS PAIMON"
             )));
         }
-        let runtime = context.runtime_env();
-        let cache_bytes = self.cache_bytes.unwrap_or(match runtime.memory_pool.memory_limit() {
-            MemoryLimit::Finite(limit) => DEFAULT_CACHE_BYTES.min(limit / 4),
-            _ => DEFAULT_CACHE_BYTES,
-        });
-        let storage = Storage::new(self.clock, Cache::new(cache_bytes), self.read_only);
+        if let Some(bytes) = self.memory_limit.or(default_memory_limit().filter(|_| !adopts)) {
+            limit_memory(&context, bytes)?;
+        }
+        let memory = Arc::new(Memory::of(&context, self.cache_bytes));
+        let storage = Storage::new(self.clock, Cache::new(memory.cache_bytes()), self.read_only);
         let storage = Arc::new(storage.with_connector(self.connector));
         if let Some(store) = self.object_store {
             storage.mount(&self.warehouse, store)?;
@@ -364,7 +373,7 @@ impl HeadwaterBuilder {
         let homes = Arc::new(Homes::new(realtime_dir, self.realtime_store));
         let environment = Environment {
             storage,
-            runtime,
+            memory,
             parallelism: config.target_partitions(),
             metrics: Recorder::default(),
             realtime: Arc::clone(&homes) as _,
@@ -416,6 +425,21 @@ fn own_context() -> SessionContext {
         .with_information_schema(true)
         .with_create_default_catalog_and_schema(false);
     SessionContext::new_with_config(config).enable_url_table()
+}
+
+fn limit_memory(context: &SessionContext, bytes: usize) -> Result<()> {
+    let runtime = RuntimeEnvBuilder::from_runtime_env(&context.runtime_env());
+    let mut state = SessionStateBuilder::new_from_existing(context.state())
+        .with_session_id(context.session_id())
+        .with_runtime_env(runtime.with_memory_limit(bytes, 1.0).build_arc()?)
+        .build();
+    let partitions = &mut state.config_mut().options_mut().execution.target_partitions;
+    // Any other number was somebody's choice.
+    if *partitions == SessionConfig::new().target_partitions() {
+        *partitions = partitions_within(bytes).min(*partitions);
+    }
+    *context.state_ref().write() = state;
+    Ok(())
 }
 
 fn register(context: &SessionContext, warehouse: &Warehouse) {

@@ -58,6 +58,8 @@ mod table;
 
 mod merge;
 
+mod memory;
+
 mod scan;
 
 mod read;
@@ -101,6 +103,7 @@ pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::feed::{ChangeFeed, CommitChanges, CommitStream};
 pub use crate::format::RowKind;
 pub use crate::maintenance::{AppendCompactCoordinator, AppendCompactTask, CommitMessage};
+pub use crate::memory::default_memory_limit;
 pub use crate::operation::{TableColumn, WriteBatch, Writer};
 pub use crate::storage::Clock;
 pub use crate::table::{Metrics, Version};

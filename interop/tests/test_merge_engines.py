@@ -126,3 +126,17 @@ def test_row_kind_field(pair):
     writer.create(table)
     writer.insert(table, [[1, "+I", 1], [2, "+I", 1]], [[1, "-D", 1], [2, "-U", 1], [2, "+U", 2]])
     assert reader.read(table) == [[2, "+U", 2]]
+
+
+@pytest.mark.parametrize("lookup", [VECTORS, {"changelog-producer": "lookup"}])
+def test_retraction_before_any_row(headwater, java, lookup):
+    """A lookup folds a key's only version too, so what it takes back is not forgotten."""
+    options = {"merge-engine": "aggregation", "fields.n.aggregate-function": "sum"}
+    table = keyed({"op": "STRING", "n": "INT"}, options | {"rowkind.field": "op"} | lookup)
+    for engine, own in [(java, table.named("theirs")), (headwater, table.named("ours"))]:
+        engine.create(own)
+        engine.insert(own, [[1, "-U", 3], [2, "-D", 4]])
+        engine.compact(own)
+        engine.insert(own, [[1, "+U", 5]])
+        for reader in (java, headwater):
+            assert bag(reader.read(own)) == bag([[1, "+U", 2], [2, None, -4]])

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::metadata::{
     Bucket, BucketChange, BucketId, BucketMode, CommitKind, Files, IndexFileMeta, TableSchema,
 };
+use crate::read::{merger_of_totals, reach_of};
 use crate::table::Table;
 
 /// Why changes cannot be committed as they are.
@@ -52,7 +53,31 @@ pub async fn detect(commit: &Commit, latest: &Table) -> Result<Option<Conflict>>
         misplaced |=
             commit.kind != CommitKind::Compact && !rows_fit(schema, mode, id, change, &then, &now);
     }
+    misplaced = misplaced || totals_may_outgrow(commit, latest, &then, &now).await?;
     Ok(misplaced.then_some(Conflict::Misplaced))
+}
+
+/// Whether new rows may overflow a sum or a product with rows that they were not checked against.
+async fn totals_may_outgrow(
+    commit: &Commit,
+    latest: &Table,
+    then: &Files,
+    now: &Files,
+) -> Result<bool> {
+    let merger = merger_of_totals(latest.schema())?.filter(|_| commit.kind != CommitKind::Compact);
+    let Some(merger) = merger else { return Ok(false) };
+    for (id, change) in &commit.changes {
+        let bucket = now.bucket(id);
+        if !change.added.is_empty()
+            && bucket.files != then.bucket(id).files
+            && !reach_of(latest, &merger, bucket.files.iter().chain(&change.added).collect())
+                .await?
+                .fits()
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Whether the files of any bucket that the statement could have read differ.

@@ -29,7 +29,7 @@ use super::in_order::InOrderExec;
 use super::placement::{Placement, limit_tasks};
 use super::{Plan, has, with_children};
 use crate::error::Error;
-use crate::exec::KeepRowOrder;
+use crate::exec::{KeepRowOrder, bounded};
 use crate::storage::Location;
 use crate::table::Catalog;
 
@@ -152,7 +152,7 @@ impl Planner {
         if analyzed.is_some() {
             placed = with_children(&plan, vec![placed])?;
         }
-        let staged = in_stages(placed, query, &state).await?;
+        let staged = bounded(in_stages(placed, query, &state).await?)?;
         match (is_distributed(&staged), keeps_order) {
             (false, _) => Ok(plan),
             (true, false) => Ok(staged),

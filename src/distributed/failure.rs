@@ -20,6 +20,7 @@ use url::Url;
 
 use super::{Plan, with_children};
 use crate::error::{Error, ErrorKind};
+use crate::exec::bounded;
 
 /// The protocol keeps only the text of a foreign error, so its kind travels in the text.
 const TAGS: [(ErrorKind, &str); 7] = [
@@ -68,13 +69,13 @@ fn of_status(status: &Status) -> Error {
     )
 }
 
-/// Guards a task's plan, below the head that the protocol replaces when the task starts.
+/// Guards a task's plan and bounds its memory, below the head that the protocol replaces when the task starts.
 pub fn guarded(plan: Plan) -> Result<Plan> {
     if !plan.is::<RepartitionExec>() && !plan.is::<BroadcastExec>() {
-        return Ok(Arc::new(Guard(plan)));
+        return Ok(Arc::new(Guard(bounded(plan)?)));
     }
-    let guard = |child: &Plan| Arc::new(Guard(Arc::clone(child))) as Plan;
-    with_children(&plan, plan.children().into_iter().map(guard).collect())
+    let guard = |child: &Plan| Ok(Arc::new(Guard(bounded(Arc::clone(child))?)) as Plan);
+    with_children(&plan, plan.children().into_iter().map(guard).collect::<Result<_>>()?)
 }
 
 /// Tags an operator's errors, and makes one of a panic, which the protocol would pass off as the

@@ -71,7 +71,7 @@ impl Worker {
             TcpIncoming::bind(address).map_err(|cause| failed(&cause))?.with_nodelay(Some(true));
         let address = incoming.local_addr().map_err(|cause| failed(&cause))?;
 
-        let runtime = without_files(&catalog.environment().runtime)?;
+        let runtime = without_files(&catalog.environment().runtime())?;
         let (catalog, connections) = (catalog.clone(), Connections::new(handshake.clone()));
         let sessions = move |task| future::ready(session(task, &catalog, &connections));
         let tasks = datafusion_distributed::Worker::from_session_builder(sessions)
@@ -122,6 +122,9 @@ fn session(
     connections: &Connections,
 ) -> DataFusionResult<SessionState> {
     receive_settings(&headers, builder.config().get_or_insert_default().options_mut())?;
+    // With several batches in a file, the exchange at the head of a task can hang once it spills.
+    let options = builder.config().get_or_insert_default().options_mut();
+    options.set("datafusion.execution.max_spill_file_size_bytes", "1")?;
     builder.scalar_functions().get_or_insert_default().extend(scalar_functions());
     builder.aggregate_functions().get_or_insert_default().extend(aggregate_functions());
     let guard = |event: WorkerPlanRewriteEvent| {

@@ -1,12 +1,14 @@
 //! Physical operators. Those that read or write files are leaves, so no optimizer can part runs
 //! that must merge, or reorder rows that are to be written.
 
+mod bounded;
 mod changes;
 mod realtime;
 mod scan;
 mod statistics;
 mod write;
 
+pub use self::bounded::bounded;
 pub use self::changes::{ChangesExec, Selection, Work, change_fields};
 pub use self::realtime::RealtimeExec;
 pub use self::scan::ScanExec;

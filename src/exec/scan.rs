@@ -28,14 +28,16 @@ use itertools::Itertools;
 use super::statistics::estimate;
 use crate::error::Result;
 use crate::format::{DataField, batch_of, output_schema};
+use crate::memory::Budget;
 use crate::merge::BatchStream;
 use crate::metadata::{Bucket, BucketId};
 use crate::read::{IndexMetrics, IndexSearch, ReadMetrics, TableRead};
 use crate::scan::{DynamicFilter, Predicate, Pruning, ScanFilter, ScanPlan, Split, spread};
 use crate::table::Table;
 
-/// Each holds the pages of a row group or two.
 const CONCURRENT_SPLITS: usize = 8;
+/// What each may hold: the pages of a row group or two.
+const SPLIT_BYTES: usize = 32 << 20;
 
 #[derive(Debug, Clone)]
 pub struct ScanExec {
@@ -206,12 +208,15 @@ impl ScanExec {
 }
 
 /// The same batches in the same order, with the first requests of a few reads made side by side.
-fn overlapped(reads: impl Stream<Item = Result<BatchStream>> + Send + 'static) -> BatchStream {
+fn overlapped(
+    reads: impl Stream<Item = Result<BatchStream>> + Send + 'static,
+    count: usize,
+) -> BatchStream {
     let start = |read: Result<BatchStream>| async move {
         let (first, rest) = read?.fuse().into_future().await;
         Result::<_>::Ok(stream::iter(first).chain(rest))
     };
-    reads.map(start).buffered(CONCURRENT_SPLITS).try_flatten().boxed()
+    reads.map(start).buffered(count).try_flatten().boxed()
 }
 
 /// The counters of any read of data files.
@@ -292,10 +297,10 @@ impl ExecutionPlan for ScanExec {
         let key = self.table.schema().key_fields()?;
         let dynamic = Arc::new(DynamicFilter::new(&self.dynamic_filters, &self.fields, &key));
         let reads = splits.map(move |split| scan.open(split, &dynamic, &metrics));
-        let is_limited = self.table.environment().memory_limit().is_some();
-        let mut batches = match self.table.root().is_local() || is_limited {
-            true => reads.try_flatten().boxed(),
-            false => overlapped(reads),
+        let share = Budget::of(&self.table, "Scan").share();
+        let mut batches = match (share / SPLIT_BYTES).min(CONCURRENT_SPLITS) {
+            count @ 2.. if !self.table.root().is_local() => overlapped(reads, count),
+            _ => reads.try_flatten().boxed(),
         };
         let output = stream::poll_fn(move |context| {
             let _timer = baseline.elapsed_compute().timer();

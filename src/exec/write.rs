@@ -163,15 +163,26 @@ impl WriteExec {
         let table = &self.running(plan).table;
         let mut editor = edits.map(|edits| Editor::new(table, edits)).transpose()?;
         let (mut write, mut rows) = (RealtimeWrite::begin(table, lock).await?, 0);
+        if edits.map_or(Ok(false), |edits| edits.inserts_may_lose(table.schema()))? {
+            write.show_inserts();
+        }
         let mut batches = rows_of(table, query, context)?;
         while let Some(batch) = batches.try_next().await? {
             rows += batch.num_rows() as u64;
             let edits = match &mut editor {
-                Some(editor) => editor.apply(&batch).map_err(|error| table.blame(error))?,
+                Some(editor) => editor.apply(&batch).await.map_err(|error| table.blame(error))?,
                 None => vec![Edit::Write(batch.columns().to_vec(), None)],
             };
             for edit in edits {
                 if !write.apply(edit).await? {
+                    return Ok(None);
+                }
+            }
+        }
+        if let Some(editor) = editor {
+            let mut last = editor.finish().await.map_err(|error| table.blame(error))?;
+            while let Some(batch) = last.inserts.try_next().await? {
+                if !write.apply(Edit::Write(batch.columns().to_vec(), None)).await? {
                     return Ok(None);
                 }
             }
@@ -218,13 +229,23 @@ async fn attempt(
             let mut batches = rows_of(&plan.table, query, context)?;
             while let Some(batch) = batches.try_next().await? {
                 rows += batch.num_rows() as u64;
-                for edit in editor.apply(&batch).map_err(|error| plan.table.blame(error))? {
+                for edit in editor.apply(&batch).await.map_err(|error| plan.table.blame(error))? {
                     if let Edit::Write(columns, kinds) = edit {
                         transaction.write(&columns, kinds).await?;
                     }
                 }
             }
-            transaction.delete_rows(editor.into_deleted().in_files);
+            let mut last = editor.finish().await.map_err(|error| plan.table.blame(error))?;
+            transaction.delete_rows(last.deleted.in_files);
+            if last.are_apart {
+                transaction.close_files().await?;
+            }
+            while let Some(batch) = last.inserts.try_next().await? {
+                transaction.write(batch.columns(), None).await?;
+            }
+            if edits.inserts_may_lose(plan.table.schema())? {
+                transaction.show_inserts();
+            }
         }
     }
     Ok(matches!(transaction.commit(retry).await?, Outcome::Committed(_)).then_some(rows))

@@ -1,15 +1,15 @@
 //! Aggregate functions, each of which folds one column of a key's versions as Java's does.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, StringViewArray, UInt32Array, make_comparator,
 };
 use datafusion::arrow::compute::{SortOptions, take};
-use datafusion::arrow::datatypes::i256;
 
-use super::collections;
+use super::{Total, collections};
 use crate::error::{Error, Result};
 use crate::format::{DataField, Datum, TypeKind};
 use crate::metadata::TableSchema;
@@ -104,6 +104,19 @@ impl Aggregate {
         })
     }
 
+    pub fn total(&self) -> Option<Total> {
+        match self.function {
+            Function::Sum | Function::Product => {
+                Total::new(&self.field, self.function == Function::Product)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn alters_lone_value(&self) -> bool {
+        self.function == Function::ListAgg || self.function == Function::Collect && self.distinct
+    }
+
     pub fn check_retractable(&self) -> Result<()> {
         use Function::*;
         match self.function {
@@ -131,7 +144,8 @@ impl Aggregate {
             self.check_retractable()?;
         }
         match self.function {
-            Function::Sum | Function::Product => self.arithmetic(values, steps),
+            _ if let Some(total) = self.total() => total.fold(values, steps),
+            Function::Sum | Function::Product => self.float_arithmetic(values, steps),
             Function::ListAgg => self.concatenate(values.as_string_view(), steps),
             Function::Collect => collections::collect(values.as_list(), steps, self.distinct),
             Function::MergeMap => collections::merge_map(values.as_map(), steps),
@@ -161,50 +175,46 @@ impl Aggregate {
         take_rows(values, run(steps, load, add, retract)?)
     }
 
-    fn arithmetic(&self, values: &dyn Array, steps: Vec<Step>) -> Result<ArrayRef> {
-        let kind = self.field.kind();
-        let apply = |operator, a: &Datum, b: &Datum| {
-            calculate(kind, a, operator, b).map(Some).ok_or_else(|| {
-                Error::invalid(format!(
-                    "aggregating column '{}' gives a value that {kind} cannot hold: change the \
-                     column to a wider type",
-                    self.field.name
-                ))
-            })
+    fn float_arithmetic(&self, values: &dyn Array, steps: Vec<Step>) -> Result<ArrayRef> {
+        let (kind, is_sum) = (self.field.kind(), self.function == Function::Sum);
+        let rounded = |x: f64| Some(if *kind == TypeKind::Float { x as f32 as f64 } else { x });
+        let add = |held: Option<f64>, new| match (held, new) {
+            (Some(a), Some(b)) => Ok(rounded(if is_sum { a + b } else { a * b })),
+            _ => Ok(held.or(new)),
         };
-        let is_sum = self.function == Function::Sum;
-        let add = |held, new| match (held, new) {
-            (Some(a), Some(b)) => apply(if is_sum { '+' } else { '*' }, &a, &b),
-            (held, new) => Ok(held.or(new)),
+        let retract = |held: Option<f64>, old| match (held, old) {
+            (Some(a), Some(b)) => Ok(rounded(if is_sum { a - b } else { a / b })),
+            (None, Some(b)) if is_sum => Ok(rounded(-0.0 - b)),
+            _ => Ok(held),
         };
-        let retract = |held, old| match (held, old) {
-            (Some(a), Some(b)) => apply(if is_sum { '-' } else { '/' }, &a, &b),
-            (None, Some(b)) if is_sum => apply('-', &Datum::Null, &b),
-            (held, _) => Ok(held),
-        };
-        let load = |row| Ok(Some(Datum::at(values, row)?).filter(|value| !value.is_null()));
-        let results = run(steps, load, add, retract)?;
-        Datum::to_array(kind, results.iter().map(|value| value.as_ref().unwrap_or(&Datum::Null)))
+        let results = run(steps, |row| Ok(Datum::at(values, row)?.as_float()), add, retract)?;
+        let results: Vec<_> = results.iter().map(|x| x.map_or(Datum::Null, Datum::float)).collect();
+        Datum::to_array(kind, &results)
     }
 
     fn concatenate(&self, values: &StringViewArray, steps: Vec<Step>) -> Result<ArrayRef> {
+        /// A list, and its items once they were needed.
+        type List = (String, Option<HashSet<String>>);
         let delimiter = self.delimiter.as_str();
-        let has_text = |text: &String| !text.trim().is_empty();
-        let add = |held: Option<String>, new: Option<String>| {
+        let has_text = |(text, _): &List| !text.trim_start().is_empty();
+        let add = |held: Option<List>, new: Option<List>| {
             let Some(new) = new.filter(has_text) else { return Ok(held) };
-            let Some(mut list) = held.filter(has_text) else { return Ok(Some(new)) };
+            let Some((mut list, items)) = held.filter(has_text) else { return Ok(Some(new)) };
             if !self.distinct {
-                return Ok(Some(list + delimiter + &new));
+                return Ok(Some((list + delimiter + &new.0, None)));
             }
-            for item in new.split(delimiter).filter(|item| !item.trim().is_empty()) {
-                if !list.split(delimiter).any(|present| present == item) {
+            let mut items =
+                items.unwrap_or_else(|| list.split(delimiter).map(Into::into).collect());
+            for item in new.0.split(delimiter).filter(|item| !item.trim().is_empty()) {
+                if items.insert(item.into()) {
                     list.extend([delimiter, item]);
                 }
             }
-            Ok(Some(list))
+            Ok(Some((list, Some(items))))
         };
-        let load = |row| Ok(values.is_valid(row).then(|| values.value(row).to_owned()));
-        Ok(Arc::new(StringViewArray::from_iter(run(steps, load, add, |held, _| Ok(held))?)))
+        let load = |row| Ok(values.is_valid(row).then(|| (values.value(row).to_owned(), None)));
+        let lists = run(steps, load, add, |held, _| Ok(held))?.into_iter();
+        Ok(Arc::new(StringViewArray::from_iter(lists.map(|list| list.map(|(text, _)| text)))))
     }
 }
 
@@ -234,57 +244,4 @@ pub(super) fn run<V>(
 
 fn take_rows(values: &dyn Array, rows: Vec<Option<u32>>) -> Result<ArrayRef> {
     Ok(take(values, &UInt32Array::from(rows), None)?)
-}
-
-/// `a` and `b` combined, or `None` if the type cannot hold the result. A null `a` is zero.
-fn calculate(kind: &TypeKind, a: &Datum, operator: char, b: &Datum) -> Option<Datum> {
-    if let Some(b) = b.as_float() {
-        let a = a.as_float().unwrap_or(-0.0);
-        let result = match operator {
-            '+' => a + b,
-            '-' => a - b,
-            '*' => a * b,
-            _ => a / b,
-        };
-        return Some(Datum::float(if *kind == TypeKind::Float {
-            result as f32 as f64
-        } else {
-            result
-        }));
-    }
-    let wide = |value: &Datum| {
-        i256::from_i128(value.as_decimal().or(value.as_int().map(i128::from)).unwrap_or(0))
-    };
-    let ten_to = |power: u8| i256::from_i128(10_i128.pow(power.into()));
-    let (a, b) = (wide(a), wide(b));
-    if let TypeKind::Decimal { precision, scale } = *kind {
-        let result = match operator {
-            '+' => a.checked_add(b),
-            '-' => a.checked_sub(b),
-            '*' => divide_half_up(a.checked_mul(b)?, ten_to(scale)),
-            _ => divide_half_up(a.checked_mul(ten_to(scale))?, b),
-        };
-        let fits = |n: &i256| n.wrapping_abs() < ten_to(precision);
-        return result.filter(fits)?.to_i128().map(Datum::Decimal);
-    }
-    let result = match operator {
-        '+' => a.checked_add(b),
-        '-' => a.checked_sub(b),
-        '*' => a.checked_mul(b),
-        _ => a.checked_div(b),
-    };
-    let result = i64::try_from(result?.to_i128()?).ok()?;
-    let fits = match kind {
-        TypeKind::TinyInt => i8::try_from(result).is_ok(),
-        TypeKind::SmallInt => i16::try_from(result).is_ok(),
-        TypeKind::Int => i32::try_from(result).is_ok(),
-        _ => true,
-    };
-    fits.then_some(Datum::Int(result))
-}
-
-fn divide_half_up(dividend: i256, divisor: i256) -> Option<i256> {
-    let two = i256::from_i128(2);
-    let half = divisor.wrapping_abs().checked_div(two)?.checked_mul(dividend.signum())?;
-    dividend.checked_add(half)?.checked_div(divisor)
 }

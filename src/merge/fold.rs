@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::aggregate::{Aggregate, Function, Step};
 use super::layout::columns_at;
-use super::{KeyEncoder, Keys, Layout};
+use super::{KeyEncoder, Keys, Layout, Total};
 use crate::error::{Error, Result};
 use crate::format::{DataField, RowKind};
 use crate::metadata::TableSchema;
@@ -127,6 +127,26 @@ impl Fold {
         })
     }
 
+    fn aggregates(&self) -> impl Iterator<Item = &Aggregate> {
+        self.columns.iter().filter_map(|(_, role)| match role {
+            Role::Aggregated(aggregate) => Some(aggregate),
+            _ => None,
+        })
+    }
+
+    pub fn totals(&self) -> Vec<Total> {
+        self.aggregates().filter_map(Aggregate::total).collect()
+    }
+
+    pub fn has_groups(&self) -> bool {
+        self.groups.len() > 1
+    }
+
+    /// Whether folding one insert may give another row than itself.
+    pub fn alters_lone_insert(&self) -> bool {
+        self.has_groups() || self.aggregates().any(Aggregate::alters_lone_value)
+    }
+
     pub fn check_retractable(&self) -> Result<()> {
         if self.remove_on_delete {
             return Ok(());
@@ -137,10 +157,7 @@ impl Fold {
                  'partial-update.remove-record-on-delete' or 'ignore-delete'",
             ));
         }
-        self.columns.iter().try_for_each(|(_, role)| match role {
-            Role::Aggregated(aggregate) => aggregate.check_retractable(),
-            _ => Ok(()),
-        })
+        self.aggregates().try_for_each(Aggregate::check_retractable)
     }
 
     /// One row for each key, whose versions end at `ends` in `versions` and are oldest first.

@@ -8,11 +8,14 @@ use itertools::Itertools;
 
 use super::fold::Fold;
 use super::layout::columns_at;
-use super::{KeyEncoder, Keys, Layout, Merged, interleave_rows};
+use super::{KeyEncoder, Keys, Layout, Merged, RowComparer, Total, interleave_rows};
 use crate::error::{Error, Result};
 use crate::format::{DataField, RowKind};
 use crate::metadata::TableSchema;
 use crate::metadata::options::{MergeEngine, SortOrder};
+
+/// The level of a run that was made of several of level 0, and so may repeat a key.
+pub const COMBINED: i32 = -1;
 
 /// A key-value batch with its keys, and the level that it came from.
 #[derive(Debug, Clone)]
@@ -53,6 +56,7 @@ pub struct Merger {
     ignore_delete: bool,
     /// Lifting stores whole rows, so of a key's versions above level 0 only the newest counts.
     lifted_rows_are_whole: bool,
+    lifted_rows_are_folded: bool,
 }
 
 impl Merger {
@@ -78,6 +82,7 @@ impl Merger {
         let lifts_unmarked = options.lifts_whole_rows()?;
         Ok(Self {
             lifted_rows_are_whole: lifts_unmarked && !matches!(engine, Engine::First),
+            lifted_rows_are_folded: options.needs_lookup()?,
             ignore_delete: options.ignore_delete()?,
             layout,
             engine,
@@ -99,6 +104,14 @@ impl Merger {
         matches!(self.engine, Engine::Fold(_))
     }
 
+    /// The table's columns whose folding may give a value that they cannot hold.
+    pub fn totals(&self) -> Vec<Total> {
+        match &self.engine {
+            Engine::Fold(fold) => fold.totals(),
+            _ => Vec::new(),
+        }
+    }
+
     /// Refuses retractions that a later merge could not apply, before they are stored.
     pub fn check_retractable(&self) -> Result<()> {
         match &self.engine {
@@ -112,10 +125,67 @@ impl Merger {
 
     /// Merges inputs that may be in any order and repeat keys.
     pub fn merge(&self, inputs: &[Versions]) -> Result<Merged> {
+        self.merge_with(inputs, false)
+    }
+
+    /// Like [`Self::merge`], for rows that leave level 0 by a lookup. As in Java, a key's only version
+    /// is then folded too, so that a retraction becomes a row that later ones add to.
+    pub fn lift(&self, inputs: &[Versions]) -> Result<Merged> {
+        self.merge_with(inputs, self.lifted_rows_are_folded)
+    }
+
+    /// Whether [`Self::lift`] may change a key's only version, if that is of this sort.
+    pub fn alters_lone_row(&self, retracts: bool) -> bool {
+        matches!(&self.engine, Engine::Fold(fold) if retracts || fold.alters_lone_insert())
+            && self.lifted_rows_are_folded
+    }
+
+    /// The sequence number of an `old` delete that would hide or alter a `new` row of its key, for
+    /// being later by `sequence.field` or a sequence group.
+    pub fn outranking_delete(&self, old: &[Versions], new: &[Versions]) -> Result<Option<i64>> {
+        let merged =
+            |inputs: &[Versions]| Versions::new(&self.layout, self.merge(inputs)?.into_batch()?, 0);
+        let retracts =
+            |rows: &Versions, row: usize| RowKind::retracts(Layout::kinds(&rows.batch)[row]);
+        let before = merged(old)?;
+        if !(0..before.keys.len()).any(|row| retracts(&before, row)) {
+            return Ok(None);
+        }
+        let (alone, after) = (merged(new)?, merged(&[old, new].concat())?);
+        let has_groups = matches!(&self.engine, Engine::Fold(fold) if fold.has_groups());
+        let compared = (0..self.layout.value_fields().len()).filter(|_| has_groups).collect_vec();
+        let (comparer, mut found) =
+            (RowComparer::new(&alone.batch, &after.batch, &compared)?, None);
+        before.keys.find_all(&alone.keys, |old, new| {
+            let both = after.keys.seek(0, |key| key < alone.keys.get(new));
+            let differs = retracts(&after, both) || comparer.difference(new, both).is_some();
+            if retracts(&before, old) && !retracts(&alone, new) && differs {
+                found = found.max(Some(Layout::sequence_numbers(&before.batch)[old]));
+            }
+        });
+        Ok(found)
+    }
+
+    /// Whether columns, rather than the order of writing, may decide between a key's versions.
+    pub fn orders_by_columns(&self) -> bool {
+        self.sequence_field.is_some()
+            || matches!(&self.engine, Engine::Fold(fold) if fold.has_groups())
+    }
+
+    /// As few versions as merge like all of these, whichever others they meet.
+    pub fn combine(&self, inputs: &[Versions]) -> Result<Merged> {
+        if self.folds() { Ok(self.sort(inputs)) } else { self.merge(inputs) }
+    }
+
+    fn merge_with(&self, inputs: &[Versions], is_lift: bool) -> Result<Merged> {
         let mut sources = inputs.iter().map(|input| input.batch.clone()).collect_vec();
         let history = History::new(self, inputs)?;
         let counts = |(input, row): &&Version| {
             !self.ignore_delete || !RowKind::retracts(history.kinds[*input as usize][*row as usize])
+        };
+        let altered = [false, true].map(|retracts| self.alters_lone_row(retracts));
+        let is_altered = |(input, row): &Version| {
+            altered[usize::from(RowKind::retracts(history.kinds[*input as usize][*row as usize]))]
         };
         let mut rows = Vec::with_capacity(sources.iter().map(RecordBatch::num_rows).sum());
         let (mut to_fold, mut fold_ends) = (Vec::new(), Vec::new());
@@ -124,7 +194,7 @@ impl Merger {
                 history.arrange(versions);
             }
             let picked = match (&versions[..], &self.engine) {
-                ([only], _) => only,
+                ([only], _) if !is_lift || !is_altered(only) => only,
                 (_, Engine::Last) => versions.iter().rfind(counts).unwrap_or(&versions[0]),
                 (_, Engine::First) => versions.iter().find(counts).unwrap_or(&versions[0]),
                 (_, Engine::Fold(_)) => {
@@ -153,7 +223,8 @@ impl Merger {
         columns: usize,
     ) -> Result<Vec<RecordBatch>> {
         let total: usize = window.iter().map(|run| run.keys.len()).sum();
-        let Some(largest) = window.iter().position(|run| run.keys.len() * 2 > total) else {
+        let is_most = |run: &Versions| run.keys.len() * 2 > total && run.level != COMBINED;
+        let Some(largest) = window.iter().position(is_most) else {
             return self.merge(&window)?.without_deletes().into_unordered(columns);
         };
         let Versions { batch, keys, level } = window[largest].clone();
@@ -232,7 +303,7 @@ impl<'a> History<'a> {
         if let Some(levels) = &self.levels {
             let level = |(input, _): &Version| levels[*input as usize];
             let newest = versions.iter().map(level).filter(|level| *level > 0).min();
-            versions.retain(|version| level(version) == 0 || Some(level(version)) == newest);
+            versions.retain(|version| level(version) <= 0 || Some(level(version)) == newest);
         }
         versions.sort_by_key(|version| {
             let (input, row) = widen(version);

@@ -13,6 +13,7 @@ mod layout;
 mod memory;
 mod merged;
 mod merger;
+mod totals;
 mod windows;
 
 use datafusion::arrow::array::RecordBatch;
@@ -21,9 +22,12 @@ use futures::stream::BoxStream;
 pub use self::changelog::{RowComparer, changelog};
 pub use self::keys::{Key, KeyEncoder, Keys};
 pub use self::layout::{Layout, SEQUENCE_NUMBER_ID, VALUE_KIND_ID, system_fields};
-pub use self::memory::{batch_bytes, release_unused};
+pub use self::memory::{
+    batch_bytes, bytes_by_row, is_unbounded, pieces, release_unused, row_bytes,
+};
 pub use self::merged::{Merged, interleave_rows};
-pub use self::merger::{Merger, Versions};
+pub use self::merger::{COMBINED, Merger, Versions};
+pub use self::totals::{Reach, Total};
 pub use self::windows::{SortedRun, windows};
 use crate::error::Result;
 

@@ -8,7 +8,11 @@ use futures::{StreamExt, TryStreamExt};
 use super::{BatchStream, Layout, Versions};
 use crate::error::Result;
 
-/// Key-value batches in key order, with each key at most once.
+/// Each may take a connection to an object store.
+const CONCURRENT_READS: usize = 16;
+
+/// Key-value batches in key order. Each key is there at most once, or else, in a
+/// [combined](super::COMBINED) run, in one batch only.
 pub struct SortedRun {
     pub level: i32,
     pub batches: BatchStream,
@@ -31,7 +35,8 @@ pub fn windows(
         runs.into_iter().map(|run| Cursor { run, pending: None, ended: false }).collect();
     stream::try_unfold((layout, cursors), |(layout, mut cursors)| async move {
         let refills = cursors.iter_mut().filter(|cursor| cursor.pending.is_none());
-        futures::future::try_join_all(refills.map(|cursor| cursor.refill(&layout))).await?;
+        let refills: Vec<_> = refills.map(|cursor| cursor.refill(&layout)).collect();
+        stream::iter(refills).buffer_unordered(CONCURRENT_READS).try_collect::<()>().await?;
         cursors.retain(|cursor| !cursor.ended);
         Ok(cut(&mut cursors).map(|window| (window, (layout, cursors))))
     })

@@ -10,13 +10,14 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::Int8Type;
-use datafusion::common::HashSet;
-use datafusion::execution::memory_pool::MemoryReservation;
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
+use super::changed_keys::ChangedKeys;
 use crate::error::{Error, Result};
 use crate::format::{DataField, RowKind, arrow_schema};
-use crate::merge::{KeyEncoder, Keys, Layout, Merger, RowComparer, Versions};
+use crate::memory::{Budget, Spill, Spool};
+use crate::merge::{BatchStream, KeyEncoder, Keys, Layout, Merger, RowComparer, Versions};
 use crate::metadata::TableSchema;
 use crate::metadata::options::{ChangelogProducer, MergeEngine};
 use crate::read::{RowIds, row_id_fields, row_ids};
@@ -63,6 +64,13 @@ impl Edits {
         )))
     }
 
+    /// Whether an earlier delete could outrank a row that the statement says it has inserted.
+    pub fn inserts_may_lose(&self, schema: &TableSchema) -> Result<bool> {
+        Ok(self.actions.contains(&Action::Insert)
+            && schema.has_primary_key()
+            && Merger::new(schema, &[])?.orders_by_columns())
+    }
+
     /// The columns of the old row that follow the action.
     pub fn old_fields(&self, table: &Table) -> Result<Vec<DataField>> {
         let schema = table.schema();
@@ -72,9 +80,16 @@ impl Edits {
             false if table.is_realtime()? => Ok([&schema.fields[..], &row_id_fields()].concat()),
             false => Ok(row_id_fields().into()),
             true if needs_whole_old_row(schema)? => Ok(schema.fields.clone()),
-            true => schema.fields_named(&schema.primary_keys),
+            true => identity(schema),
         }
     }
+}
+
+/// The columns that tell a key table's rows apart. With fixed buckets, Java allows a key that lacks a
+/// partition column, and each partition then has its own row of that key.
+fn identity(schema: &TableSchema) -> Result<Vec<DataField>> {
+    let names = schema.primary_keys.iter().chain(&schema.partition_keys).unique();
+    schema.fields_named(&names.cloned().collect_vec())
 }
 
 fn needs_whole_old_row(schema: &TableSchema) -> Result<bool> {
@@ -104,30 +119,44 @@ pub struct Editor {
     old_fields: Vec<DataField>,
     /// `None` for an append table.
     merger: Option<Arc<Merger>>,
-    /// Fingerprints of the keys that were updated or deleted, and of those that were inserted.
-    changed: HashSet<u128>,
-    inserted: HashSet<u128>,
+    /// The keys that were updated or deleted.
+    changed: ChangedKeys,
+    /// Inserts wait here if the statement may also delete their keys, which would take them along.
+    inserts: Option<Spool>,
     deleted: RowIds,
-    reservation: MemoryReservation,
+}
+
+/// What is left to do when a statement's rows have ended.
+pub struct LastEdits {
+    /// The rows of every [`Edit::Delete`].
+    pub deleted: RowIds,
+    /// Rows of the table's columns.
+    pub inserts: BatchStream,
+    /// Whether those must not be merged with the rows before them until they are read.
+    pub are_apart: bool,
 }
 
 impl Editor {
     pub fn new(table: &Table, edits: &Edits) -> Result<Self> {
         let schema = table.schema();
         let merger = schema.has_primary_key().then(|| Merger::new(schema, &schema.fields));
+        let waits = merger.is_some()
+            && [Action::Insert, Action::Delete].iter().all(|a| edits.actions.contains(a));
+        let spool = || {
+            Spool::new(Budget::of(table, "MergeInserts"), Spill::new(table.environment().runtime()))
+        };
         Ok(Self {
             edits: edits.clone(),
             schema: Arc::clone(schema),
             old_fields: edits.old_fields(table)?,
             merger: merger.transpose()?.map(Arc::new),
-            changed: HashSet::default(),
-            inserted: HashSet::default(),
+            changed: ChangedKeys::new(table),
+            inserts: waits.then(spool),
             deleted: RowIds::default(),
-            reservation: table.reservation("MergeMatches"),
         })
     }
 
-    pub fn apply(&mut self, batch: &RecordBatch) -> Result<Vec<Edit>> {
+    pub async fn apply(&mut self, batch: &RecordBatch) -> Result<Vec<Edit>> {
         let mut all = Vec::new();
         let width = self.schema.fields.len();
         for action in self.edits.actions.clone() {
@@ -141,16 +170,20 @@ impl Editor {
             }
             let (new, old) = (&rows.columns()[..width], &rows.columns()[width + 1..]);
             all.extend(match self.merger.clone() {
-                Some(merger) => self.of_key_table(&merger, action, new, old)?,
+                Some(merger) => self.of_key_table(&merger, action, new, old).await?,
                 None => self.of_append_table(action, new, old)?,
             });
         }
         Ok(all)
     }
 
-    /// The rows of every [`Edit::Delete`] so far.
-    pub fn into_deleted(self) -> RowIds {
-        self.deleted
+    pub async fn finish(self) -> Result<LastEdits> {
+        if !self.changed.are_distinct().await? {
+            return Err(matched_twice());
+        }
+        let are_apart = self.inserts.is_some() && self.merger.is_some_and(|m| !m.newest_replaces());
+        let inserts = stream::iter(self.inserts.map(|spool| Arc::new(spool).replay())).flatten();
+        Ok(LastEdits { deleted: self.deleted, inserts: inserts.err_into().boxed(), are_apart })
     }
 
     fn of_append_table(
@@ -175,7 +208,7 @@ impl Editor {
         Ok(edits)
     }
 
-    fn of_key_table(
+    async fn of_key_table(
         &mut self,
         merger: &Merger,
         action: Action,
@@ -189,27 +222,24 @@ impl Editor {
             .zip(new)
             .map(|(f, values)| check_column(f, values))
             .try_collect()?;
-        let key_fields = schema.fields_named(&schema.primary_keys)?;
-        let key = select(&schema.fields, &new, &key_fields)?;
         if action == Action::Insert {
-            if self.edits.actions.contains(&Action::Delete) {
-                self.inserted.extend(fingerprints(&key_fields, &key)?);
-            }
-            return self.account().map(|()| vec![Edit::Write(new, None)]);
+            let Some(inserts) = &mut self.inserts else { return Ok(vec![Edit::Write(new, None)]) };
+            inserts.push(RecordBatch::try_new(arrow_schema(&schema.fields), new)?)?;
+            return Ok(Vec::new());
         }
+        let key_fields = identity(&schema)?;
+        let key = select(&schema.fields, &new, &key_fields)?;
         if let Some(column) = first_difference(&key, &select(&self.old_fields, old, &key_fields)?)?
         {
+            let name = &key_fields[column].name;
+            let role = if schema.primary_keys.contains(name) { "key" } else { "partition" };
             return Err(Error::invalid(format!(
-                "the key column '{}' cannot be changed: delete the row and insert a new one",
-                key_fields[column].name
+                "the {role} column '{name}' cannot be changed: delete the row and insert a new one"
             )));
         }
-        let prints =
-            if self.edits.may_repeat { fingerprints(&key_fields, &key)? } else { Vec::new() };
-        if !prints.iter().all(|print| self.changed.insert(*print)) {
+        if self.edits.may_repeat && !self.changed.insert(fingerprints(&key_fields, &key)?).await? {
             return Err(matched_twice());
         }
-        self.account()?;
 
         let kind = if action == Action::Update { RowKind::UpdateAfter } else { RowKind::Delete };
         if action == Action::Delete && merger.folds() {
@@ -218,26 +248,11 @@ impl Editor {
         if !merger.newest_replaces() {
             check_engine_obeys(merger, old, &new, kind)?;
         }
-        if action == Action::Delete && !self.inserted.is_empty() {
-            // The same statement has inserted a row with this key, which a later delete would take.
-            let is_due: BooleanArray =
-                prints.iter().map(|print| !self.inserted.contains(print)).collect();
-            new = new
-                .iter()
-                .map(|column| datafusion::arrow::compute::filter(column, &is_due))
-                .try_collect()?;
-        }
         let reports_before = action == Action::Update
             && !merger.folds()
             && schema.options.changelog_producer()? == ChangelogProducer::Input;
         let before = reports_before.then(|| Edit::of_kind(old.to_vec(), RowKind::UpdateBefore));
         Ok(before.into_iter().chain([Edit::of_kind(new, kind)]).collect())
-    }
-
-    fn account(&self) -> Result<()> {
-        Ok(self
-            .reservation
-            .try_resize((self.changed.capacity() + self.inserted.capacity()) * size_of::<u128>())?)
     }
 }
 

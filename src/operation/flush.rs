@@ -182,6 +182,7 @@ async fn commit(
     retry: &mut Retry,
 ) -> Result<Outcome> {
     let mut transaction = Transaction::begin(table, Replace::Nothing).await?;
+    transaction.record_flush(summary.end_offset);
     if table.schema().has_primary_key() {
         for segment in &segments {
             write_versions(&mut transaction, segment).await?;
@@ -190,7 +191,6 @@ async fn commit(
         write_appended(&mut transaction, &segments).await?;
     }
     transaction.record(source_properties(&summary.source_offsets));
-    transaction.record_flush(summary.end_offset);
     transaction.commit(retry).await
 }
 

@@ -1,12 +1,14 @@
 //! One write from end to end: writing, committing, redoing, and the upkeep that follows.
 
 mod alter;
+mod changed_keys;
 mod column;
 mod compact;
 mod create;
 mod edits;
 mod flush;
 mod flusher;
+mod outcomes;
 mod purge;
 mod realtime_write;
 mod reindex;

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::format::{BinaryRow, Datum};
 use crate::merge::{KeyEncoder, Merger, batch_bytes};
 use crate::metadata::BucketId;
-use crate::realtime::{Append, Appended, Home, SourceStep, WriteLock, awaits_rescale};
+use crate::realtime::{Append, Appended, Home, SourceStep, Unflushed, WriteLock, awaits_rescale};
 use crate::scan::ScanFilter;
 use crate::table::Table;
 use crate::write::RowCheck;
@@ -31,8 +31,9 @@ pub struct RealtimeWrite {
     reservation: MemoryReservation,
     /// Where the rows go once they are too many.
     overflow: Option<(Transaction, Hold)>,
-    /// Whether it deletes from an append table, and so cannot overflow.
-    deletes: bool,
+    /// Whether it cannot overflow, and has to be planned again instead.
+    stays_in_store: bool,
+    inserts_must_show: bool,
 }
 
 impl RealtimeWrite {
@@ -55,7 +56,8 @@ impl RealtimeWrite {
             bytes: 0,
             reservation: table.reservation("RealtimeWrite"),
             overflow: None,
-            deletes: false,
+            stays_in_store: false,
+            inserts_must_show: false,
         })
     }
 
@@ -107,13 +109,18 @@ impl RealtimeWrite {
         Ok(())
     }
 
-    /// Returns false if the store cannot take an append table's deletes. Nothing is then written,
+    /// Has the store take no rows that an earlier delete outranks. The caller has the lock.
+    pub fn show_inserts(&mut self) {
+        (self.inserts_must_show, self.stays_in_store) = (true, true);
+    }
+
+    /// Returns false if the store cannot take rows that must stay in it. Nothing is then written,
     /// and the statement has to be planned again after a flush, which moves rows.
     pub async fn apply(&mut self, edit: Edit) -> Result<bool> {
-        self.deletes |= matches!(edit, Edit::Delete(_));
+        self.stays_in_store |= matches!(edit, Edit::Delete(_));
         let batch = match edit {
             Edit::Delete(rows) => rows,
-            Edit::Write(columns, kinds) if self.deletes => self.checked(&columns, kinds)?,
+            Edit::Write(columns, kinds) if self.stays_in_store => self.checked(&columns, kinds)?,
             Edit::Write(columns, kinds) => return self.write(&columns, kinds).await.map(|()| true),
         };
         Ok(self.overflow.is_none() && self.keep(batch)?)
@@ -132,6 +139,13 @@ impl RealtimeWrite {
         if self.rows.is_empty() && sources.to.is_empty() {
             return Ok(true);
         }
+        if self.inserts_must_show
+            && let (latest, Some(unflushed)) = Unflushed::load(&self.table).await?
+            && (latest.schema() != self.table.schema()
+                || unflushed.has_outranking_delete(&latest, &self.rows).await?)
+        {
+            return Ok(false);
+        }
         let append = self.append(sources);
         let mut outcome = match &self.lock {
             _ if self.rows.is_empty() => Appended::Unfit,
@@ -147,10 +161,10 @@ impl RealtimeWrite {
                 outcome = hold.lock.append(&append).await?;
             }
             if !matches!(outcome, Appended::Stored(_)) {
-                if !self.deletes {
+                if !self.stays_in_store {
                     self.transaction(&hold).await?.commit_with(&append.sources).await?;
                 }
-                return Ok(!self.deletes);
+                return Ok(!self.stays_in_store);
             }
         }
         drop(self.lock);

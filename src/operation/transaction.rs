@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::Int8Type;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 
-use super::{row_deletes, upkeep};
+use super::{outcomes, row_deletes, upkeep};
 use crate::commit::{Commit, Conflict, Outcome, Properties, Replace, Retry, inherited_properties};
 use crate::error::{Error, Result};
 use crate::merge::{Merger, system_fields};
@@ -36,6 +36,7 @@ pub struct Transaction {
     properties: Properties,
     /// The end offset of the realtime rows that it flushes.
     flushed: Option<i64>,
+    inserts_must_show: bool,
 }
 
 impl Transaction {
@@ -60,6 +61,7 @@ impl Transaction {
             reads: Vec::new(),
             properties: Properties::new(),
             flushed: None,
+            inserts_must_show: false,
         })
     }
 
@@ -101,6 +103,12 @@ impl Transaction {
     /// Has the commit record that it holds the realtime store's rows below `end_offset`.
     pub fn record_flush(&mut self, end_offset: i64) {
         self.flushed = Some(end_offset);
+        self.write.take_all();
+    }
+
+    /// Has the commit see to it that no earlier delete outranks one of its rows.
+    pub fn show_inserts(&mut self) {
+        self.inserts_must_show = true;
     }
 
     /// Sets the rows that it deletes from an append table's files.
@@ -165,8 +173,15 @@ impl Transaction {
         /// Others may write this many rows to a bucket while ours are renumbered, at first.
         const FIRST_GAP: i64 = 1 << 16;
         let (mut gap, flushed) = (0, self.flushed);
+        let inserts_must_show = self.inserts_must_show;
         loop {
             let commit = Box::pin(self.prepare()).await?;
+            if flushed.is_none() {
+                outcomes::refuse_overflow(&commit).await?;
+            }
+            if inserts_must_show && outcomes::make_way_for_inserts(&commit).await? {
+                return Ok(Outcome::Conflicted(Conflict::Stale, commit.base.latest().await?));
+            }
             let latest = match commit.run(retry).await? {
                 Outcome::Committed(table)
                     if commit.changes.is_empty() && commit.replace == Replace::Nothing =>
@@ -191,10 +206,11 @@ impl Transaction {
             }
             self = Self::begin(&latest, commit.replace).await?;
             self.write = self.write.with_sequence_gap(gap);
+            flushed.into_iter().for_each(|end_offset| self.record_flush(end_offset));
             commit.sync().await?;
             self.rewrite(&commit.changes).await?;
             self.reads = commit.reads;
-            (self.properties, self.flushed) = (commit.properties, flushed);
+            self.properties = commit.properties;
             gap = (gap * 2).clamp(FIRST_GAP, FIRST_GAP << 16);
         }
     }
@@ -210,6 +226,7 @@ impl Transaction {
             reads,
             mut properties,
             flushed,
+            inserts_must_show: _,
         } = self;
         let mut changes = Box::pin(write.finish()).await.map_err(|error| base.blame(error))?;
         for (id, change) in dropped {

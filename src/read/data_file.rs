@@ -165,6 +165,10 @@ impl DataFile {
         self.format.reader_memory(&names.filter_map(|f| self.format.column(&f.name)).collect_vec())
     }
 
+    pub fn row_bytes(&self, meta: &DataFileMeta) -> usize {
+        self.format.row_bytes(meta)
+    }
+
     pub fn read(&self, request: FileRead<'_>, metrics: &ReadMetrics) -> Result<BatchStream> {
         let FileRead { fields, rows, deleted } = request;
         let count = rows.len() as usize;

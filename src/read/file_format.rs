@@ -76,6 +76,14 @@ impl FileFormat {
         }
     }
 
+    /// About how wide a decoded row is.
+    pub fn row_bytes(&self, meta: &DataFileMeta) -> usize {
+        match self {
+            Self::Parquet(file) => file.row_bytes(),
+            Self::Orc(_) => (4 * meta.file_size / meta.row_count.max(1) as u64) as usize,
+        }
+    }
+
     pub fn read(
         &self,
         storage: &Arc<Storage>,

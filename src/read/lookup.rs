@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, RecordBatch};
 use datafusion::arrow::compute::concat_batches;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 use super::data_file::rows_in;
 use super::{DataFile, FileRead, ReadMetrics, Rows, deletion_vector};
 use crate::error::Result;
 use crate::format::{DataField, Datum, arrow_schema};
-use crate::merge::{KeyEncoder, Keys, Layout, Versions};
+use crate::merge::{KeyEncoder, Keys, Layout, Versions, release_unused};
 use crate::metadata::BucketId;
 use crate::scan::{KeyedFile, SplitFile};
 use crate::table::Table;
@@ -31,6 +31,8 @@ pub struct Lookup {
 pub struct Hits {
     pub file: SplitFile,
     pub rows: Rows,
+    /// About what fetching them takes.
+    pub bytes: usize,
 }
 
 impl Lookup {
@@ -82,7 +84,12 @@ impl Lookup {
                 });
             }
             if !positions.is_empty() {
-                hits.push(Hits { file: file.clone(), rows: positions.into_iter().collect() });
+                let bytes = positions.len().saturating_mul(opened.row_bytes(&file.meta));
+                hits.push(Hits {
+                    file: file.clone(),
+                    rows: positions.into_iter().collect(),
+                    bytes,
+                });
             }
         }
         Ok(hits)
@@ -91,7 +98,7 @@ impl Lookup {
     /// The rows that were found, each file's in key order.
     pub async fn fetch(&self, layout: &Layout, hits: &[Hits]) -> Result<Vec<Versions>> {
         let mut rows = Vec::new();
-        for Hits { file, rows: positions } in hits {
+        for Hits { file, rows: positions, .. } in hits {
             let opened = DataFile::open(&self.table, &self.bucket, &file.meta).await?;
             let batch = read_all(&opened, layout.fields(), positions.clone()).await?;
             rows.push(Versions::new(layout, batch, file.meta.level)?);
@@ -118,6 +125,8 @@ impl Lookup {
 
 async fn read_all(file: &DataFile, fields: &[DataField], rows: Rows) -> Result<RecordBatch> {
     let batches = file.read(FileRead { fields, rows, deleted: None }, &ReadMetrics::default())?;
+    // Scattered strings would hold on to all the pages that they lie in.
+    let batches = batches.map(|batch| release_unused(&batch?));
     Ok(concat_batches(&arrow_schema(fields), &batches.try_collect::<Vec<_>>().await?)?)
 }
 

@@ -20,12 +20,12 @@ use parking_lot::Mutex;
 use super::Rows;
 use super::decoding::{row_ranges, undecodable};
 use super::int96::{InSeconds, check_range};
-use super::row_groups::RowGroupRead;
+use super::row_groups::{RowGroupRead, reader_memory, row_bytes};
 use super::zones::{Zone, row_group_zones};
 use crate::error::{Error, Result};
 use crate::format::DataField;
 use crate::format::checksums::{Checksums, PAGES_KEY, check_tail};
-use crate::merge::{BATCH_ROWS, BatchStream};
+use crate::merge::BatchStream;
 use crate::storage::{Cache, FileId, Location, Storage};
 
 /// Enough for the footer and page index of most files, so that they come in one request.
@@ -120,17 +120,16 @@ impl ParquetFile {
     pub fn reader_memory(&self, columns: &[usize]) -> usize {
         let schema = self.footer.parquet_schema();
         let of_group = |group: &datafusion::parquet::file::metadata::RowGroupMetaData| {
-            let batches = (group.num_rows() as usize).div_ceil(BATCH_ROWS).max(1);
             let wanted = |leaf: &usize| columns.contains(&schema.get_column_root_idx(*leaf));
-            let chunks = (0..group.num_columns()).filter(wanted).map(|leaf| group.column(leaf));
-            let bytes = chunks.map(|chunk| {
-                let decoded = (chunk.uncompressed_size() as usize)
-                    .saturating_add((chunk.num_values() as usize).saturating_mul(16));
-                (chunk.compressed_size() as usize).saturating_add(decoded / batches)
-            });
-            bytes.fold(0, usize::saturating_add)
+            reader_memory(group, (0..group.num_columns()).filter(wanted))
         };
         self.footer.metadata().row_groups().iter().map(of_group).max().unwrap_or(0)
+    }
+
+    /// The bytes of an average row in the row group where that is most.
+    pub fn row_bytes(&self) -> usize {
+        let groups = self.footer.metadata().row_groups().iter();
+        groups.map(|group| row_bytes(group, 0..group.num_columns())).max().unwrap_or(0)
     }
 
     /// `rows` of the `columns`, which come in the file's order.

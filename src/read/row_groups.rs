@@ -9,6 +9,7 @@ use datafusion::parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ParquetRecordBatchReader, RowSelection,
 };
 use datafusion::parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
+use datafusion::parquet::file::metadata::RowGroupMetaData;
 use datafusion::physical_plan::metrics::Count;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
@@ -24,6 +25,9 @@ use crate::storage::{Location, Storage};
 /// Where selected and skipped stretches are shorter than this on average, Parquet decodes both and
 /// filters, so it needs every page.
 const SHORT_STRETCH: usize = 32;
+
+/// Wide rows come in batches of about this size.
+const BATCH_BYTES: usize = 4 << 20;
 
 /// One read of one file.
 pub struct RowGroupRead {
@@ -45,6 +49,35 @@ struct Load {
     /// Counted from the first row of these groups.
     selected: Vec<Range<usize>>,
     num_rows: usize,
+    batch_rows: usize,
+}
+
+/// The bytes of an average row of a row group, in these leaf columns.
+pub fn row_bytes(group: &RowGroupMetaData, leaves: impl Iterator<Item = usize>) -> usize {
+    // A dictionary holds a value once, however often it comes.
+    let bytes = leaves.filter_map(|leaf| group.columns().get(leaf)).map(|chunk| {
+        chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0)).max(0)
+    });
+    (bytes.fold(0, i64::saturating_add) / group.num_rows().max(1)) as usize
+}
+
+/// About what a reader of these leaf columns holds: the encoded pages, a batch and its copy.
+pub fn reader_memory(
+    group: &RowGroupMetaData,
+    leaves: impl Iterator<Item = usize> + Clone,
+) -> usize {
+    let (width, rows) = (row_bytes(group, leaves.clone()), group.num_rows().max(1) as usize);
+    let chunks = leaves.filter_map(|leaf| group.columns().get(leaf)).map(|chunk| {
+        let values =
+            (chunk.num_values() as usize / rows).saturating_mul(batch_rows(width).min(rows));
+        (chunk.compressed_size() as usize).saturating_add(values.saturating_mul(16))
+    });
+    chunks.fold(width.saturating_mul(2 * batch_rows(width).min(rows)), usize::saturating_add)
+}
+
+/// How many rows of this width make a batch.
+fn batch_rows(row_bytes: usize) -> usize {
+    (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS)
 }
 
 impl RowGroupRead {
@@ -83,9 +116,18 @@ impl RowGroupRead {
         let mut groups = 0..self.spans.len();
         let mut next = move || {
             let pages = Pages::new(&self.storage, &name, &metadata);
-            let mut load = Load { pages, selected: Vec::new(), num_rows: 0 };
+            let mut load =
+                Load { pages, selected: Vec::new(), num_rows: 0, batch_rows: BATCH_ROWS };
             for group in groups.by_ref() {
-                load.add(group, &self.spans[group], &leaves, &self.rows);
+                if load.add(group, &self.spans[group], &leaves, &self.rows) {
+                    // Two reads that pair up need batches of the same rows, whatever their columns.
+                    let group = metadata.row_group(group);
+                    let width = match self.keeps_groups_apart {
+                        true => row_bytes(group, 0..group.num_columns()),
+                        false => row_bytes(group, leaves.iter().copied()),
+                    };
+                    load.batch_rows = load.batch_rows.min(batch_rows(width));
+                }
                 if load.pages.wanted_bytes() > enough
                     || self.keeps_groups_apart && load.num_rows > 0
                 {
@@ -99,7 +141,8 @@ impl RowGroupRead {
 }
 
 impl Load {
-    fn add(&mut self, group: usize, span: &Range<u32>, leaves: &[usize], rows: &Rows) {
+    /// Returns whether any of the group's rows are wanted.
+    fn add(&mut self, group: usize, span: &Range<u32>, leaves: &[usize], rows: &Rows) -> bool {
         let (mut wanted, before) = (rows.range(span.clone()), self.selected.len());
         let offset = |row: u32| self.num_rows + (row - span.start) as usize;
         while let Some(range) = wanted.next_range() {
@@ -109,6 +152,7 @@ impl Load {
             self.num_rows += span.len();
             self.pages.add(group, span, leaves, rows);
         }
+        self.selected.len() > before
     }
 
     fn decode(self, levels: &FieldLevels, file: &Location) -> Result<BatchStream> {
@@ -116,7 +160,7 @@ impl Load {
         let selection = (count < self.num_rows).then(|| {
             RowSelection::from_consecutive_ranges(self.selected.into_iter(), self.num_rows)
         });
-        let (pages, size) = (self.pages, count.min(BATCH_ROWS));
+        let (pages, size) = (self.pages, count.min(self.batch_rows));
         let reader = guarded(file, || {
             ParquetRecordBatchReader::try_new_with_row_groups(levels, &pages, size, selection)
         })?;

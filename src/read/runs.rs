@@ -1,25 +1,35 @@
-//! Opens sorted runs for a merge, within the memory pool.
+//! Opens any number of sorted runs for a merge, within the memory pool.
+//!
+//! Runs for which there is no room are first copied to disk, in small batches. Those of level 0 are
+//! combined on the way, a few at a time, until all that are left can be read at once.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::BooleanArray;
 use datafusion::arrow::compute::filter_record_batch;
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
-use datafusion::physical_plan::spill::SpillManager;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::{DataFile, FileRead, TableRead};
 use crate::error::Result;
 use crate::format::{Datum, RowKind};
+use crate::memory::{Budget, Spill, replay};
 use crate::merge::{
-    BatchStream, Layout, Merger, SEQUENCE_NUMBER_ID, SortedRun, VALUE_KIND_ID, release_unused,
+    BatchStream, COMBINED, Layout, Merger, SEQUENCE_NUMBER_ID, SortedRun, VALUE_KIND_ID, Versions,
+    pieces, windows,
 };
 use crate::metadata::BucketId;
 use crate::scan::{Predicate, Run, SplitFile};
 
-/// Spilled runs are read back in batches this small, so that hundreds can be merged at once.
-const SPILLED_BATCH_ROWS: usize = 512;
+const CONCURRENT_FOOTERS: usize = 16;
+/// What a merge takes for a row of a window, beyond the row and its copy.
+const BYTES_PER_ROW: usize = 64;
+
+/// A run, and about how much memory merging it takes.
+struct Source {
+    run: SortedRun,
+    bytes: usize,
+}
 
 /// How the files of a merge are read.
 #[derive(Clone)]
@@ -73,31 +83,104 @@ impl RunRead {
         }
     }
 
-    /// A run that finds no room in the pool is first copied to disk, while the others wait.
     async fn open_all(self, runs: &[Run]) -> Result<Vec<SortedRun>> {
         let table = &self.read.table;
-        let is_limited = table.environment().memory_limit().is_some() && runs.len() > 1;
-        let reservation = is_limited.then(|| Arc::new(table.reservation("Merge")));
-        let mut opened = Vec::new();
-        for run in runs {
-            let mut batches = self.run(run);
-            if let Some((reservation, first)) = reservation.clone().zip(run.0.first()) {
-                let file = DataFile::open(table, &self.bucket, &first.meta).await?;
-                batches = match reservation.try_grow(file.reader_memory(self.layout.fields())) {
-                    Ok(()) => batches.inspect(move |_| drop(Arc::clone(&reservation))).boxed(),
-                    Err(_) => self.spill(batches).await?,
-                };
-            }
-            opened.push(SortedRun { level: run.level(), batches });
+        if runs.len() < 2 || table.environment().memory_limit().is_none() {
+            return Ok(runs.iter().map(|run| self.run(run)).collect());
         }
-        Ok(opened)
+        let sources = runs.iter().map(|run| self.source(run)).collect_vec();
+        let mut sources: Vec<_> =
+            stream::iter(sources).buffered(CONCURRENT_FOOTERS).try_collect().await?;
+        let budget = Budget::of(table, "Merge");
+        let total =
+            |sources: &[Source]| sources.iter().map(|s| s.bytes).fold(0, usize::saturating_add);
+        if !budget.try_resize(total(&sources)) {
+            // The oldest runs are the largest, and the most worth sparing the copy.
+            let mut room = Some(budget.available() / 2);
+            let has_room = |source: &&Source| {
+                room = room.and_then(|room| room.checked_sub(source.bytes));
+                room.is_some()
+            };
+            let spared = sources.iter().take_while(has_room).count();
+            let mut others = sources.split_off(spared);
+            self.read.metrics.runs_spilled.add(others.len());
+            loop {
+                others = self.spill_in_groups(others, &budget).await?;
+                let bytes = total(&sources).saturating_add(total(&others));
+                if budget.try_resize(bytes)
+                    || others.iter().filter(|s| s.run.level <= 0).count() < 2
+                {
+                    budget.resize(bytes);
+                    break;
+                }
+            }
+            sources.extend(others);
+        }
+        let budget = Arc::new(budget);
+        let reserved = |Source { run, .. }| {
+            let budget = Arc::clone(&budget);
+            let batches = run.batches.inspect(move |_| {
+                let _held_until_the_end = &budget;
+            });
+            SortedRun { level: run.level, batches: batches.boxed() }
+        };
+        Ok(sources.into_iter().map(reserved).collect())
     }
 
-    fn run(&self, run: &Run) -> BatchStream {
+    async fn source(&self, run: &Run) -> Result<Source> {
+        let mut bytes = 0;
+        if let Some(file) = run.0.first() {
+            let file = DataFile::open(&self.read.table, &self.bucket, &file.meta).await?;
+            bytes = file.reader_memory(self.layout.fields());
+        }
+        Ok(Source { run: self.run(run), bytes })
+    }
+
+    /// Copies the runs to disk. Neighbours of level 0 become one, as many as can be read at once.
+    async fn spill_in_groups(&self, sources: Vec<Source>, budget: &Budget) -> Result<Vec<Source>> {
+        let merger = Merger::new(self.read.table.schema(), self.layout.value_fields())?;
+        let spill = Spill::new(self.read.table.environment().runtime());
+        let (mut sources, mut spilled) = (sources.into_iter().peekable(), Vec::new());
+        while let Some(first) = sources.next() {
+            budget.resize(first.bytes);
+            let (level, mut group) = (first.run.level, vec![first.run]);
+            let joins = |next: &Source, others: usize| {
+                let is_needed = others == 1 && next.run.level == COMBINED;
+                level <= 0 && next.run.level <= 0 && (budget.try_grow(next.bytes) || is_needed)
+            };
+            while let Some(next) = sources.next_if(|next| joins(next, group.len())) {
+                group.push(next.run);
+            }
+            let mut stored = Vec::new();
+            let mut windows = windows(Arc::clone(&self.layout), group);
+            while let Some(window) = windows.try_next().await? {
+                let rows =
+                    Versions::new(&self.layout, merger.combine(&window)?.into_batch()?, level)?;
+                let mut start = 0;
+                for piece in pieces(rows.batch.clone(), (budget.batch_bytes() / 4).min(1 << 20)) {
+                    // A key's versions stay in one batch.
+                    let last = (start + piece.num_rows()).min(rows.keys.len()).saturating_sub(1);
+                    let end = rows.keys.seek(last, |key| key <= rows.keys.get(last));
+                    if start < end {
+                        stored.push(spill.put(&rows.batch.slice(start, end - start))?);
+                    }
+                    start = end;
+                }
+            }
+            let bytes =
+                stored.iter().map(|piece| 2 * piece.bytes + BYTES_PER_ROW * piece.rows).max();
+            let level = if level > 0 { level } else { COMBINED };
+            let run = SortedRun { level, batches: replay(stored).err_into().boxed() };
+            spilled.push(Source { run, bytes: bytes.unwrap_or(0) });
+        }
+        Ok(spilled)
+    }
+
+    fn run(&self, run: &Run) -> SortedRun {
         let read = self.clone();
-        stream::iter(run.0.clone())
-            .flat_map(move |file| read.clone().file(file).try_flatten_stream())
-            .boxed()
+        let files = stream::iter(run.0.clone());
+        let batches = files.flat_map(move |file| read.clone().file(file).try_flatten_stream());
+        SortedRun { level: run.level(), batches: batches.boxed() }
     }
 
     async fn file(self, file: SplitFile) -> Result<BatchStream> {
@@ -120,23 +203,5 @@ impl RunRead {
             Ok(filter_record_batch(&batch, &mask)?)
         });
         Ok(exact.boxed())
-    }
-
-    async fn spill(&self, mut batches: BatchStream) -> Result<BatchStream> {
-        self.read.metrics.runs_spilled.add(1);
-        let runtime = Arc::clone(&self.read.table.environment().runtime);
-        let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
-        let manager = SpillManager::new(runtime, metrics, Arc::clone(self.layout.schema()));
-        let mut file = manager.create_in_progress_file("a sorted run")?;
-        while let Some(batch) = batches.try_next().await? {
-            for start in (0..batch.num_rows()).step_by(SPILLED_BATCH_ROWS) {
-                let rows = SPILLED_BATCH_ROWS.min(batch.num_rows() - start);
-                file.append_batch(&release_unused(&batch.slice(start, rows))?)?;
-            }
-        }
-        Ok(match file.finish()? {
-            Some(file) => manager.read_spill_as_stream(file, None)?.err_into().boxed(),
-            None => stream::empty().boxed(),
-        })
     }
 }

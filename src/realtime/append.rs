@@ -136,6 +136,12 @@ async fn append_all(lock: Arc<WriteLock>, group: &[Append]) -> Result<Vec<Result
     };
     let refusals = group.iter().map(&mut refusal).collect_vec();
     if !rows.is_empty() {
+        let reach = match unflushed.check_totals(&table, &rows).await {
+            Ok(reach) => reach,
+            // Each write then tries alone.
+            Err(_) if group.len() > 1 => return all(Appended::Unfit),
+            Err(error) => return Err(table.blame(error)),
+        };
         let mut write = StoreWrite::new(numbered(rows, &unflushed)?, table.storage().now_millis())?;
         write.summary.source_offsets = offsets;
         let Some(seals) = starts_segment(&unflushed, &write)? else { return all(Appended::Full) };
@@ -149,6 +155,7 @@ async fn append_all(lock: Arc<WriteLock>, group: &[Append]) -> Result<Vec<Result
             store.rows.write(&write).map(|()| drop(lock))
         };
         table.storage().blocking(store).await?;
+        reach.into_iter().for_each(|reach| unflushed.remember(&table, reach));
     }
     let outcome = |refusal: Option<_>| refusal.unwrap_or(Ok(Appended::Stored(summary.clone())));
     Ok(refusals.into_iter().map(outcome).collect())

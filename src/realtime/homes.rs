@@ -319,7 +319,7 @@ impl Home {
             return Ok(Arc::clone(store));
         }
         let folder = self.folder.join(store_name(owner.epoch));
-        let pool = &table.environment().runtime.memory_pool;
+        let pool = &table.environment().runtime().memory_pool;
         let mut request = StoreRequest::new(&owner.schema, folder, pool)?;
         request.is_read_only = table.storage().is_read_only();
         let rows = self.factory.open(request.clone())?;

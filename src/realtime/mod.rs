@@ -17,6 +17,7 @@ mod key_set;
 mod label;
 mod lock;
 mod memory;
+mod outcomes;
 mod overlay;
 mod owner;
 mod replaced;

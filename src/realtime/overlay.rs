@@ -48,7 +48,7 @@ impl Unflushed {
     }
 }
 
-fn after_files(versions: Versions) -> Result<Versions> {
+pub(super) fn after_files(versions: Versions) -> Result<Versions> {
     let numbers = Layout::sequence_numbers(&versions.batch).iter();
     let numbers = Int64Array::from_iter_values(numbers.map(|n| n.saturating_add(UNFLUSHED)));
     let mut columns = versions.batch.columns().to_vec();
@@ -57,7 +57,7 @@ fn after_files(versions: Versions) -> Result<Versions> {
 }
 
 /// Every committed version of the window's keys. Deletes count too: one may outrank a later row.
-async fn committed(
+pub(super) async fn committed(
     table: &Table,
     layout: &Arc<Layout>,
     window: &[Versions],

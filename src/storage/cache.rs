@@ -48,6 +48,10 @@ impl Cache {
         })
     }
 
+    pub fn resize(&self, capacity_bytes: usize) {
+        self.0.set_capacity(capacity_bytes as u64);
+    }
+
     pub fn get<T: Any + Send + Sync>(&self, name: &str) -> Option<Arc<T>> {
         self.0.get(&(TypeId::of::<T>(), name.to_owned()))?.value.downcast().ok()
     }

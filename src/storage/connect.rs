@@ -10,6 +10,7 @@ use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::{CredentialProvider, ObjectStore};
 use url::Url;
 
+use super::patience::PatientConnector;
 use super::secrets::redacted;
 use crate::error::{Error, Result};
 
@@ -21,7 +22,7 @@ pub struct Connector {
 
 impl Connector {
     pub fn from_env() -> Self {
-        let s3 = AmazonS3Builder::from_env();
+        let s3 = AmazonS3Builder::from_env().with_http_connector(PatientConnector);
         // AWS's own tools honour this variable, and `object_store` does not.
         let has_no_instance = std::env::var("AWS_EC2_METADATA_DISABLED")
             .is_ok_and(|value| value.eq_ignore_ascii_case("true"));
@@ -38,11 +39,14 @@ impl Connector {
         }
         let store = match authority.split_once("://").unwrap_or_default().0 {
             "s3" | "s3a" => checked(self.s3.clone())?.with_url(authority).build().map(shared),
-            "gs" => GoogleCloudStorageBuilder::from_env().with_url(authority).build().map(shared),
+            "gs" => {
+                let google = GoogleCloudStorageBuilder::from_env().with_url(authority);
+                google.with_http_connector(PatientConnector).build().map(shared)
+            }
             "az" | "abfs" | "abfss" => {
                 let azure = MicrosoftAzureBuilder::from_env().with_url(authority);
                 azure.get_config_value(&AzureConfigKey::Endpoint).map(endpoint).transpose()?;
-                azure.build().map(shared)
+                azure.with_http_connector(PatientConnector).build().map(shared)
             }
             other => {
                 return Err(Error::unsupported(format!(

@@ -10,6 +10,7 @@ mod file_id;
 mod file_lock;
 mod local;
 mod location;
+mod patience;
 mod remote;
 mod secrets;
 mod staging;

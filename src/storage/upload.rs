@@ -10,9 +10,11 @@ use object_store::{
     MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload, PutPayloadMut, PutResult, Result,
     UploadPart, WriteMultipart,
 };
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 const PART_BYTES: usize = 10 << 20;
-const PARALLEL_PARTS: usize = 8;
+/// Each upload sends one part at a time, and as many more as it has of these. Parts are in memory.
+static FURTHER_PARTS: Semaphore = Semaphore::const_new(7);
 
 /// Dropping it takes back the parts that it has sent.
 pub struct Upload {
@@ -21,17 +23,21 @@ pub struct Upload {
     /// All of the file, while that is less than a part.
     start: PutPayloadMut,
     parts: Option<WriteMultipart>,
+    further_parts: Vec<SemaphorePermit<'static>>,
 }
 
 impl Upload {
     pub fn new(store: Arc<dyn ObjectStore>, path: Path) -> Self {
-        Self { store, path, start: PutPayloadMut::new(), parts: None }
+        Self { store, path, start: PutPayloadMut::new(), parts: None, further_parts: Vec::new() }
     }
 
     pub async fn put(&mut self, bytes: Bytes) -> Result<()> {
         if let Some(parts) = &mut self.parts {
-            parts.wait_for_capacity(PARALLEL_PARTS).await?;
-            parts.put(bytes);
+            for part in bytes.chunks(PART_BYTES) {
+                self.further_parts.extend(FURTHER_PARTS.try_acquire());
+                parts.wait_for_capacity(1 + self.further_parts.len()).await?;
+                parts.put(bytes.slice_ref(part));
+            }
             return Ok(());
         }
         self.start.push(bytes);
@@ -47,7 +53,7 @@ impl Upload {
     }
 
     pub async fn finish(self) -> Result<()> {
-        let Self { store, path, start, parts } = self;
+        let Self { store, path, start, parts, further_parts: _held } = self;
         match parts {
             Some(parts) => parts.finish().await.map(drop),
             None => store.put(&path, start.freeze()).await.map(drop),

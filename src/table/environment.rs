@@ -2,10 +2,14 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::fmt;
+use std::sync::{Arc, Weak};
 
+use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::prelude::SessionContext;
+use parking_lot::{Mutex, RwLock};
 use tokio::task::JoinSet;
 
 use super::Recorder;
@@ -16,8 +20,7 @@ use crate::storage::Storage;
 #[derive(Debug)]
 pub struct Environment {
     pub storage: Arc<Storage>,
-    /// DataFusion's memory pool and spill folder.
-    pub runtime: Arc<RuntimeEnv>,
+    pub memory: Arc<Memory>,
     /// How many buckets or files are worked on at once.
     pub parallelism: usize,
     pub metrics: Recorder,
@@ -25,12 +28,66 @@ pub struct Environment {
     pub realtime: Arc<dyn Any + Send + Sync>,
 }
 
+/// The memory pool and spill folder of a session, which `SET` may replace.
+pub struct Memory {
+    session: Weak<RwLock<SessionState>>,
+    /// Outlasts the session, as a running query may.
+    last_seen: Mutex<Arc<RuntimeEnv>>,
+    /// The size of the cache, if that is not to follow the limit.
+    cache_bytes: Option<usize>,
+}
+
+impl Memory {
+    pub fn of(context: &SessionContext, cache_bytes: Option<usize>) -> Self {
+        Self {
+            session: context.state_weak_ref(),
+            last_seen: context.runtime_env().into(),
+            cache_bytes,
+        }
+    }
+
+    pub fn cache_bytes(&self) -> usize {
+        const MOST_BYTES: usize = 256 << 20;
+        let share = || limit_of(&self.last_seen.lock()).map_or(MOST_BYTES, |limit| limit / 4);
+        self.cache_bytes.unwrap_or_else(|| share().min(MOST_BYTES))
+    }
+}
+
+impl fmt::Debug for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.last_seen.lock().memory_pool.fmt(f)
+    }
+}
+
+/// The size of the memory pool, if it has one.
+pub fn limit_of(runtime: &RuntimeEnv) -> Option<usize> {
+    match runtime.memory_pool.memory_limit() {
+        MemoryLimit::Finite(bytes) => Some(bytes),
+        _ => None,
+    }
+}
+
 impl Environment {
+    /// DataFusion's memory pool and spill folder, as the session has them now.
+    pub fn runtime(&self) -> Arc<RuntimeEnv> {
+        let Memory { session, last_seen, .. } = &*self.memory;
+        // Whoever is changing the session may be waiting for our caller.
+        let now = session
+            .upgrade()
+            .and_then(|state| Some(Arc::clone(state.try_read_recursive()?.runtime_env())));
+        let Some(now) = now else { return Arc::clone(&last_seen.lock()) };
+        let before = std::mem::replace(&mut *last_seen.lock(), Arc::clone(&now));
+        if !Arc::ptr_eq(&before, &now) {
+            self.storage.cache().resize(self.memory.cache_bytes());
+        }
+        now
+    }
+
     /// The same, but for a cache that starts empty and metrics that nobody reads.
     pub(super) fn with_own_cache(&self) -> Self {
         Self {
             storage: Arc::new(self.storage.with_own_cache()),
-            runtime: Arc::clone(&self.runtime),
+            memory: Arc::clone(&self.memory),
             parallelism: self.parallelism,
             metrics: Recorder::default(),
             realtime: Arc::clone(&self.realtime),
@@ -39,7 +96,7 @@ impl Environment {
 
     /// An empty reservation from the memory pool, for work that spills when it cannot grow.
     pub(super) fn reservation(&self, name: String) -> MemoryReservation {
-        MemoryConsumer::new(name).with_can_spill(true).register(&self.runtime.memory_pool)
+        MemoryConsumer::new(name).with_can_spill(true).register(&self.runtime().memory_pool)
     }
 
     /// Runs jobs on as many cores as there are, and returns their results in order. The first
@@ -68,9 +125,6 @@ impl Environment {
 
     /// The size of the memory pool, if it has one.
     pub fn memory_limit(&self) -> Option<usize> {
-        match self.runtime.memory_pool.memory_limit() {
-            MemoryLimit::Finite(bytes) => Some(bytes),
-            _ => None,
-        }
+        limit_of(&self.runtime())
     }
 }

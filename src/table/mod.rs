@@ -24,7 +24,7 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use futures::future::BoxFuture;
 
 pub use self::catalog::{Catalog, DEFAULT_DATABASE};
-pub use self::environment::Environment;
+pub use self::environment::{Environment, Memory, limit_of};
 pub use self::evolution::{
     ColumnPath, Position, SchemaChange, changed_merge_option, check_mutable, merged_types,
 };

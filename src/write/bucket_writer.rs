@@ -6,7 +6,7 @@ use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use itertools::Itertools;
 
 use super::{Destination, FileRole, RollingWriter};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::merge::{BATCH_ROWS, Keys, Merger, Versions, interleave_rows};
 use crate::metadata::options::ChangelogProducer;
 use crate::metadata::{BucketChange, BucketId};
@@ -24,6 +24,8 @@ pub struct BucketWriter {
     open: Option<RollingWriter>,
     last_keys: Option<Keys>,
     change: BucketChange,
+    /// Whether the rows were acknowledged already, and cannot be refused.
+    pub takes_all: bool,
 }
 
 impl BucketWriter {
@@ -42,6 +44,7 @@ impl BucketWriter {
             open: None,
             last_keys: None,
             change: BucketChange::new(total_buckets),
+            takes_all: false,
         }
     }
 
@@ -120,10 +123,23 @@ impl BucketWriter {
             }
             return Ok(());
         }
-        for batch in merger.merge(&inputs)?.into_batches() {
-            self.writer()?.write(batch?).await?;
+        let mut waiting = vec![inputs];
+        while let Some(inputs) = waiting.pop() {
+            match merger.merge(&inputs) {
+                Ok(merged) => {
+                    for batch in merged.into_batches() {
+                        self.writer()?.write(batch?).await?;
+                    }
+                    self.close_file().await?;
+                }
+                // A total that does not fit is stored in parts.
+                Err(error) if self.takes_all && error.kind() == ErrorKind::Invalid => {
+                    waiting.extend(halves(inputs).ok_or(error)?);
+                }
+                Err(error) => return Err(error),
+            }
         }
-        self.close_file().await
+        Ok(())
     }
 
     fn writer(&mut self) -> Result<&mut RollingWriter> {
@@ -134,4 +150,11 @@ impl BucketWriter {
         };
         Ok(self.open.insert(writer))
     }
+}
+
+/// The later rows, and the earlier ones. `None` for a single row.
+fn halves(mut inputs: Vec<Versions>) -> Option<[Vec<Versions>; 2]> {
+    let [only] = &inputs[..] else { return Some([inputs.split_off(inputs.len() / 2), inputs]) };
+    let (rows, half) = (only.keys.len(), only.keys.len() / 2);
+    (half > 0).then(|| [vec![only.slice(half, rows - half)], vec![only.slice(0, half)]])
 }

@@ -25,7 +25,7 @@ pub use self::check::check_column;
 pub use self::payloads::update_payloads;
 pub use self::rolling_writer::{FileRole, RollingWriter, rewrite_files};
 pub use self::row_check::RowCheck;
-pub use self::sort::sort_batches;
+pub use self::sort::{sort_batches, sorter};
 pub use self::table_write::TableWrite;
 pub use self::vectors::{Marks, update_vectors};
 use crate::error::Result;

@@ -55,6 +55,7 @@ struct Limits {
     file_bytes: u64,
     file_rows: usize,
     row_group_bytes: usize,
+    memory_bytes: usize,
 }
 
 #[derive(Default)]
@@ -94,10 +95,10 @@ impl RollingWriter {
         let environment = table.environment();
         let memory_share =
             environment.memory_limit().map(|limit| limit / 16 / environment.parallelism);
+        let memory_bytes = memory_share.unwrap_or(usize::MAX).min(ROW_GROUP_BYTES);
         // Before compression, so a file overshoots its target by little.
-        let row_group_bytes = (table.options().row_group_size()?.0.min(file_bytes) as usize)
-            .min(ROW_GROUP_BYTES)
-            .min(memory_share.unwrap_or(usize::MAX));
+        let row_group_bytes =
+            (table.options().row_group_size()?.0.min(file_bytes) as usize).min(memory_bytes);
         let file_rows = table.options().target_file_rows()?.0.min(i32::MAX as u64) as usize;
         Ok(Self {
             destination: destination.clone(),
@@ -107,7 +108,7 @@ impl RollingWriter {
             file_schema: arrow_schema(&file_fields),
             file_fields,
             projection,
-            limits: Limits { file_bytes, file_rows, row_group_bytes },
+            limits: Limits { file_bytes, file_rows, row_group_bytes, memory_bytes },
             next_sequence_number: 0,
             current: CurrentFile::default(),
             reservation: table.reservation("FileWriter"),
@@ -128,7 +129,7 @@ impl RollingWriter {
             let Self { limits, current, .. } = &*self;
             let by_size =
                 limits.row_group_bytes.saturating_sub(current.pending_bytes).div_ceil(row_bytes);
-            let at_least = MIN_ROW_GROUP_ROWS.min(ROW_GROUP_BYTES / row_bytes).max(1);
+            let at_least = MIN_ROW_GROUP_ROWS.min(limits.memory_bytes / row_bytes).max(1);
             let room = (limits.file_rows - current.rows)
                 .min(ROW_GROUP_ROWS - current.pending_rows)
                 .min(by_size.max(at_least.saturating_sub(current.pending_rows)).max(1));

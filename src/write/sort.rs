@@ -1,25 +1,17 @@
-//! Sorts any number of rows within the memory pool, with DataFusion's own external sort.
+//! Sorts any number of a table's rows within the memory pool.
 
-use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::execution::config::SessionConfig;
-use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryReservation};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::TaskContext;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::{StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
+use futures::{StreamExt, TryStreamExt};
 
 use crate::error::Result;
-use crate::merge::{BatchStream, release_unused};
+use crate::memory::{Budget, Sorter, Spill};
+use crate::merge::BatchStream;
 use crate::table::Table;
 
 /// The rows of `input`, ascending by the columns at these positions, with NULL first.
@@ -29,71 +21,21 @@ pub fn sort_batches(
     input: BatchStream,
     by: &[usize],
 ) -> Result<BatchStream> {
-    let context = TaskContext::default().with_runtime(Arc::clone(&table.environment().runtime));
-    sort(context, schema, input, by)
+    Ok(match sorter(table, schema, by) {
+        Some(sorter) => sorter.sort(input.err_into().boxed()).err_into().boxed(),
+        None => input,
+    })
 }
 
-/// Like [`sort_batches`], in memory that is already reserved. Sorts that run side by side would
-/// otherwise take the whole pool from each other.
-pub fn sort_batches_within(
-    table: &Table,
-    reservation: MemoryReservation,
-    schema: &SchemaRef,
-    input: BatchStream,
-    by: &[usize],
-) -> Result<BatchStream> {
-    /// With less, a merge cannot hold a batch of each of two runs.
-    const LEAST_BYTES: usize = 8 << 20;
-    let bytes = reservation.size().max(LEAST_BYTES);
-    let runtime = RuntimeEnvBuilder::from_runtime_env(&table.environment().runtime)
-        .with_memory_pool(Arc::new(GreedyMemoryPool::new(bytes)))
-        .build_arc()?;
-    let config = SessionConfig::new().with_sort_spill_reservation_bytes(bytes / 4);
-    let context = TaskContext::default().with_runtime(runtime).with_session_config(config);
-    let sorted = sort(context, schema, input, by)?.inspect(move |_| {
-        let _held_until_the_end = &reservation;
-    });
-    Ok(sorted.boxed())
-}
-
-fn sort(
-    context: TaskContext,
-    schema: &SchemaRef,
-    input: BatchStream,
-    by: &[usize],
-) -> Result<BatchStream> {
+/// What does that for rows that are handed to it. `None` if there is nothing to sort by.
+pub fn sorter(table: &Table, schema: &SchemaRef, by: &[usize]) -> Option<Sorter> {
     let key = |position: &usize| {
         let column = Column::new(schema.field(*position).name(), *position);
         PhysicalSortExpr::new(Arc::new(column), SortOptions::default())
     };
-    let Some(ordering) = LexOrdering::new(by.iter().map(key)) else { return Ok(input) };
-    // The sort charges each batch for all the buffers that it points into.
-    let input = input.map(|batch| release_unused(&batch?)).boxed();
-    let source = Arc::new(OneShot { schema: Arc::clone(schema), input: Mutex::new(Some(input)) });
-    let source =
-        StreamingTableExec::try_new(Arc::clone(schema), vec![source], None, [], false, None)?;
-    Ok(SortExec::new(ordering, Arc::new(source)).execute(0, Arc::new(context))?.err_into().boxed())
-}
-
-/// A stream as the source of a plan that runs once.
-struct OneShot {
-    schema: SchemaRef,
-    input: Mutex<Option<BatchStream>>,
-}
-
-impl PartitionStream for OneShot {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let batches = stream::iter(self.input.lock().take()).flatten().err_into();
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
-    }
-}
-
-impl fmt::Debug for OneShot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("OneShot")
-    }
+    let (ordering, runtime) =
+        (LexOrdering::new(by.iter().map(key))?, table.environment().runtime());
+    let context = TaskContext::default().with_runtime(Arc::clone(&runtime));
+    let (budget, spill) = (Budget::of(table, "Sort"), Spill::new(runtime));
+    Some(Sorter::new(Arc::clone(schema), ordering, &context, budget, spill))
 }

@@ -15,11 +15,12 @@ use super::bucket_writer::{BucketWriter, BufferedRow};
 use super::router::Router;
 use super::{Destination, RowCheck};
 use crate::error::Result;
-use crate::merge::{Keys, batch_bytes};
+use crate::merge::{Keys, batch_bytes, pieces};
 use crate::metadata::{Changes, Files};
 
 /// How much input that is in order gathers before it is passed on.
 const STREAMING_BYTES: usize = 8 << 20;
+const LEAST_PIECE_BYTES: usize = 4 << 20;
 /// Each open file holds a row group in memory.
 const MAX_OPEN_FILES: usize = 8;
 
@@ -34,6 +35,7 @@ pub struct TableWrite {
     /// Whether each bucket's keys have only risen so far.
     in_order: bool,
     sequence_gap: i64,
+    takes_all: bool,
     /// One for each slot of the router, except while a flush has them.
     writers: Vec<BucketWriter>,
     flushing: Option<SpawnedTask<Result<Vec<BucketWriter>>>>,
@@ -64,6 +66,7 @@ impl TableWrite {
             reservation: table.reservation("WriteBuffer"),
             in_order: true,
             sequence_gap: 0,
+            takes_all: false,
             writers: Vec::new(),
             flushing: None,
         })
@@ -74,6 +77,11 @@ impl TableWrite {
         Self { sequence_gap, ..self }
     }
 
+    /// Has it store rows whose total outgrows its column, since they were acknowledged already.
+    pub fn take_all(&mut self) {
+        self.takes_all = true;
+    }
+
     /// Checks rows of the table's columns. Without `kinds`, they are `+I` or what `rowkind.field` says.
     pub fn check(&self, columns: &[ArrayRef], kinds: Option<Int8Array>) -> Result<RecordBatch> {
         self.check.apply(columns, kinds)
@@ -81,9 +89,13 @@ impl TableWrite {
 
     /// Takes rows that a [`RowCheck`] has passed.
     pub async fn write_checked(&mut self, batch: RecordBatch) -> Result<()> {
-        if batch.num_rows() == 0 {
-            return Ok(());
+        for piece in pieces(batch, (self.buffer_limit / 4).max(LEAST_PIECE_BYTES)) {
+            self.write_piece(piece).await?;
         }
+        Ok(())
+    }
+
+    async fn write_piece(&mut self, batch: RecordBatch) -> Result<()> {
         let slots = self.router.route(&batch).await?;
         self.buffer.rows.resize_with(self.router.slots().len(), Vec::new);
         self.in_order = self.in_order && self.continues_order(&batch, &slots)?;
@@ -98,8 +110,12 @@ impl TableWrite {
         let limit =
             if streams { STREAMING_BYTES.min(self.buffer_limit / 2) } else { self.buffer_limit };
         // Twice: a flush makes a sorted copy, or the flush before this one is still running.
-        if self.buffer.bytes >= limit || self.reservation.try_resize(2 * self.buffer.bytes).is_err()
-        {
+        let bytes = 2 * self.buffer.bytes;
+        // A pool that others have filled must not turn each batch into a file.
+        if self.buffer.bytes <= self.buffer_limit / 4 {
+            self.reservation.resize(bytes);
+        }
+        if self.buffer.bytes >= limit || self.reservation.try_resize(bytes).is_err() {
             self.flush(streams).await?;
         }
         Ok(())
@@ -156,6 +172,7 @@ impl TableWrite {
         let batches = Arc::new(batches);
         let job = |(mut writer, rows): (BucketWriter, Vec<_>)| {
             let batches = Arc::clone(&batches);
+            writer.takes_all = self.takes_all;
             async move {
                 writer.flush(&batches, &rows).await?;
                 if !streams {

@@ -14,6 +14,8 @@ mod indexes;
 mod ingest;
 mod limits;
 mod manual;
+mod memory;
+mod merges;
 mod model;
 mod object_stores;
 mod races;

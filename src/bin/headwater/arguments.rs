@@ -38,7 +38,8 @@ pub struct Arguments {
     #[arg(long, default_value = "40")]
     pub maxrows: MaxRows,
 
-    /// The memory that sorts, merges and joins may use before they spill, such as 2g
+    /// The memory that sorts, merges and joins may use before they spill, such as 2g [default: about
+    /// three quarters of the machine's or the container's]
     #[arg(short, long, global = true, value_name = "SIZE", value_parser = parse_size)]
     pub memory_limit: Option<usize>,
 

@@ -16,10 +16,8 @@ mod worker;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use clap::{CommandFactory, FromArgMatches};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use headwater::{Headwater, HeadwaterBuilder, Result};
 
@@ -96,16 +94,13 @@ async fn run_on(
 }
 
 async fn open(arguments: &Arguments) -> Result<Headwater> {
-    let mut runtime = RuntimeEnvBuilder::new();
-    if let Some(bytes) = arguments.memory_limit {
-        runtime = runtime.with_memory_limit(bytes, 1.0);
-    }
     let config = SessionConfig::from_env()?
         .with_information_schema(true)
         .with_create_default_catalog_and_schema(false);
-    let context =
-        SessionContext::new_with_config_rt(config, Arc::new(runtime.build()?)).enable_url_table();
+    let context = SessionContext::new_with_config(config).enable_url_table();
     let builder = Headwater::builder(&arguments.warehouse).context(context);
+    let limit = arguments.memory_limit.or_else(headwater::default_memory_limit);
+    let builder = limit.into_iter().fold(builder, HeadwaterBuilder::memory_limit);
     let builder = aws_profile::apply(builder).await;
     let builder = arguments.realtime_dir.iter().fold(builder, HeadwaterBuilder::realtime_dir);
     #[cfg(feature = "distributed")]

@@ -1,12 +1,11 @@
 //! Rows that a plan reads twice, and that could come out differently the second time.
 //!
 //! DataFusion runs a part of a plan once for each place where it stands. These rows are worked out
-//! once and kept in memory.
+//! once and kept.
 
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{Session, TableProvider};
@@ -15,7 +14,6 @@ use datafusion::common::{internal_datafusion_err, not_impl_err};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{
     Distinct, Expr, LogicalPlan, LogicalPlanBuilder, SubqueryAlias, TableType,
@@ -24,12 +22,12 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+use futures::{FutureExt, TryFutureExt, TryStreamExt};
 use tokio::sync::OnceCell;
 
 use super::plans::{columns, has_expression, has_node, project_as};
 use crate::format::batch_of;
-use crate::merge::{batch_bytes, release_unused};
+use crate::memory::{Budget, Spill, Spool};
 
 /// Whether a plan gives the same rows each time. Ties, and the order of a sum of floats, are open.
 pub fn is_repeatable(plan: &LogicalPlan) -> bool {
@@ -165,7 +163,7 @@ impl TableProvider for Table {
     }
 }
 
-type Outcome = Result<Arc<(Vec<RecordBatch>, MemoryReservation)>, Arc<DataFusionError>>;
+type Outcome = Result<Arc<Spool>, Arc<DataFusionError>>;
 
 #[derive(Debug, Clone)]
 struct Rows {
@@ -179,15 +177,14 @@ async fn collect(
     plan: Arc<dyn ExecutionPlan>,
     schema: SchemaRef,
     context: Arc<TaskContext>,
-) -> Result<(Vec<RecordBatch>, MemoryReservation)> {
-    let reservation = MemoryConsumer::new("SharedRows").register(context.memory_pool());
-    let (mut stream, mut batches) = (execute_stream(plan, context)?, Vec::new());
+) -> Result<Spool> {
+    let runtime = context.runtime_env();
+    let mut rows = Spool::new(Budget::new(&runtime, "SharedRows", 1), Spill::new(runtime));
+    let mut stream = execute_stream(plan, context)?;
     while let Some(batch) = stream.try_next().await? {
-        let batch = release_unused(&batch)?;
-        reservation.try_grow(batch_bytes(&batch))?;
-        batches.push(batch_of(Arc::clone(&schema), batch.columns().to_vec(), batch.num_rows())?);
+        rows.push(batch_of(Arc::clone(&schema), batch.columns().to_vec(), batch.num_rows())?)?;
     }
-    Ok((batches, reservation))
+    Ok(rows)
 }
 
 impl PartitionStream for Rows {
@@ -204,7 +201,7 @@ impl PartitionStream for Rows {
                 .shared()
         };
         let all = self.run.get_or_init(start).clone().map_err(DataFusionError::Shared);
-        let batches = all.map_ok(|all| stream::iter(all.0.clone()).map(Ok)).try_flatten_stream();
+        let batches = all.map_ok(|all| all.replay()).try_flatten_stream();
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
     }
 }

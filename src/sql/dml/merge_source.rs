@@ -9,7 +9,7 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::datasource::provider_as_source;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryReservation;
@@ -94,12 +94,6 @@ pub async fn hold(
         LogicalPlanBuilder::scan("merge_source", held, None)?.project(names)?.build()?,
         Predicate::and(terms),
     ))
-}
-
-/// Whether a plan reads a source that is held in memory, and so is small enough to hash.
-pub fn is_held(plan: &LogicalPlan) -> Result<bool> {
-    let is_held = |node: &LogicalPlan| matches!(node, LogicalPlan::TableScan(scan) if source_as_provider(&scan.source).is_ok_and(|p| p.is::<Held>()));
-    Ok(plan.exists(|node| Ok(is_held(node)))?)
 }
 
 /// Each `target.column = <expression over the source>` that `on` requires.

@@ -76,7 +76,7 @@ impl DmlPlanner {
                     Some(batch) => {
                         MemorySourceConfig::try_new_from_batches(batch.schema(), vec![batch])?
                     }
-                    None => self.physical(table, &rows).await?,
+                    None => self.physical(&rows).await?,
                 }));
             }
             WriteOp::Truncate => return Ok(Input::Partitions(ScanFilter::default())),
@@ -99,7 +99,7 @@ impl DmlPlanner {
             WriteOp::Update => edit_rows::of_update(table, reads, rows)?,
             _ => edit_rows::of_delete(table, reads, rows)?,
         };
-        Ok(Input::Edits(self.physical(table, &query).await?, edits))
+        Ok(Input::Edits(self.physical(&query).await?, edits))
     }
 
     /// The partitions that a `DELETE` empties, if that is all that it does. A table with a
@@ -130,7 +130,7 @@ impl DmlPlanner {
         }
     }
 
-    async fn physical(&self, table: &Table, query: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn physical(&self, query: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         let shuffles = query.exists(|node| {
             use LogicalPlan::*;
             Ok(matches!(node, Join(_) | Aggregate(_) | Window(_) | Sort(_) | Distinct(_)))
@@ -145,10 +145,6 @@ impl DmlPlanner {
             options.optimizer.repartition_file_scans = false;
             options.optimizer.enable_round_robin_repartition = false;
             options.execution.enable_file_stream_work_stealing = false;
-        }
-        if table.environment().memory_limit().is_some() && !super::merge_source::is_held(query)? {
-            // A hash join cannot spill.
-            options.optimizer.prefer_hash_join = false;
         }
         Ok(state.create_physical_plan(query).await?)
     }

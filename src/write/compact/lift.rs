@@ -7,18 +7,22 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::execution::async_try_stream;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use tokio::sync::Mutex;
 
 use super::universal::Pick;
 use crate::error::Result;
-use crate::merge::{BatchStream, Merged, Merger, Versions, changelog, windows};
+use crate::memory::Budget;
+use crate::merge::{BatchStream, Key, Merged, Merger, Versions, changelog, windows};
 use crate::metadata::options::{ChangelogProducer, MergeEngine};
 use crate::metadata::{BucketChange, BucketId, DataFileMeta};
-use crate::read::{Lookup, TableRead};
+use crate::read::{Hits, Lookup, TableRead};
 use crate::scan::{KeyedFile, Predicate, sorted_runs};
 use crate::write::{Destination, FileRole, Marks, RollingWriter};
+
+type Merge = fn(&Merger, &[Versions]) -> Result<Merged>;
 
 #[derive(Clone)]
 pub struct Lift(Arc<Shared>);
@@ -33,6 +37,9 @@ struct Shared {
     lookup: Lookup,
     marks_old_rows: bool,
     keeps_first_row: bool,
+    is_to_top: bool,
+    /// The most old rows that are fetched at once.
+    fetched_bytes: usize,
     has_changelog: bool,
     /// The columns that must differ for an update to be reported, if any must.
     compared: Option<Vec<usize>>,
@@ -77,6 +84,8 @@ impl Lift {
             settled,
             marks_old_rows: options.deletion_vectors()?,
             keeps_first_row: options.merge_engine()? == MergeEngine::FirstRow,
+            is_to_top: pick.is_full,
+            fetched_bytes: 4 * Budget::of(&destination.table, "Lift").batch_bytes(),
             has_changelog,
             compared: options.changelog_deduplicate()?.then(|| compared.collect()),
             output: Mutex::new((Marks::new(), writer.transpose()?)),
@@ -89,9 +98,13 @@ impl Lift {
 
     /// Whether the file's rows come out of the lift as they went in.
     pub fn leaves_rows_of(&self, file: &KeyedFile) -> bool {
-        !self.applies_to(&file.file.meta)
-            || self.0.merger.newest_replaces()
-            || !self.meets_old_rows(file)
+        let (merger, meta) = (&self.0.merger, &file.file.meta);
+        // Java moves a file of inserts to the top level as it is.
+        let is_folded = meta.may_have_deletes() && merger.alters_lone_row(true)
+            || !self.0.is_to_top && merger.alters_lone_row(false);
+        !self.applies_to(meta)
+            || merger.newest_replaces()
+            || !is_folded && !self.meets_old_rows(file)
     }
 
     /// Lifts a file that keeps its rows, for the marks and the changelog alone.
@@ -102,12 +115,15 @@ impl Lift {
             false if self.meets_old_rows(file) => Arc::new(Merger::new(schema, &[])?),
             false => return Ok(()),
         };
-        self.stream(merger, vec![file.clone()]).await?.try_for_each(|_| async { Ok(()) }).await
+        self.stream(merger, vec![file.clone()], Merger::merge)
+            .await?
+            .try_for_each(|_| async { Ok(()) })
+            .await
     }
 
     /// The whole new row of each key in these files, in key order.
     pub async fn rows(&self, files: Vec<KeyedFile>) -> Result<BatchStream> {
-        self.stream(Arc::clone(&self.0.merger), files).await
+        self.stream(Arc::clone(&self.0.merger), files, Merger::lift).await
     }
 
     /// Adds the changelog to `change`, and returns the marks.
@@ -123,48 +139,89 @@ impl Lift {
         self.0.settled.iter().any(|old| old.overlaps(file))
     }
 
-    async fn stream(&self, merger: Arc<Merger>, files: Vec<KeyedFile>) -> Result<BatchStream> {
+    async fn stream(
+        &self,
+        merger: Arc<Merger>,
+        files: Vec<KeyedFile>,
+        merge: Merge,
+    ) -> Result<BatchStream> {
         let layout = Arc::clone(merger.layout());
         let read = TableRead::new(&self.0.destination.table, layout.value_fields());
         let runs = read.runs(&self.0.id, &sorted_runs(files), &layout, &Predicate::TRUE).await?;
         let shared = Arc::clone(&self.0);
-        let lifted = windows(layout, runs).and_then(move |new| {
-            let (shared, merger) = (Arc::clone(&shared), Arc::clone(&merger));
-            async move { shared.lift(&merger, new).await }
+        let mut windows = windows(Arc::clone(&layout), runs);
+        let lifted = async_try_stream(move |mut output| async move {
+            let needs_old_rows = shared.has_changelog || !merger.newest_replaces();
+            while let Some(window) = windows.try_next().await? {
+                let mut waiting = vec![window];
+                while let Some(new) = waiting.pop() {
+                    // The new rows alone may add up to more than fits, so a fold has to wait.
+                    let newest =
+                        if merger.folds() { merger.overlay(&new) } else { merger.merge(&new)? };
+                    let newest = Versions::new(&layout, newest.into_batch()?, 0)?;
+                    let hits = shared.lookup.find(&layout, &newest).await?;
+                    let bytes: usize = hits.iter().map(|hit| hit.bytes).sum();
+                    if needs_old_rows && bytes > shared.fetched_bytes && newest.keys.len() > 1 {
+                        waiting.extend(halves(&new, newest.keys.get(newest.keys.len() / 2)));
+                        continue;
+                    }
+                    let before = shared
+                        .lookup
+                        .fetch(&layout, if needs_old_rows { &hits } else { &[] })
+                        .await?;
+                    let after =
+                        match merger.folds() || !merger.newest_replaces() && !before.is_empty() {
+                            true => shared.merged(&merger, merge, &before, &new)?,
+                            false => newest,
+                        };
+                    output.emit(shared.report(&merger, hits, &before, after).await?).await;
+                }
+            }
+            Ok(())
         });
         Ok(lifted.boxed())
     }
 }
 
-impl Shared {
-    async fn lift(&self, merger: &Merger, new: Vec<Versions>) -> Result<RecordBatch> {
-        let layout = merger.layout();
-        let collected = |merged: Merged| Versions::new(layout, merged.into_batch()?, 0);
-        let mut after = collected(merger.merge(&new)?)?;
-        let hits = self.lookup.find(layout, &after).await?;
-        let needs_old_rows = self.has_changelog || !merger.newest_replaces();
-        let before = self.lookup.fetch(layout, if needs_old_rows { &hits } else { &[] }).await?;
-        if !merger.newest_replaces() && !before.is_empty() {
-            let merged = merger.merge(&[&before[..], &new[..]].concat())?;
-            after = collected(if self.keeps_first_row {
-                merged.without_first_inputs(before.len())
-            } else {
-                merged
-            })?;
-        }
+/// The rows from `middle` on, and those before it.
+fn halves(window: &[Versions], middle: Key) -> [Vec<Versions>; 2] {
+    let cut = |run: &Versions| {
+        let at = run.keys.seek(0, |key| key < middle);
+        (run.slice(at, run.keys.len() - at), run.slice(0, at))
+    };
+    let (later, earlier) = window.iter().map(cut).unzip();
+    [later, earlier]
+}
 
+impl Shared {
+    fn merged(
+        &self,
+        merger: &Merger,
+        merge: Merge,
+        before: &[Versions],
+        new: &[Versions],
+    ) -> Result<Versions> {
+        let merged = merge(merger, &[before, new].concat())?;
+        let merged =
+            if self.keeps_first_row { merged.without_first_inputs(before.len()) } else { merged };
+        Versions::new(merger.layout(), merged.into_batch()?, 0)
+    }
+
+    /// Marks the old rows and writes the changelog. Returns the new rows.
+    async fn report(
+        &self,
+        merger: &Merger,
+        hits: Vec<Hits>,
+        before: &[Versions],
+        after: Versions,
+    ) -> Result<RecordBatch> {
         let (marks, writer) = &mut *self.output.lock().await;
         for hit in hits.into_iter().filter(|_| self.marks_old_rows) {
             *marks.entry(hit.file.meta.file_name.clone()).or_default() |= hit.rows;
         }
         if let Some(writer) = writer {
-            writer
-                .write(changelog(
-                    &collected(merger.overlay(&before))?,
-                    &after,
-                    self.compared.as_deref(),
-                )?)
-                .await?;
+            let before = Versions::new(merger.layout(), merger.overlay(before).into_batch()?, 0)?;
+            writer.write(changelog(&before, &after, self.compared.as_deref())?).await?;
         }
         Ok(after.batch)
     }

@@ -19,13 +19,14 @@ use self::lift::Lift;
 use self::universal::Pick;
 pub use self::universal::Strategy;
 use super::{Destination, FileRole, RollingWriter, update_payloads, update_vectors};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::merge::{Merger, SortedRun, windows};
 use crate::metadata::{Bucket, BucketChange, BucketId, DataFileMeta, FileSource};
-use crate::read::TableRead;
+use crate::read::{TableRead, check_totals, merger_of_totals, reach_of};
 use crate::scan::{
     KeyedFile, Predicate, SplitFile, has_unmarked_levels, keyed_files, sections, sorted_runs,
 };
+use crate::table::Table;
 
 /// What compacting the bucket and tending its indexes changes, which may be nothing.
 pub fn compact_bucket<'a>(
@@ -62,6 +63,9 @@ pub async fn compact_files(
     let Some(pick) = universal::pick(table, bucket, strategy, &merger)? else {
         return Ok(BucketChange::default());
     };
+    if !pick.is_full && outgrows_alone(table, id, &files, &pick).await? {
+        return Box::pin(compact_files(destination, id, bucket, Strategy::Full)).await;
+    }
     if strategy == Strategy::Minor && pick.is_full {
         let mut change = first_load::upgrade(table, bucket, &files, pick.output_level)?;
         if !change.is_empty() {
@@ -90,6 +94,26 @@ pub async fn compact_files(
     };
     update_vectors(destination, id, bucket, marks, &mut change).await?;
     Ok(change)
+}
+
+/// Whether the picked rows add up to a total that fits its column only with the older ones.
+async fn outgrows_alone(
+    table: &Table,
+    id: &BucketId,
+    files: &[KeyedFile],
+    pick: &Pick,
+) -> Result<bool> {
+    let merger = merger_of_totals(table.schema())?;
+    let (Some(merger), false) = (merger, table.options().needs_lookup()?) else { return Ok(false) };
+    let picked = files.iter().map(|file| &file.file).filter(|file| pick.includes(&file.meta));
+    let picked = picked.cloned().collect_vec();
+    if reach_of(table, &merger, picked.iter().map(|file| &file.meta).collect()).await?.fits() {
+        return Ok(false);
+    }
+    match check_totals(table, id, &merger, [Vec::new(), picked]).await {
+        Err(error) if error.kind() == ErrorKind::Invalid => Ok(true),
+        checked => checked.map(|()| false),
+    }
 }
 
 struct Compaction<'a> {

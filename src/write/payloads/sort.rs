@@ -10,9 +10,10 @@ use itertools::Itertools;
 
 use crate::error::Result;
 use crate::format::TypeKind;
+use crate::memory::Budget;
 use crate::merge::{BATCH_ROWS, BatchStream, batch_bytes};
 use crate::table::Table;
-use crate::write::sort::sort_batches_within;
+use crate::write::sort_batches;
 
 /// What the sort in memory needs for a row, beyond two copies of its value.
 const BYTES_PER_ROW: usize = 40;
@@ -29,32 +30,20 @@ pub async fn sort_with_row_ids(
         Field::new("value", kind.to_arrow(), true),
         Field::new("row_id", ArrowType::UInt64, false),
     ]));
-    let (reservation, environment) = (table.reservation("IndexBuild"), table.environment());
-    // Each bucket that is compacted at the same time gets its share of half of the pool.
-    let share =
-        environment.memory_limit().unwrap_or(usize::MAX) / 2 / environment.parallelism.max(1);
+    let budget = Budget::of(table, "IndexBuild");
     let (mut held, mut rows) = (Vec::new(), 0);
     while let Some(batch) = values.try_next().await? {
         rows += batch.num_rows();
         let bytes = 2 * batch_bytes(&batch) + BYTES_PER_ROW * batch.num_rows();
         held.push(batch);
-        let fits = reservation.size() + bytes <= share && u32::try_from(rows).is_ok();
-        if !fits || reservation.try_grow(bytes).is_err() {
-            // Long values need room for a few batches, if the pool has it.
-            let _ = reservation.try_resize(reservation.size().max(4 * bytes));
+        if u32::try_from(rows).is_err() || !budget.try_grow(bytes) {
             let all = stream::iter(held).map(Ok).chain(values).boxed();
-            return sort_batches_within(
-                table,
-                reservation,
-                &schema,
-                numbered(&schema, all),
-                &[0, 1],
-            );
+            return sort_batches(table, &schema, numbered(&schema, all), &[0, 1]);
         }
     }
     let sorted = sort_in_memory(schema, held)?;
     let pieces = (0..rows).step_by(PIECE_ROWS).map(move |start| {
-        let _held_until_the_end = &reservation;
+        let _held_until_the_end = &budget;
         Ok(sorted.slice(start, PIECE_ROWS.min(rows - start)))
     });
     Ok(stream::iter(pieces).boxed())

@@ -81,7 +81,8 @@ pub fn guarded_physical(rules: Vec<PhysicalRule>) -> Vec<PhysicalRule> {
             _ => vec![rule],
         }
     };
-    rules.into_iter().flat_map(guard).collect()
+    let bounded = Arc::new(Rewrite("BoundMemory", crate::exec::bounded)) as PhysicalRule;
+    rules.into_iter().flat_map(guard).chain([bounded]).collect()
 }
 
 #[derive(Debug)]

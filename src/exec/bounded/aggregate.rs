@@ -1,0 +1,101 @@
+//! Groupings. DataFusion spills them, but then fails if others have filled the pool meanwhile.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
+
+use datafusion::common::resources_err;
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
+use datafusion::physical_plan::InputOrderMode;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use futures::{StreamExt, TryFutureExt, stream};
+use parking_lot::Mutex;
+
+use super::{Operator, Plan, Task, peek};
+use crate::memory::{Batches, Budget, without_limit};
+use crate::merge::row_bytes;
+
+pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
+    let all = plan.downcast_ref::<AggregateExec>().filter(|all| !all.group_expr().is_empty())?;
+    let can_spill = *all.input_order_mode() != InputOrderMode::Sorted;
+    Some(Box::new(Grouping { input: Arc::clone(all.input()), can_spill }))
+}
+
+struct Grouping {
+    input: Plan,
+    can_spill: bool,
+}
+
+impl Operator for Grouping {
+    fn run(&self, task: Task) -> Result<Batches> {
+        let (original, can_spill) = (Arc::clone(&self.input), self.can_spill);
+        let input = task.read(&original, task.partition)?;
+        let groups = async move {
+            let ((first, input), budget) = (peek(input).await?, task.budget());
+            let width = first.as_ref().map_or(1, row_bytes);
+            let rows = task.batch_rows().min(budget.batch_bytes() / width);
+            let share = Arc::new(Share {
+                assured: budget.share() / 2,
+                budget: Mutex::new(if can_spill { budget } else { budget.greedy() }),
+                can_spill: AtomicBool::new(can_spill),
+            });
+            let context = without_limit(&task.context, rows, Some(Arc::clone(&share) as _));
+            let end = stream::poll_fn(move |_| {
+                share.can_spill.store(false, Ordering::Relaxed);
+                Poll::Ready(None)
+            });
+            task.run_copy(&task.fed(&original, input.chain(end).boxed())?, context)
+        };
+        Ok(groups.try_flatten_stream().boxed())
+    }
+}
+
+/// The pool of one partition.
+#[derive(Debug)]
+struct Share {
+    budget: Mutex<Budget>,
+    /// Whether a refusal has it spill. After the end of its input, a refusal may have it fail.
+    can_spill: AtomicBool,
+    /// What each of its reservations gets then, even from a full pool.
+    assured: usize,
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl MemoryPool for Share {
+    fn name(&self) -> &str {
+        "share"
+    }
+
+    fn grow(&self, _: &MemoryReservation, bytes: usize) {
+        let budget = self.budget.lock();
+        budget.resize(budget.size() + bytes);
+    }
+
+    fn shrink(&self, _: &MemoryReservation, bytes: usize) {
+        let budget = self.budget.lock();
+        budget.resize(budget.size().saturating_sub(bytes));
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
+        let wanted = reservation.size() + bytes;
+        if !self.can_spill.load(Ordering::Relaxed) && wanted <= self.assured {
+            self.grow(reservation, bytes);
+        } else if !self.budget.lock().try_grow(bytes) {
+            return resources_err!(
+                "some groups need {wanted} bytes at once: raise the memory limit"
+            );
+        }
+        Ok(())
+    }
+
+    fn reserved(&self) -> usize {
+        self.budget.lock().size()
+    }
+}

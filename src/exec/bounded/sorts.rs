@@ -1,0 +1,71 @@
+//! Sorts, top-k sorts, and the merge of sorted partitions.
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::physical_plan::common::spawn_buffered;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use itertools::Itertools;
+
+use super::{Operator, Plan, Task, limited, peek};
+use crate::memory::{Batches, Sorter, merge_sorted, without_limit};
+use crate::merge::{pieces, row_bytes};
+
+pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
+    if let Some(merge) = plan.downcast_ref::<SortPreservingMergeExec>() {
+        let has_several = merge.input().output_partitioning().partition_count() > 1;
+        return has_several.then(|| Box::new(merge.clone()) as _);
+    }
+    let sort = plan.downcast_ref::<SortExec>()?;
+    let is_sorted = sort.input().equivalence_properties().ordering_satisfy(sort.expr().clone());
+    (!is_sorted.ok()?).then(|| Box::new(sort.clone()) as _)
+}
+
+impl Operator for SortExec {
+    fn run(&self, task: Task) -> Result<Batches> {
+        /// A top-k sort keeps each batch that it has a row of, until there are about this many.
+        const BATCHES_KEPT: usize = 20;
+        let (sort, input) = (self.clone(), task.read(self.input(), task.partition)?);
+        let sorted = async move {
+            let ((first, input), budget) = (peek(input).await?, task.budget().greedy());
+            if let Some(fetch) = sort.fetch() {
+                let (width, rows) = (first.as_ref().map_or(0, row_bytes), task.batch_rows());
+                let batch = budget.batch_bytes().min(width * rows);
+                let kept = fetch.saturating_mul(batch).min(BATCHES_KEPT * rows * width);
+                if budget.try_resize(fetch.saturating_mul(3 * width + 64).saturating_add(kept)) {
+                    let context = without_limit(&task.context, rows, None);
+                    let top = task.run_copy(&task.fed(sort.input(), input)?, context)?;
+                    let cut = move |rows| stream::iter(pieces(rows, budget.batch_bytes())).map(Ok);
+                    return Result::<_>::Ok(top.map_ok(cut).try_flatten().boxed());
+                }
+            }
+            let budget = if task.partitions() == 1 { budget } else { task.budget() };
+            let sorter = Sorter::new(
+                sort.schema(),
+                sort.expr().clone(),
+                &task.context,
+                budget,
+                task.spill(),
+            );
+            Ok(task.counted(limited(sorter.sort(input), sort.fetch())))
+        };
+        Ok(sorted.try_flatten_stream().boxed())
+    }
+}
+
+impl Operator for SortPreservingMergeExec {
+    fn run(&self, task: Task) -> Result<Batches> {
+        let read = |partition| {
+            let input = self.input().execute(partition, Arc::clone(&task.context))?;
+            Result::<_>::Ok(spawn_buffered(input, 1).boxed())
+        };
+        let partitions = 0..self.input().output_partitioning().partition_count();
+        let (inputs, most) = (partitions.map(read).try_collect()?, task.budget().batch_bytes());
+        let merged = merge_sorted(self.schema(), self.expr(), inputs, task.batch_rows());
+        let merged = merged.map_ok(move |rows| stream::iter(pieces(rows, most)).map(Ok));
+        Ok(task.counted(limited(merged.try_flatten().boxed(), self.fetch())))
+    }
+}

@@ -1,0 +1,73 @@
+//! Operators that make batches of so many rows, which are gigabytes if the rows are wide.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::error::Result;
+use datafusion::execution::async_try_stream;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::metrics::BaselineMetrics;
+use datafusion::physical_plan::projection::ProjectionExec;
+use futures::{StreamExt, TryStreamExt};
+
+use super::{Operator, Plan, Task};
+use crate::format::batch_of;
+use crate::memory::{Batches, Gatherer, gathered};
+use crate::merge::{is_unbounded, row_bytes};
+
+pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
+    let schema = plan.schema();
+    let mut may_be_wide = schema.fields().iter().map(|field| is_unbounded(field.data_type()));
+    if let Some(filter) = plan.downcast_ref::<FilterExec>() {
+        return may_be_wide.any(|is| is).then(|| Box::new(filter.clone()) as _);
+    }
+    let projection = plan.downcast_ref::<ProjectionExec>()?;
+    let mut items = projection.expr().iter().zip(may_be_wide);
+    let widens = items.any(|(item, may_be_wide)| may_be_wide && !item.expr.is::<Column>());
+    widens.then(|| Box::new(projection.clone()) as _)
+}
+
+impl Operator for FilterExec {
+    fn run(&self, task: Task) -> Result<Batches> {
+        // With batches of one row in view, it passes on whatever it has.
+        let rows = self.with_batch_size(1)?.execute(task.partition, Arc::clone(&task.context))?;
+        let gatherer = Gatherer::new(self.schema(), self.batch_size(), task.budget().batch_bytes());
+        Ok(gathered(rows.boxed(), gatherer))
+    }
+}
+
+impl Operator for ProjectionExec {
+    /// Works on a few rows first, and then on as many as their width allows.
+    fn run(&self, task: Task) -> Result<Batches> {
+        const FIRST_ROWS: usize = 8;
+        const GROWTH: usize = 32;
+        let (projection, most) = (self.clone(), task.budget().batch_bytes());
+        let mut input = task.read(self.input(), task.partition)?;
+        let metrics = BaselineMetrics::new(&task.metrics, task.partition);
+        let project = move |rows: &RecordBatch| {
+            let _timer = metrics.elapsed_compute().timer();
+            let values = projection.expr().iter().map(|item| item.expr.evaluate(rows));
+            let columns = values.map(|value| value?.into_array(rows.num_rows()));
+            let columns = columns.collect::<Result<_>>()?;
+            metrics.record_output(rows.num_rows());
+            Result::<_>::Ok(batch_of(projection.schema(), columns, rows.num_rows())?)
+        };
+        let projected = async_try_stream(move |mut output| async move {
+            let mut step = FIRST_ROWS;
+            while let Some(mut batch) = input.try_next().await? {
+                while batch.num_rows() > 0 {
+                    // In even steps, or a few rows would be left over from each batch.
+                    let rows = batch.num_rows().div_ceil(batch.num_rows().div_ceil(step));
+                    let projected = project(&batch.slice(0, rows))?;
+                    batch = batch.slice(rows, batch.num_rows() - rows);
+                    step = (most / row_bytes(&projected)).clamp(1, step.max(rows * GROWTH));
+                    output.emit(projected).await;
+                }
+            }
+            Ok(())
+        });
+        Ok(projected.boxed())
+    }
+}

@@ -41,6 +41,13 @@ impl Total {
         Some(Self { field: field.clone(), is_product, one, least, most })
     }
 
+    /// Whether another type has the same digits after the point, and room for every value.
+    pub fn fits_in(&self, wider: &DataField) -> bool {
+        Self::new(wider, self.is_product).is_some_and(|wider| {
+            wider.one == self.one && wider.least <= self.least && wider.most >= self.most
+        })
+    }
+
     pub(super) fn fold(&self, values: &dyn Array, steps: Vec<Step>) -> Result<ArrayRef> {
         let (kind, one) = (self.field.kind(), i256::from_i128(self.one));
         let checked = |result: Option<i256>| result.map(Some).ok_or_else(|| self.outgrown());

@@ -47,7 +47,7 @@ async fn queries_spill_and_give_the_same_rows() {
         "SELECT * FROM a FULL JOIN b ON a.k = b.k AND a.id % 5 <> b.k % 7",
         "SELECT * FROM a WHERE k NOT IN (SELECT k FROM b) OR id IN (SELECT k * 2 FROM b)",
         "SELECT s, (SELECT max(r.s) FROM b WHERE b.k = a.k) FROM a",
-        "SELECT a.s, n FROM a LEFT JOIN (SELECT k AS n FROM b WHERE k < 9) ON id < n",
+        "SELECT a.s, n FROM a LEFT JOIN (SELECT k AS n FROM b WHERE k < 9) ON id < n ORDER BY 1",
         "SELECT s, row_number() OVER (ORDER BY k, s), count(*) OVER (PARTITION BY id % 500) FROM a",
         "SELECT s, count(*), max(k) FROM a GROUP BY s",
         "SELECT named_struct('s', s), make_array(s) FROM a ORDER BY s LIMIT 3000",

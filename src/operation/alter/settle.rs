@@ -1,9 +1,11 @@
 //! Compacts a table before a change that would make its unmerged files read differently.
 
 use crate::error::Result;
+use crate::format::DataField;
 use crate::maintenance::Eagerness;
 use crate::metadata::TableSchema;
 use crate::operation::{CompactRequest, compact};
+use crate::read::merger_of_totals;
 use crate::table::{Table, changed_merge_option, merged_types};
 
 /// The table just after a full compaction that no other commit overtook.
@@ -19,9 +21,18 @@ pub async fn compact_fully(table: &Table) -> Result<Option<Table>> {
 /// Whether only a fully compacted table is sure to give the same rows in `new` as in `old`.
 pub fn is_needed(old: &TableSchema, new: &TableSchema) -> Result<bool> {
     if old.has_primary_key() {
+        // Only a wider type lets a total that has outgrown its column be compacted.
+        let totals = merger_of_totals(old).ok().flatten().map(|merger| merger.totals());
+        let merges_alike = |old: &DataField, new: &DataField| {
+            old.kind() == new.kind()
+                || totals
+                    .iter()
+                    .flatten()
+                    .any(|total| total.field.id == old.id && total.fits_in(new))
+        };
         return Ok(level_rules(old)? != level_rules(new)?
             || changed_merge_option(old, new)?.is_some()
-            || merged_types(old, new)?.any(|(old, new)| old.kind() != new.kind()));
+            || merged_types(old, new)?.any(|(old, new)| !merges_alike(old, new)));
     }
     // With the option off, other engines no longer look for vectors.
     Ok(old.options.deletion_vectors()? && !new.options.deletion_vectors()?)

@@ -12,8 +12,9 @@ use crate::table::{Table, limit_of};
 
 /// A reservation for work that spills when it is refused.
 ///
-/// A small floor is granted even from a full pool, so no work can starve another. Beyond it, a
-/// quarter of the pool is left to what cannot spill.
+/// A small floor is granted even from a full pool, so no work can starve another. Beyond it, three
+/// eighths of the pool are left to what cannot spill, to the cache, and to freed memory that the
+/// allocator has yet to give back.
 #[derive(Debug)]
 pub struct Budget {
     reservation: MemoryReservation,
@@ -92,7 +93,7 @@ impl Budget {
     }
 
     fn unclaimed(&self) -> usize {
-        (self.limit / 4 * 3).saturating_sub(self.pool.reserved())
+        (self.limit / 8 * 5).saturating_sub(self.pool.reserved())
     }
 }
 

@@ -34,6 +34,7 @@ pub use self::index::{IndexMetrics, IndexSearch, Payload};
 pub use self::lookup::{Hits, Lookup};
 pub use self::meeting::{check_totals, meet, merger_of_totals, reach_of};
 pub use self::retyped::Retyped;
+pub use self::row_groups::batch_rows_of;
 pub use self::row_ids::{RowIds, row_id_fields, row_ids};
 pub use self::struct_nulls::{hides_nulls, with_nulls_handed_down};
 pub use self::table_read::TableRead;

@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use super::Rows;
 use super::decoding::{row_ranges, undecodable};
 use super::int96::{InSeconds, check_range};
-use super::row_groups::{RowGroupRead, reader_memory, row_bytes};
+use super::row_groups::{RowGroupRead, reader_memory, widest_rows};
 use super::zones::{Zone, row_group_zones};
 use crate::error::{Error, Result};
 use crate::format::DataField;
@@ -126,10 +126,8 @@ impl ParquetFile {
         self.footer.metadata().row_groups().iter().map(of_group).max().unwrap_or(0)
     }
 
-    /// The bytes of an average row in the row group where that is most.
     pub fn row_bytes(&self) -> usize {
-        let groups = self.footer.metadata().row_groups().iter();
-        groups.map(|group| row_bytes(group, 0..group.num_columns())).max().unwrap_or(0)
+        widest_rows(self.footer.metadata())
     }
 
     /// `rows` of the `columns`, which come in the file's order.

@@ -9,7 +9,7 @@ use datafusion::parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ParquetRecordBatchReader, RowSelection,
 };
 use datafusion::parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
-use datafusion::parquet::file::metadata::RowGroupMetaData;
+use datafusion::parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use datafusion::physical_plan::metrics::Count;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
@@ -53,7 +53,7 @@ struct Load {
 }
 
 /// The bytes of an average row of a row group, in these leaf columns.
-pub fn row_bytes(group: &RowGroupMetaData, leaves: impl Iterator<Item = usize>) -> usize {
+fn row_bytes(group: &RowGroupMetaData, leaves: impl Iterator<Item = usize>) -> usize {
     // A dictionary holds a value once, however often it comes.
     let bytes = leaves.filter_map(|leaf| group.columns().get(leaf)).map(|chunk| {
         chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0)).max(0)
@@ -73,6 +73,17 @@ pub fn reader_memory(
         (chunk.compressed_size() as usize).saturating_add(values.saturating_mul(16))
     });
     chunks.fold(width.saturating_mul(2 * batch_rows(width).min(rows)), usize::saturating_add)
+}
+
+/// How many rows make a batch in all row groups and columns of a file.
+pub fn batch_rows_of(footer: &ParquetMetaData) -> usize {
+    batch_rows(widest_rows(footer))
+}
+
+/// The bytes of an average row in the row group where that is most.
+pub fn widest_rows(footer: &ParquetMetaData) -> usize {
+    let groups = footer.row_groups().iter();
+    groups.map(|group| row_bytes(group, 0..group.num_columns())).max().unwrap_or(0)
 }
 
 /// How many rows of this width make a batch.

@@ -66,6 +66,12 @@ impl PartitionIndex {
         })
     }
 
+    pub fn bytes(&self) -> usize {
+        let hashes: usize = self.buckets.values().map(Assigned::len).sum();
+        // While the map grows, it has its old table too.
+        hashes * size_of::<i32>() + self.new.allocation_size() / 2 * 3
+    }
+
     pub fn assign(&mut self, hash: i32) -> i32 {
         let has_it = |assigned: &Assigned| {
             assigned.stored.iter().any(|(_, h)| h.0.binary_search(&hash).is_ok())

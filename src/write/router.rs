@@ -57,6 +57,11 @@ impl Router {
         &self.slots
     }
 
+    /// About what the hash indexes of dynamic buckets take in memory.
+    pub fn index_bytes(&self) -> usize {
+        self.partitions.iter().filter_map(|p| p.index.as_ref()).map(PartitionIndex::bytes).sum()
+    }
+
     /// What manifests record as the number of buckets.
     pub fn total_buckets(&self) -> i32 {
         if let BucketMode::Fixed(count) = self.mode { count } else { -1 }

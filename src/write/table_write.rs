@@ -8,18 +8,20 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int8Array, RecordBatch};
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::execution::memory_pool::MemoryReservation;
 use itertools::Itertools;
 
 use super::bucket_writer::{BucketWriter, BufferedRow};
 use super::router::Router;
 use super::{Destination, RowCheck};
 use crate::error::Result;
+use crate::memory::Budget;
 use crate::merge::{Keys, batch_bytes, pieces};
 use crate::metadata::{Changes, Files};
 
 /// How much input that is in order gathers before it is passed on.
 const STREAMING_BYTES: usize = 8 << 20;
+/// What sorting takes for a row, beyond a copy of it.
+const SORT_BYTES_PER_ROW: usize = 48;
 const LEAST_PIECE_BYTES: usize = 4 << 20;
 /// Each open file holds a row group in memory.
 const MAX_OPEN_FILES: usize = 8;
@@ -31,7 +33,9 @@ pub struct TableWrite {
     check: RowCheck,
     buffer: Buffer,
     buffer_limit: usize,
-    reservation: MemoryReservation,
+    budget: Budget,
+    /// What the router's hash indexes take. They cannot spill, so other work has to.
+    indexes: Budget,
     /// Whether each bucket's keys have only risen so far.
     in_order: bool,
     sequence_gap: i64,
@@ -49,6 +53,7 @@ struct Buffer {
     /// For each slot.
     rows: Vec<Vec<BufferedRow>>,
     bytes: usize,
+    row_count: usize,
 }
 
 impl TableWrite {
@@ -63,7 +68,8 @@ impl TableWrite {
             check: RowCheck::new(table.schema())?,
             buffer: Buffer::default(),
             buffer_limit: (table.options().write_buffer_size()?.0 as usize).min(pool_share),
-            reservation: table.reservation("WriteBuffer"),
+            budget: Budget::of(table, "WriteBuffer").greedy(),
+            indexes: Budget::of(table, "HashIndex"),
             in_order: true,
             sequence_gap: 0,
             takes_all: false,
@@ -97,6 +103,7 @@ impl TableWrite {
 
     async fn write_piece(&mut self, batch: RecordBatch) -> Result<()> {
         let slots = self.router.route(&batch).await?;
+        self.indexes.resize(self.router.index_bytes());
         self.buffer.rows.resize_with(self.router.slots().len(), Vec::new);
         self.in_order = self.in_order && self.continues_order(&batch, &slots)?;
         let number = self.buffer.batches.len() as u32;
@@ -104,18 +111,19 @@ impl TableWrite {
             self.buffer.rows[slot].push((number, row));
         }
         self.buffer.bytes += batch_bytes(&batch) + batch.num_rows() * size_of::<BufferedRow>();
+        self.buffer.row_count += batch.num_rows();
         self.buffer.batches.push(batch);
 
         let streams = self.in_order && self.buffer.rows.len() <= MAX_OPEN_FILES;
         let limit =
             if streams { STREAMING_BYTES.min(self.buffer_limit / 2) } else { self.buffer_limit };
         // Twice: a flush makes a sorted copy, or the flush before this one is still running.
-        let bytes = 2 * self.buffer.bytes;
+        let bytes = 2 * self.buffer.bytes + SORT_BYTES_PER_ROW * self.buffer.row_count;
         // A pool that others have filled must not turn each batch into a file.
-        if self.buffer.bytes <= self.buffer_limit / 4 {
-            self.reservation.resize(bytes);
+        if bytes <= self.buffer_limit / 2 {
+            self.budget.resize(bytes);
         }
-        if self.buffer.bytes >= limit || self.reservation.try_resize(bytes).is_err() {
+        if self.buffer.bytes >= limit || !self.budget.try_resize(bytes) {
             self.flush(streams).await?;
         }
         Ok(())
@@ -188,7 +196,7 @@ impl TableWrite {
                 Some(SpawnedTask::spawn(async move { environment.run_all(jobs).await }));
         } else {
             self.writers = Box::pin(environment.run_all(jobs)).await?;
-            self.reservation.free();
+            self.budget.resize(0);
         }
         Ok(())
     }

@@ -49,6 +49,7 @@ async fn queries_spill_and_give_the_same_rows() {
         "SELECT s, (SELECT max(r.s) FROM b WHERE b.k = a.k) FROM a",
         "SELECT a.s, n FROM a LEFT JOIN (SELECT k AS n FROM b WHERE k < 9) ON id < n ORDER BY 1",
         "SELECT s, row_number() OVER (ORDER BY k, s), count(*) OVER (PARTITION BY id % 500) FROM a",
+        "SELECT s, row_number() OVER (ORDER BY s), lead(id, 200) OVER (ORDER BY id % 999, id) FROM a",
         "SELECT s, count(*), max(k) FROM a GROUP BY s",
         "SELECT named_struct('s', s), make_array(s) FROM a ORDER BY s LIMIT 3000",
     ] {

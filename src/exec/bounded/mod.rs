@@ -7,6 +7,7 @@
 mod aggregate;
 mod exchange;
 mod join;
+mod ranks;
 mod sorts;
 #[cfg(test)]
 mod tests;
@@ -173,7 +174,15 @@ struct BoundedExec {
 
 impl BoundedExec {
     fn around(plan: Plan) -> Plan {
-        let kinds = [join::of, exchange::of, sorts::of, aggregate::of, window::of, wide_rows::of];
+        let kinds = [
+            join::of,
+            exchange::of,
+            sorts::of,
+            aggregate::of,
+            window::of,
+            ranks::of,
+            wide_rows::of,
+        ];
         let is_endless = plan.children().iter().any(|input| input.boundedness().is_unbounded());
         if is_endless || (plan.as_ref() as &dyn Any).is::<Self>() {
             return plan;

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::async_try_stream;
 use datafusion::physical_expr::expressions::Column;
@@ -10,14 +12,18 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::metrics::BaselineMetrics;
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use futures::{StreamExt, TryStreamExt};
 
 use super::{Operator, Plan, Task};
 use crate::format::batch_of;
-use crate::memory::{Batches, Gatherer, gathered};
+use crate::memory::{Batches, Gatherer, gathered, without_limit};
 use crate::merge::{is_unbounded, row_bytes};
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
+    if let Some(files) = WideFiles::of(plan) {
+        return Some(Box::new(files));
+    }
     let schema = plan.schema();
     let mut may_be_wide = schema.fields().iter().map(|field| is_unbounded(field.data_type()));
     if let Some(filter) = plan.downcast_ref::<FilterExec>() {
@@ -27,6 +33,33 @@ pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     let mut items = projection.expr().iter().zip(may_be_wide);
     let widens = items.any(|(item, may_be_wide)| may_be_wide && !item.expr.is::<Column>());
     widens.then(|| Box::new(projection.clone()) as _)
+}
+
+/// A scan of files outside any table, whose statistics show wide rows.
+struct WideFiles {
+    row_bytes: usize,
+}
+
+impl WideFiles {
+    fn of(plan: &Plan) -> Option<Self> {
+        const NARROW_BYTES: usize = 512;
+        plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref::<FileScanConfig>()?;
+        let statistics =
+            StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new()).ok()?;
+        let columns = statistics.column_statistics.iter().filter_map(|c| c.byte_size.get_value());
+        let bytes = columns.copied().fold(0, usize::saturating_add);
+        let row_bytes = bytes.checked_div(*statistics.num_rows.get_value()?)?;
+        (row_bytes > NARROW_BYTES).then_some(Self { row_bytes })
+    }
+}
+
+impl Operator for WideFiles {
+    fn run(&self, task: Task) -> Result<Batches> {
+        let rows = task.batch_rows().min(task.budget().batch_bytes() / self.row_bytes);
+        let context =
+            without_limit(&task.context, rows, Some(Arc::clone(task.context.memory_pool())));
+        Ok(task.plan.execute(task.partition, context)?.boxed())
+    }
 }
 
 impl Operator for FilterExec {

@@ -22,8 +22,8 @@ use crate::ingest::parquet::{
 };
 use crate::ingest::rows::{Cells, Fate, Field, Origin, Problem, Rows, Values};
 use crate::ingest::schema::{Target, ValueType};
+use crate::read::batch_rows_of;
 
-const BATCH_ROWS: usize = 8192;
 /// What pandas calls an index that has no name.
 const FRAME_INDEX: &str = "__index_level_0__";
 
@@ -65,8 +65,9 @@ impl Parquet {
 
         let rows = footer.file_metadata().num_rows().max(1) as u64;
         let footer = ArrowReaderMetadata::try_new(footer, Default::default()).map_err(damaged)?;
+        let batch_rows = batch_rows_of(footer.metadata());
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer);
-        let batches = builder.with_batch_size(BATCH_ROWS).build().map_err(damaged)?;
+        let batches = builder.with_batch_size(batch_rows).build().map_err(damaged)?;
         let empty_batch = Some(RecordBatch::new_empty(batches.schema()));
         Ok(Self { batches, empty_batch, rows, rows_read: 0, progress: progress.clone() })
     }

@@ -60,7 +60,12 @@ async fn queries_spill_and_give_the_same_rows() {
             "{plan}"
         );
     }
-    assert_eq!(tight.context().runtime_env().memory_pool.reserved(), 0);
+    // The tasks that a `LIMIT` has cut short end at their next turn.
+    let reserved = || tight.context().runtime_env().memory_pool.reserved();
+    for _ in (0..6000).take_while(|_| reserved() > 0) {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+    assert_eq!(reserved(), 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -93,7 +93,7 @@ async fn a_sum_that_another_writer_overflowed_can_be_flushed_widened_and_truncat
         });
 
         let db = warehouse.connect().await;
-        run(&db, &format!("CALL flush('t'); {cure}")).await;
+        run(&db, &format!("CALL flush('t'); {cure}; CALL flush('t')")).await;
         let expected = match &cure[..1] {
             "A" => vec!["200"],
             "T" => vec![],

@@ -142,7 +142,7 @@ impl RealtimeWrite {
         if self.inserts_must_show
             && let (latest, Some(unflushed)) = Unflushed::load(&self.table).await?
             && (latest.schema() != self.table.schema()
-                || unflushed.has_outranking_delete(&latest, &self.rows).await?)
+                || Box::pin(unflushed.has_outranking_delete(&latest, &self.rows)).await?)
         {
             return Ok(false);
         }

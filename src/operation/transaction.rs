@@ -177,9 +177,9 @@ impl Transaction {
         loop {
             let commit = Box::pin(self.prepare()).await?;
             if flushed.is_none() {
-                outcomes::refuse_overflow(&commit).await?;
+                Box::pin(outcomes::refuse_overflow(&commit)).await?;
             }
-            if inserts_must_show && outcomes::make_way_for_inserts(&commit).await? {
+            if inserts_must_show && Box::pin(outcomes::make_way_for_inserts(&commit)).await? {
                 return Ok(Outcome::Conflicted(Conflict::Stale, commit.base.latest().await?));
             }
             let latest = match commit.run(retry).await? {

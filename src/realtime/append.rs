@@ -136,7 +136,7 @@ async fn append_all(lock: Arc<WriteLock>, group: &[Append]) -> Result<Vec<Result
     };
     let refusals = group.iter().map(&mut refusal).collect_vec();
     if !rows.is_empty() {
-        let reach = match unflushed.check_totals(&table, &rows).await {
+        let reach = match Box::pin(unflushed.check_totals(&table, &rows)).await {
             Ok(reach) => reach,
             // Each write then tries alone.
             Err(_) if group.len() > 1 => return all(Appended::Unfit),

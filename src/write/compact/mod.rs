@@ -63,7 +63,7 @@ pub async fn compact_files(
     let Some(pick) = universal::pick(table, bucket, strategy, &merger)? else {
         return Ok(BucketChange::default());
     };
-    if !pick.is_full && outgrows_alone(table, id, &files, &pick).await? {
+    if !pick.is_full && Box::pin(outgrows_alone(table, id, &files, &pick)).await? {
         return Box::pin(compact_files(destination, id, bucket, Strategy::Full)).await;
     }
     if strategy == Strategy::Minor && pick.is_full {

@@ -46,10 +46,19 @@ impl Parent {
     /// writer does before it sets the hint.
     async fn is_secure(&self) -> Result<bool> {
         let (snapshots, id) = (self.table.snapshots(), self.table.snapshot_id());
-        if id > 0 && snapshots.latest_hint().await? < Some(id) {
+        let hint = snapshots.latest_hint().await?;
+        if id > 0 && hint < Some(id) {
             snapshots.file(id).stop_rivals()?;
         }
-        Ok(!self.table.is_expired().await?)
+        // A connection that has seen this snapshot before finds it again without the hint.
+        let lost = match hint.filter(|hint| *hint > id) {
+            Some(hint) => {
+                let (branch, last) = (self.table.name().branch.as_deref(), self.table.snapshot());
+                self.table.check_not_lost(branch, hint, last.map(AsRef::as_ref)).await
+            }
+            None => Ok(()),
+        };
+        if self.table.is_expired().await? { Ok(false) } else { lost.map(|()| true) }
     }
 
     /// Refuses to name files that are gone, which a rename or the removal of orphans can cause.

@@ -90,9 +90,10 @@ impl SnapshotStore {
                 return Err(Error::corrupt(self.file(id), "it cannot be opened"));
             }
             if let Some(snapshot) = self.get_listed(id).await? {
-                return Ok(Latest {
-                    hint_beyond: hint.filter(|hint| *hint > id),
-                    ..found(snapshot)
+                return Ok(match hint.filter(|hint| *hint > id) {
+                    // If it were remembered, the next look would pass over the hint.
+                    Some(hint) => Latest { snapshot: Some(snapshot), hint_beyond: Some(hint) },
+                    None => found(snapshot),
                 });
             }
         }

@@ -7,12 +7,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::disk::{cannot, if_present};
 use super::owner::Owner;
 use crate::error::{Error, Result};
 use crate::metadata::{from_json, sealed};
 use crate::storage::Location;
 use crate::table::Table;
 
+const NAME: &str = "table";
 const VERSION: i32 = 1;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,7 +28,7 @@ struct Label {
 /// The table that has this home, if that is another one.
 pub async fn other_table(table: &Table, home: &Path, id: &str) -> Result<Option<Location>> {
     let file = file(table, home)?;
-    let Some(bytes) = file.read_if_present().await? else { return Ok(None) };
+    let Some(bytes) = read(home)? else { return Ok(None) };
     sealed::require(&bytes).map_err(|error| Error::corrupt(&file, error))?;
     let Label { table: label, .. } = from_json(&file, &bytes)?;
     if label == label_of(table, &file) {
@@ -47,14 +49,19 @@ pub async fn other_table(table: &Table, home: &Path, id: &str) -> Result<Option<
 pub async fn write(table: &Table, home: &Path) -> Result<()> {
     let file = file(table, home)?;
     let label = sealed::encode(&Label { version: VERSION, table: label_of(table, &file) })?;
-    if file.read_if_present().await?.as_ref() != Some(&label) {
+    if read(home)?.as_deref() != Some(&label) {
         file.overwrite(label).await?;
     }
     Ok(())
 }
 
 fn file(table: &Table, home: &Path) -> Result<Location> {
-    Ok(table.storage().locate(&home.to_string_lossy())?.join("table"))
+    Ok(table.storage().locate(&home.to_string_lossy())?.join(NAME))
+}
+
+fn read(home: &Path) -> Result<Option<Vec<u8>>> {
+    let path = home.join(NAME);
+    if_present(std::fs::read(&path)).map_err(cannot("read", &path))
 }
 
 fn base(file: &Location) -> Location {

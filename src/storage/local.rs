@@ -232,9 +232,9 @@ pub fn list(folder: &Path) -> io::Result<Vec<Entry>> {
     for entry in optional(fs::read_dir(folder))?.into_iter().flatten() {
         let entry = entry?;
         // A file may vanish while we list, and no name of Paimon's is outside Unicode.
-        let (Some(status), Ok(name)) =
-            (optional(fs::metadata(entry.path()))?, entry.file_name().into_string())
-        else {
+        // A link that cannot be followed is listed as a file, so that it hides no other entry.
+        let status = optional(fs::metadata(entry.path())).or_else(|_| optional(entry.metadata()));
+        let (Some(status), Ok(name)) = (status?, entry.file_name().into_string()) else {
             continue;
         };
         let age = status.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();

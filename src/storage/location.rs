@@ -491,8 +491,8 @@ impl Location {
         Error::new(
             ErrorKind::Corrupt,
             format!(
-                "{self} is missing. If its snapshot expired while this statement ran, run it \
-                 again; otherwise restore the file from a backup"
+                "{self} is missing. If its snapshot expired or its table was changed while this \
+                 statement ran, run it again; otherwise restore the file from a backup"
             ),
         )
     }

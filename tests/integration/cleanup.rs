@@ -518,7 +518,7 @@ async fn a_write_whose_files_were_taken_for_orphans_fails() {
     let [first, second] = lists;
     let held = pause.meanwhile(first.meanwhile(second.meanwhile(sweep)));
     let (written, ()) = tokio::join!(try_rows(&db, "INSERT INTO t VALUES (2)"), held);
-    assert!(written.unwrap_err().to_string().contains("remove_orphan_files"));
+    assert!(written.unwrap_err().to_string().contains("was deleted or moved while the write ran"));
     assert_eq!(rows(&other, "SELECT * FROM t").await, ["1"]);
     run(&other, "CALL verify('t')").await;
 }

@@ -161,7 +161,7 @@ async fn the_next_writer_finishes_a_lift_that_failed() {
     assert_eq!(db.metrics().upkeep_failures, 1);
     store.heal();
     // The row is there without the lift, in a tag and after a rollback too.
-    run(&db, "CALL create_tag('t', 'v'); CALL compact('t'); CALL rollback('t', 'v')").await;
+    run(&db, "CALL create_tag('t', 'v'); CALL compact('t'); CALL rollback('t', tag => 'v')").await;
     for version in ["", "VERSION AS OF 'v'"] {
         assert_eq!(rows(&db, &format!("SELECT n FROM t {version} WHERE id = 1")).await, ["2"]);
     }

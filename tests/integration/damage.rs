@@ -110,7 +110,9 @@ fn may_vanish(name: &str) -> bool {
 
 /// Java's JSON has no room for one.
 fn has_checksums(name: &str) -> bool {
-    !["schema/", "consumer/"].iter().any(|kind| name.starts_with(kind))
+    !["schema/", "snapshot/snapshot-", "tag/", "consumer/"]
+        .iter()
+        .any(|kind| name.starts_with(kind))
 }
 
 #[tokio::test]

@@ -68,7 +68,10 @@ async fn a_read_only_connection_writes_nothing_in_the_warehouse() {
     run(&db, setup).await;
     drop(db);
     let index = walk(Path::new(root)).into_iter().find_map(|file| {
-        file.ancestors().find(|p| p.extension() == Some("index".as_ref())).map(Path::to_owned)
+        file.ancestors()
+            .filter(|p| p.is_dir())
+            .find(|p| p.extension() == Some("index".as_ref()))
+            .map(Path::to_owned)
     });
     fs::remove_dir_all(index.unwrap()).unwrap();
     let before = contents(root);

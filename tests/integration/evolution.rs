@@ -61,7 +61,11 @@ async fn a_change_that_loses_the_race_is_made_on_top_of_the_winner() {
     let held = store.pause(Request::Put, "schema-1");
     tokio::join!(
         run(&a, "ALTER TABLE t ADD COLUMN a INT"),
-        held.meanwhile(run(&b, "ALTER TABLE t ADD COLUMN b INT; INSERT INTO t VALUES (1, 2)")),
+        held.meanwhile(async {
+            // As another engine would, which knows nothing of our lock.
+            store.lapse_locks().await;
+            run(&b, "ALTER TABLE t ADD COLUMN b INT; INSERT INTO t VALUES (1, 2)").await;
+        }),
     );
     assert_eq!(rows(&a, "SELECT id, a, b FROM t").await, ["1 NULL 2"]);
 }

@@ -48,6 +48,11 @@ impl Footer {
         if !(1..=2).contains(&version) {
             return Err(Error::unsupported(format!("version {version} of payloads is not known")));
         }
+        // No checksum covers the footer, and Java would follow half a handle.
+        let (filter, entries) = (bytes_at::<12>(bytes, 0)?, bytes_at::<8>(bytes, 12)?);
+        if (filter == [0; 12]) != (entries == [0; 8]) {
+            return Err(Error::malformed("its footer has a part of a bloom filter"));
+        }
         let part = |at, trailer| {
             let offset = u64::from_le_bytes(bytes_at(bytes, at)?);
             let size = u64::from(u32::from_le_bytes(bytes_at(bytes, at + 8)?));

@@ -52,7 +52,8 @@ pub(super) struct Lease {
 struct Others {
     /// By the store's clock.
     now_millis: i64,
-    has_table: bool,
+    /// Not without a table, nor since the holder who left something pending has waited for them.
+    may_have_commits: bool,
     shared: bool,
     exclusive: bool,
 }
@@ -89,12 +90,12 @@ impl Lease {
         if others.exclusive || mode == LockMode::Shared {
             return Ok(!others.exclusive);
         }
-        if others.has_table {
+        if others.may_have_commits {
             self.storage.sleep(Duration::from_millis(GRACE_MILLIS as u64)).await;
         }
         let since = others.now_millis;
         while others.shared
-            || others.has_table && is_committing(&self.storage, root, since, &others).await?
+            || others.may_have_commits && is_committing(&self.storage, root, since, &others).await?
         {
             wait.pause().await?;
             let has_lapsed = self.has_lapsed();
@@ -133,7 +134,7 @@ impl Lease {
         let has = |prefix| files.iter().any(|file| file.location.name().starts_with(prefix));
         Ok(Others {
             now_millis,
-            has_table: has("schema-"),
+            may_have_commits: has("schema-") && !has(Notices::PENDING),
             shared: has(Notices::SHARED),
             exclusive: has(Notices::EXCLUSIVE),
         })

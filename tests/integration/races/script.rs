@@ -170,8 +170,13 @@ impl Script {
 
     async fn roll_back(&self, client: &mut impl Client, table: &'static str) -> Option<()> {
         let tag = self.tag(client, table).await?;
-        self.run(client, table, &format!("CALL rollback('{table}', '{tag}')"), Some(copy(&tag, "")))
-            .await
+        self.run(
+            client,
+            table,
+            &format!("CALL rollback('{table}', tag => '{tag}')"),
+            Some(copy(&tag, "")),
+        )
+        .await
     }
 
     async fn fast_forward(&self, client: &mut impl Client, table: &'static str) -> Option<()> {
@@ -223,6 +228,8 @@ impl Script {
             }
             Some(Err(error)) => {
                 let is_fair = ![ErrorKind::Internal, ErrorKind::Corrupt].contains(&error.kind());
+                // A statement that does not hold the lock may find its files gone.
+                let is_fair = is_fair || error.to_string().contains("while this statement ran");
                 assert!(is_fair, "the last one blames the table:\n{}", log.lines.join("\n"));
                 DOUBTS.iter().find(|doubt| error.to_string().contains(**doubt))?;
                 None

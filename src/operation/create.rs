@@ -78,6 +78,7 @@ pub async fn drop_table(catalog: &Catalog, name: &TableName) -> Result<bool> {
     if let Ok(Some(table)) = catalog.find(name).await
         && let Ok(Some(home)) = Home::find(&table).await
     {
+        table.check_is_not_read_only()?;
         store = Some((home.lock().await?, home.lock_flushes().await?, table));
     }
     let dropped = cleanup::drop_table(catalog, name).await?;

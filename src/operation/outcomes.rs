@@ -12,8 +12,11 @@ use crate::error::{Error, Result};
 use crate::maintenance::Eagerness;
 use crate::merge::Merger;
 use crate::metadata::{Bucket, BucketId, DataFileMeta};
-use crate::read::{check_totals, meet, merger_of_totals, reach_of};
+use crate::read::{
+    Retyped, TableRead, check_totals, conform_exactly, meet, merger_of_totals, reach_of,
+};
 use crate::scan::SplitFile;
+use crate::table::Table;
 
 /// Refuses rows that would take a sum or a product beyond its type, and so fail every later read.
 pub async fn refuse_overflow(commit: &Commit) -> Result<()> {
@@ -83,4 +86,26 @@ async fn bucket_before(commit: &Commit, id: &BucketId) -> Result<Arc<Bucket>> {
 
 fn whole<'a>(files: impl IntoIterator<Item = &'a Arc<DataFileMeta>>) -> Vec<SplitFile> {
     files.into_iter().cloned().map(SplitFile::whole).collect_vec()
+}
+
+/// Refuses new rows that a column, narrowed since they were written, would hold as other values.
+pub async fn refuse_misfits(commit: &Commit, latest: &Table) -> Result<()> {
+    for Retyped { old, new } in Retyped::narrowed(commit.base.schema(), latest.schema()) {
+        let read = TableRead::new(&commit.base, std::slice::from_ref(&old));
+        for (id, change) in &commit.changes {
+            for file in change.added.iter().chain(&change.changelog) {
+                let mut batches = read.files(id, vec![SplitFile::whole(Arc::clone(file))]);
+                while let Some(batch) = batches.try_next().await? {
+                    conform_exactly(batch.column(0), old.kind(), new.kind()).map_err(|misfit| {
+                        latest.blame(Error::invalid(format!(
+                            "column '{}' has just become {}, where {misfit}. Nothing was written",
+                            new.name,
+                            new.kind()
+                        )))
+                    })?;
+                }
+            }
+        }
+    }
+    Ok(())
 }

@@ -208,6 +208,7 @@ impl Transaction {
             self.write = self.write.with_sequence_gap(gap);
             flushed.into_iter().for_each(|end_offset| self.record_flush(end_offset));
             commit.sync().await?;
+            Box::pin(outcomes::refuse_misfits(&commit, &latest)).await?;
             self.rewrite(&commit.changes).await?;
             self.reads = commit.reads;
             self.properties = commit.properties;

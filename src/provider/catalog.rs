@@ -20,6 +20,7 @@ use super::PaimonTable;
 use super::blocking::block_on;
 use super::system::SystemTable;
 use super::time_travel::{split_version, travel};
+use super::unopened::Unopened;
 use super::versions::{Loaded, Versions};
 use crate::error::{Error, Result};
 use crate::table::{Catalog, DEFAULT_DATABASE, Table, TableName};
@@ -215,8 +216,7 @@ impl SchemaProvider for Database {
     async fn table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
         match self.warehouse.provider(&self.name, name).await {
             Err(error) if self.is_being_listed.load(Ordering::Relaxed) => {
-                tracing::warn!("{error}");
-                Ok(None)
+                Ok(Some(Arc::new(Unopened(error))))
             }
             found => Ok(found?),
         }

@@ -12,6 +12,7 @@ mod report;
 mod system;
 mod table;
 mod time_travel;
+mod unopened;
 mod versions;
 
 pub use self::blocking::block_on;

@@ -12,7 +12,7 @@ use super::owner::Owner;
 use crate::error::{Error, Result};
 use crate::metadata::{from_json, sealed};
 use crate::storage::Location;
-use crate::table::Table;
+use crate::table::{Pending, Table};
 
 const NAME: &str = "table";
 const VERSION: i32 = 1;
@@ -42,7 +42,15 @@ pub async fn other_table(table: &Table, home: &Path, id: &str) -> Result<Option<
         || root.is_local()
             && same_file::is_same_file(root.to_string(), table.root().to_string()).unwrap_or(false);
     let has_id = Owner::load_at(table.storage(), &root).await?.is_some_and(|owner| owner.id == id);
-    Ok((has_id && !is_same).then_some(root))
+    if is_same || !has_id {
+        return Ok(None);
+    }
+    // A rename on an object store deletes the old files last.
+    let has_left = match Pending::load(&root).await? {
+        Some(pending) => pending.hides(&root, None).await?,
+        None => Owner::load_at(table.storage(), &root).await?.is_none(),
+    };
+    Ok((!has_left).then_some(root))
 }
 
 /// Labels the home as this table's.

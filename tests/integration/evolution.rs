@@ -83,6 +83,20 @@ async fn a_value_written_during_the_check_is_checked_too() {
     assert!(narrowed.unwrap_err().to_string().contains("'1000' does not fit"));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_write_that_a_narrowing_change_overtakes_is_refused() {
+    let store = TestStore::default();
+    let (a, b) = (store.connect().await, store.sibling().connect().await);
+    run(&a, "CREATE TABLE t (n BIGINT)").await;
+    let writer = a.writer("t").open().await.unwrap();
+    let batch = a.sql("SELECT 5000000000 AS n").await.unwrap().collect().await.unwrap().remove(0);
+    writer.write(headwater::WriteBatch::new(batch)).await.unwrap();
+    run(&b, "ALTER TABLE t ALTER n TYPE INT").await;
+    let error = writer.close().await.unwrap_err().to_string();
+    assert!(error.contains("column 'n' has just become INT"), "{error}");
+    assert_eq!(rows(&b, "SELECT count(*) FROM t").await, ["0"]);
+}
+
 /// As Java leaves a table when it is told to switch vectors on without compacting.
 #[tokio::test(flavor = "multi_thread")]
 async fn files_from_before_vectors_are_still_merged() {

@@ -55,7 +55,8 @@ impl Statement {
                 let table = after.remove(self.table)?;
                 after.insert(to, table).is_none().then_some(())?;
             }
-            Effect::Drop => _ = after.remove(self.table)?,
+            // It also succeeds on what a statement that was cut short has left.
+            Effect::Drop => _ = after.remove(self.table),
             Effect::Create(ids) => {
                 after.insert(self.table, with_rows(ids.clone())).is_none().then_some(())?
             }

@@ -39,7 +39,7 @@ async fn sorted_rows(db: &Headwater, check: &str, sql: &str) -> Vec<String> {
 impl Auditor {
     pub async fn new(world: &Arc<World>) -> Self {
         let builder = || {
-            let builder = Process::new(world, "Auditor").builder();
+            let builder = Process::outside(world).builder();
             builder.object_store(Arc::clone(&world.bucket) as _).read_only(true)
         };
         Self {

@@ -42,6 +42,7 @@ pub struct Process {
 #[derive(Default)]
 struct State {
     is_dead: bool,
+    is_outside: bool,
     /// The write that its last statement was, if any.
     write: Option<WriteId>,
     interruption: Option<oneshot::Sender<()>>,
@@ -52,6 +53,13 @@ struct State {
 impl Process {
     pub fn new(world: &Arc<World>, name: &str) -> Self {
         Self { name: name.into(), world: Arc::clone(world), state: Arc::default() }
+    }
+
+    /// One that works while the world stands still.
+    pub fn outside(world: &Arc<World>) -> Self {
+        let process = Self::new(world, "Auditor");
+        process.state.lock().is_outside = true;
+        process
     }
 
     pub fn builder(&self) -> HeadwaterBuilder {
@@ -166,6 +174,9 @@ impl Clock for Process {
     }
 
     fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        if self.state.lock().is_outside {
+            return work();
+        }
         self.schedule(Kind::Disk, "disk".into(), |_| work());
     }
 }

@@ -135,3 +135,15 @@ def test_many_distinct_values_are_read_and_compacted_by_java(headwater, java):
     assert bag(java.read(table)) == expected
     java.compact(table)
     assert bag(headwater.read(table)) == expected
+
+
+def test_a_changed_byte_in_a_page_of_javas_is_named(headwater, java, warehouse):
+    table = Table({"id": "BIGINT"}, options={"file.compression": "uncompressed"})
+    java.create(table)
+    java.insert(table, [[n * n] for n in range(2000)])
+    (file,) = warehouse.rglob("*.parquet")
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 1
+    file.write_bytes(content)
+    with pytest.raises(EngineError, match=file.name):
+        headwater.read(table)

@@ -23,15 +23,16 @@ def java(jvm_abroad, warehouse):
 
 
 @pytest.mark.parametrize("file_format", ["parquet", "orc"])
-@pytest.mark.parametrize("column", [INSTANT, "TIMESTAMP(6)"], ids=["instant", "plain"])
-def test_times_survive_our_compaction(headwater, java, file_format, column):
+@pytest.mark.parametrize("other", [INSTANT, "TIMESTAMP(6)"], ids=["instants", "both"])
+def test_times_survive_our_compaction(headwater, java, file_format, other):
     options = {"file.format": file_format, "bucket": "1"}
-    table = Table({"id": "INT", "v": column}, key=("id",), options=options)
+    table = Table({"id": "INT", "v": INSTANT, "w": other}, key=("id",), options=options)
+    rows = [[n, time, time] for n, time in ROWS]
     java.create(table)
-    java.insert(table, ROWS[::2], ROWS[1:])
-    assert bag(headwater.read(table)) == bag(ROWS)
+    java.insert(table, rows[::2], rows[1:])
+    assert bag(headwater.read(table)) == bag(rows)
     headwater.compact(table)
-    assert bag(java.read(table)) == bag(ROWS)
+    assert bag(java.read(table)) == bag(rows)
 
 
 def test_folders_that_are_named_by_the_zone_are_read_and_not_written(headwater, java):
@@ -43,3 +44,17 @@ def test_folders_that_are_named_by_the_zone_are_read_and_not_written(headwater, 
     with pytest.raises(EngineError, match="a zone other than UTC"):
         headwater.insert(table, ROWS)
     assert bag(java.read(table)) == bag(ROWS)
+
+
+def test_an_orc_file_that_leaves_its_zone_open_asks_for_it(headwater, warehouse, monkeypatch):
+    table = Table({"id": "INT", "v": INSTANT}, options={"file.format": "orc"})
+    # Its bounds are both in winter, as they would be from Bogota.
+    rows = [*ROWS, [3, "2025-01-01T00:00:00"]]
+    with start_jvm("America/New_York") as jvm:
+        Java(jvm, warehouse).create(table)
+        Java(jvm, warehouse).insert(table, rows)
+    monkeypatch.setenv("TZ", "UTC")
+    with pytest.raises(EngineError, match="set TZ"):
+        headwater.read(table)
+    monkeypatch.setenv("TZ", "America/New_York")
+    assert bag(headwater.read(table)) == bag(rows)

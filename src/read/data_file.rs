@@ -65,7 +65,9 @@ impl DataFile {
     ) -> BoxFuture<'a, Result<Self>> {
         Box::pin(async move {
             let location = table.paths().find_data_file(bucket, meta).await?;
-            let format = FileFormat::open(table.storage().cache(), &location, meta).await?;
+            let written = table.schemas().get(meta.schema_id).await?;
+            let format =
+                FileFormat::open(table.storage().cache(), &location, meta, &written).await?;
             let num_rows = format.row_groups().last().map_or(0, |rows| rows.end);
             if i64::from(num_rows) != meta.row_count {
                 return Err(Error::corrupt(
@@ -77,7 +79,6 @@ impl DataFile {
             let values = bucket.partition.decode(&partition)?;
             let mut constants = partition.iter().map(|field| field.id).zip(values).collect_vec();
             constants.push((FILE_NAME_ID, Datum::bytes(&meta.file_name)));
-            let written = table.schemas().get(meta.schema_id).await?;
             Ok(Self {
                 storage: Arc::clone(table.storage()),
                 location,
@@ -111,7 +112,7 @@ impl DataFile {
     pub async fn check_bytes(&self) -> Result<()> {
         match &self.format {
             FileFormat::Parquet(file) => file.check_pages().await,
-            FileFormat::Orc(_) => Ok(()),
+            FileFormat::Orc(..) => Ok(()),
         }
     }
 
@@ -190,13 +191,7 @@ impl DataFile {
             stream::iter((0..count).step_by(longest).map(empty)).boxed()
         } else {
             metrics.rows_decoded.add(count);
-            self.format.read(
-                &self.storage,
-                &stored,
-                &rows,
-                &self.written.options,
-                metrics.bytes_read.clone(),
-            )?
+            self.format.read(&self.storage, &stored, &rows, metrics.bytes_read.clone())?
         };
         let mut assembler = Assembler {
             schema: arrow_schema(fields),

@@ -8,17 +8,18 @@ use datafusion::physical_plan::metrics::Count;
 use super::Rows;
 use super::evolve::{ScalarCast, conform_scalar};
 use super::orc::{self, OrcFile};
+use super::orc_zone::WriterZone;
 use super::parquet::ParquetFile;
 use super::zones::Zone;
 use crate::error::{Error, Result};
 use crate::format::DataField;
 use crate::merge::BatchStream;
-use crate::metadata::{DataFileMeta, Options};
+use crate::metadata::{DataFileMeta, TableSchema};
 use crate::storage::{Cache, Location, Storage};
 
 pub enum FileFormat {
     Parquet(Arc<ParquetFile>),
-    Orc(Arc<OrcFile>),
+    Orc(Arc<OrcFile>, Option<WriterZone>),
 }
 
 /// Refuses a data file whose name ends with a format that cannot be read.
@@ -33,10 +34,18 @@ pub fn check_format(name: &str) -> Result<()> {
 
 impl FileFormat {
     /// Reads the footer, in the format that the file's name ends with.
-    pub async fn open(cache: &Cache, location: &Location, meta: &DataFileMeta) -> Result<Self> {
+    pub async fn open(
+        cache: &Cache,
+        location: &Location,
+        meta: &DataFileMeta,
+        written: &TableSchema,
+    ) -> Result<Self> {
         check_format(&meta.file_name).map_err(|error| error.context(location.parent()))?;
         match meta.file_name.ends_with(".orc") {
-            true => OrcFile::open(cache, location, meta.file_size).await.map(Self::Orc),
+            true => {
+                let file = OrcFile::open(cache, location, meta.file_size).await?;
+                file.shift(meta, written).map(|shift| Self::Orc(file, shift))
+            }
             false => ParquetFile::open(cache, location, meta.file_size).await.map(Self::Parquet),
         }
     }
@@ -45,14 +54,14 @@ impl FileFormat {
     pub fn row_groups(&self) -> &[Range<u32>] {
         match self {
             Self::Parquet(file) => file.row_groups(),
-            Self::Orc(file) => file.stripes(),
+            Self::Orc(file, _) => file.stripes(),
         }
     }
 
     pub fn column(&self, name: &str) -> Option<usize> {
         match self {
             Self::Parquet(file) => file.column(name),
-            Self::Orc(file) => file.column(name),
+            Self::Orc(file, _) => file.column(name),
         }
     }
 
@@ -60,7 +69,7 @@ impl FileFormat {
     pub fn zones(&self, field: &DataField) -> Option<Arc<[Zone]>> {
         match self {
             Self::Parquet(file) => file.zones(field),
-            Self::Orc(_) => None,
+            Self::Orc(..) => None,
         }
     }
 
@@ -72,7 +81,7 @@ impl FileFormat {
     pub fn reader_memory(&self, columns: &[usize]) -> usize {
         match self {
             Self::Parquet(file) => file.reader_memory(columns),
-            Self::Orc(file) => file.reader_memory(columns),
+            Self::Orc(file, _) => file.reader_memory(columns),
         }
     }
 
@@ -80,7 +89,7 @@ impl FileFormat {
     pub fn row_bytes(&self, meta: &DataFileMeta) -> usize {
         match self {
             Self::Parquet(file) => file.row_bytes(),
-            Self::Orc(_) => (4 * meta.file_size / meta.row_count.max(1) as u64) as usize,
+            Self::Orc(..) => (4 * meta.file_size / meta.row_count.max(1) as u64) as usize,
         }
     }
 
@@ -89,14 +98,11 @@ impl FileFormat {
         storage: &Arc<Storage>,
         columns: &[usize],
         rows: &Rows,
-        written: &Options,
         bytes_read: Count,
     ) -> Result<BatchStream> {
         match self {
             Self::Parquet(file) => file.read(storage, columns, rows, bytes_read),
-            Self::Orc(file) => {
-                Ok(file.read(columns, rows, written.orc_shifts_instants()?, bytes_read))
-            }
+            Self::Orc(file, shift) => Ok(file.read(columns, rows, shift.clone(), bytes_read)),
         }
     }
 
@@ -104,7 +110,7 @@ impl FileFormat {
     pub fn scalar_cast(&self) -> ScalarCast {
         match self {
             Self::Parquet(_) => conform_scalar,
-            Self::Orc(_) => |values, written, wanted| {
+            Self::Orc(..) => |values, written, wanted| {
                 conform_scalar(&orc::as_written(values, written)?, written, wanted)
             },
         }

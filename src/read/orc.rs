@@ -6,10 +6,9 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
 use datafusion::arrow::compute::filter_record_batch;
-use datafusion::arrow::datatypes::{DataType as ArrowType, Decimal128Type, Schema};
+use datafusion::arrow::datatypes::{DataType as ArrowType, Decimal128Type, Schema, TimeUnit};
 use datafusion::physical_plan::metrics::Count;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -19,15 +18,17 @@ use orc_rust::error::OrcError;
 use orc_rust::projection::ProjectionMask;
 use orc_rust::reader::AsyncChunkReader;
 use orc_rust::reader::metadata::{FileMetadata, read_metadata_async};
+use orc_rust::statistics::TypeStatistics;
 use orc_rust::stripe::Stripe;
 
 use super::Rows;
 use super::cast::from_nanos;
 use super::decoding::{map_leaf_values, map_leaves, row_ranges, undecodable};
-use super::orc_zone::{StripeFooter, undo_shift};
+use super::orc_zone::{StripeFooter, WriterZone};
 use crate::error::{Error, Result};
-use crate::format::TypeKind;
+use crate::format::{DataField, Datum, TypeKind};
 use crate::merge::{BATCH_ROWS, BatchStream};
+use crate::metadata::{ColumnStats, DataFileMeta, TableSchema};
 use crate::storage::{Cache, Location};
 
 /// Timestamps are decoded as this, nanoseconds in 128 bits, in which every stored value fits.
@@ -77,12 +78,40 @@ impl OrcFile {
         columns.len() * (per_column + 32 * batch_rows)
     }
 
+    /// The zone by which its instants are shifted, if they are, where a stripe names none.
+    pub fn shift(&self, meta: &DataFileMeta, written: &TableSchema) -> Result<Option<WriterZone>> {
+        let bounds = |field: &DataField| {
+            let ArrowType::Timestamp(unit, Some(_)) = field.kind().to_arrow() else { return None };
+            let column = &self.footer.root_data_type().children()[self.column(&field.name)?];
+            let stored =
+                self.footer.column_file_statistics().get(column.data_type().column_index())?;
+            let TypeStatistics::Timestamp { min_utc, max_utc, .. } = stored.type_statistics()?
+            else {
+                return None;
+            };
+            let ColumnStats { min: Datum::Int(min), max: Datum::Int(max), .. } =
+                meta.column_stats(written, field)
+            else {
+                return None;
+            };
+            let millis = |time: i64| match unit {
+                TimeUnit::Second => time.saturating_mul(1000),
+                TimeUnit::Millisecond => time,
+                TimeUnit::Microsecond => time / 1000,
+                TimeUnit::Nanosecond => time / 1_000_000,
+            };
+            Some([(*min_utc, millis(min)), (*max_utc, millis(max))])
+        };
+        let bounds = written.fields.iter().filter_map(bounds).flatten().collect_vec();
+        Ok(written.options.orc_shifts_instants()?.then(|| WriterZone::fitting(&bounds)))
+    }
+
     /// `rows` of the `columns`, which come in the file's order.
     pub fn read(
         self: &Arc<Self>,
         columns: &[usize],
         rows: &Rows,
-        shifts_instants: bool,
+        shift: Option<WriterZone>,
         bytes_read: Count,
     ) -> BatchStream {
         let root = self.footer.root_data_type();
@@ -95,7 +124,7 @@ impl OrcFile {
                 index,
                 mask.clone(),
                 Arc::clone(&rows),
-                shifts_instants,
+                shift.clone(),
                 bytes_read.clone(),
             )
         });
@@ -112,14 +141,14 @@ impl OrcFile {
         index: usize,
         mask: ProjectionMask,
         rows: Arc<Rows>,
-        shifts_instants: bool,
+        shift: Option<WriterZone>,
         bytes_read: Count,
     ) -> Result<BatchStream> {
         let projected = self.footer.root_data_type().project(&mask);
         let fields = projected.create_arrow_schema(&Default::default()).fields;
         let mut is_shifted = Vec::new();
         let fields = map_leaves(&fields, &mut |leaf| {
-            is_shifted.push(shifts_instants && matches!(leaf, ArrowType::Timestamp(_, Some(_))));
+            is_shifted.push(shift.is_some() && matches!(leaf, ArrowType::Timestamp(_, Some(_))));
             if matches!(leaf, ArrowType::Timestamp(..)) { NANOS } else { leaf.clone() }
         });
         let mut source =
@@ -128,6 +157,7 @@ impl OrcFile {
         let stored = source.read(metadata.footer_offset(), metadata.footer_length()).await?;
         let StripeFooter { stored, zone } = StripeFooter::open(stored, self.footer.compression())
             .map_err(|error| error.in_file(&self.location))?;
+        let zone = zone.map(WriterZone::Named).or(shift).unwrap_or(WriterZone::Local);
         source.footer = Some((metadata.footer_offset(), stored));
         let stripe = Stripe::new_async(&mut source, &self.footer, &projected, metadata).await;
         let mut decoder = stripe
@@ -153,7 +183,8 @@ impl OrcFile {
             left.start = positions.end;
             Some(
                 select(batch, positions, &rows)
-                    .and_then(|batch| unshifted(batch, &is_shifted, zone)),
+                    .and_then(|batch| unshifted(batch, &is_shifted, &zone))
+                    .map_err(|error| error.context(&self.location)),
             )
         });
         Ok(stream::iter(batches.filter_ok(|batch| batch.num_rows() > 0)).boxed())
@@ -175,19 +206,15 @@ pub fn as_written(values: &ArrayRef, kind: &TypeKind) -> Result<ArrayRef> {
     }
 }
 
-/// `is_shifted` has an entry for each scalar. A stripe that names no zone is read as Java would
-/// read it here.
-fn unshifted(batch: RecordBatch, is_shifted: &[bool], zone: Option<Tz>) -> Result<RecordBatch> {
+/// `is_shifted` has an entry for each scalar.
+fn unshifted(batch: RecordBatch, is_shifted: &[bool], zone: &WriterZone) -> Result<RecordBatch> {
     if !is_shifted.contains(&true) {
         return Ok(batch);
     }
     let mut is_shifted = is_shifted.iter();
-    let mut leaf = |values: &ArrayRef| {
-        Ok(match (is_shifted.next(), &zone) {
-            (Some(true), Some(zone)) => undo_shift(values, zone),
-            (Some(true), None) => undo_shift(values, &chrono::Local),
-            _ => Arc::clone(values),
-        })
+    let mut leaf = |values: &ArrayRef| match is_shifted.next() {
+        Some(true) => zone.undo_shift(values),
+        _ => Ok(Arc::clone(values)),
     };
     let columns = batch.columns().iter().map(|column| map_leaf_values(column, &mut leaf));
     Ok(RecordBatch::try_new(batch.schema(), columns.try_collect()?)?)

@@ -4,10 +4,12 @@ use std::io::Read;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use chrono::{DateTime, Offset, TimeZone};
+use chrono::{DateTime, Local, Offset, TimeZone};
+use chrono_tz::TZ_VARIANTS;
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::Decimal128Type;
+use itertools::Itertools;
 use orc_rust::compression::{Compression, Decompressor};
 
 use crate::error::{Error, Result};
@@ -61,15 +63,62 @@ fn zone_name(mut footer: &[u8]) -> Result<Option<String>> {
 }
 
 /// Under `orc.timestamp-ltz.legacy.type`, Java stores an instant as if its time in UTC were one on
-/// the JVM's clock. This takes nanoseconds that were stored so back to the instant.
-pub fn undo_shift(stored: &ArrayRef, zone: &impl TimeZone) -> ArrayRef {
-    const NANOS_PER_SECOND: i128 = 1_000_000_000;
-    let shifted = stored.as_primitive::<Decimal128Type>().unary::<_, Decimal128Type>(|nanos| {
-        let seconds = i64::try_from(nanos.div_euclid(NANOS_PER_SECOND)).ok();
-        let time =
-            seconds.and_then(|seconds| DateTime::from_timestamp(seconds, 0)).unwrap_or_default();
-        let offset = zone.offset_from_utc_datetime(&time.naive_utc()).fix().local_minus_utc();
-        nanos.saturating_add(i128::from(offset) * NANOS_PER_SECOND)
-    });
-    Arc::new(shifted.with_data_type(stored.data_type().clone()))
+/// the JVM's clock. A file names that zone only if it has a plain timestamp too.
+#[derive(Debug, Clone)]
+pub enum WriterZone {
+    Named(Tz),
+    /// As Java would take it to be.
+    Local,
+    /// All that fit what is known of the writer's clock.
+    OneOf(Arc<[chrono_tz::Tz]>),
+}
+
+impl WriterZone {
+    /// `bounds` has some stored times, each with the instant that the manifest gives for it. All
+    /// are in milliseconds.
+    pub fn fitting(bounds: &[(i64, i64)]) -> Self {
+        fn fits(zone: &impl TimeZone, bounds: &[(i64, i64)]) -> bool {
+            // Java's calendar and ORC's rounding move earlier times in other ways too.
+            bounds.iter().filter(|(stored, _)| *stored > 0).all(|(stored, instant)| {
+                instant.abs_diff(stored.saturating_add(1000 * offset(zone, stored / 1000))) < 1000
+            })
+        }
+        match fits(&Local, bounds) {
+            true => Self::Local,
+            false => {
+                Self::OneOf(TZ_VARIANTS.into_iter().filter(|zone| fits(zone, bounds)).collect())
+            }
+        }
+    }
+
+    /// Takes nanoseconds that were stored by this zone's clock back to the instant.
+    pub fn undo_shift(&self, stored: &ArrayRef) -> Result<ArrayRef> {
+        const NANOS_PER_SECOND: i128 = 1_000_000_000;
+        let undo =
+            |nanos: i128| {
+                let seconds = i64::try_from(nanos.div_euclid(NANOS_PER_SECOND)).unwrap_or_default();
+                let offset = match self {
+                Self::Named(zone) => offset(zone, seconds),
+                Self::Local => offset(&Local, seconds),
+                Self::OneOf(zones) => {
+                    zones.iter().map(|zone| offset(zone, seconds)).all_equal_value().map_err(|_| {
+                        Error::unsupported(
+                            "its times depend on the zone of the JVM that wrote it, which is not \
+                             this machine's: set TZ to that zone, such as TZ=America/New_York",
+                        )
+                    })?
+                }
+            };
+                Ok::<_, Error>(nanos.saturating_add(i128::from(offset) * NANOS_PER_SECOND))
+            };
+        let shifted =
+            stored.as_primitive::<Decimal128Type>().try_unary::<_, Decimal128Type, _>(undo)?;
+        Ok(Arc::new(shifted.with_data_type(stored.data_type().clone())))
+    }
+}
+
+/// How many seconds the zone is ahead of UTC at that time.
+fn offset(zone: &impl TimeZone, seconds: i64) -> i64 {
+    let time = DateTime::from_timestamp(seconds, 0).unwrap_or_default();
+    zone.offset_from_utc_datetime(&time.naive_utc()).fix().local_minus_utc().into()
 }

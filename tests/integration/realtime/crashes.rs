@@ -71,7 +71,7 @@ async fn a_flush_that_is_cancelled_at_any_step_is_finished_by_the_next() {
 }
 
 #[test]
-fn processes_that_increment_one_row_lose_no_increment_and_make_no_snapshot() {
+fn processes_that_increment_one_row_lose_no_increment_and_flush_only_as_they_end() {
     let warehouse = TestWarehouse::new();
     csv(&warehouse, &format!("{}; INSERT INTO t VALUES (1, 0)", create_table("PRIMARY KEY", "")));
     let script = "UPDATE t SET n = n + 1 WHERE id = 1;".repeat(15);
@@ -79,9 +79,12 @@ fn processes_that_increment_one_row_lose_no_increment_and_make_no_snapshot() {
     for mut process in (0..3).map(start).collect::<Vec<_>>() {
         assert!(process.wait().unwrap().success());
     }
-    let state = "SELECT n, (SELECT count(*) FROM t$snapshots) s FROM t";
-    assert_eq!(csv(&warehouse, state), "n,s\n45,0\n");
+    let state = "SELECT n, (SELECT count(*) BETWEEN 2 AND 4 FROM t$snapshots) s FROM t";
+    assert_eq!(csv(&warehouse, state), "n,s\n45,true\n");
 }
+
+/// What follows the last record once it is synced.
+const END_MARK_BYTES: usize = 20;
 
 /// A log of two records, its bytes, and the length of the first.
 async fn two_records() -> (TestWarehouse, PathBuf, Vec<u8>, usize) {
@@ -89,7 +92,7 @@ async fn two_records() -> (TestWarehouse, PathBuf, Vec<u8>, usize) {
     let db = warehouse.connect().await;
     run(&db, &format!("{}; INSERT INTO t VALUES (1, 1)", create_table("", ""))).await;
     let log = store_files(&db, "log").await.remove(0);
-    let first = fs::read(&log).unwrap().len();
+    let first = fs::read(&log).unwrap().len() - END_MARK_BYTES;
     run(&db, "INSERT INTO t VALUES (2, 2), (3, 3)").await;
     let bytes = fs::read(&log).unwrap();
     (warehouse, log, bytes, first)
@@ -100,7 +103,7 @@ async fn a_torn_end_is_dropped_and_written_over() {
     let (warehouse, log, whole, first) = two_records().await;
     for (cut, zeros) in itertools::iproduct!([0, 7, 20, 100, 400], [false, true]) {
         let mut torn = whole[..first + cut].to_vec();
-        torn.resize(if zeros { whole.len() } else { torn.len() }, 0);
+        torn.resize(if zeros { whole.len() - END_MARK_BYTES } else { torn.len() }, 0);
         fs::write(&log, torn).unwrap();
         let db = warehouse.connect().await;
         assert_eq!(contents(&db).await, ["1 1"]);
@@ -110,9 +113,9 @@ async fn a_torn_end_is_dropped_and_written_over() {
 }
 
 #[tokio::test]
-async fn damage_before_the_end_is_an_error_that_names_the_log() {
+async fn damage_is_an_error_that_names_the_log() {
     let (warehouse, log, whole, first) = two_records().await;
-    for position in [0, 3, 5, 13, 17, 25, first - 1] {
+    for position in [0, 3, 5, 13, 17, 25, first - 1, first + 5, whole.len() - END_MARK_BYTES - 1] {
         let mut damaged = whole.clone();
         damaged[position] ^= 0x40;
         fs::write(&log, &damaged).unwrap();
@@ -197,6 +200,8 @@ async fn a_row_that_replaces_a_damaged_last_record_is_not_lost_to_a_process_that
         let (warehouse, log, mut bytes, _) = two_records().await;
         let early = warehouse.connect().await;
         assert_eq!(contents(&early).await.len(), 3);
+        // Without its end mark, it passes for torn.
+        bytes.truncate(bytes.len() - END_MARK_BYTES);
         *bytes.last_mut().unwrap() ^= 1;
         fs::write(&log, bytes).unwrap();
         let late = warehouse.connect().await;

@@ -55,7 +55,7 @@ async fn one_flush_takes_deletes_of_rows_in_an_earlier_segment() {
     try_rows(a, "CALL flush('t')").await.unwrap_err();
     run(a, "UPDATE t SET n = 5 WHERE id = 1").await;
     check_before_and_after_a_flush(host, &["1 5", "2 2"]).await;
-    assert_eq!(rows(a, "SELECT total_record_count FROM t$snapshots").await, ["2"]);
+    assert_eq!(rows(a, "SELECT total_record_count FROM t$snapshots").await, ["2", "2"]);
 }
 
 #[tokio::test]

@@ -22,3 +22,16 @@ install_postgres() {
         step micromamba create --yes --quiet --prefix "${POSTGRES_BIN%/bin}" --channel conda-forge postgresql=18
     fi
 }
+
+install_java() {
+    if ! command -v mvn >/dev/null || ! command -v javac >/dev/null; then
+        step apt-get update
+        step apt-get install --yes --no-install-recommends default-jdk-headless maven
+    fi
+}
+
+# The tables that Java Paimon wrote are not ours to ship; their tests are skipped without them.
+if [[ -z ${PAIMON_FIXTURES:-} && -d ../shared/warehouse ]]; then
+    PAIMON_FIXTURES=$(cd ../shared && pwd)
+    export PAIMON_FIXTURES
+fi

@@ -119,11 +119,11 @@ def test_java_works_with_what_we_take(headwater, java, definition):
 @pytest.mark.parametrize("definition", REFUSED)
 def test_we_refuse_what_some_java_would(headwater, definition):
     options = parse(definition)
-    with pytest.raises(EngineError, match="option|column|branch"):
+    with pytest.raises(EngineError, match=r"option|column|branch"):
         headwater.create(KEYED.with_options(options))
     headwater.create(KEYED)
     listed = ", ".join(f"'{key}' = '{value}'" for key, value in options.items())
-    with pytest.raises(EngineError, match="option|column|branch"):
+    with pytest.raises(EngineError, match=r"option|column|branch"):
         headwater.run(f"ALTER TABLE t SET TBLPROPERTIES ({listed})")
 
 

@@ -1,6 +1,5 @@
 //! Column statistics as manifests store them.
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::options::StatsMode;
@@ -63,12 +62,10 @@ impl ColumnStats {
         match (mode, &self.min, &self.max) {
             (StatsMode::None, ..) => Self::default(),
             (StatsMode::Counts, ..) => counts,
+            // Java 1.0 compares binary values as signed bytes, and would skip files by such bounds.
+            (StatsMode::Truncate(_), Datum::Bytes(_), _) if !kind.is_string() => counts,
             (StatsMode::Truncate(length), Datum::Bytes(min), Datum::Bytes(max)) => {
-                let bounds = match kind.is_string() {
-                    true => truncate_text(min, max, length),
-                    false => truncate_binary(min, max, length),
-                };
-                match bounds {
+                match truncate_text(min, max, length) {
                     Some((min, max)) => Self { min, max, ..counts },
                     None => counts,
                 }
@@ -80,25 +77,16 @@ impl ColumnStats {
 
 fn truncate_text(min: &[u8], max: &[u8], length: usize) -> Option<(Datum, Datum)> {
     let (min, max) = (str::from_utf8(min).ok()?, str::from_utf8(max).ok()?);
-    let max = upper_bound(max.chars(), length, |c| (c..=char::MAX).nth(1))?;
+    let max = upper_bound(max, length)?;
     let min: String = min.chars().take(length).collect();
-    Some((Datum::bytes(min), Datum::bytes(String::from_iter(max))))
+    Some((Datum::bytes(min), Datum::bytes(max)))
 }
 
-fn truncate_binary(min: &Bytes, max: &[u8], length: usize) -> Option<(Datum, Datum)> {
-    let max = upper_bound(max.iter().copied(), length, |byte| byte.checked_add(1))?;
-    Some((Datum::bytes(&min[..length.min(min.len())]), Datum::bytes(max)))
-}
-
-/// At most `length` units that sort at or above `value`, if there are any.
-fn upper_bound<T: Copy>(
-    mut value: impl Iterator<Item = T>,
-    length: usize,
-    successor: impl Fn(T) -> Option<T>,
-) -> Option<Vec<T>> {
-    let mut prefix: Vec<T> = value.by_ref().take(length).collect();
-    if value.next().is_some() {
-        let raised = std::iter::from_fn(|| prefix.pop()).find_map(successor)?;
+/// At most `length` characters that sort at or above `text`, if there are any.
+fn upper_bound(text: &str, length: usize) -> Option<String> {
+    let mut prefix: String = text.chars().take(length).collect();
+    if prefix.len() < text.len() {
+        let raised = std::iter::from_fn(|| prefix.pop()).find_map(|c| (c..=char::MAX).nth(1))?;
         prefix.push(raised);
     }
     Some(prefix)

@@ -160,7 +160,7 @@ fn number_and_unit(text: &str) -> Option<(i64, String)> {
 pub enum StatsMode {
     None,
     Counts,
-    /// Bounds of at most this many characters, or bytes of a binary column.
+    /// Bounds of at most this many characters, and none of a binary column.
     Truncate(usize),
     Full,
 }

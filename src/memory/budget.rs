@@ -1,6 +1,7 @@
 //! How much of the memory pool one piece of work may hold.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{
@@ -17,6 +18,8 @@ use crate::table::{Table, limit_of};
 /// allocator has yet to give back.
 #[derive(Debug)]
 pub struct Budget {
+    size: AtomicUsize,
+    /// As much of `size` as the pool had room for.
     reservation: MemoryReservation,
     pool: Arc<dyn MemoryPool>,
     limit: usize,
@@ -30,7 +33,7 @@ impl Budget {
         let (pool, ways) = (Arc::clone(&runtime.memory_pool), ways.max(1));
         let limit = limit_of(runtime).unwrap_or(usize::MAX);
         let reservation = MemoryConsumer::new(name).with_can_spill(true).register(&pool);
-        Self { reservation, pool, limit, ways, share: limit / 2 / ways }
+        Self { size: 0.into(), reservation, pool, limit, ways, share: limit / 2 / ways }
     }
 
     /// The budget of some work on one of a table's buckets.
@@ -49,7 +52,7 @@ impl Budget {
     }
 
     pub fn size(&self) -> usize {
-        self.reservation.size()
+        self.size.load(Ordering::Relaxed)
     }
 
     /// The most that it ever holds.
@@ -64,7 +67,7 @@ impl Budget {
 
     /// About what it could hold now.
     pub fn available(&self) -> usize {
-        (self.size() + self.unclaimed()).min(self.share).max(self.floor())
+        (self.reservation.size() + self.unclaimed()).min(self.share).max(self.floor())
     }
 
     /// The bytes of a batch on its way between operators, of which nobody keeps count.
@@ -75,11 +78,12 @@ impl Budget {
     /// Returns whether it now holds `bytes`.
     #[must_use]
     pub fn try_resize(&self, bytes: usize) -> bool {
-        if bytes <= self.size().max(self.floor()) {
-            self.reservation.resize(bytes);
-            return true;
+        let is_granted = bytes <= self.size().max(self.floor())
+            || bytes <= self.available() && self.reservation.try_resize(bytes).is_ok();
+        if is_granted {
+            self.resize(bytes);
         }
-        bytes <= self.available() && self.reservation.try_resize(bytes).is_ok()
+        is_granted
     }
 
     #[must_use]
@@ -87,9 +91,12 @@ impl Budget {
         self.try_resize(self.size().saturating_add(bytes))
     }
 
-    /// For memory without which the work cannot go on.
+    /// For memory without which the work cannot go on. The pool hears of it only up to its last
+    /// eighth, since in a full one even `count(*)` fails.
     pub fn resize(&self, bytes: usize) {
-        self.reservation.resize(bytes);
+        self.size.store(bytes, Ordering::Relaxed);
+        let room = (self.limit / 8 * 7).saturating_sub(self.pool.reserved());
+        self.reservation.resize(bytes.min(self.reservation.size().saturating_add(room)));
     }
 
     fn unclaimed(&self) -> usize {

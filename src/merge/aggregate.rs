@@ -113,6 +113,13 @@ impl Aggregate {
         }
     }
 
+    /// Whether retractions alone give a value, if the column is `NOT NULL`.
+    pub fn has_value_from_retractions(&self) -> bool {
+        use Function::*;
+        self.function == ListAgg
+            || matches!(self.function, Sum | LastValue | LastNonNullValue) && !self.ignore_retract
+    }
+
     pub fn alters_lone_value(&self) -> bool {
         self.function == Function::ListAgg || self.function == Function::Collect && self.distinct
     }
@@ -171,7 +178,11 @@ impl Aggregate {
                 _ => new.or(held),
             })
         };
-        let retract = |held: Option<u32>, old: Option<u32>| Ok(held.filter(|_| old.is_none()));
+        let retract = |held: Option<u32>, old: Option<u32>| match self.field.data_type.nullable {
+            true => Ok(held.filter(|_| old.is_none())),
+            // The `+U` that follows a `-U` may come with a later commit.
+            false => Ok(held.or(old)),
+        };
         take_rows(values, run(steps, load, add, retract)?)
     }
 
@@ -214,7 +225,9 @@ impl Aggregate {
         };
         let load = |row| Ok(values.is_valid(row).then(|| (values.value(row).to_owned(), None)));
         let lists = run(steps, load, add, |held, _| Ok(held))?.into_iter();
-        Ok(Arc::new(StringViewArray::from_iter(lists.map(|list| list.map(|(text, _)| text)))))
+        let nothing = || (!self.field.data_type.nullable).then(String::new);
+        let lists = lists.map(|list| list.map(|(text, _)| text).or_else(nothing));
+        Ok(Arc::new(StringViewArray::from_iter(lists)))
     }
 }
 

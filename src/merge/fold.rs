@@ -3,7 +3,7 @@
 //! One pass over the kinds and sequence groups decides what each version means for each group of
 //! columns. Then each column is folded on its own, by its aggregate function.
 
-use datafusion::arrow::array::{Array, RecordBatch, UInt32Array};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::take;
 use itertools::Itertools;
 
@@ -50,6 +50,7 @@ struct Group {
 pub struct Fold {
     /// Each table column's group and role.
     columns: Vec<(usize, Role)>,
+    fields: Vec<DataField>,
     groups: Vec<Group>,
     is_partial_update: bool,
     ignore_delete: bool,
@@ -75,6 +76,7 @@ impl Fold {
                 .iter()
                 .map(|f| role(f).map(|role| (0, role)))
                 .try_collect()?,
+            fields: layout.value_fields().into(),
             groups: vec![Group::default()],
             is_partial_update: false,
             ignore_delete: false,
@@ -120,6 +122,7 @@ impl Fold {
         };
         Ok(Self {
             columns: layout.value_fields().iter().map(column).try_collect()?,
+            fields: layout.value_fields().into(),
             groups,
             is_partial_update: true,
             ignore_delete: options.ignore_delete()?,
@@ -136,6 +139,22 @@ impl Fold {
 
     pub fn totals(&self) -> Vec<Total> {
         self.aggregates().filter_map(Aggregate::total).collect()
+    }
+
+    /// The `NOT NULL` columns that may be left without a value, and whether even inserts can do so.
+    pub fn required(&self) -> impl Iterator<Item = (&DataField, bool)> {
+        let columns = self.fields.iter().zip(&self.columns).filter(|(f, _)| !f.data_type.nullable);
+        columns.filter_map(|(field, (group, role))| {
+            let may_be_silent = self.groups[*group].order.as_ref().is_some_and(|(order, _)| {
+                order.iter().all(|position| self.fields[*position].data_type.nullable)
+            });
+            let is_safe = match role {
+                Role::Key | Role::Order => true,
+                Role::Ordered => false,
+                Role::Aggregated(own) => own.has_value_from_retractions() && !may_be_silent,
+            };
+            (!is_safe).then_some((field, may_be_silent))
+        })
     }
 
     pub fn has_groups(&self) -> bool {
@@ -192,7 +211,21 @@ impl Fold {
         };
         let columns =
             versions.columns().iter().map(AsRef::as_ref).enumerate().map(column).try_collect()?;
-        Layout::with_kinds(&RecordBatch::try_new(versions.schema(), columns)?, kinds)
+        let rows = Layout::with_kinds(&RecordBatch::try_new(versions.schema(), columns)?, kinds)?;
+        let lacks_value = |(field, values): &(&DataField, &ArrayRef)| {
+            let is_live = |row: &usize| !RowKind::retracts(Layout::kinds(&rows)[*row]);
+            !field.data_type.nullable
+                && values.null_count() > 0
+                && (0..values.len()).filter(is_live).any(|row| values.is_null(row))
+        };
+        match self.fields.iter().zip(rows.columns()).find(lacks_value) {
+            Some((field, _)) => Err(Error::invalid(format!(
+                "merging a key's rows leaves no value for column '{}', which is NOT NULL: drop that \
+                 constraint, or insert the key before taking anything back",
+                field.name
+            ))),
+            None => Ok(rows),
+        }
     }
 }
 

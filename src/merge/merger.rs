@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::fold::Fold;
 use super::layout::columns_at;
-use super::{KeyEncoder, Keys, Layout, Merged, RowComparer, Total, interleave_rows};
+use super::{KeyEncoder, Keys, Layout, Merged, Reach, RowComparer, Total, interleave_rows};
 use crate::error::{Error, Result};
 use crate::format::{DataField, RowKind};
 use crate::metadata::TableSchema;
@@ -110,6 +110,18 @@ impl Merger {
             Engine::Fold(fold) => fold.totals(),
             _ => Vec::new(),
         }
+    }
+
+    /// The `NOT NULL` columns that folding may leave without a value.
+    pub fn required(&self) -> Vec<DataField> {
+        let Engine::Fold(fold) = &self.engine else { return Vec::new() };
+        fold.required().map(|(field, _)| field.clone()).collect()
+    }
+
+    /// The reach of no versions at all.
+    pub fn reach(&self) -> Reach {
+        let Engine::Fold(fold) = &self.engine else { return Reach::default() };
+        Reach::new(fold.totals(), fold.required().map(|(_, by_inserts)| by_inserts).max())
     }
 
     /// Refuses retractions that a later merge could not apply, before they are stored.

@@ -103,23 +103,30 @@ fn divide_half_up(dividend: i256, divisor: i256) -> Option<i256> {
 }
 
 /// How far from zero some versions of a key can take each total, in any order and any selection.
-#[derive(Debug, Clone)]
-pub struct Reach(Vec<(Total, u128)>);
+#[derive(Debug, Clone, Default)]
+pub struct Reach {
+    totals: Vec<(Total, u128)>,
+    /// Whether they may leave a `NOT NULL` column without a value. `None` if no versions can.
+    may_clear: Option<bool>,
+}
 
 impl Reach {
-    pub fn new(totals: Vec<Total>) -> Self {
+    pub(super) fn new(totals: Vec<Total>, may_clear: Option<bool>) -> Self {
         let start = |total: &Total| if total.is_product { total.one.unsigned_abs() } else { 0 };
-        Self(totals.into_iter().map(|total| (total.clone(), start(&total))).collect())
+        let totals = totals.into_iter().map(|total| (total.clone(), start(&total))).collect();
+        Self { totals, may_clear }
     }
 
     /// Whether no merge of those versions can fail.
     pub fn fits(&self) -> bool {
-        self.0.iter().all(|(total, reach)| *reach <= total.most.unsigned_abs())
+        self.may_clear != Some(true)
+            && self.totals.iter().all(|(total, reach)| *reach <= total.most.unsigned_abs())
     }
 
     /// Counts in a file, which has one version of a key.
     pub fn add_file(&mut self, file: &DataFileMeta, written: &TableSchema) {
-        for (total, reach) in &mut self.0 {
+        self.may_clear = self.may_clear.map(|may| may || file.may_have_deletes());
+        for (total, reach) in &mut self.totals {
             let stats = file.column_stats(written, &total.field);
             if stats.null_count != Some(file.row_count) {
                 let bounds = stored(&stats.min).zip(stored(&stats.max));
@@ -129,9 +136,11 @@ impl Reach {
         }
     }
 
-    /// Counts in rows that may all be of one key. `columns` are those of the totals.
+    /// Counts in rows that may all be of one key. `columns` start with those of the totals.
     pub fn add_rows(&mut self, columns: &[ArrayRef], kinds: &[i8]) -> Result<()> {
-        for ((total, reach), column) in self.0.iter_mut().zip(columns) {
+        self.may_clear =
+            self.may_clear.map(|may| may || kinds.iter().copied().any(RowKind::retracts));
+        for ((total, reach), column) in self.totals.iter_mut().zip(columns) {
             for (row, kind) in kinds.iter().enumerate() {
                 if let Some(value) = stored(&Datum::at(column, row)?) {
                     let size = Some(value.unsigned_abs());
@@ -144,7 +153,8 @@ impl Reach {
 
     /// Becomes the reach of a key that has these versions or else those of `other`.
     pub fn or(&mut self, other: &Self) {
-        for ((_, reach), (_, other)) in self.0.iter_mut().zip(&other.0) {
+        self.may_clear = self.may_clear.max(other.may_clear);
+        for ((_, reach), (_, other)) in self.totals.iter_mut().zip(&other.totals) {
             *reach = (*reach).max(*other);
         }
     }

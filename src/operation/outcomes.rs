@@ -18,7 +18,8 @@ use crate::read::{
 use crate::scan::SplitFile;
 use crate::table::Table;
 
-/// Refuses rows that would take a sum or a product beyond its type, and so fail every later read.
+/// Refuses rows that would fail every later read: those that take a sum or a product beyond its
+/// type, or leave a `NOT NULL` column without a value.
 pub async fn refuse_overflow(commit: &Commit) -> Result<()> {
     let table = &commit.base;
     let Some(merger) = merger_of_totals(table.schema())? else { return Ok(()) };

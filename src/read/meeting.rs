@@ -20,7 +20,8 @@ use crate::table::Table;
 /// Stands for the level of the new rows, to tell them from the others in a window.
 const NEW: i32 = -2;
 
-/// A merger of a table's [totals](crate::merge::Total) alone, if it has any.
+/// A merger of only those columns whose merge can fail, if a table has any: its
+/// [totals](crate::merge::Total), and then those that are `NOT NULL` and may be left without a value.
 pub fn merger_of_totals(schema: &TableSchema) -> Result<Option<Merger>> {
     use MergeEngine::{Aggregation, PartialUpdate};
     if !schema.has_primary_key()
@@ -28,8 +29,9 @@ pub fn merger_of_totals(schema: &TableSchema) -> Result<Option<Merger>> {
     {
         return Ok(None);
     }
-    let totals = Merger::new(schema, &schema.fields)?.totals();
-    let fields = totals.into_iter().map(|total| total.field).collect_vec();
+    let all = Merger::new(schema, &schema.fields)?;
+    let fields = all.totals().into_iter().map(|total| total.field).chain(all.required());
+    let fields = fields.unique_by(|field| field.id).collect_vec();
     (!fields.is_empty()).then(|| Merger::new(schema, &fields)).transpose()
 }
 
@@ -37,11 +39,10 @@ pub fn merger_of_totals(schema: &TableSchema) -> Result<Option<Merger>> {
 pub async fn reach_of(
     table: &Table,
     merger: &Merger,
-    files: Vec<&Arc<DataFileMeta>>,
+    mut files: Vec<&Arc<DataFileMeta>>,
 ) -> Result<Reach> {
-    let mut files = files;
     files.sort_by_key(|file| file.level);
-    let mut reach = Reach::new(merger.totals());
+    let mut reach = merger.reach();
     // A level above 0 has a key in one of its files only.
     for run in files.chunk_by(|a, b| a.level > 0 && a.level == b.level) {
         let before = reach.clone();
@@ -89,7 +90,7 @@ pub async fn meet(
     Ok(sides.boxed())
 }
 
-/// Fails if a total of a key of the `new` files outgrows its column. The files must be readable.
+/// Fails if the merge of a key of the `new` files does. The files must be readable.
 pub async fn check_totals(
     table: &Table,
     bucket: &BucketId,

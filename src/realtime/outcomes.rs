@@ -37,7 +37,7 @@ impl Unflushed {
     ) -> Result<Option<KnownReach>> {
         let Some(merger) = merger_of_totals(table.schema())? else { return Ok(None) };
         let (mut reach, mut end_offset) = (self.reach(table, &merger).await?, self.next_offset());
-        let fields = merger.totals().into_iter().map(|total| total.field).collect_vec();
+        let fields = merger.layout().value_fields();
         let positions: Vec<_> =
             fields.iter().map(|f| table.schema().position(&f.name)).try_collect()?;
         for batch in rows {
@@ -45,7 +45,7 @@ impl Unflushed {
             end_offset += batch.num_rows() as i64;
         }
         if !reach.fits() {
-            let merger = Self::merger(table, &fields)?;
+            let merger = Self::merger(table, fields)?;
             merger.lift(&self.meet(table, merger.layout(), rows).await?.concat())?;
         }
         let (snapshot, schema_id) = (table.snapshot().cloned(), table.schema().id);
@@ -82,7 +82,7 @@ impl Unflushed {
         {
             return Ok(known.reach.clone());
         }
-        let (files, mut reach) = (table.files().await?, Reach::new(merger.totals()));
+        let (files, mut reach) = (table.files().await?, merger.reach());
         for bucket in files.iter().map(|(_, bucket)| bucket).collect_vec() {
             reach.or(&reach_of(table, merger, bucket.files.iter().collect()).await?);
         }

@@ -13,7 +13,7 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use futures::{StreamExt, TryFutureExt, stream};
 use parking_lot::Mutex;
 
-use super::{Operator, Plan, Task, peek};
+use super::{LEAST_ASSURED, Operator, Plan, Task, peek};
 use crate::memory::{Batches, Budget, without_limit};
 use crate::merge::row_bytes;
 
@@ -37,8 +37,9 @@ impl Operator for Grouping {
             let width = first.as_ref().map_or(1, row_bytes);
             let rows = task.batch_rows().min(budget.batch_bytes() / width);
             let share = Arc::new(Share {
-                assured: budget.share() / 2,
-                budget: Mutex::new(if can_spill { budget } else { budget.greedy() }),
+                assured: (budget.share() / 2).max(LEAST_ASSURED),
+                // One group may have most of the rows.
+                budget: Mutex::new(budget.greedy()),
                 can_spill: AtomicBool::new(can_spill),
             });
             let context = without_limit(&task.context, rows, Some(Arc::clone(&share) as _));

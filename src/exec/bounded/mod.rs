@@ -42,6 +42,9 @@ use crate::table::limit_of;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
+/// What cannot spill gets this much under any limit, rather than fail.
+const LEAST_ASSURED: usize = 1 << 20;
+
 /// The same plan, to be run within the memory limit of its context.
 pub fn bounded(plan: Plan) -> Result<Plan> {
     let stand_in = |node: Plan| {

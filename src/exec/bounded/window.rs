@@ -16,7 +16,7 @@ use datafusion::physical_plan::windows::WindowAggExec;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
-use super::{Operator, Plan, Task};
+use super::{LEAST_ASSURED, Operator, Plan, Task};
 use crate::memory::Batches;
 use crate::merge::{batch_bytes, pieces};
 
@@ -38,7 +38,7 @@ impl Operator for Window {
         let counter = task.clone();
         let rows = async_try_stream(|mut output| async move {
             let (budget, mut held, mut has_ended) = (task.budget().greedy(), Vec::new(), false);
-            let assured = task.budget().share();
+            let assured = task.budget().share().max(LEAST_ASSURED);
             // The rows, their copy in one batch, and the results.
             let need = |batch: &RecordBatch| 2 * batch_bytes(batch) + 64 * batch.num_rows();
             while !has_ended {

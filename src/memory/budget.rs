@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{
     MemoryConsumer, MemoryPool, MemoryReservation, UnboundedMemoryPool,
 };
 use datafusion::execution::runtime_env::RuntimeEnv;
 
+use crate::error::Result;
+use crate::merge::{release_spare, release_unused};
 use crate::table::{Table, limit_of};
 
 /// A reservation for work that spills when it is refused.
@@ -97,6 +100,15 @@ impl Budget {
         self.size.store(bytes, Ordering::Relaxed);
         let room = (self.limit / 8 * 7).saturating_sub(self.pool.reserved());
         self.reservation.resize(bytes.min(self.reservation.size().saturating_add(room)));
+    }
+
+    /// The same rows, to be held for what they weigh. A gathered batch has a megabyte of room for
+    /// each column of strings, which is worth a copy once memory is in demand.
+    pub fn to_hold(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        match self.pool.reserved() > self.limit / 32 {
+            true => release_spare(batch),
+            false => release_unused(batch),
+        }
     }
 
     fn unclaimed(&self) -> usize {

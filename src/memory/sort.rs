@@ -19,7 +19,7 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::{Batches, Budget, Feed, Spill, Stored, replay, without_limit};
-use crate::merge::{batch_bytes, interleave_rows, pieces, release_unused};
+use crate::merge::{batch_bytes, interleave_rows, pieces};
 
 /// What sorting takes for a row, beyond a copy of it.
 const BYTES_PER_ROW: usize = 32;
@@ -67,7 +67,7 @@ impl Sorter {
                 self.spill_held().await?;
                 self.budget.resize(bytes);
             }
-            self.held.push(release_unused(&piece)?);
+            self.held.push(self.budget.to_hold(&piece)?);
         }
         Ok(())
     }

@@ -149,7 +149,7 @@ impl Spool {
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
         for piece in pieces(batch, self.budget.batch_bytes()) {
             self.batches.push(match self.budget.try_grow(batch_bytes(&piece)) {
-                true => Stored::in_memory(release_unused(&piece)?),
+                true => Stored::in_memory(self.budget.to_hold(&piece)?),
                 false => self.spill.put(&piece)?,
             });
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, UInt64Array, make_array,
 };
+use datafusion::arrow::buffer::Buffer;
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{ArrowNativeType, ByteViewType, DataType};
 use datafusion::arrow::error::ArrowError;
@@ -96,24 +97,35 @@ pub fn pieces(batch: RecordBatch, most: usize) -> Vec<RecordBatch> {
 
 /// The same rows, without holding on to string buffers of which they use little.
 pub fn release_unused(batch: &RecordBatch) -> Result<RecordBatch> {
-    let columns = batch.columns().iter().map(released).try_collect()?;
+    release(batch, Buffer::len)
+}
+
+/// Like [`release_unused`], where room that was never filled counts as unused too.
+pub fn release_spare(batch: &RecordBatch) -> Result<RecordBatch> {
+    release(batch, |buffer| buffer.capacity().max(buffer.len()))
+}
+
+type Size = fn(&Buffer) -> usize;
+
+fn release(batch: &RecordBatch, size: Size) -> Result<RecordBatch> {
+    let columns = batch.columns().iter().map(|column| released(column, size)).try_collect()?;
     batch_of(batch.schema(), columns, batch.num_rows())
 }
 
-fn released(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
-    fn copied<T: ByteViewType>(views: &GenericByteViewArray<T>) -> Option<ArrayRef> {
-        let held: usize = views.data_buffers().iter().map(|buffer| buffer.len()).sum();
+fn released(array: &ArrayRef, size: Size) -> Result<ArrayRef, ArrowError> {
+    fn copied<T: ByteViewType>(views: &GenericByteViewArray<T>, size: Size) -> Option<ArrayRef> {
+        let held: usize = views.data_buffers().iter().map(size).sum();
         (held > 0 && held > 2 * views.total_buffer_bytes_used()).then(|| Arc::new(views.gc()) as _)
     }
     let copy = match array.data_type() {
-        DataType::Utf8View => copied(array.as_string_view()),
-        DataType::BinaryView => copied(array.as_binary_view()),
+        DataType::Utf8View => copied(array.as_string_view(), size),
+        DataType::BinaryView => copied(array.as_binary_view(), size),
         nested if has_views(nested) => {
             // The slice of a list has the items of all rows.
             let rows = UInt64Array::from_iter_values(0..array.len() as u64);
             let own = take(array, &rows, None)?.to_data();
             let children =
-                own.child_data().iter().map(|child| released(&make_array(child.clone())));
+                own.child_data().iter().map(|child| released(&make_array(child.clone()), size));
             let children = children.map_ok(|child| child.to_data()).try_collect()?;
             Some(make_array(own.into_builder().child_data(children).build()?))
         }

@@ -112,7 +112,7 @@ impl TableWrite {
         }
         self.buffer.bytes += batch_bytes(&batch) + batch.num_rows() * size_of::<BufferedRow>();
         self.buffer.row_count += batch.num_rows();
-        self.buffer.batches.push(batch);
+        self.buffer.batches.push(self.budget.to_hold(&batch)?);
 
         let streams = self.in_order && self.buffer.rows.len() <= MAX_OPEN_FILES;
         let limit =

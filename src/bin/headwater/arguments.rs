@@ -41,7 +41,7 @@ pub struct Arguments {
     /// The memory that sorts, merges and joins may use before they spill, such as 2g [default: about
     /// three quarters of the machine's or the container's]
     #[arg(short, long, global = true, value_name = "SIZE", value_parser = parse_size)]
-    pub memory_limit: Option<usize>,
+    memory_limit: Option<usize>,
 
     /// Run queries on these workers. Their token, if they have one, is in HEADWATER_WORKER_TOKEN
     #[cfg(feature = "distributed")]
@@ -77,6 +77,10 @@ pub enum Script {
 }
 
 impl Arguments {
+    pub fn memory_limit(&self) -> Option<usize> {
+        self.memory_limit.or_else(headwater::default_memory_limit)
+    }
+
     /// Every `-c` and `-f`, in the order in which they were given.
     pub fn scripts(&self, matches: &ArgMatches) -> Vec<Script> {
         let places = |id| matches.indices_of(id).into_iter().flatten();

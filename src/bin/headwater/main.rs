@@ -20,6 +20,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use headwater::{Headwater, HeadwaterBuilder, Result};
+use tokio::runtime::{Builder, Runtime};
 
 use crate::arguments::{Arguments, Script, Tool};
 use crate::output::Output;
@@ -28,21 +29,38 @@ use crate::shell::{Failure, Shell};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let matches = Arguments::command().get_matches();
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let warnings =
         tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(tracing::Level::WARN);
     warnings.without_time().with_target(false).init();
 
-    match panics::contained(run(&arguments, arguments.scripts(&matches))).await {
+    let runtime = match runtime(&arguments) {
+        Ok(runtime) => runtime,
+        Err(cause) => {
+            eprintln!("Error: cannot start threads: {cause}");
+            return ExitCode::FAILURE;
+        }
+    };
+    match runtime.block_on(panics::contained(run(&arguments, arguments.scripts(&matches)))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             eprintln!("Error: {failure}");
             ExitCode::FAILURE
         }
     }
+}
+
+/// The allocator keeps some memory for each thread, so a small limit has room for few.
+fn runtime(arguments: &Arguments) -> io::Result<Runtime> {
+    const BYTES_PER_THREAD: usize = 64 << 20;
+    let (mut builder, cores) = (Builder::new_multi_thread(), std::thread::available_parallelism());
+    let threads = arguments.memory_limit().map(|limit| (limit / BYTES_PER_THREAD).max(2));
+    if let Some(threads) = threads.filter(|n| cores.is_ok_and(|cores| *n < cores.get())) {
+        builder.worker_threads(threads);
+    }
+    builder.enable_all().build()
 }
 
 async fn run(arguments: &Arguments, scripts: Vec<Script>) -> Result<(), Failure> {
@@ -99,8 +117,8 @@ async fn open(arguments: &Arguments) -> Result<Headwater> {
         .with_create_default_catalog_and_schema(false);
     let context = SessionContext::new_with_config(config).enable_url_table();
     let builder = Headwater::builder(&arguments.warehouse).context(context);
-    let limit = arguments.memory_limit.or_else(headwater::default_memory_limit);
-    let builder = limit.into_iter().fold(builder, HeadwaterBuilder::memory_limit);
+    let builder =
+        arguments.memory_limit().into_iter().fold(builder, HeadwaterBuilder::memory_limit);
     let builder = aws_profile::apply(builder).await;
     let builder = arguments.realtime_dir.iter().fold(builder, HeadwaterBuilder::realtime_dir);
     #[cfg(feature = "distributed")]

@@ -39,7 +39,8 @@ impl Operator for Grouping {
             let share = Arc::new(Share {
                 assured: (budget.share() / 2).max(LEAST_ASSURED),
                 // One group may have most of the rows.
-                budget: Mutex::new(budget.greedy()),
+                budget: budget.greedy(),
+                used: Mutex::new(0),
                 can_spill: AtomicBool::new(can_spill),
             });
             let context = without_limit(&task.context, rows, Some(Arc::clone(&share) as _));
@@ -56,11 +57,25 @@ impl Operator for Grouping {
 /// The pool of one partition.
 #[derive(Debug)]
 struct Share {
-    budget: Mutex<Budget>,
+    budget: Budget,
+    used: Mutex<usize>,
     /// Whether a refusal has it spill. After the end of its input, a refusal may have it fail.
     can_spill: AtomicBool,
     /// What each of its reservations gets then, even from a full pool.
     assured: usize,
+}
+
+impl Share {
+    /// A table that grows or spills is there twice for a while, which DataFusion does not count.
+    fn weight(&self, used: usize) -> usize {
+        if self.can_spill.load(Ordering::Relaxed) { 2 * used } else { used }
+    }
+
+    fn change(&self, change: impl FnOnce(usize) -> usize) {
+        let mut used = self.used.lock();
+        *used = change(*used);
+        self.budget.resize(self.weight(*used));
+    }
 }
 
 impl fmt::Display for Share {
@@ -75,28 +90,26 @@ impl MemoryPool for Share {
     }
 
     fn grow(&self, _: &MemoryReservation, bytes: usize) {
-        let budget = self.budget.lock();
-        budget.resize(budget.size() + bytes);
+        self.change(|used| used + bytes);
     }
 
     fn shrink(&self, _: &MemoryReservation, bytes: usize) {
-        let budget = self.budget.lock();
-        budget.resize(budget.size().saturating_sub(bytes));
+        self.change(|used| used.saturating_sub(bytes));
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         let wanted = reservation.size() + bytes;
-        if !self.can_spill.load(Ordering::Relaxed) && wanted <= self.assured {
-            self.grow(reservation, bytes);
-        } else if !self.budget.lock().try_grow(bytes) {
+        let is_assured = !self.can_spill.load(Ordering::Relaxed) && wanted <= self.assured;
+        if !is_assured && !self.budget.try_resize(self.weight(self.reserved() + bytes)) {
             return resources_err!(
                 "some groups need {wanted} bytes at once: raise the memory limit"
             );
         }
+        self.grow(reservation, bytes);
         Ok(())
     }
 
     fn reserved(&self) -> usize {
-        self.budget.lock().size()
+        *self.used.lock()
     }
 }

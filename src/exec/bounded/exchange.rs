@@ -144,7 +144,10 @@ impl Queues {
 
     fn send(&self, output: usize, batches: Vec<RecordBatch>) -> Result<()> {
         for batch in batches {
+            let room = batch.get_array_memory_size();
             let (mut stored, mut state) = (Stored::in_memory(batch), self.state.lock());
+            // A gathered batch has room to spare, and a slice only seems to.
+            stored.bytes = room.min(4 * stored.bytes);
             let Some(queue) = &state.waiting[output] else { break };
             if queue.is_empty() {
                 state.budget.resize(state.budget.size() + stored.bytes);

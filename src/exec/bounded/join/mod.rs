@@ -29,7 +29,7 @@ use parking_lot::Mutex;
 use self::parts::Parts;
 use super::{Operator, Plan, Round, Task, limited, same_properties};
 use crate::memory::{Batches, Budget, Feed, Stored, replay, without_limit};
-use crate::merge::{pieces, release_unused, row_bytes};
+use crate::merge::{pieces, row_bytes};
 
 type Key = Arc<dyn PhysicalExpr>;
 type SharedResult<T> = Shared<BoxFuture<'static, Result<Arc<T>, Arc<DataFusionError>>>>;
@@ -257,7 +257,7 @@ async fn collect(join: Arc<Join>, task: Task, mut input: Batches) -> Result<Coll
     let (budget, mut batches, mut spill) = (task.budget().greedy(), Vec::<Stored>::new(), None);
     while let Some(batch) = input.try_next().await? {
         for piece in pieces(batch, budget.batch_bytes()) {
-            let stored = Stored::in_memory(release_unused(&piece)?);
+            let stored = Stored::in_memory(budget.to_hold(&piece)?);
             if spill.is_none() && !budget.try_grow(join.need(&stored)) {
                 let spill = spill.insert(task.spill());
                 for held in &mut batches {

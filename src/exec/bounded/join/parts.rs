@@ -239,7 +239,7 @@ async fn divide(
             for (row, part) in Hashed::new(keys, batch)?.parts(count).enumerate() {
                 rows[part].push((held.len(), row));
             }
-            held.push(crate::merge::release_unused(batch)?);
+            held.push(budget.to_hold(batch)?);
             let bytes = batch_bytes(batch) + 2 * size_of::<(usize, usize)>() * batch.num_rows();
             if budget.size() < MOST_BYTES && budget.try_grow(bytes) {
                 continue;

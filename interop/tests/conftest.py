@@ -1,16 +1,18 @@
 import re
 
 import pytest
-from releases import JAVA_LIMITS
+from releases import JAVA_LIMITS, ONLY_IN_UTC
 
 from engines.headwater import Headwater
-from engines.java import RELEASE, Java, start_jvm
+from engines.java import RELEASE, ZONE, Java, start_jvm
 from engines.python import PyPaimon
 from engines.rust import PaimonRust
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
+        if ZONE != "UTC" and re.search(ONLY_IN_UTC, item.nodeid):
+            item.add_marker(pytest.mark.skip("Java's result depends on its zone"))
         for first, pattern, reason in JAVA_LIMITS:
             if first > RELEASE and re.search(pattern, item.nodeid):
                 item.add_marker(pytest.mark.skip(f"Java before {first[0]}.{first[1]} {reason}"))

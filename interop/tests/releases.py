@@ -1,4 +1,4 @@
-"""The tests that an older Java Paimon cannot take part in."""
+"""The tests that an older Java Paimon, or one outside UTC, cannot take part in."""
 
 # The first tested release without the limit, the tests, and the limit.
 JAVA_LIMITS = [
@@ -11,7 +11,9 @@ JAVA_LIMITS = [
     ((1, 3), r"java_has_moved|small_files\[headwater_first-append]", "leaves a few small files"),
     ((1, 3), r"test_taking_turns\[headwater_first-dynamic_vectors", "leaves deleted rows in files"),
     ((1, 3), r"renamed_column\[java_first", "does not rename a column in options"),
-    ((1, 3), r"as_in_java\[(STRING-values6|TIMESTAMP.6.-values[89])", "casts times in another way"),
+    ((2, 0), r"as_in_java\[(STRING-values6|TIMESTAMP.6.-values[89])", "casts times in another way"),
     ((1, 3), r"test_value\[headwater_first-row_a_int_b_string", "reads a ROW of NULLs as NULL"),
-    ((1, 3), r"test_key\[(float|double)", "takes NaN for any key, and -0.0 for 0.0"),
+    ((2, 0), r"test_key\[(float|double)", "takes NaN for any key, and -0.0 for 0.0"),
 ]
+# Java casts between the two kinds of timestamp, and names these folders, by its own zone.
+ONLY_IN_UTC = r"java\[append_with_cast_timestamp|test_partition\[timestamp_._ltz-false"

@@ -6,6 +6,7 @@ import pytest
 from modes import MODES, Model, batch
 from samples import NESTED, SCALARS, short_name
 
+from engines.java import ZONE
 from engines.tables import EngineError, Table
 from engines.values import bag
 
@@ -14,7 +15,9 @@ ALL_TYPES = SCALARS | NESTED
 
 
 @pytest.mark.parametrize("sql", ALL_TYPES, ids=short_name)
-def test_orc_value(headwater, java, sql):
+def test_orc_value(headwater, java, monkeypatch, sql):
+    # For times before 1970, the statistics do not settle the JVM's zone.
+    monkeypatch.setenv("TZ", ZONE)
     table = Table({"id": "INT", "v": sql}, options=ORC)
     java.create(table)
     java.insert(table, list(enumerate([*ALL_TYPES[sql], None])))

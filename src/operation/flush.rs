@@ -12,7 +12,7 @@ use futures::future::BoxFuture;
 
 use super::Transaction;
 use crate::commit::{Outcome, Replace, Retry};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::format::RowKind;
 use crate::merge::{Layout, Merger, Versions};
 use crate::metadata::offsets::source_properties;
@@ -75,19 +75,6 @@ impl Hold {
         let Some(home) = home_to_flush(table).await? else { return Ok(None) };
         let hold = Self::drain(table, Arc::new(home.lock().await?), false).await?;
         hold.restart().await.map(|()| Some(hold))
-    }
-
-    /// For a statement that only widens columns, which unflushed rows follow. It goes ahead if the
-    /// flush refuses those rows, since a wider type is what an aggregate that overflows needs.
-    pub async fn for_widening(table: &Table) -> Result<Option<Self>> {
-        match Self::for_statement(table).await {
-            Err(error)
-                if error.kind() == ErrorKind::Invalid && Home::find(table).await?.is_some() =>
-            {
-                Ok(None)
-            }
-            held => held,
-        }
     }
 
     /// For a write that has the lock already.

@@ -19,7 +19,7 @@ mod transaction;
 mod upkeep;
 mod writer;
 
-pub use self::alter::{alter_table, only_widens};
+pub use self::alter::alter_table;
 pub use self::column::TableColumn;
 pub use self::compact::{CompactRequest, commit_messages, compact};
 pub use self::create::{check_schema, create_filled_table, create_table, drop_table};

@@ -167,7 +167,7 @@ impl Shared {
             known.table.is_at(&view.table)
                 && known.table.schema() == view.table.schema()
                 && known.is_direct == view.is_direct
-                && known.counts_like(&view)
+                && known.counts_like(view)
         };
         self.views.iter().position(is_same).unwrap_or_else(|| {
             self.views.push(view.clone());

@@ -13,6 +13,11 @@ pub fn respell(kind: &str, text: &str) -> Result<String, String> {
         "text" => Ok(text.to_owned()),
         "word" => Ok(word),
         "columns" => Ok(Names::split(text).0.join(",")),
+        "urls" => Names::split(text)
+            .0
+            .iter()
+            .map(|url| with_scheme(url))
+            .process_results(|mut urls| urls.join(",")),
         "boolean" => parse::<bool>(text).map(|_| word),
         "int" => parse::<i32>(text).map(|_| word),
         "long" => parse::<i64>(text).map(|_| word),
@@ -34,6 +39,14 @@ pub fn respell(kind: &str, text: &str) -> Result<String, String> {
 
 fn parse<T: OptionValue>(text: &str) -> Result<T, String> {
     T::parse(text).ok_or_else(T::expected)
+}
+
+fn with_scheme(url: &str) -> Result<String, String> {
+    match url.split_once(":/") {
+        _ if url.starts_with('/') => Ok(format!("file://{url}")),
+        Some(_) => Ok(url.to_owned()),
+        None => Err("a URL or an absolute path".into()),
+    }
 }
 
 fn by_level(kind: &str, text: &str) -> Result<String, String> {

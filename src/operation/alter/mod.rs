@@ -63,14 +63,6 @@ pub async fn alter_table(
     table.exclusively(alter).await
 }
 
-/// Whether the changes do nothing but give columns types that hold every value of their old ones.
-pub fn only_widens(catalog: &Catalog, table: &Table, changes: &[SchemaChange]) -> bool {
-    let retyped = changed(catalog, table, changes)
-        .and_then(|schema| retype::changed_columns(table.schema(), &schema));
-    changes.iter().all(|change| matches!(change, SchemaChange::ChangeType(..)))
-        && retyped.is_ok_and(|retyped| retyped.iter().all(Retyped::holds_every_value))
-}
-
 /// The table with files that are fit for `schema`. `None` if a write came that was not checked.
 async fn prepare_files(table: &Table, schema: &TableSchema) -> Result<Option<Table>> {
     let retyped = retype::changed_columns(table.schema(), schema).map_err(|e| table.blame(e))?;

@@ -6,7 +6,7 @@ use super::create_table::field_of;
 use crate::error::{Error, Result};
 use crate::format::DataField;
 use crate::metadata::{Options, TableSchema};
-use crate::operation::{Hold, alter_table, only_widens};
+use crate::operation::{Hold, alter_table};
 use crate::realtime::Home;
 use crate::sql::Session;
 use crate::sql::parser::{AlterAction, AlterTable, ColumnDefinition};
@@ -21,16 +21,7 @@ pub async fn run(session: &Session, statement: AlterTable) -> Result<()> {
     };
     let table = table.with_options(&consent_in(&statement.actions));
     let catalog = session.warehouse.catalog();
-    let plain = statement.actions.iter().map(|action| match action {
-        AlterAction::Change(change) => Some(change.clone()),
-        _ => None,
-    });
-    let hold = match plain.collect::<Option<Vec<_>>>() {
-        Some(changes) if only_widens(catalog, &table, &changes) => {
-            Hold::for_widening(&table).await?
-        }
-        _ => Hold::for_statement(&table).await?,
-    };
+    let hold = Hold::for_statement(&table).await?;
     let table = hold.as_ref().map_or(&table, |hold| &hold.flushed.table);
     let changes = changes_of(session, table, statement.actions).map_err(|e| table.blame(e))?;
     alter_table(catalog, table, &changes).await.map(drop)

@@ -35,6 +35,14 @@ impl Location {
             Address::Remote(..) => Err(Error::internal("an object store locks no file")),
         }
     }
+
+    /// Whether this is still the name of the locked file.
+    pub fn names(&self, file: &LockedFile) -> Result<bool> {
+        match self.address_to_write()? {
+            Address::Local(path) => file.is_at(path).map_err(self.failed("lock")),
+            Address::Remote(..) => Ok(false),
+        }
+    }
 }
 
 fn try_lock(path: &Path, mode: LockMode) -> std::io::Result<Locking> {
@@ -47,8 +55,13 @@ fn try_lock(path: &Path, mode: LockMode) -> std::io::Result<Locking> {
         Err(TryLockError::Error(cause)) => return Err(cause),
     };
     // The last holder may have moved or deleted the folder since the file was opened.
-    let is_in_place = optional(Handle::from_path(path))?.is_some_and(|named| named == locked.0);
-    Ok(if is_in_place { Locking::Held(locked) } else { Locking::Busy })
+    Ok(if locked.is_at(path)? { Locking::Held(locked) } else { Locking::Busy })
+}
+
+impl LockedFile {
+    fn is_at(&self, path: &Path) -> std::io::Result<bool> {
+        Ok(optional(Handle::from_path(path))?.is_some_and(|named| named == self.0))
+    }
 }
 
 impl Drop for LockedFile {

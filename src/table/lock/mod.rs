@@ -92,22 +92,21 @@ impl TableLock {
         if !self.root.is_local() {
             return Lease::take(self, mode, wait).await.map(Guard::Lease);
         }
-        let _turn = self.lock_file(TURNSTILE, mode, wait).await?;
-        self.lock_file(LOCK, mode, wait).await.map(Guard::File)
-    }
-
-    async fn lock_file(
-        &self,
-        name: &str,
-        mode: LockMode,
-        wait: &mut Wait<'_>,
-    ) -> Result<LockedFile> {
+        let (turnstile, lock) = (self.root.join(TURNSTILE), self.root.join(LOCK));
+        let mut turn = None;
         loop {
-            match self.root.join(name).try_lock(mode)? {
-                Locking::Held(file) => return Ok(file),
+            match if turn.is_some() { &lock } else { &turnstile }.try_lock(mode)? {
+                Locking::Held(file) if turn.is_some() => return Ok(Guard::File(file)),
+                Locking::Held(file) => turn = Some(file),
                 Locking::Busy => wait.pause().await?,
                 Locking::Gone if self.creates => self.root.create_folder().await?,
                 Locking::Gone => return Err(Error::invalid("it was dropped or replaced")),
+            }
+            // A rename takes the turnstile along, and holding it would block the other name.
+            if let Some(file) = &turn
+                && !turnstile.names(file)?
+            {
+                turn = None;
             }
         }
     }

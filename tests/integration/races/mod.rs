@@ -6,6 +6,7 @@
 mod model;
 pub mod script;
 
+use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use self::script::{Client, PARTS, Script};
-use crate::support::{TestWarehouse, try_rows, walk};
+use crate::support::{TestWarehouse, run, try_rows, walk};
 
 struct Connection(Headwater, StdRng);
 
@@ -53,4 +54,30 @@ async fn each_write_lands_wholly_before_or_after_or_fails() {
         let left = walk(&Path::new(warehouse.path()).join("default.db"));
         assert!(left.is_empty(), "seed {seed} left {left:?}");
     }
+}
+
+#[tokio::test]
+async fn a_writer_that_waits_for_a_renamed_table_does_not_block_its_new_name() {
+    let warehouse = TestWarehouse::new();
+    let (db, folder) = (warehouse.connect().await, Path::new(warehouse.path()).join("default.db"));
+    run(&db, "CREATE TABLE t AS SELECT 1 AS n").await;
+    let locked = |name: &str| {
+        let file = File::create(folder.join(name)).unwrap();
+        file.try_lock().is_ok().then_some(file)
+    };
+    let until = async |name, is_free| {
+        while locked(name).is_some() != is_free {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    let first_rename = locked("t/.lock").unwrap();
+    let renames = async {
+        until("t/.lock-queue", false).await;
+        fs::rename(folder.join("t"), folder.join("u")).unwrap();
+        fs::create_dir(folder.join("t")).unwrap();
+        let _second_rename = locked("t/.lock").unwrap();
+        drop(first_rename);
+        tokio::time::timeout(Duration::from_secs(60), until("u/.lock-queue", true)).await.unwrap();
+    };
+    tokio::join!(try_rows(&db, "INSERT INTO t VALUES (2)"), renames).0.unwrap_err();
 }

@@ -67,10 +67,18 @@ pub async fn rename(
     };
     match session.warehouse.catalog().rename_table(&from, &to).await? {
         false if !if_exists => Err(Error::invalid(format!("table {from} not found"))),
-        true if hold.is_some()
-            && let Some(table) = session.warehouse.catalog().find(&to).await? =>
-        {
-            Home::follow(&table).await
+        true if hold.is_some() => {
+            let followed = async {
+                let Some(table) = session.warehouse.catalog().find(&to).await? else {
+                    return Ok(());
+                };
+                Home::follow(&table).await
+            };
+            // The table has its new name either way, and its next writer does this too.
+            if let Err(error) = followed.await {
+                tracing::warn!("table {to}: its realtime store still has its old name: {error}");
+            }
+            Ok(())
         }
         _ => Ok(()),
     }

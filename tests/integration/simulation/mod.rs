@@ -27,7 +27,9 @@ use self::actors::{Actor, CAST, Role};
 use self::audit::Auditor;
 use self::world::World;
 
-const USUAL_SEEDS: &str = "0..16";
+/// In the second cast, a renamed table still has its old files in 24, a narrowing `ALTER` overtakes
+/// a write in 127, and a request fails just after a rename in 279.
+const USUAL_SEEDS: &str = "0..10,24,127,279";
 const ROUNDS: usize = 2;
 /// A run that takes more steps than this is going in circles.
 const MAX_STEPS: usize = 200_000;

@@ -107,6 +107,12 @@ impl Error {
     pub(crate) fn context(self, subject: impl Display) -> Self {
         Self::new(self.kind, format!("{subject}: {}", self.message))
     }
+
+    /// For a failure of the very step that commits, which may have been done all the same.
+    pub(crate) fn in_doubt(self) -> Self {
+        let advice = "The statement may have committed: check before you run it again";
+        Self::new(self.kind, format!("{}. {advice}", self.message))
+    }
 }
 
 impl From<Error> for DataFusionError {

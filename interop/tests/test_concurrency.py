@@ -60,3 +60,14 @@ def test_no_acknowledged_commit_is_lost_in_a_race(headwater, java, tmp_path, mod
     assert bag(java.read(table)) == bag(ours + theirs)
     assert bag(headwater.read(table)) == bag(ours + theirs)
     headwater.verify(table)
+
+
+@pytest.mark.parametrize("mode", ["vectors", "dynamic_vectors"])
+def test_an_insert_leaves_the_level_0_of_other_partitions_to_their_writer(headwater, java, mode):
+    table = MODES[mode].with_options({"write-only": "true"})
+    java.create(table)
+    java.insert(table, [["b", 1, 1]])
+    headwater.run("ALTER TABLE t SET TBLPROPERTIES ('write-only' = 'false')")
+    headwater.insert(table, [["a", 2, 2]])
+    waiting = headwater.query("SELECT partition FROM t$files WHERE level = 0")
+    assert [row["partition"] for row in waiting] == ["{b}"]

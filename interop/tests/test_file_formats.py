@@ -72,6 +72,17 @@ def test_avro_data_files_are_refused_by_name(headwater, java):
     assert "avro" in str(refusal.value).lower()
 
 
+def test_a_write_to_an_avro_table_with_vectors_commits_nothing(headwater, java):
+    options = {"file.format": "avro", "deletion-vectors.enabled": "true", "bucket": "1"}
+    table = Table({"id": "INT", "n": "INT"}, key=("id",), options=options)
+    java.create(table)
+    java.insert(table, [[1, 1]])
+    before = java.latest_snapshot(table)
+    with pytest.raises(EngineError, match="avro"):
+        headwater.insert(table, [[1, 2]])
+    assert java.latest_snapshot(table) == before
+
+
 def test_orc_positions_across_stripes_and_batches(headwater, java):
     options = ORC | {"deletion-vectors.enabled": "true", "orc.stripe.row.count": "20000"}
     table = Table({"id": "INT", "v": "STRING"}, key=("id",), options=options | {"bucket": "1"})

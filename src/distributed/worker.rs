@@ -36,7 +36,7 @@ use crate::table::Catalog;
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// # let folder = tempfile::tempdir()?;
 /// # let warehouse = folder.path().to_str().unwrap();
-/// # let token = "a secret";
+/// # let token = "a-secret";
 /// let serving = Headwater::builder(warehouse).worker_token(token).open().await?;
 /// let worker = serving.worker("127.0.0.1:0".parse()?).await?;
 /// let url = format!("http://{}", worker.address());

@@ -35,6 +35,8 @@ pub struct Chunk {
     pub kinds: Option<Vec<RowKind>>,
     /// One for each of `kinds`.
     pub traces: Vec<Trace>,
+    /// The key and the offset of each of `kinds`, if the input has offsets.
+    pub places: Vec<(String, i64)>,
     /// For each column of `batch`, the rows that did not mention it. They hold NULL, and take the
     /// column's default.
     pub absent: Vec<Option<BooleanArray>>,
@@ -56,6 +58,29 @@ impl Chunk {
     /// Where `batch` has a column, if it does.
     pub fn position(&self, column: &Column) -> Option<usize> {
         self.batch.schema_ref().fields().iter().position(|field| *field.name() == column.name)
+    }
+
+    /// The changes before this row, with offsets that stop short of it and of all later ones.
+    pub fn before(&self, row: usize) -> Self {
+        let mut offsets = self.offsets.clone();
+        for (key, offset) in self.places.iter().skip(row) {
+            offsets.entry(key.clone()).and_modify(|last| *last = (offset - 1).min(*last));
+        }
+        offsets.retain(|_, offset| *offset >= 0);
+        let masks = |masks: &[Option<BooleanArray>]| {
+            masks.iter().map(|mask| Some(mask.as_ref()?.slice(0, row))).collect()
+        };
+        Self {
+            batch: self.batch.slice(0, row),
+            kinds: self.kinds.as_ref().map(|kinds| kinds[..row].into()),
+            traces: self.traces.iter().copied().take(row).collect(),
+            places: self.places.iter().take(row).cloned().collect(),
+            absent: masks(&self.absent),
+            unchanged: masks(&self.unchanged),
+            unsure: masks(&self.unsure),
+            offsets,
+            ..*self
+        }
     }
 }
 

@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use itertools::Itertools;
+
 use super::Options;
 use super::event::Offsets;
 use super::rows::{Excerpt, Fate, Problem, Rows};
@@ -12,6 +14,8 @@ use super::schema::find_name;
 
 /// The key that is stored once a topic has taken over the offsets that were stored without one.
 const ADOPTED: &str = "(by topic)";
+/// Starts the key that says which tables `--source-table` took, up to the stored offsets.
+const SELECTION: &str = "(of tables) ";
 
 /// A record's place in its source.
 #[derive(Debug, Clone, Copy)]
@@ -35,9 +39,9 @@ pub struct OffsetTracker {
     key_fields: Vec<String>,
     /// Whether a Kafka message's topic, and its partition, stand before those fields in a key.
     implied: [bool; 2],
-    /// Whether `--source-table` leaves events out. They and the tombstones, which name no table,
-    /// move no offset: a later run may ask for them.
-    is_selective: bool,
+    /// The key for `--source-table`. The events that it leaves out, and the tombstones, which name
+    /// no table, move no offset: the name may be mistyped.
+    selection: Option<String>,
     has_begun: bool,
     /// Stored offsets under their new keys, which the next commit is to have.
     adopted: Offsets,
@@ -56,7 +60,8 @@ impl OffsetTracker {
         Some(Self {
             column,
             implied: ["topic", "partition"].map(|field| is_by_partition && !is_given(field)),
-            is_selective: !options.source_table.is_empty(),
+            selection: (!options.source_table.is_empty())
+                .then(|| format!("{SELECTION}{}", options.source_table.iter().sorted().join(","))),
             has_begun: false,
             adopted: Offsets::new(),
             key_fields: options.offset_key.clone(),
@@ -70,7 +75,8 @@ impl OffsetTracker {
         let mut positions = vec![None; rows.len()];
         let mut key = String::new();
         for record in rows.records() {
-            if self.is_selective && matches!(rows.fates[record.start], Fate::Foreign | Fate::Empty)
+            if self.selection.is_some()
+                && matches!(rows.fates[record.start], Fate::Foreign | Fate::Empty)
             {
                 continue;
             }
@@ -119,29 +125,38 @@ impl OffsetTracker {
     /// Version 0.1.0 stored a topic's offsets under the `--offset-key` fields alone. The first topic
     /// to come takes them over, and any other starts afresh.
     fn begin(&mut self, rows: &Rows, row: usize) -> Result<(), Problem> {
-        let prefix = |row| {
-            let mut prefix = String::new();
-            self.push_implied(rows, row, &mut prefix);
-            prefix
-        };
-        let first = prefix(row);
+        let first = self.implied_key(rows, row);
+        let (selections, stored): (Vec<_>, Vec<_>) = (self.sequences.iter())
+            .filter_map(|sequence| Some((sequence.key.as_str(), sequence.stored?)))
+            .partition(|(key, _)| key.starts_with(SELECTION));
+        if let Some((key, _)) = selections.iter().find(|s| Some(s.0) != self.selection.as_deref()) {
+            return Err(Problem::of_row(format!(
+                "the table has this source's offsets from a run with --source-table {}, which \
+                 went past the events of other tables. Use the same flag, or name another --source",
+                &key[SELECTION.len()..]
+            )));
+        }
+        if !self.key_fields.is_empty() && matches!(stored[..], [("", _)]) {
+            return Err(other_flags("without"));
+        }
+        self.adopted.extend(self.selection.clone().map(|key| (key, 0)));
         if !first.is_empty() && self.by_key.contains_key(ADOPTED) {
             return Ok(());
         }
-        let stored = || self.sequences.iter().filter_map(|s| Some((s.key.as_str(), s.stored?)));
         let parts = |key: &str| if key.is_empty() { 0 } else { key.split('/').count() };
+        let stored = || stored.iter().copied();
         let old: Vec<_> = stored().filter(|(key, _)| parts(key) == self.key_fields.len()).collect();
         let is_keyed = |(key, _): (&str, i64)| first.is_empty() || parts(key) == 1;
         if self.key_fields.is_empty() && old.is_empty() && stored().any(is_keyed) {
-            return Err(Problem::of_row(
-                "the table has this source's offsets from a run with --offset-key, so this one \
-                 would write its rows again. Use the same flags, or name another --source",
-            ));
+            return Err(other_flags("with"));
         }
         if first.is_empty() || old.is_empty() {
             return Ok(());
         }
-        if (row..rows.len()).map(prefix).any(|other| !other.is_empty() && other != first) {
+        if (row..rows.len())
+            .map(|row| self.implied_key(rows, row))
+            .any(|other| !other.is_empty() && other != first)
+        {
             return Err(Problem::of_row(
                 "the table has this source's offsets without their topic or partition, and the \
                  input has several. First run the one that they belong to, alone",
@@ -151,12 +166,18 @@ impl OffsetTracker {
             "" => (first.clone(), offset),
             _ => (format!("{first}/{key}"), offset),
         };
-        self.adopted = old.into_iter().map(moved).chain([(ADOPTED.to_owned(), 0)]).collect();
+        self.adopted.extend(old.into_iter().map(moved).chain([(ADOPTED.to_owned(), 0)]));
         for (key, offset) in self.adopted.clone() {
             let at = self.sequence(&key);
             self.sequences[at].stored = self.sequences[at].stored.max(Some(offset));
         }
         Ok(())
+    }
+
+    fn implied_key(&self, rows: &Rows, row: usize) -> String {
+        let mut key = String::new();
+        self.push_implied(rows, row, &mut key);
+        key
     }
 
     /// Starts a key with what a Kafka message adds to it.
@@ -202,6 +223,11 @@ impl OffsetTracker {
         Ok(Position { sequence: self.sequence(key), offset })
     }
 
+    /// The key and the offset of a position.
+    pub fn spell(&self, position: Position) -> (String, i64) {
+        (self.sequences[position.sequence].key.clone(), position.offset)
+    }
+
     fn not_rising(&self, position: Position, last: i64) -> Problem {
         let advice = match self.sequences[position.sequence].key.as_str() {
             "" => ". If the input mixes partitions, name their field with --offset-key".to_owned(),
@@ -210,4 +236,11 @@ impl OffsetTracker {
         let reason = format!("is not above the offset before it, {last}{advice}");
         Problem::of_value(&self.column, &position.offset.to_string(), reason)
     }
+}
+
+fn other_flags(with: &str) -> Problem {
+    Problem::of_row(format!(
+        "the table has this source's offsets from a run {with} --offset-key, so this one would \
+         write its rows again. Use the same flags, or name another --source"
+    ))
 }

@@ -24,7 +24,7 @@ pub async fn tend_tags_if_due(table: &Table) -> Result<()> {
     let (cache, key, now) =
         (table.storage().cache(), cache_key(table), table.storage().now_millis());
     // Under a new table's defaults, tags stand in for snapshots that are gone and wait until then.
-    if !table.options().has_default_retention() {
+    if !table.options().has_default_tags() {
         tag_before_expiry(table, table.snapshot_id() + 1).await?;
     }
     let is_checked =
@@ -68,7 +68,7 @@ pub async fn tag_before_expiry(table: &Table, end: i64) -> Result<()> {
 
 /// Deletes the tags that a new table's defaults have made, and counts the files that went.
 pub async fn delete_automatic_tags(table: &Table) -> Result<usize> {
-    let periods = periods(table)?.filter(|_| table.options().has_default_retention());
+    let periods = periods(table)?.filter(|_| table.options().has_default_tags());
     let Some(periods) = periods else { return Ok(0) };
     delete_all(table, automatic(table, &periods).await?.into_iter().map(|(_, tag)| tag).collect())
         .await

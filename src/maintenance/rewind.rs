@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::cleanup::{BranchHistory, History, abandon, unless_damaged};
 use super::tags::check_is_no_source;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{Bucket, Snapshot};
 use crate::read::Retyped;
 use crate::table::{Pending, Rewind, Table, Version, changed_merge_option, merged_types};
@@ -36,6 +36,17 @@ pub async fn find_version(table: &Table, version: &Version) -> Result<Table> {
             let tags = table.tags().list().await?;
             let tag = tags.into_iter().find(|tag| tag.value.snapshot.id == *id).ok_or(error)?;
             table.as_of(tag.value.snapshot).await
+        }
+        (Err(error), Version::Timestamp(millis)) if error.kind() == ErrorKind::Invalid => {
+            let tags = table.tags().list().await?.into_iter();
+            let older = tags.filter(|tag| tag.value.snapshot.time_millis <= *millis);
+            let Some(tag) = older.max_by_key(|tag| tag.value.snapshot.id) else {
+                return Err(error);
+            };
+            Err(Error::invalid(format!(
+                "{error}. The last version that is left from before then is tag => '{}'",
+                tag.name
+            )))
         }
         (found, _) => found,
     }

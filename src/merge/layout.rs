@@ -34,8 +34,7 @@ impl Layout {
     /// The `wanted` columns, then whichever others merging needs, then the two system columns.
     pub fn new(table: &TableSchema, wanted: &[DataField]) -> Result<Self> {
         let key = table.key_fields()?;
-        let mut ordering = table.options.sequence_field()?.0;
-        ordering.extend(table.options.sequence_groups().flat_map(|(order, _)| order.0));
+        let ordering = table.options.ordering_columns()?;
         let mut fields = wanted.to_vec();
         for field in key.iter().chain(&table.fields_named(&ordering)?) {
             if fields.iter().all(|present| present.id != field.id) {

@@ -55,7 +55,15 @@ pub fn row_bytes(batch: &RecordBatch) -> usize {
     batch_bytes(batch).div_ceil(batch.num_rows().max(1)).max(1)
 }
 
-/// The bytes of each row. A nested value counts as its column's average.
+/// The bytes of the widest row.
+pub fn widest_row_bytes(batch: &RecordBatch) -> usize {
+    match batch.columns().iter().any(|column| is_unbounded(column.data_type())) {
+        true => bytes_by_row(batch).into_iter().max().unwrap_or(0),
+        false => row_bytes(batch),
+    }
+}
+
+/// The bytes of each row.
 pub fn bytes_by_row(batch: &RecordBatch) -> Vec<usize> {
     let mut bytes = vec![0; batch.num_rows()];
     for column in batch.columns() {
@@ -66,6 +74,10 @@ pub fn bytes_by_row(batch: &RecordBatch) -> Vec<usize> {
             DataType::Utf8View => add(&mut column.as_string_view().lengths().map(|n| n as usize)),
             DataType::Utf8 => add(&mut column.as_string::<i32>().offsets().lengths()),
             DataType::Binary => add(&mut column.as_binary::<i32>().offsets().lengths()),
+            DataType::BinaryView => add(&mut column.as_binary_view().lengths().map(|n| n as usize)),
+            other if is_unbounded(other) && !matches!(other, DataType::Dictionary(..)) => {
+                add(&mut (0..column.len()).map(|row| array_bytes(&column.slice(row, 1))))
+            }
             _ => add(&mut std::iter::repeat(array_bytes(column) / column.len().max(1))),
         }
     }

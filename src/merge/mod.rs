@@ -24,6 +24,7 @@ pub use self::keys::{Key, KeyEncoder, Keys};
 pub use self::layout::{Layout, SEQUENCE_NUMBER_ID, VALUE_KIND_ID, system_fields};
 pub use self::memory::{
     batch_bytes, bytes_by_row, is_unbounded, pieces, release_spare, release_unused, row_bytes,
+    widest_row_bytes,
 };
 pub use self::merged::{Merged, interleave_rows};
 pub use self::merger::{COMBINED, Merger, Versions};

@@ -10,6 +10,7 @@ use super::{Notices, TableSchema, from_json, highest, numbered_files, to_json};
 use crate::error::Result;
 use crate::storage::{Location, Storage, Tagged};
 
+const FOLDER: &str = "schema";
 const PREFIX: &str = "schema-";
 
 /// A branch's `schema` folder.
@@ -35,7 +36,12 @@ pub struct Schemas {
 
 impl SchemaStore {
     pub fn new(storage: &Arc<Storage>, branch: &Location) -> Self {
-        Self { storage: Arc::clone(storage), folder: branch.join("schema"), unpublished: None }
+        Self { storage: Arc::clone(storage), folder: branch.join(FOLDER), unpublished: None }
+    }
+
+    /// The file that makes a folder a table.
+    pub fn first_file(root: &Location) -> Location {
+        file(&root.join(FOLDER), 0)
     }
 
     /// This store, as if `schema` were its only file.

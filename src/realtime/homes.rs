@@ -139,13 +139,12 @@ impl Homes {
             Ok(Place::Lost(table.blame(Error::new(ErrorKind::Corrupt, message))))
         };
         // An external table's store is in the warehouse that the table belongs to.
-        let root = table.root();
-        let beside = root.is_local().then(|| root.parent().parent().join(DEFAULT_FOLDER));
-        let beside = beside.map(|folder| PathBuf::from(folder.to_string()));
+        let (root, beside) = (table.root(), folder_beside(table));
         let mut folders = self.folder.iter().chain(&beside).map(|folder| folder.join(&owner.id));
         let Some(home) = folders.find(|path| path.is_dir()).map(|path| self.home(owner, path))
         else {
-            return match beside.filter(|_| Path::new(&owner.folder).ends_with(DEFAULT_FOLDER)) {
+            let is_inside = !owner.is_outside && Path::new(&owner.folder).ends_with(DEFAULT_FOLDER);
+            return match beside.filter(|_| is_inside) {
                 Some(folder) => {
                     lost(format!("its log {} is gone", folder.join(&owner.id).display()))
                 }
@@ -180,11 +179,19 @@ impl Homes {
         let flushed = flushed_offset(&inherited_properties(table).await?)?;
         let earlier = Owner::load(table).await?.map_or(0, |owner| owner.first_offset);
         let first_offset = flushed.max(earlier).saturating_add(gap);
-        let owner = Owner::new(table, self.folder()?.display().to_string(), first_offset);
-        let home = self.folder()?.join(&owner.id);
+        let folder = self.folder()?;
+        let is_outside = folder_beside(table).is_none_or(|beside| beside != folder);
+        let owner = Owner::new(table, folder.display().to_string(), is_outside, first_offset);
+        let home = folder.join(&owner.id);
         create_folder(&home.join(store_name(0)))?;
         label::write(table, &home).await.map(|()| owner)
     }
+}
+
+/// The realtime folder of the warehouse that a table on a local disk is in.
+fn folder_beside(table: &Table) -> Option<PathBuf> {
+    let root = Some(table.root()).filter(|root| root.is_local())?;
+    Some(root.parent().parent().join(DEFAULT_FOLDER).to_string().into())
 }
 
 fn store_name(epoch: u64) -> String {

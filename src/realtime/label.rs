@@ -41,8 +41,7 @@ pub async fn other_table(table: &Table, home: &Path, id: &str) -> Result<Option<
     let is_same = root == *table.root()
         || root.is_local()
             && same_file::is_same_file(root.to_string(), table.root().to_string()).unwrap_or(false);
-    let has_id = Owner::load_at(table.storage(), &root).await?.is_some_and(|owner| owner.id == id);
-    if is_same || !has_id {
+    if is_same || Owner::load_at(table.storage(), &root).await?.is_none_or(|owner| owner.id != id) {
         return Ok(None);
     }
     // A rename on an object store deletes the old files last.

@@ -22,8 +22,11 @@ pub struct Owner {
     version: i32,
     /// The name of the table's folder within the realtime folder. Whoever has that owns the table.
     pub id: String,
-    /// The realtime folder as it was then called, for messages.
+    /// The realtime folder as it was then called.
     pub folder: String,
+    /// Whether that is another than the one in the table's warehouse, whatever its name.
+    #[serde(default)]
+    pub is_outside: bool,
     /// Counts the stores that the table has had in that folder. Only the last has rows.
     pub epoch: u64,
     /// The store has no rows below this offset, whatever the snapshots say.
@@ -33,9 +36,9 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub fn new(table: &Table, folder: String, first_offset: i64) -> Self {
+    pub fn new(table: &Table, folder: String, is_outside: bool, first_offset: i64) -> Self {
         let (id, schema) = (table.storage().unique_id().to_string(), Arc::clone(table.schema()));
-        Self { version: VERSION, id, folder, epoch: 0, first_offset, schema }
+        Self { version: VERSION, id, folder, is_outside, epoch: 0, first_offset, schema }
     }
 
     /// The owner of the next store in the same folder.

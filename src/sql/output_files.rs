@@ -10,8 +10,11 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
 use futures::future::join_all;
+use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 
 use crate::error::{Error, Result};
+use crate::metadata::SchemaStore;
 use crate::provider::block_on;
 use crate::realtime::DEFAULT_FOLDER;
 use crate::storage::Location;
@@ -88,15 +91,17 @@ fn without_links(path: &Path) -> PathBuf {
 }
 
 fn is_in_table(target: Location) -> Result<bool> {
-    // A data file at an external path has no table above it.
+    // A data file at an external path has no table above it. Whatever its prefix, it has an id.
     let bucket = target.parent().name().strip_prefix("bucket-").map(str::parse::<u32>);
-    let is_data = ["data-", "changelog-", "index-"].iter().any(|p| target.name().starts_with(p));
-    if is_data && matches!(bucket, Some(Ok(_))) {
+    let is_id = |part: &[u8]| Uuid::try_parse_ascii(part).is_ok();
+    if target.name().as_bytes().windows(Hyphenated::LENGTH).any(is_id)
+        && matches!(bucket, Some(Ok(_)))
+    {
         return Ok(true);
     }
     let above = |folder: &Location| Some(folder.parent()).filter(|parent| parent != folder);
     let schemas: Vec<_> =
-        std::iter::successors(Some(target), above).map(|f| f.join("schema/schema-0")).collect();
+        std::iter::successors(Some(target), above).map(|f| SchemaStore::first_file(&f)).collect();
     block_on(async move {
         // A folder that we may not look into is none of our tables.
         Ok(join_all(schemas.iter().map(Location::exists))

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Table, TableName};
+use super::{Pending, Table, TableName};
 use crate::error::{Error, Result};
 use crate::storage::Location;
 
@@ -37,6 +37,15 @@ impl Table {
         branches_in(self.root()).await
     }
 
+    /// Those of [`Self::branches`] that are not being made or deleted.
+    pub async fn visible_branches(&self) -> Result<Vec<String>> {
+        let mut names = self.branches().await?;
+        if let Some(Pending::DropBranch { name }) = Pending::load(self.root()).await? {
+            names.retain(|other| *other != name);
+        }
+        Ok(names)
+    }
+
     /// `None` for main, and then [`Self::branches`].
     pub async fn all_branches(&self) -> Result<Vec<Option<String>>> {
         Ok([None].into_iter().chain(self.branches().await?.into_iter().map(Some)).collect())
@@ -58,7 +67,7 @@ impl Table {
 
     /// The error for a branch that does not exist, which lists those that do.
     pub async fn no_such_branch(&self, name: &str) -> Result<Error> {
-        let known = match self.branches().await? {
+        let known = match self.visible_branches().await? {
             names if names.is_empty() => "it has only main".to_owned(),
             names => format!("besides main there are {}", names.join(", ")),
         };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::lock::{Held, TableLock};
+use super::lock::{Held, TableLock, is_lock_file};
 use super::pending::{Pending, sweep_discarded};
 use super::{Catalog, Place, Table, TableName};
 use crate::error::{Error, ErrorKind, Result};
@@ -30,8 +30,10 @@ impl Catalog {
             self.finish_abandoned(&name.database).await?;
         }
         self.in_free_folder(name, schema, |root, schema, held| async move {
-            Pending::Create.write(&root).await?;
-            let mut unfinished = Unfinished(Some(&root));
+            let shares_folder = !root.list_all().await?.iter().all(|f| is_lock_file(&f.location));
+            let create = Pending::Create { shares_folder };
+            create.write(&root).await?;
+            let mut unfinished = Unfinished(Some(&root).filter(|_| !shares_folder));
             let mut place = Place::unshared(self.environment(), name.clone(), root.clone());
             place.schemas = place.schemas.with_unpublished(schema);
             let filled = async {
@@ -42,7 +44,7 @@ impl Catalog {
             };
             let filled = filled.await;
             unfinished.0 = None;
-            if let Err(error) = Pending::Create.finish(self.storage(), &root).await {
+            if let Err(error) = create.finish(self.storage(), &root).await {
                 tracing::warn!("table {name}: the next statement to change it tidies up: {error}");
             }
             filled.map(|()| true)
@@ -123,12 +125,8 @@ impl Table {
         if !store.is_unpublished() {
             return Ok(());
         }
-        let in_doubt = |error: Error| {
-            let advice = "The statement may have committed: check before you run it again";
-            Error::new(error.kind(), format!("{error}. {advice}"))
-        };
         let published = SchemaStore::new(self.storage(), self.root());
-        if published.create(schema).await.map_err(in_doubt)?
+        if published.create(schema).await.map_err(Error::in_doubt)?
             || published.load().await?.is_some_and(|found| found.latest() == schema)
         {
             return Ok(());
@@ -149,12 +147,11 @@ struct Unfinished<'a>(Option<&'a Location>);
 
 impl Drop for Unfinished<'_> {
     fn drop(&mut self) {
-        let root = self.0.filter(|root| root.is_local()).map(|root| root.to_string());
-        let has_schema =
-            |root: &String| std::path::Path::new(root).join("schema/schema-0").exists();
-        if let Some(root) = root.filter(|root| !has_schema(root)) {
+        if let Some(root) = self.0.filter(|root| root.is_local())
+            && !std::path::Path::new(&SchemaStore::first_file(root).to_string()).exists()
+        {
             // What cannot be deleted now goes with the database's next such statement.
-            let _ = std::fs::remove_dir_all(root);
+            let _ = std::fs::remove_dir_all(root.to_string());
         }
     }
 }

@@ -77,14 +77,11 @@ impl Table {
 }
 
 fn columns(schema: &TableSchema, list: &str) -> Result<()> {
-    let names = list.split(',').map(str::trim);
-    if let Some(name) = names.clone().duplicates().find(|name| !name.is_empty()) {
+    let Names(names) = Names::split(list);
+    if let Some(name) = names.iter().duplicates().next() {
         return Err(Error::invalid(format!("it has '{name}' twice")));
     }
-    for name in names {
-        if name.is_empty() {
-            return Err(Error::invalid("it has an empty entry: list columns, separated by commas"));
-        }
+    for name in &names {
         let kind = schema.fields[schema.position(name)?].kind();
         if !is_indexable(kind) {
             return Err(Error::invalid(format!(

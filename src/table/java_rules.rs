@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use super::validate::require;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::TypeKind;
 use crate::metadata::options::{ChangelogProducer, Names, OptionValue};
 use crate::metadata::{BucketMode, Options, TableSchema};
@@ -28,19 +28,17 @@ fn combinations(schema: &TableSchema) -> Result<()> {
     })?;
     let is_fit = schema.has_primary_key()
         && matches!(producer, ChangelogProducer::None | ChangelogProducer::Input);
-    require(
-        is_fit || options.get("streaming-read-overwrite").and_then(bool::parse) != Some(true),
-        || {
-            "option 'streaming-read-overwrite' needs a PRIMARY KEY, and 'changelog-producer' = 'none' \
+    let reads_overwrites = options.get("streaming-read-overwrite").and_then(bool::parse);
+    require(is_fit || reads_overwrites != Some(true), || {
+        "option 'streaming-read-overwrite' needs a PRIMARY KEY, and 'changelog-producer' = 'none' \
          or 'input'"
             .into()
-        },
-    )
+    })
 }
 
 fn named_columns(schema: &TableSchema) -> Result<()> {
     for (key, value) in schema.options.iter() {
-        let context = |error: crate::error::Error| error.context(format_args!("option '{key}'"));
+        let context = |error: Error| error.context(format_args!("option '{key}'"));
         if Options::lists_columns(key) && !key.starts_with("file-index.") {
             schema.fields_named(&Names::split(value).0).map_err(context)?;
         }
@@ -59,8 +57,7 @@ fn named_columns(schema: &TableSchema) -> Result<()> {
 
 fn aggregates(schema: &TableSchema) -> Result<()> {
     let options = &schema.options;
-    let mut ordering = options.sequence_field()?.0;
-    ordering.extend(options.sequence_groups().flat_map(|(order, _)| order.0));
+    let ordering = options.ordering_columns()?;
     for field in &schema.fields {
         let (name, kind) = (&field.name, field.kind());
         let own = options.of_field::<String>(name, "aggregate-function")?;
@@ -106,12 +103,12 @@ fn map_of(name: &str) -> Option<&str> {
 
 fn indexed(schema: &TableSchema, index: &str, name: &str) -> Result<()> {
     use TypeKind::*;
-    let kind = match (
-        map_of(name),
-        schema.fields[schema.position(map_of(name).unwrap_or(name))?].kind(),
-    ) {
+    let column = &schema.fields[schema.position(map_of(name).unwrap_or(name))?];
+    let kind = match (map_of(name), column.kind()) {
         (Some(_), Map(key, value)) if key.kind.is_string() => &value.kind,
-        (Some(map), _) => return require(false, || format!("'{map}' is no MAP with string keys")),
+        (Some(map), _) => {
+            return Err(Error::invalid(format!("'{map}' is no MAP with string keys")));
+        }
         (None, kind) => kind,
     };
     let fits = match (index, kind) {
@@ -122,7 +119,7 @@ fn indexed(schema: &TableSchema, index: &str, name: &str) -> Result<()> {
         ("bsi" | "range-bitmap", Decimal { precision, .. }) => *precision <= 18,
         ("bsi", kind) => !kind.is_string() && !kind.is_float() && *kind != Boolean,
         ("range-bitmap", kind) => !matches!(kind, Timestamp { precision: 7.., .. }),
-        _ => return require(false, || "use bloom-filter, bitmap, bsi or range-bitmap".into()),
+        _ => return Err(Error::invalid("use bloom-filter, bitmap, bsi or range-bitmap")),
     };
     require(fits && !kind.is_nested(), || format!("'{name}' is {kind}, which it does not take"))
 }

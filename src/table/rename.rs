@@ -74,10 +74,7 @@ impl Catalog {
             let _ = arrive.finish(storage, &target).await;
             return Err(error);
         }
-        leave.write(&source).await.map_err(|error| {
-            let advice = "The statement may have committed: check before you run it again";
-            Error::new(error.kind(), format!("{error}. {advice}"))
-        })?;
+        leave.write(&source).await.map_err(Error::in_doubt)?;
         let finished = async {
             Pending::delete(&target).await?;
             leave.finish(storage, &source).await

@@ -4,9 +4,7 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::format::{DataField, DataType, TypeKind};
-use crate::metadata::options::{
-    BucketFunction, ChangelogProducer, MergeEngine, StatsMode, TagPeriods,
-};
+use crate::metadata::options::{BucketFunction, ChangelogProducer, MergeEngine, TagPeriods};
 use crate::metadata::{BucketMode, Options, TableSchema};
 
 const MAX_COLUMNS: usize = 10_000;
@@ -158,18 +156,11 @@ fn buckets(schema: &TableSchema) -> Result<()> {
 
 fn field_options(schema: &TableSchema) -> Result<()> {
     for (key, _) in schema.options.iter() {
-        let Some((columns, option)) = Options::split_field_option(key) else { continue };
+        let Some((columns, _)) = Options::split_field_option(key) else { continue };
         for column in columns.split(',') {
             schema
                 .position(column.trim())
                 .map_err(|e| e.context(format_args!("option '{key}'")))?;
-        }
-        match option {
-            "stats-mode" => _ = schema.options.of_field::<StatsMode>(columns, option)?,
-            "distinct" | "ignore-retract" => {
-                _ = schema.options.of_field::<bool>(columns, option)?
-            }
-            _ => {}
         }
     }
     Ok(())

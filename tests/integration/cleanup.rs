@@ -522,3 +522,34 @@ async fn a_write_whose_files_were_taken_for_orphans_fails() {
     assert_eq!(rows(&other, "SELECT * FROM t").await, ["1"]);
     run(&other, "CALL verify('t')").await;
 }
+
+#[tokio::test]
+async fn a_branch_that_was_killed_while_it_was_made_is_absent_and_can_be_made_again() {
+    let create = "CALL create_branch('t', 'b', 'v')";
+    for step in ["branch-b/tag", "branch-b/snapshot/LATEST", "branch-b/schema/schema-0"] {
+        let script = "CALL create_tag('t', 'v', 2)";
+        let (store, db) = store_with(&format!("{THREE_VERSIONS}; {script}")).await;
+        let pause = store.pause(Request::Put, step);
+        tokio::select! {
+            _ = rows(&db, create) => panic!("{step} was never written"),
+            () = pause.reached() => {}
+        }
+        store.lapse_locks().await;
+        let db = store.sibling().connect().await;
+        assert!(rows(&db, "SELECT * FROM t$branches").await.is_empty(), "{step}");
+        run(&db, &format!("{EXPIRE}; {create}")).await;
+        assert_eq!(rows(&db, "SELECT * FROM t$branch_b").await, ["2"], "{step}");
+    }
+}
+
+#[tokio::test]
+async fn a_checkpoint_that_another_engine_moves_on_holds_no_snapshot_back() {
+    let script = format!("{THREE_VERSIONS}; CALL save_checkpoint('t', 'job', 1)");
+    let (warehouse, db) = warehouse_with(&script).await;
+    run(&db, EXPIRE).await;
+    assert_eq!(rows(&db, "SELECT min(snapshot_id) FROM t$snapshots").await, ["1"]);
+    put(in_table(&warehouse, "consumer/consumer-job"), r#"{"nextSnapshot": 4}"#);
+    run(&db, EXPIRE).await;
+    assert_eq!(rows(&db, "SELECT snapshot_id FROM t$snapshots").await, ["3"]);
+    assert_eq!(rows(&db, "SELECT consumer_id FROM t$consumers").await, ["job"]);
+}

@@ -198,3 +198,54 @@ async fn purge_leaves_no_folder_that_names_a_deleted_partition() {
     let folder = |name| Path::new(warehouse.path()).join(format!("default.db/t/email={name}"));
     assert!(!folder("ann").exists() && folder("bob").exists());
 }
+
+#[tokio::test]
+async fn copy_overwrites_no_data_file_on_an_external_path() {
+    let (warehouse, shared) = (TestWarehouse::new(), TestWarehouse::new());
+    let (db, shared) = (warehouse.connect().await, shared.path());
+    let create = format!(
+        "CREATE TABLE t WITH ('data-file.external-paths' = 'file://{shared}',
+            'data-file.external-paths.strategy' = 'round-robin', 'data-file.prefix' = 'part')
+         AS SELECT 1 AS n"
+    );
+    run(&db, &create).await;
+    let copy = format!("COPY (SELECT 2) TO '{}'", walk(Path::new(shared))[0].display());
+    assert!(refusal(&db, &copy).await.contains("among the files of"));
+    assert_eq!(rows(&db, &format!("COPY t TO '{shared}/bucket-1/data-1.csv'")).await, ["1"]);
+}
+
+#[tokio::test]
+async fn a_failed_create_takes_no_file_that_its_folder_had() {
+    let warehouse = TestWarehouse::new();
+    let (db, folder) = (warehouse.connect().await, format!("{}/default.db/t", warehouse.path()));
+    run(&db, "CREATE TABLE t AS SELECT * FROM range(2)").await;
+    for lost in ["schema", "snapshot"] {
+        fs::remove_dir_all(format!("{folder}/{lost}")).unwrap();
+    }
+    let before = warehouse.files("t");
+    let data = walk(Path::new(&format!("{folder}/bucket-0"))).remove(0);
+    run(&db, &format!("CREATE EXTERNAL TABLE x STORED AS PARQUET LOCATION '{}'", data.display()))
+        .await;
+    let create = |n| format!("CREATE TABLE t AS SELECT {n} AS n FROM x");
+    assert!(refusal(&db, &create("1 / value")).await.contains("zero"));
+    assert_eq!(warehouse.files("t"), before);
+    run(&db, &create("value")).await;
+    assert_eq!(rows(&db, "SELECT * FROM t").await, ["0", "1"]);
+}
+
+#[tokio::test]
+async fn a_log_in_another_warehouse_is_not_called_gone() {
+    let (home, other) = (TestWarehouse::new(), TestWarehouse::new());
+    let db = home.connect().await;
+    run(&db, "CREATE TABLE t (id INT) WITH ('realtime.enabled' = 'true')").await;
+    let location = format!("{}/default.db/t", home.path());
+    let script = format!(
+        "CREATE EXTERNAL TABLE x STORED AS PAIMON LOCATION '{location}';
+         INSERT INTO x VALUES (1)"
+    );
+    let writer = other.connect().await;
+    run(&writer, &script).await;
+    assert!(refusal(&db, "INSERT INTO t VALUES (2)").await.contains("write it from there"));
+    writer.close().await.unwrap();
+    assert_eq!(rows(&db, "SELECT * FROM t").await, ["1"]);
+}

@@ -52,6 +52,8 @@ async fn queries_spill_and_give_the_same_rows() {
         "SELECT s, row_number() OVER (ORDER BY s), lead(id, 200) OVER (ORDER BY id % 999, id) FROM a",
         "SELECT s, count(*), max(k) FROM a GROUP BY s",
         "SELECT named_struct('s', s), make_array(s) FROM a ORDER BY s LIMIT 3000",
+        "SELECT value, repeat('x', CASE WHEN value > 3000 THEN 2000 ELSE 1 END) FROM range(4000)
+         ORDER BY value * 7919 % 4001 LIMIT 300",
     ] {
         assert!(sorted(&tight, sql).await == sorted(&free, sql).await, "{sql}");
         let plan = rows(&tight, &format!("EXPLAIN ANALYZE {sql}")).await.join("\n");

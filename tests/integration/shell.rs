@@ -171,3 +171,22 @@ fn sigterm_ends_tail_as_ctrl_c_does() {
     signal(&child, "TERM");
     assert!(child.wait().unwrap().success());
 }
+
+#[cfg(unix)]
+#[test]
+fn a_signal_ends_a_script_with_its_realtime_rows_flushed() {
+    for (name, status, rest) in
+        [("TERM", 143, ""), ("INT", 130, "SELECT sum(value) FROM range(1000000000000);")]
+    {
+        let warehouse = TestWarehouse::new();
+        csv(&warehouse, "CREATE TABLE t (n INT) WITH ('realtime.enabled' = 'true')");
+        let mut child = shell(&warehouse, &["-q", "--format", "csv"]).spawn().unwrap();
+        let mut input = child.stdin.take().unwrap();
+        writeln!(input, "INSERT INTO t VALUES (1); SELECT 'written'; {rest}").unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap() == "written"));
+        signal(&child, name);
+        assert_eq!(child.wait().unwrap().code(), Some(status));
+        assert_eq!(csv(&warehouse, "SELECT sum(record_count) AS n FROM t$files"), "n\n1\n");
+    }
+}

@@ -89,6 +89,12 @@ pub async fn try_rows(db: &Headwater, sql: &str) -> headwater::Result<Vec<String
     Ok(cells(&batches).into_iter().map(|row| row.join(" ")).collect())
 }
 
+/// Whether the error says that its statement may have changed rows after all.
+pub fn is_in_doubt(error: &headwater::Error) -> bool {
+    let doubts = ["may have committed", "may be stored", "is committed"];
+    doubts.iter().any(|doubt| error.to_string().contains(doubt))
+}
+
 /// The rows of a statement that must succeed, each as its values separated by spaces.
 pub async fn rows(db: &Headwater, sql: &str) -> Vec<String> {
     try_rows(db, sql).await.unwrap_or_else(|error| panic!("{sql}\n{error}"))

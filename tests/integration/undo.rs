@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
+use chrono::DateTime;
 use headwater::{Clock, Headwater};
 
 use crate::support::{TestWarehouse, rows, run, try_rows, walk};
@@ -72,6 +73,10 @@ async fn with_more_commits_a_version_of_each_day_and_the_last_hour_stay() {
     let commits = upserts.unwrap_or(900);
     let db = three_days(&warehouse, "", keys, commits).await;
     assert!(try_rows(&db, "SELECT * FROM t VERSION AS OF 1").await.is_err());
+
+    let expired = DateTime::from_timestamp_millis(START + 20 * HOUR).unwrap().to_rfc3339();
+    let error = try_rows(&db, &format!("CALL restore('t', timestamp => '{expired}')")).await;
+    assert!(error.unwrap_err().to_string().contains("before then is tag => '2027"));
 
     let oldest = rows(&db, "SELECT min(snapshot_id) FROM t$snapshots").await.remove(0);
     let mut times = vec![START, newest(&db, &oldest).await];

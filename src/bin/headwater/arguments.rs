@@ -43,7 +43,7 @@ pub struct Arguments {
     #[arg(short, long, global = true, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
 
-    /// Run queries on these workers. Their token, if they have one, is in HEADWATER_WORKER_TOKEN
+    /// Run queries on these workers. Their token is in HEADWATER_WORKER_TOKEN
     #[cfg(feature = "distributed")]
     #[arg(long, global = true, value_name = "URL,URL", value_delimiter = ',')]
     pub workers: Vec<String>,

@@ -3,6 +3,7 @@
 mod arguments;
 mod aws_profile;
 mod ingest;
+mod interrupt;
 mod output;
 mod panics;
 mod progress;
@@ -23,6 +24,7 @@ use headwater::{Headwater, HeadwaterBuilder, Result};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::arguments::{Arguments, Script, Tool};
+use crate::interrupt::{close_and_exit, run_cancellable};
 use crate::output::Output;
 use crate::shell::{Failure, Shell};
 
@@ -66,6 +68,9 @@ fn runtime(arguments: &Arguments) -> io::Result<Runtime> {
 async fn run(arguments: &Arguments, scripts: Vec<Script>) -> Result<(), Failure> {
     let db = open(arguments).await?;
     let outcome = run_on(&db, arguments, scripts).await;
+    if let Err(Failure::Interrupted { interrupt, .. }) = outcome {
+        close_and_exit(&db, interrupt).await;
+    }
     // The statements before one that failed have been acknowledged too.
     let closed = db.close().await;
     outcome.and(closed.map_err(Failure::from))
@@ -79,12 +84,31 @@ async fn run_on(
     let output = Output::new(arguments);
     let format = output.format();
     let shell = Shell::new(db.clone(), output);
-    if scripts.is_empty() && arguments.tool.is_none() {
-        return match io::stdin().is_terminal() {
-            true => repl::run(&shell),
-            false => shell.run_input("standard input", io::stdin().lock()).await,
+    let Some(tool) = &arguments.tool else {
+        return match scripts.is_empty() {
+            true if io::stdin().is_terminal() => repl::run(&shell),
+            true => run_cancellable(move || async move {
+                shell.run_input("standard input", io::stdin().lock()).await
+            }),
+            false => run_cancellable(move || async move { run_scripts(&shell, scripts).await }),
         };
+    };
+    run_scripts(&shell, scripts).await?;
+    match tool {
+        Tool::Ingest(input) => {
+            let summary = ingest::ingest(db, input).await?;
+            match arguments.quiet {
+                true => Ok(()),
+                false => writeln!(io::stdout(), "{summary}").map_err(Failure::Output),
+            }
+        }
+        Tool::Tail(tail) => tail.run(db, format).await,
+        #[cfg(feature = "distributed")]
+        Tool::Worker(worker) => worker.run(db).await,
     }
+}
+
+async fn run_scripts(shell: &Shell, scripts: Vec<Script>) -> Result<(), Failure> {
     for script in scripts {
         match script {
             Script::Command(sql) => shell.run_input("-c", sql.as_bytes()).await?,
@@ -96,19 +120,7 @@ async fn run_on(
             }
         }
     }
-    match &arguments.tool {
-        Some(Tool::Ingest(input)) => {
-            let summary = ingest::ingest(db, input).await?;
-            match arguments.quiet {
-                true => Ok(()),
-                false => writeln!(io::stdout(), "{summary}").map_err(Failure::Output),
-            }
-        }
-        Some(Tool::Tail(tail)) => tail.run(db, format).await,
-        #[cfg(feature = "distributed")]
-        Some(Tool::Worker(worker)) => worker.run(db).await,
-        None => Ok(()),
-    }
+    Ok(())
 }
 
 async fn open(arguments: &Arguments) -> Result<Headwater> {

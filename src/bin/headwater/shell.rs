@@ -15,6 +15,7 @@ use headwater::Headwater;
 
 use crate::output::Output;
 use crate::progress;
+use crate::signals::Interrupt;
 use crate::statements::Splitter;
 
 /// Why a run ends early.
@@ -26,6 +27,8 @@ pub enum Failure {
     Input(String, io::Error),
     #[error("cannot print the result: {0}")]
     Output(io::Error),
+    #[error("interrupted")]
+    Interrupted { interrupt: Interrupt, has_stopped: bool },
 }
 
 impl From<DataFusionError> for Failure {

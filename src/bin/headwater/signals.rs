@@ -11,6 +11,16 @@ pub enum Interrupt {
     Terminate,
 }
 
+impl Interrupt {
+    /// Ends the process with the status that shells report for one that the signal ended.
+    pub fn exit(self) -> ! {
+        std::process::exit(match self {
+            Self::CtrlC => 128 + 2,
+            Self::Terminate => 128 + 15,
+        })
+    }
+}
+
 /// Once there is one of these, neither signal ends the process by itself any more.
 pub struct Interrupts {
     #[cfg(unix)]

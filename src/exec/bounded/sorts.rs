@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use datafusion::error::Result;
+use datafusion::execution::async_try_stream;
 use datafusion::physical_plan::common::spawn_buffered;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use itertools::Itertools;
+use tokio::sync::oneshot;
 
 use super::{Operator, Plan, Task, limited, peek};
 use crate::memory::{Batches, Sorter, merge_sorted, without_limit};
@@ -26,23 +28,16 @@ pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
 
 impl Operator for SortExec {
     fn run(&self, task: Task) -> Result<Batches> {
-        /// A top-k sort keeps each batch that it has a row of, until there are about this many.
-        const BATCHES_KEPT: usize = 20;
-        let (sort, input) = (self.clone(), task.read(self.input(), task.partition)?);
+        let (sort, mut input) = (self.clone(), task.read(self.input(), task.partition)?);
         let sorted = async move {
-            let ((first, input), budget) = (peek(input).await?, task.budget().greedy());
             if let Some(fetch) = sort.fetch() {
-                let (width, rows) = (first.as_ref().map_or(0, row_bytes), task.batch_rows());
-                let batch = budget.batch_bytes().min(width * rows);
-                let kept = fetch.saturating_mul(batch).min(BATCHES_KEPT * rows * width);
-                if budget.try_resize(fetch.saturating_mul(3 * width + 64).saturating_add(kept)) {
-                    let context = without_limit(&task.context, rows, None);
-                    let top = task.run_copy(&task.fed(sort.input(), input)?, context)?;
-                    let cut = move |rows| stream::iter(pieces(rows, budget.batch_bytes())).map(Ok);
-                    return Result::<_>::Ok(top.map_ok(cut).try_flatten().boxed());
+                match top_rows(&sort, fetch, input, &task).await? {
+                    (top, None) => return Result::<_>::Ok(top),
+                    (top, Some(rest)) => input = top.chain(rest).boxed(),
                 }
             }
-            let budget = if task.partitions() == 1 { budget } else { task.budget() };
+            let budget = task.budget();
+            let budget = if task.partitions() == 1 { budget.greedy() } else { budget };
             let sorter = Sorter::new(
                 sort.schema(),
                 sort.expr().clone(),
@@ -54,6 +49,41 @@ impl Operator for SortExec {
         };
         Ok(sorted.try_flatten_stream().boxed())
     }
+}
+
+/// DataFusion's top-k sort of the input, up to where its rows get too wide for that, and the rest.
+async fn top_rows(
+    sort: &SortExec,
+    fetch: usize,
+    mut input: Batches,
+    task: &Task,
+) -> Result<(Batches, Option<Batches>)> {
+    /// It keeps each batch that it has a row of, until there are about this many.
+    const BATCHES_KEPT: usize = 20;
+    let (budget, rows) = (Arc::new(task.budget().greedy()), task.batch_rows());
+    let ((hand_back, mut rest), reserved) = (oneshot::channel(), Arc::clone(&budget));
+    let narrow = async_try_stream(move |mut output| async move {
+        let mut widest = 0;
+        while let Some(batch) = input.try_next().await? {
+            let width = row_bytes(&batch);
+            if width > widest {
+                widest = width;
+                let each = reserved.batch_bytes().min(width * rows);
+                let kept = fetch.saturating_mul(each).min(BATCHES_KEPT * rows * width);
+                if !reserved.try_resize(fetch.saturating_mul(3 * width + 64).saturating_add(kept)) {
+                    let _ = hand_back.send(stream::iter([Ok(batch)]).chain(input).boxed());
+                    break;
+                }
+            }
+            output.emit(batch).await;
+        }
+        Ok(())
+    });
+    let context = without_limit(&task.context, rows, None);
+    // It gives no row before it has read all that it is going to.
+    let (_, top) = peek(task.run_copy(&task.fed(sort.input(), narrow.boxed())?, context)?).await?;
+    let cut = move |rows| stream::iter(pieces(rows, budget.batch_bytes())).map(Ok);
+    Ok((top.map_ok(cut).try_flatten().boxed(), rest.try_recv().ok()))
 }
 
 impl Operator for SortPreservingMergeExec {

@@ -19,7 +19,7 @@ pub(super) fn assemble(
     columns: &[Option<Typed>],
     target: &Target,
     verdict: &Verdict,
-    offsets: Offsets,
+    (offsets, places): (Offsets, Vec<(String, i64)>),
     bytes_read: u64,
 ) -> Result<Chunk> {
     let kept = FilterBuilder::new(&BooleanArray::from(verdict.kept.clone())).optimize().build();
@@ -48,6 +48,7 @@ pub(super) fn assemble(
         unchanged: present.iter().map(|typed| mask(&typed.unchanged)).try_collect()?,
         unsure: present.iter().map(|typed| mask(&typed.unsure)).try_collect()?,
         offsets,
+        places,
         skipped: verdict.skipped,
         bytes_read,
     })

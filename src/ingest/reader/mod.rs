@@ -242,7 +242,13 @@ impl Reader {
 
         let verdict = rejects::sift(&rows, source.input(), self.rejects.as_mut())?;
         let offsets = self.offsets.as_mut().zip(positions).filter(|_| verdict.passed > 0);
-        let offsets = offsets.map(|(offsets, at)| offsets.reached(&at[..verdict.passed]));
+        let offsets = offsets.map(|(offsets, at)| {
+            let changes = at.iter().zip(&verdict.kept).filter(|_| rows.kinds.is_some());
+            let places =
+                changes.filter_map(|(at, kept)| Some(offsets.spell(at.filter(|_| *kept)?)));
+            let places = places.collect();
+            (offsets.reached(&at[..verdict.passed]), places)
+        });
         let offsets = offsets.unwrap_or_default();
         if verdict.passed > 0 {
             let bytes_read = self.bytes_done + source.bytes_read();

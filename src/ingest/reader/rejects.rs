@@ -82,8 +82,9 @@ pub(super) fn sift(
                 verdict.error = error(&Problem::of_row(TRUNCATE), position(), "")
             }
             (Fate::Fatal(problem), _) => verdict.error = error(problem, position(), ""),
-            (Fate::Bad(problem), _) if rows.kind(record.start) == RowKind::Delete => {
-                let advice = ". A delete cannot be set aside, as its row would stay";
+            (Fate::Bad(problem), _) if may_change_a_row(rows, record.start) => {
+                let advice = ". What may update or delete a row cannot be set aside, as that row \
+                              would stay as it is";
                 verdict.error = error(problem, position(), advice);
             }
             (Fate::Bad(problem), None) => {
@@ -111,4 +112,9 @@ pub(super) fn sift(
     // They must be out before the table moves past their offsets.
     rejects.map_or(Ok(()), |rejects| rejects.write(Write::flush))?;
     Ok(verdict)
+}
+
+/// Whether it is a change event, and not known to be an insert.
+fn may_change_a_row(rows: &Rows, row: usize) -> bool {
+    rows.kind(row) != RowKind::Insert || rows.layouts.get(row).is_some_and(Option::is_none)
 }

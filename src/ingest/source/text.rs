@@ -25,6 +25,7 @@ const READS_AHEAD: usize = 16;
 const HEED: Duration = Duration::from_millis(50);
 /// How long it then waits for a read that may be on its way.
 const LAST_WAIT: Duration = Duration::from_millis(500);
+const UNFINISHED: &str = "interrupted before this record had ended, so it was dropped";
 
 /// Whole lines, each with its line end.
 #[derive(Debug)]
@@ -115,7 +116,10 @@ impl<'a> Text<'a> {
     pub fn next(&mut self, wait: Wait) -> Result<Option<Block>> {
         while !self.has_ended {
             if self.has_stopped {
-                return Err(Stop::error());
+                return Err(match self.pending.is_empty() {
+                    true => Stop::error(),
+                    false => self.reading.error(self.line, &Problem::of_row(UNFINISHED)),
+                });
             }
             if self.unfinished > self.reading.options.max_line_size {
                 return Err(self.reading.too_long(self.line));

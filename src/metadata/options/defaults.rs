@@ -3,46 +3,68 @@
 
 use super::Options;
 
-/// Enough to undo a mistake of the last three days: a hundred commits a day with a compaction after
-/// each, and where there are more, the last hour and a tag for each day.
-const RETENTION: [(&str, &str); 5] = [
-    ("snapshot.num-retained.min", "610"),
-    ("tag.automatic-creation", "process-time"),
-    // Any tag that is named like these counts among them, and few people name theirs by the minute.
-    ("tag.creation-period-duration", "1 d"),
-    // For Java 1.0, which knows only whole days and hours.
-    ("tag.period-formatter", "without_dashes"),
-    ("tag.num-retained-max", "4"),
-];
-
-fn chooses_retention(key: &str) -> bool {
-    const PREFIXES: [&str; 6] = [
-        "snapshot.num-retained.",
-        "snapshot.time-retained",
-        "tag.automatic-",
-        "tag.creation-",
-        "tag.num-retained-max",
-        "tag.period-formatter",
-    ];
-    PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+/// Options that go together, and the keys by which a table chooses otherwise.
+struct Defaults {
+    values: &'static [(&'static str, &'static str)],
+    overruled_by: &'static [&'static str],
 }
 
+/// Every commit of three days, at a hundred a day with a compaction after each.
+const SNAPSHOTS: Defaults = Defaults {
+    values: &[("snapshot.num-retained.min", "610")],
+    overruled_by: &["snapshot.time-retained", "snapshot.num-retained.max"],
+};
+
+/// Where there are more commits, a version of each of those days.
+const TAGS: Defaults = Defaults {
+    values: &[
+        ("tag.automatic-creation", "process-time"),
+        // Any tag that is named like these counts among them, and few name theirs by the minute.
+        ("tag.creation-period-duration", "1 d"),
+        // For Java 1.0, which knows only whole days and hours.
+        ("tag.period-formatter", "without_dashes"),
+        ("tag.num-retained-max", "4"),
+    ],
+    overruled_by: &[
+        "snapshot.time-retained",
+        "snapshot.num-retained.max",
+        "tag.automatic-creation",
+        "tag.creation-period",
+    ],
+};
+
 impl Options {
-    /// Adds them to the options of a new table, unless those say what to keep.
+    /// Adds them to the options of a new table, where those do not say what to keep.
     pub fn add_defaults(&mut self) {
-        if !self.iter().any(|(key, _)| chooses_retention(key)) {
-            RETENTION.iter().for_each(|(key, value)| self.set(*key, *value));
+        for Defaults { values, overruled_by } in [SNAPSHOTS, TAGS] {
+            if overruled_by.iter().all(|key| self.get(key).is_none()) {
+                for (key, value) in values {
+                    if self.get(key).is_none() {
+                        self.set(*key, *value);
+                    }
+                }
+            }
         }
     }
 
-    /// Takes them away again if one of the options that are about to be set says what to keep.
-    pub fn drop_defaults_for<'a>(&mut self, mut keys: impl Iterator<Item = &'a str>) {
-        if self.has_default_retention() && keys.any(chooses_retention) {
-            RETENTION.iter().for_each(|(key, _)| drop(self.remove(key)));
+    /// Takes away those that are overruled by one of the options that are about to be set.
+    pub fn drop_defaults_for(&mut self, keys: &[&str]) {
+        for defaults in [SNAPSHOTS, TAGS] {
+            if self.has(&defaults) && keys.iter().any(|key| defaults.overruled_by.contains(key)) {
+                defaults.values.iter().for_each(|(key, _)| drop(self.remove(key)));
+            }
         }
     }
 
-    pub fn has_default_retention(&self) -> bool {
-        RETENTION.iter().all(|(key, value)| self.get(key) == Some(value))
+    pub fn has_default_snapshots(&self) -> bool {
+        self.has(&SNAPSHOTS)
+    }
+
+    pub fn has_default_tags(&self) -> bool {
+        self.has(&TAGS)
+    }
+
+    fn has(&self, defaults: &Defaults) -> bool {
+        defaults.values.iter().all(|(key, value)| self.get(key) == Some(value))
     }
 }

@@ -196,6 +196,12 @@ impl Options {
         })
     }
 
+    /// The columns that order the rows of a key, or the values of a sequence group.
+    pub fn ordering_columns(&self) -> Result<Vec<String>> {
+        let of_groups = self.sequence_groups().flat_map(|(order, _)| order.0);
+        Ok(self.sequence_field()?.0.into_iter().chain(of_groups).collect())
+    }
+
     /// The level into which a full compaction writes.
     pub fn top_level(&self) -> Result<i32> {
         let levels = self.num_levels()?.map_or(self.compaction_trigger()?.0 + 1, |levels| levels.0);

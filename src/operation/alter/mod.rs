@@ -87,7 +87,7 @@ fn changed(catalog: &Catalog, table: &Table, changes: &[SchemaChange]) -> Result
         SchemaChange::SetOption { key, .. } => Some(key.as_str()),
         _ => None,
     });
-    schema.options.drop_defaults_for(set);
+    schema.options.drop_defaults_for(&set.collect::<Vec<_>>());
     for change in changes {
         let before = schema.options.clone();
         change.apply(&mut schema)?;

@@ -52,7 +52,7 @@ async fn tags(table: Table) -> Result<Rows> {
 
 async fn branches(table: Table) -> Result<Rows> {
     let mut rows = Rows::new();
-    for name in table.branches().await? {
+    for name in table.visible_branches().await? {
         let schemas = SchemaStore::new(table.storage(), &table.root_of_branch(Some(&name)));
         let files = schemas.folder().list().await?.files;
         rows.push(row![name, files.iter().map(|file| file.modified_millis).min()]);

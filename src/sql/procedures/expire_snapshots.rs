@@ -23,7 +23,7 @@ async fn run(arguments: Arguments) -> Result<Report> {
     let usual = Retention::of(&table)?;
     let older_than = arguments.optional::<Instant>("older_than")?;
     // What a new table keeps for undoing gives way to a time that is asked for.
-    let usual = match older_than.is_some() && table.options().has_default_retention() {
+    let usual = match older_than.is_some() && table.options().has_default_snapshots() {
         true => Retention { min: Options::default().snapshots_retained_min()?.0 as i64, ..usual },
         false => usual,
     };

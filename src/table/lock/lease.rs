@@ -177,10 +177,8 @@ impl Lease {
     }
 
     fn lost(&self) -> Error {
-        Error::storage(
-            format_args!("keep the lock {}", self.marker),
-            "it was not renewed in time. The statement may have committed: check before you run it again",
-        )
+        Error::storage(format_args!("keep the lock {}", self.marker), "it was not renewed in time")
+            .in_doubt()
     }
 }
 

@@ -49,7 +49,7 @@ pub async fn branch(storage: &Arc<Storage>, root: &Location, name: &str) -> Resu
 }
 
 /// The newest goes last, so a query that has missed the note still reads no earlier version.
-async fn delete_snapshots(storage: &Arc<Storage>, branch: &Location) -> Result<()> {
+pub async fn delete_snapshots(storage: &Arc<Storage>, branch: &Location) -> Result<()> {
     let store = SnapshotStore::new(storage, branch);
     store.clear_hints().await?;
     let mut older = store.ids().await?.into_iter().map(|id| store.file(id)).collect_vec();

@@ -26,7 +26,10 @@ const VERSION: i32 = 1;
 #[serde(tag = "change", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Pending {
     /// The table is being filled, and exists only once it has a schema.
-    Create,
+    Create {
+        /// Whether the folder had files already, which a failure must not take along.
+        shares_folder: bool,
+    },
     /// The table is gone, with these files on its external paths.
     Drop {
         external_files: Vec<String>,
@@ -86,14 +89,11 @@ impl Pending {
 
     /// Writes the change down, and makes it.
     pub async fn apply(&self, storage: &Arc<Storage>, root: &Location) -> Result<()> {
-        let in_doubt = |what: &'static str| {
-            move |error: Error| Error::new(error.kind(), format!("{error}. The statement {what}"))
-        };
-        self.write(root)
-            .await
-            .map_err(in_doubt("may have committed: check before you run it again"))?;
-        let finished = self.finish(storage, root).await;
-        finished.map_err(in_doubt("is committed, and the next to change this table completes it"))
+        self.write(root).await.map_err(Error::in_doubt)?;
+        self.finish(storage, root).await.map_err(|error| {
+            let outcome = "is committed, and the next to change this table completes it";
+            Error::new(error.kind(), format!("{error}. The statement {outcome}"))
+        })
     }
 
     /// Whether the table, or its branch `branch`, is to be taken for absent.
@@ -105,7 +105,7 @@ impl Pending {
             Self::Arrive { from } => {
                 !from.has_left(root).await? && Self::load(root).await?.as_ref() == Some(self)
             }
-            Self::Create | Self::Rewind(_) => false,
+            Self::Create { .. } | Self::Rewind(_) => false,
         })
     }
 
@@ -117,13 +117,18 @@ impl Pending {
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             match self {
-                Self::Create if SchemaStore::new(storage, root).ids().await?.is_empty() => {
-                    return drop::table(storage, root, &[]).await;
+                Self::Create { shares_folder }
+                    if SchemaStore::new(storage, root).ids().await?.is_empty() =>
+                {
+                    if !shares_folder {
+                        return drop::table(storage, root, &[]).await;
+                    }
+                    drop::delete_snapshots(storage, root).await?;
                 }
                 Self::Arrive { from } if !from.has_left(root).await? => {
                     return drop::table(storage, root, &[]).await;
                 }
-                Self::Create | Self::Arrive { .. } => {}
+                Self::Create { .. } | Self::Arrive { .. } => {}
                 Self::Drop { external_files } => {
                     return drop::table(storage, root, external_files).await;
                 }

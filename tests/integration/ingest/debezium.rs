@@ -5,7 +5,7 @@ use std::process::Output;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{TABLE_KINDS, failed, ingest_file, succeeded};
+use super::{TABLE_KINDS, failed, ingest_file, start_stream, succeeded};
 use crate::shell::csv;
 use crate::support::TestWarehouse;
 
@@ -163,4 +163,59 @@ fn a_truncate_is_passed_once_the_table_is_empty() {
     csv(&warehouse, "TRUNCATE TABLE t");
     succeeded(apply(&warehouse, &events, &[]));
     assert_eq!(csv(&warehouse, "SELECT id FROM t"), "id\n2\n");
+}
+
+#[test]
+fn a_delete_removes_its_row_where_the_sources_key_has_more_columns() {
+    let warehouse = with_table(
+        "CREATE TABLE t (id INT PRIMARY KEY, tenant INT, seq INT) WITH ('sequence.field' = 'seq');
+         INSERT INTO t VALUES (1, 7, 5)",
+    );
+    let fields = json!(["id", "tenant", "seq"].map(|name| json!({"field": name, "type": "int32"})));
+    let event = with_schema(fields, delete(json!({"id": 1, "tenant": 7, "seq": 0})));
+    succeeded(apply(&warehouse, &[event], &[]));
+    assert_eq!(csv(&warehouse, "SELECT count(*) AS n FROM t"), "n\n0\n");
+}
+
+fn numbered(events: impl IntoIterator<Item = Value>) -> Vec<Value> {
+    let number = |(offset, mut event): (usize, Value)| {
+        event["offset"] = offset.into();
+        event
+    };
+    events.into_iter().enumerate().map(number).collect()
+}
+
+#[test]
+fn a_stream_keeps_the_events_before_one_that_cannot_be_applied() {
+    let warehouse = with_table("CREATE TABLE t (id INT PRIMARY KEY, s STRING)");
+    let events = numbered([
+        write("c", json!({"id": 1, "s": "a"})),
+        write("u", json!({"id": 2, "s": "__debezium_unavailable_value"})),
+        write("c", json!({"id": 3, "s": "c"})),
+    ]);
+    let flags = ["--input-format", "debezium-json", "--offset-column", "offset"];
+    let pipe = || {
+        let lines = events.iter().join("\n") + "\n";
+        start_stream(&warehouse, &flags, &lines).wait_with_output().unwrap()
+    };
+    assert_stops(pipe(), "key (id = 2)");
+    assert_eq!(csv(&warehouse, "SELECT * FROM t"), "id,s\n1,a\n");
+    csv(&warehouse, "INSERT INTO t VALUES (2, 'b')");
+    assert!(succeeded(pipe()).starts_with("2 row(s) written, 1 already in the table"));
+    assert_eq!(csv(&warehouse, "SELECT * FROM t ORDER BY id"), "id,s\n1,a\n2,b\n3,c\n");
+}
+
+#[test]
+fn offsets_that_went_past_other_tables_serve_no_run_that_takes_those() {
+    let warehouse = with_table("CREATE TABLE t (id INT PRIMARY KEY)");
+    let event = |(id, table)| json!({"op": "c", "after": {"id": id}, "source": {"table": table}});
+    let events = numbered([(1, "us"), (2, "eu")].map(event));
+    let taking = |tables| {
+        apply(&warehouse, &events, &["--offset-column", "offset", "--source-table", tables])
+    };
+    succeeded(taking("eu"));
+    assert!(succeeded(taking("eu")).contains("1 already in the table"));
+    assert_stops(taking("eu,us"), "from a run with --source-table eu,");
+    let keyed = ["--offset-column", "offset", "--source-table", "eu", "--offset-key", "op"];
+    assert_stops(apply(&warehouse, &events, &keyed), "without --offset-key");
 }

@@ -351,10 +351,7 @@ fn an_interrupted_stream_has_the_rows_that_it_read() {
         signal(&child, name);
 
         let error = failed(child.wait_with_output().unwrap());
-        assert!(
-            error.contains("interrupted. The 100000 rows before it are in the table"),
-            "{error}"
-        );
+        assert!(error.contains("dropped. The 100000 rows before it are in the table"), "{error}");
         assert_eq!(csv(&warehouse, "SELECT sum(record_count) n FROM t$files"), "n\n100000\n");
     }
 }

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::model::{Effect, Ids, Statement, has_an_order};
+use crate::support::is_in_doubt;
 
 const TABLES: [&str; 2] = ["t", "u"];
 /// An odd id has this much added to its value, which then does not fit a narrowed column.
@@ -209,7 +210,6 @@ impl Script {
         sql: &str,
         mut effect: Option<Effect>,
     ) -> Option<()> {
-        const DOUBTS: [&str; 3] = ["may have committed", "may be stored", "is committed"];
         let start = self.tick();
         let outcome = client.execute(sql).await;
         let end = self.tick();
@@ -231,7 +231,9 @@ impl Script {
                 // A statement that does not hold the lock may find its files gone.
                 let is_fair = is_fair || error.to_string().contains("while this statement ran");
                 assert!(is_fair, "the last one blames the table:\n{}", log.lines.join("\n"));
-                DOUBTS.iter().find(|doubt| error.to_string().contains(**doubt))?;
+                if !is_in_doubt(&error) {
+                    return None;
+                }
                 None
             }
             None => None,

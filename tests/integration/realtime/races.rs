@@ -245,30 +245,23 @@ async fn race_07_a_flush_that_fails_or_loses_its_reply_is_repeated_without_harm(
     }
 }
 
-#[tokio::test]
-async fn race_08_a_flush_that_loses_to_another_keeps_the_winners_offsets() {
-    let (old_store, folders) = (TestStore::default(), [(); 2].map(|()| TempDir::new().unwrap()));
-    let new_store = old_store.sibling();
-    let old = builder(&old_store, &folders[0]).open().await.unwrap();
-    let new = builder(&new_store, &folders[1]).open().await.unwrap();
-    let create = "CREATE TABLE t (id INT, n INT) PARTITIONED BY (n)
-                  WITH ('realtime.enabled' = 'true')";
-    run(&old, &format!("{create}; INSERT INTO t VALUES (1, 1)")).await;
-
-    // Both flushes are about to create snapshot 1, and the old folder's goes first.
-    let [old_commit, new_commit] =
-        [&old_store, &new_store].map(|s| s.pause(Request::Put, SNAPSHOT));
+/// A new folder takes over and writes. Both are about to flush, and the old folder's goes first.
+async fn flush_second(
+    [(old, old_store), (new, new_store)]: [(&Headwater, &TestStore); 2],
+    writes: &str,
+) {
+    let [old_commit, new_commit] = [old_store, new_store].map(|s| s.pause(Request::Put, SNAPSHOT));
     let (has_won, won) = tokio::sync::oneshot::channel();
     let winner = async {
-        run(&old, "CALL flush('t')").await;
+        run(old, "CALL flush('t')").await;
         has_won.send(()).unwrap();
     };
-    let script = "CALL flush('t', take_over => true); INSERT INTO t VALUES (2, 2); CALL flush('t')";
+    let script = format!("CALL flush('t', take_over => true); {writes}; CALL flush('t')");
     let (has_arrived, arrived) = tokio::sync::oneshot::channel();
     let (may_start, start) = tokio::sync::oneshot::channel();
     let loser = async {
         start.await.unwrap();
-        run(&new, script).await;
+        run(new, &script).await;
     };
     let hold_winner = old_commit.meanwhile(async {
         may_start.send(()).unwrap();
@@ -279,7 +272,19 @@ async fn race_08_a_flush_that_loses_to_another_keeps_the_winners_offsets() {
         won.await.unwrap();
     });
     tokio::join!(winner, loser, hold_winner, hold_loser);
+}
 
+#[tokio::test]
+async fn race_08_a_flush_that_loses_to_another_keeps_the_winners_offsets() {
+    let (old_store, folders) = (TestStore::default(), [(); 2].map(|()| TempDir::new().unwrap()));
+    let new_store = old_store.sibling();
+    let old = builder(&old_store, &folders[0]).open().await.unwrap();
+    let new = builder(&new_store, &folders[1]).open().await.unwrap();
+    let create = "CREATE TABLE t (id INT, n INT) PARTITIONED BY (n)
+                  WITH ('realtime.enabled' = 'true')";
+    run(&old, &format!("{create}; INSERT INTO t VALUES (1, 1)")).await;
+
+    flush_second([(&old, &old_store), (&new, &new_store)], "INSERT INTO t VALUES (2, 2)").await;
     assert_eq!(contents(&new).await, ["1 1", "2 2"]);
     let metrics = new.metrics();
     assert!(metrics.commit_retries > 0 && metrics.commits > 0, "{metrics:?}");
@@ -296,6 +301,20 @@ async fn race_08_a_flush_that_loses_to_another_keeps_the_winners_offsets() {
             {"partition": {"n": "2"}, "bucket": 0, "offset": (1_i64 << 40) + 1},
         ])
     );
+}
+
+#[tokio::test]
+async fn race_08_a_flush_that_loses_to_another_brings_no_deleted_value_back() {
+    let options = ", 'merge-engine' = 'partial-update', \
+                   'partial-update.remove-record-on-delete' = 'true'";
+    let Host { store, a, _folder, .. } = Host::new("PRIMARY KEY", options).await;
+    run(&a, "CALL flush('t'); INSERT INTO t VALUES (2, 2)").await;
+    let (new_store, elsewhere) = (store.sibling(), TempDir::new().unwrap());
+    let new = builder(&new_store, &elsewhere).open().await.unwrap();
+    let writes = "DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (1, NULL)";
+    flush_second([(&a, &store), (&new, &new_store)], writes).await;
+    assert!(new.metrics().commit_retries > 0);
+    assert_eq!(contents(&new).await, ["1 NULL", "2 2"]);
 }
 
 #[tokio::test]

@@ -1,10 +1,8 @@
 //! Who does what to the table, and which failures each may meet.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{Either, select};
 use headwater::{Clock, ErrorKind, Headwater};
 use itertools::Itertools;
 use rand::Rng;
@@ -14,7 +12,7 @@ use super::history::WriteId;
 use super::process::{FAULT, Process};
 use super::world::World;
 use crate::model::Model;
-use crate::support::try_rows;
+use crate::support::is_in_doubt;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -34,9 +32,6 @@ use Role::*;
 
 pub const CAST: [Role; 7] =
     [Writer(1), Writer(2), Writer(3), Reader, Compactor, Cleaner, Archivist];
-
-/// What an error says if its statement may have changed rows after all.
-const DOUBTS: [&str; 2] = ["may have committed", "may be stored"];
 
 pub struct Actor {
     role: Role,
@@ -179,26 +174,19 @@ impl Actor {
     async fn run(&mut self, sql: &str, write: Option<WriteId>) -> Option<Vec<String>> {
         let (world, process) = (Arc::clone(&self.world), self.process.clone());
         let (faults, expired) = (process.faults(), world.history.lock().snapshots_deleted);
-        world.record(&process, format_args!("> {sql}"));
-        let outcome = match select(process.begin(write), pin!(try_rows(&self.db, sql))).await {
-            Either::Left(_) => None,
-            Either::Right((outcome, _)) => Some(outcome),
-        };
+        let outcome = process.execute(&self.db, sql, write).await;
         world.history.lock().statements_ended += 1;
         let Some(outcome) = outcome else {
-            world.record(&process, if process.is_dead() { "=> killed" } else { "=> cancelled" });
             // A cancelled append carries on, and could not be told from the next statement's.
             if process.is_dead() || world.scenario.is_realtime {
                 *self = Self::new(&world, self.role).await;
             }
             return None;
         };
-        let realtime_dir = world.realtime_dir.path().to_str().unwrap();
-        world.record(&process, format!("=> {outcome:?}").replace(realtime_dir, ""));
         let Err(error) = outcome else { return outcome.ok() };
 
         let (message, mut history) = (error.to_string(), world.history.lock());
-        let is_in_doubt = DOUBTS.iter().any(|doubt| message.contains(doubt));
+        let is_in_doubt = is_in_doubt(&error);
         let is_our_fault = process.faults() > faults && message.contains(FAULT);
         // A write whose snapshot expires is redone, unless it cannot tell whether it committed.
         let is_overtaken = history.snapshots_deleted > expired

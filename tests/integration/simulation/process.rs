@@ -1,13 +1,14 @@
 //! One simulated process: its clock, its object store and its realtime store.
 
 use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::DateTime;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, Either, select};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use headwater::realtime::{
@@ -28,6 +29,7 @@ use tokio::sync::oneshot;
 use super::history::WriteId;
 use super::world::{Event, Fate, Kind, World};
 use crate::stores::failure;
+use crate::support::try_rows;
 
 /// What the message of every injected failure has.
 pub const FAULT: &str = "simulated fault";
@@ -78,8 +80,29 @@ impl Process {
             .realtime_store(Arc::new(self.clone()))
     }
 
-    /// Starts a statement, which is to be dropped if the result completes.
-    pub fn begin(&self, write: Option<WriteId>) -> oneshot::Receiver<()> {
+    /// Runs a statement, and gives its outcome unless it is interrupted.
+    pub async fn execute(
+        &self,
+        db: &Headwater,
+        sql: &str,
+        write: Option<WriteId>,
+    ) -> Option<headwater::Result<Vec<String>>> {
+        self.world.record(self, format_args!("> {sql}"));
+        let outcome = match select(self.begin(write), pin!(try_rows(db, sql))).await {
+            Either::Left(_) => None,
+            Either::Right((outcome, _)) => Some(outcome),
+        };
+        let ending = match &outcome {
+            Some(outcome) => format!("=> {outcome:?}"),
+            None if self.is_dead() => "=> killed".into(),
+            None => "=> cancelled".into(),
+        };
+        let realtime_dir = self.world.realtime_dir.path().to_str().unwrap();
+        self.world.record(self, ending.replace(realtime_dir, ""));
+        outcome
+    }
+
+    fn begin(&self, write: Option<WriteId>) -> oneshot::Receiver<()> {
         let ((interrupt, interrupted), mut state) = (oneshot::channel(), self.state.lock());
         (state.write, state.interruption) = (write, Some(interrupt));
         interrupted

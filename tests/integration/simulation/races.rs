@@ -1,11 +1,9 @@
 //! The script of [`crate::races`] in the simulated world.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use futures::future::{Either, select};
 use headwater::{Clock, Error, Headwater};
 use itertools::Itertools;
 use object_store::ObjectStore;
@@ -16,7 +14,6 @@ use super::play;
 use super::process::Process;
 use super::world::World;
 use crate::races::script::{Client, PARTS, Script};
-use crate::support::try_rows;
 
 struct Connection {
     world: Arc<World>,
@@ -33,16 +30,9 @@ impl Connection {
 
 impl Client for Connection {
     async fn execute(&mut self, sql: &str) -> Option<Result<Vec<String>, Error>> {
-        let (world, process) = (Arc::clone(&self.world), self.process.clone());
-        world.record(&process, format_args!("> {sql}"));
-        let outcome = match select(process.begin(None), pin!(try_rows(&self.db, sql))).await {
-            Either::Left(_) => None,
-            Either::Right((outcome, _)) => Some(outcome),
-        };
-        let realtime_dir = world.realtime_dir.path().to_str().unwrap();
-        world.record(&process, format!("=> {outcome:?}").replace(realtime_dir, ""));
-        if process.is_dead() {
-            *self = Self::new(&world, &process.to_string()).await;
+        let outcome = self.process.execute(&self.db, sql, None).await;
+        if self.process.is_dead() {
+            *self = Self::new(&self.world, &self.process.to_string()).await;
         }
         outcome
     }

@@ -11,7 +11,7 @@ use headwater::ingest::{
 use headwater::{Headwater, Result, WriteBatch, Writer, WriterBuilder};
 use tokio::time::MissedTickBehavior;
 
-use super::history::History;
+use super::history::{History, Stuck};
 use super::summary::Summary;
 use super::table::{Table, View};
 use super::{IngestArgs, invalid};
@@ -99,13 +99,17 @@ pub async fn ingest(db: &Headwater, args: &IngestArgs) -> Result<Summary> {
                 break Err(invalid("the input has no columns to make a table of"));
             }
             (Some(Ok(Event::Rows(chunk))), Some(destination)) => {
-                if let Err(error) = destination.write(db, args, &chunk).await {
-                    break Err(error);
-                }
-                summary.rows += chunk.batch.num_rows();
+                let stuck = match destination.write(db, args, &chunk).await {
+                    Ok(stuck) => stuck,
+                    Err(error) => break Err(error),
+                };
+                summary.rows += stuck.as_ref().map_or(chunk.batch.num_rows(), |stuck| stuck.row);
                 summary.skipped += chunk.skipped;
                 bar.set_position(chunk.bytes_read);
-                continue;
+                match stuck {
+                    Some(stuck) => break Err(stuck.error),
+                    None => continue,
+                }
             }
         };
         if let Some(destination) = destination.take() {
@@ -147,17 +151,7 @@ impl Destination {
     fn new(args: &IngestArgs, writer: Writer) -> Result<Self> {
         let table = Table::of(&writer);
         let mut offsets = writer.keyed_offsets();
-        match writer.offset() {
-            Some(single) if args.offset_key.is_empty() => _ = offsets.insert(String::new(), single),
-            Some(_) if offsets.is_empty() => {
-                return Err(invalid(format!(
-                    "table {} has this source's offsets from a run without --offset-key, so this \
-                     one would write its rows again. Use the same flags, or name another --source",
-                    table.name
-                )));
-            }
-            _ => {}
-        }
+        offsets.extend(writer.offset().map(|single| (String::new(), single)));
         let has_history = args.input_format == Some(Format::DebeziumJson)
             && table.columns.iter().any(|column| column.key);
         let history =
@@ -165,10 +159,22 @@ impl Destination {
         Ok(Self { table, writer, history, offsets })
     }
 
-    async fn write(&mut self, db: &Headwater, args: &IngestArgs, chunk: &Chunk) -> Result<()> {
+    /// Writes the chunk, or its rows before an event that cannot be applied.
+    async fn write(
+        &mut self,
+        db: &Headwater,
+        args: &IngestArgs,
+        chunk: &Chunk,
+    ) -> Result<Option<Stuck>> {
         let mut rows = self.table.complete(chunk)?;
         if let Some(history) = &mut self.history {
-            rows = history.complete(db, &self.table, chunk, rows).await?;
+            rows = match history.complete(db, &self.table, chunk, rows).await? {
+                Ok(rows) => rows,
+                Err(stuck) => {
+                    Box::pin(self.write(db, args, &chunk.before(stuck.row))).await?;
+                    return Ok(Some(stuck));
+                }
+            };
         }
         let mut batch = WriteBatch::new(rows);
         if let Some(kinds) = &chunk.kinds {
@@ -184,7 +190,7 @@ impl Destination {
                 };
             }
         }
-        self.writer.write(batch).await
+        self.writer.write(batch).await.map(|()| None)
     }
 
     async fn commit(&mut self) -> Result<()> {

@@ -5,7 +5,6 @@ mod complete;
 mod helper;
 mod highlight;
 mod history;
-mod interrupt;
 mod terminate;
 
 use std::io;
@@ -17,13 +16,15 @@ use rustyline::{CompletionType, Config};
 use self::commands::Command;
 use self::helper::Helper;
 use self::history::History;
+use crate::interrupt::run_cancellable;
 use crate::shell::{Failure, Shell};
 
 type Editor = rustyline::Editor<Helper, FileHistory>;
 
 pub fn run(shell: &Shell) -> Result<(), Failure> {
     let broken = |cause| Failure::Input("the terminal".to_owned(), io::Error::other(cause));
-    terminate::watch().map_err(|cause| Failure::Input("the terminal".to_owned(), cause))?;
+    terminate::watch(shell.db().clone())
+        .map_err(|cause| Failure::Input("the terminal".to_owned(), cause))?;
     let config = Config::builder().completion_type(CompletionType::List);
     let config = config.max_history_size(history::MAX_ENTRIES).map_err(broken)?;
     let mut editor = Editor::with_config(config.build()).map_err(broken)?;
@@ -52,8 +53,13 @@ pub fn run(shell: &Shell) -> Result<(), Failure> {
                 None => shell.run_input("the terminal", input.as_bytes()).await,
             }
         };
-        if let Err(failure) = terminate::deferred(|| interrupt::run_cancellable(work)) {
-            eprintln!("Error: {failure}");
-        }
+        terminate::deferred(|| match run_cancellable(work) {
+            Ok(()) => {}
+            Err(Failure::Interrupted { has_stopped: true, .. }) => eprintln!("\nCancelled."),
+            Err(Failure::Interrupted { .. }) => {
+                eprintln!("\nCancelled. It stops when its present step ends.")
+            }
+            Err(failure) => eprintln!("Error: {failure}"),
+        });
     }
 }

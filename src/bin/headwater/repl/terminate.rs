@@ -1,5 +1,6 @@
 //! Ends the interactive shell on `SIGTERM`, once its statement has been cancelled as by Ctrl-C.
 
+use headwater::Headwater;
 use parking_lot::{Mutex, MutexGuard};
 
 /// Held while a statement runs.
@@ -14,18 +15,16 @@ pub fn deferred<T>(work: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// With the status that shells report for a process that the signal ended.
-pub fn exit() -> ! {
-    std::process::exit(128 + 15)
-}
-
 /// Starts watching, on a thread that no statement can keep busy.
 #[cfg(unix)]
-pub fn watch() -> std::io::Result<()> {
+pub fn watch(db: Headwater) -> std::io::Result<()> {
     use std::io;
 
     use nix::sys::termios::{SetArg, tcgetattr, tcsetattr};
     use tokio::signal::unix::{SignalKind, signal};
+
+    use crate::interrupt::close_and_exit;
+    use crate::signals::Interrupt;
 
     let settings = tcgetattr(io::stdin())?;
     let (listening, is_listening) = std::sync::mpsc::channel();
@@ -33,10 +32,11 @@ pub fn watch() -> std::io::Result<()> {
         let mut terminate = signal(SignalKind::terminate())?;
         let _ = listening.send(());
         terminate.recv().await;
-        let _busy = BUSY.lock();
+        // No statement starts from here on.
+        std::mem::forget(BUSY.lock());
         // The prompt keeps the terminal in raw mode.
         let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &settings);
-        exit()
+        close_and_exit(&db, Interrupt::Terminate).await
     };
     std::thread::Builder::new().spawn(move || -> io::Result<()> {
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(wait)
@@ -45,6 +45,6 @@ pub fn watch() -> std::io::Result<()> {
 }
 
 #[cfg(not(unix))]
-pub fn watch() -> std::io::Result<()> {
+pub fn watch(_: Headwater) -> std::io::Result<()> {
     Ok(())
 }

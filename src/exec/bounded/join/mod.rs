@@ -29,7 +29,7 @@ use parking_lot::Mutex;
 use self::parts::Parts;
 use super::{Operator, Plan, Round, Task, limited, same_properties};
 use crate::memory::{Batches, Budget, Feed, Stored, replay, without_limit};
-use crate::merge::{pieces, row_bytes};
+use crate::merge::{pieces, widest_row_bytes};
 
 type Key = Arc<dyn PhysicalExpr>;
 type SharedResult<T> = Shared<BoxFuture<'static, Result<Arc<T>, Arc<DataFusionError>>>>;
@@ -143,7 +143,7 @@ struct Collected {
     batches: Mutex<Vec<Stored>>,
     budget: Budget,
     fits: bool,
-    /// The bytes of an average row.
+    /// The bytes of the widest row, which every right row may match.
     width: usize,
     /// The widest rows that DataFusion's join may make full batches of.
     most_width: usize,
@@ -237,7 +237,7 @@ impl Left {
     fn takes(&self, right: &RecordBatch) -> bool {
         *self.is_in_memory.get_or_init(|| {
             let Some(Ok(left)) = self.collected.peek() else { return false };
-            let is_narrow = left.width + row_bytes(right) <= left.most_width;
+            let is_narrow = left.width + widest_row_bytes(right) <= left.most_width;
             if is_narrow {
                 left.batches.lock().clear();
             }
@@ -255,7 +255,9 @@ fn shared<T: Send + Sync + 'static>(
 
 async fn collect(join: Arc<Join>, task: Task, mut input: Batches) -> Result<Collected> {
     let (budget, mut batches, mut spill) = (task.budget().greedy(), Vec::<Stored>::new(), None);
+    let mut width = 0;
     while let Some(batch) = input.try_next().await? {
+        width = width.max(widest_row_bytes(&batch));
         for piece in pieces(batch, budget.batch_bytes()) {
             let stored = Stored::in_memory(budget.to_hold(&piece)?);
             if spill.is_none() && !budget.try_grow(join.need(&stored)) {
@@ -271,11 +273,10 @@ async fn collect(join: Arc<Join>, task: Task, mut input: Batches) -> Result<Coll
             });
         }
     }
-    let (rows, bytes) = batches.iter().fold((0, 0), |sum, b| (sum.0 + b.rows, sum.1 + b.bytes));
     Ok(Collected {
         batches: Mutex::new(batches),
         fits: spill.is_none(),
-        width: bytes / rows.max(1),
+        width,
         most_width: 8 * budget.batch_bytes() / task.batch_rows(),
         budget,
     })

@@ -80,9 +80,9 @@ fn judge(
 ) -> Option<Result<Header, Problem>> {
     let old = header.names.iter().filter(|name| !name.is_empty()).collect_vec();
     let new = line.names().filter(|name| !name.is_empty()).collect_vec();
-    let places = old.iter().map(|name| find_name(name, &new)).collect::<Option<Vec<_>>>();
+    let has_all = old.iter().all(|name| find_name(name, &new).is_some());
     let known = line.known(target, &header.names);
-    let is_like_header = places.is_some() || known > 1 && known * 2 > new.len();
+    let is_like_header = has_all || known > 1 && known * 2 > new.len();
     if !is_like_header || !new.iter().all_unique() || new.iter().any(|name| looks_like_data(name)) {
         return None;
     }
@@ -97,11 +97,10 @@ fn judge(
     if is_no_row {
         return Some(Ok(Header { dialect: header.dialect, ..line.header(0) }));
     }
-    let is_shuffled = places.is_some_and(|places| !places.is_sorted());
-    (is_shuffled && options.skip_lines.is_none()).then(|| {
+    (old.len() > 1 && options.skip_lines.is_none()).then(|| {
         Err(Problem::of_row(
-            "this line has the header's names in another order, so it may be a row or the header \
-             of a file that was joined on. Read such files one by one. \
+            "this line has names of columns, but not as the header has them, so it may be a row or \
+             the header of a file that was joined on. Read such files one by one. \
              If it is a row, pass --skip-lines with the number of lines above the first header",
         ))
     })

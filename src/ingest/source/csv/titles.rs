@@ -20,9 +20,15 @@ pub(super) fn first_doubt<'a>(
     target: &Target,
 ) -> Option<&'a Candidate> {
     let (header, above) = top.split_last()?;
-    let lines = above.iter().positions(|line| !is_comment(line)).collect_vec();
-    let is_set_off = top[*lines.last()?..].windows(2).any(|pair| has_gap(text, pair[0], pair[1]));
     let (is_named, typed) = (header.score(target) > 1, typed_columns(header, rows));
+    let has_typed = |line: &Candidate, test: fn(&str) -> bool| {
+        typed.iter().filter_map(|at| line.names().nth(*at)).any(test)
+    };
+    let has_word = |line: &Candidate| has_typed(line, |f| !f.is_empty() && !is_value(f));
+    let fits = |line: &Candidate| line.fields.len() >= header.reach() && !has_word(line);
+    let is_remark = |line| is_comment(line) && !(fits(line) && has_typed(line, is_value));
+    let lines = above.iter().positions(|line| !is_remark(line)).collect_vec();
+    let is_set_off = top[*lines.last()?..].windows(2).any(|pair| has_gap(text, pair[0], pair[1]));
     // A sentence with commas is one too.
     let is_phrase =
         |line: &Candidate| line.filled() == 1 || line.is_padded() && !header.is_padded();
@@ -40,11 +46,12 @@ pub(super) fn first_doubt<'a>(
             return false;
         }
         if is_phrase(line) {
-            return is_named || are_few && (is_set_off || !typed.is_empty());
+            // A spreadsheet fills a title up with empty fields.
+            let stands_apart = is_set_off || lines.len() == 1 && line.filled() == 1;
+            let may_be_row = header.reach() > 1 && fits(line) && !stands_apart;
+            return !may_be_row && (is_named || are_few && (is_set_off || !typed.is_empty()));
         }
-        let word_at =
-            |at: &usize| line.names().nth(*at).is_some_and(|f| !f.is_empty() && !is_value(f));
-        if line.fields.len() >= header.reach() && !typed.iter().any(word_at) {
+        if fits(line) {
             return false;
         }
         let neighbours = [at.wrapping_sub(1), at + 1].into_iter().filter_map(|at| above.get(at));

@@ -72,7 +72,9 @@ impl Key {
         }
         let is_sketch = match schema {
             // The other value may be the source's key.
-            Some(_) => !has_more || lacks_key && !has_optional && layout.key.is_none(),
+            Some(_) => {
+                !has_more || (lacks_key || is_delete) && !has_optional && layout.key.is_none()
+            }
             // Any value may be a default.
             None => !has_more || is_delete,
         };

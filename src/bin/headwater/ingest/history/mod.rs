@@ -43,6 +43,13 @@ pub struct History {
     retracted: Option<(Step, Option<RecordBatch>)>,
 }
 
+/// An event that cannot be applied.
+pub struct Stuck {
+    /// Where its change starts in the chunk.
+    pub row: usize,
+    pub error: Error,
+}
+
 /// The rows that one chunk draws on.
 struct Earlier<'a> {
     batches: Vec<RecordBatch>,
@@ -105,16 +112,16 @@ impl History {
         table: &Table,
         chunk: &Chunk,
         rows: RecordBatch,
-    ) -> Result<RecordBatch> {
+    ) -> Result<Result<RecordBatch, Stuck>> {
         let Some(kinds) = chunk.kinds.as_ref().filter(|kinds| !kinds.is_empty()) else {
-            return Ok(rows);
+            return Ok(Ok(rows));
         };
         let positions = table.columns.iter().map(|column| chunk.position(column)).collect();
         let gaps = Gaps { table, rows: &rows, kinds, chunk, positions };
         let keys = self.keys(&rows)?;
         let mut earlier = self.earlier(db, &gaps, &keys).await?;
         let mut retracted =
-            self.retracted.take().map(|(step, row)| (step, row.map(|row| (earlier.add(row), 0))));
+            self.retracted.clone().map(|(step, row)| (step, row.map(|row| (earlier.add(row), 0))));
 
         let mut picks: Vec<Vec<Place>> = vec![Vec::new(); table.columns.len()];
         for (row, kind) in kinds.iter().copied().enumerate() {
@@ -127,10 +134,14 @@ impl History {
                 Some((retraction, Some(place))) if continues(retraction, step) => Some(place),
                 _ => earlier.latest.get(&keys.row(row)).copied().filter(|place| *place != NOTHING),
             };
+            let is_second = retracted.is_some_and(|(retraction, _)| continues(retraction, step));
+            let stuck = |error| Ok(Err(Stuck { row: row.saturating_sub(is_second.into()), error }));
             match source {
-                None if step.1.needs_row => return Err(no_such_key(table, &rows, row)),
+                None if step.1.needs_row => return stuck(no_such_key(table, &rows, row)),
                 Some(source) if !is_whole && gaps.is_unsure(row) => {
-                    gaps.check_nulls(row, &earlier.row(source, &picks))?;
+                    if let Err(error) = gaps.check_nulls(row, &earlier.row(source, &picks)) {
+                        return stuck(error);
+                    }
                 }
                 _ => {}
             }
@@ -141,7 +152,7 @@ impl History {
                     Some((OWN, row)) => picks[row],
                     Some(place) => place,
                     None if retracts(kind) => NOTHING,
-                    None => return Err(no_earlier_row(table, column)),
+                    None => return stuck(no_earlier_row(table, &rows, row, column)),
                 });
             }
             retracted = retracts(kind).then_some((step, source));
@@ -159,7 +170,7 @@ impl History {
             uncommitted
                 .insert(&batches[OWN], written.map(|(key, (_, row))| (key, row)).sorted())?;
         }
-        Ok(batches.swap_remove(OWN))
+        Ok(Ok(batches.swap_remove(OWN)))
     }
 
     /// Looks up the rows from before the chunk that its gaps may need.
@@ -317,10 +328,12 @@ fn no_such_key(table: &Table, rows: &RecordBatch, row: usize) -> Error {
     ))
 }
 
-fn no_earlier_row(table: &Table, column: usize) -> Error {
+fn no_earlier_row(table: &Table, rows: &RecordBatch, row: usize, column: usize) -> Error {
     invalid(format!(
-        "an event leaves column \"{}\" unchanged, but table {} has no earlier row for its key: \
+        "an event leaves column \"{}\" unchanged, but table {} has no earlier row for its key {}: \
          load a snapshot first, or set REPLICA IDENTITY FULL",
-        table.columns[column].name, table.name
+        table.columns[column].name,
+        table.name,
+        key_text(table, rows, row)
     ))
 }

@@ -93,11 +93,15 @@ fn a_change_that_cannot_find_its_row_stops() {
 }
 
 #[test]
-fn an_update_is_rejected_whole() {
+fn only_an_insert_is_set_aside() {
     let table = notes().rejecting();
-    let bad = event("u", note(1, "a"), json!({"id": "x", "note": "b"}));
-    assert_eq!(table.json(lines(&[bad, event("c", Value::Null, note(2, "c"))])).rows(), ["+I 2|c"]);
+    let (bad, good) = (json!({"id": "x", "note": "b"}), event("c", Value::Null, note(2, "c")));
+    let outcome = table.json(lines(&[event("c", Value::Null, bad.clone()), good.clone()]));
+    assert_eq!(outcome.rows(), ["+I 2|c"]);
     assert_eq!(table.rejects().len(), 1);
+    for line in [event("u", note(1, "a"), bad).to_string(), r#"{"op":"d","before":{"#.into()] {
+        table.json(format!("{good}\n{line}\n{good}\n")).fails(&["line 2", "cannot be set aside"]);
+    }
 }
 
 #[test]

@@ -24,7 +24,8 @@ fn a_line_that_could_be_data_is_no_title() {
         outcome.fails(&["line 1 above it", "--skip-lines"]);
         assert!(outcome.statements.is_empty(), "{file}");
     }
-    for above in ["Rome,oak,1", "Rome,oak\nOslo,ash", "7", "city\nRome"] {
+    let whole = ["Rome,oak,1", "Rome, oak, 1", "Rome,,\nOslo,,", "#1 city,oak,5"];
+    for above in whole.into_iter().chain(["Rome,oak\nOslo,ash", "7", "city\nRome"]) {
         let file = format!("{above}\ncity,tree,age\nBern,elm,3\n");
         trees().csv(file).fails(&["line 1 above it", "--skip-lines"]);
     }
@@ -55,9 +56,14 @@ fn a_delimiter_in_the_values_of_the_only_column_is_text() {
 
 #[test]
 fn true_titles_are_skipped_and_counted() {
-    for title in
-        ["Trees", "Trees, by city", "Exported,2024-05-01", "Parks\nTrees\n", "# a, b\n# c, d"]
-    {
+    for title in [
+        "Trees",
+        "Trees,,",
+        "Trees, by city",
+        "Exported,2024-05-01",
+        "Parks\nTrees\n",
+        "# a, b\n# c, d",
+    ] {
         for table in [trees(), Ingest::create()] {
             let outcome = table.csv(format!("{title}\ncity,tree,age\nRome,oak,3\n"));
             assert_eq!(outcome.rows(), ["Rome|oak|3"], "{title}");
@@ -92,10 +98,17 @@ fn joined_files_may_differ_in_their_columns() {
 }
 
 #[test]
-fn the_names_in_another_order_stop_the_run_if_they_could_be_a_row() {
+fn another_header_stops_the_run_if_it_could_be_a_row() {
+    for second in ["id,name,phone", "ID,Name,City"] {
+        let file = format!("id,name,city\n1,Bob,Rome\n{second}\n2,Ann,555\n");
+        Ingest::create().csv(file).fails(&["line 3", "joined on"]);
+    }
+    let contacts = Ingest::into(["name", "email", "phone"].map(|name| column(name, STRING)));
+    contacts.csv("name,email\nBob,b@c\nname,phone\nAnn,555\n").fails(&["line 3", "joined on"]);
+
     let file = "city,tree\nRome,oak\ntree,city\nash,Oslo\n";
     let outcome = trees().rejecting().csv(file);
-    outcome.fails(&["line 3", "another order"]);
+    outcome.fails(&["line 3", "joined on"]);
     assert_eq!(outcome.rows_so_far(), ["Rome|oak"]);
     let rows = trees().flags("--skip-lines 0").csv(file).rows();
     assert_eq!(rows, ["Rome|oak", "tree|city", "ash|Oslo"]);

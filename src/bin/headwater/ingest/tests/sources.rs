@@ -230,7 +230,7 @@ mod pipes {
             let mut pipe = table.pipe();
             let outcome =
                 pipe.write("id,note\n").pause().write("1,a\n2,b\n3,c").stop().expect_end();
-            outcome.fails(&["interrupted"]);
+            outcome.fails(&["interrupted", "line 4", "dropped"]);
             assert_eq!(outcome.rows_so_far(), ["1|a", "2|b"]);
         }
     }

@@ -6,17 +6,16 @@
 use std::time::Duration;
 use std::{io, thread};
 
-use headwater::{Error, ErrorKind};
+use headwater::{Error, ErrorKind, Headwater};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
-use super::terminate;
 use crate::shell::Failure;
 use crate::signals::{Interrupt, Interrupts};
 
-/// That of a main thread, on which scripts run.
+/// That of a main thread.
 const STACK_BYTES: usize = 8 << 20;
-/// How long the prompt waits for a cancelled statement to stop.
+/// How long a cancelled statement is given to stop.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub fn run_cancellable<F>(statement: impl FnOnce() -> F + Send + 'static) -> Result<(), Failure>
@@ -35,7 +34,7 @@ where
                 outcome = work => outcome,
             }
         });
-        // Nobody listens once the prompt has stopped waiting.
+        // Nobody listens once that time is up.
         let _ = finish.send(outcome);
     };
     let watch = async move {
@@ -51,19 +50,28 @@ where
             outcome = start_and_wait => return outcome,
         };
         drop(cancel);
-        match tokio::time::timeout(PATIENCE, finished).await {
-            Ok(_) => eprintln!("\nCancelled."),
-            Err(_) => eprintln!("\nCancelled. It stops when its present step ends."),
-        }
-        if interrupt == Interrupt::Terminate {
-            terminate::exit();
-        }
-        Ok(())
+        let has_stopped = tokio::time::timeout(PATIENCE, finished).await.is_ok();
+        Err(Failure::Interrupted { interrupt, has_stopped })
     };
     tokio::task::block_in_place(|| match Builder::new_current_thread().enable_all().build() {
         Ok(watcher) => watcher.block_on(watch),
         Err(cause) => Err(not_started(cause)),
     })
+}
+
+/// Flushes the realtime rows that were acknowledged, unless a second signal says not to wait.
+pub async fn close_and_exit(db: &Headwater, interrupt: Interrupt) -> ! {
+    let second = async {
+        match Interrupts::listen() {
+            Ok(mut interrupts) => interrupts.next().await,
+            Err(_) => std::future::pending().await,
+        }
+    };
+    tokio::select! {
+        closed = db.close() => closed.unwrap_or_else(|error| eprintln!("Error: {error}")),
+        _ = second => {}
+    }
+    interrupt.exit()
 }
 
 fn not_started(cause: io::Error) -> Failure {

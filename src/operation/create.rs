@@ -50,7 +50,7 @@ fn checked(catalog: &Catalog, name: &TableName, mut schema: TableSchema) -> Resu
     if name.branch.is_some() {
         return Err(Error::invalid(format!("{name} names a branch: use CALL create_branch")));
     }
-    schema.options.add_defaults();
+    schema.options.add_defaults(schema.has_primary_key());
     let checked = schema.options.check_definition().and_then(|()| {
         schema.options.respell();
         check_schema(catalog, &schema)?;

@@ -153,6 +153,8 @@ impl Homes {
         };
         if home.table.lock().as_ref().is_none_or(|known| known.0 != *root) {
             if let Some(original) = label::other_table(table, &home.folder, &owner.id).await? {
+                // It fails if the other is this very table, renamed since it was opened.
+                table.latest().await?;
                 return lost(format!("it is a copy of {original}, whose log it does not share"));
             }
             *home.table.lock() = Some((root.clone(), false));

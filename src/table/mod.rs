@@ -274,10 +274,13 @@ impl Table {
 
     /// `None` if work on this version failed only because its files expired with it meanwhile.
     pub async fn unless_expired<T>(&self, result: Result<T>) -> Result<Option<T>> {
+        let is_expired = async || match self.snapshot() {
+            Some(_) => self.is_expired().await,
+            // Work that began before the first commit may have gone on to read that.
+            None => Ok(self.snapshots().earliest_id().await? > Some(1)),
+        };
         match result {
-            Err(error) if error.kind() == ErrorKind::Corrupt && self.is_expired().await? => {
-                Ok(None)
-            }
+            Err(error) if error.kind() == ErrorKind::Corrupt && is_expired().await? => Ok(None),
             other => other.map(Some),
         }
     }

@@ -111,7 +111,7 @@ async fn files_from_before_vectors_are_still_merged() {
         CALL compact('t', compact_strategy => 'minor', options => 'compaction.force-up-level-0=true');
         INSERT INTO t VALUES (1, 100)";
     run(&db, script).await;
-    assert_eq!(rows(&db, "SELECT level FROM t$files ORDER BY 1").await, ["0", "4", "5"]);
+    assert_eq!(rows(&db, "SELECT level FROM t$files ORDER BY 1").await, ["0", "5", "6"]);
     let schema = |id: i32| format!("{}/default.db/t/schema/schema-{id}", warehouse.path());
     let mut json: serde_json::Value =
         serde_json::from_slice(&std::fs::read(schema(0)).unwrap()).unwrap();

@@ -186,7 +186,12 @@ async fn delete_snapshots(table: &Table, due: Range<i64>) -> Result<Expired> {
         doomed.extend(read_snapshots(table, store, &next).await?);
     }
     let Some(first_kept) = doomed.pop() else { return Ok(Expired::default()) };
-    let (mut removal, seen) = match plan(table, &first_kept, &doomed).await {
+    let planned = match plan(table, &first_kept, &doomed).await {
+        // A tag may have been deleted while it was read.
+        Err(error) if error.kind() == ErrorKind::Corrupt => plan(table, &first_kept, &doomed).await,
+        planned => planned,
+    };
+    let (mut removal, seen) = match planned {
         Ok(planned) => planned,
         // Another process is expiring the same snapshots.
         Err(_) if !store.file(due.start).exists().await? => return Ok(Expired::default()),

@@ -23,7 +23,7 @@ const TAGS: Defaults = Defaults {
         ("tag.creation-period-duration", "1 d"),
         // For Java 1.0, which knows only whole days and hours.
         ("tag.period-formatter", "without_dashes"),
-        ("tag.num-retained-max", "4"),
+        ("tag.num-retained-max", "3"),
     ],
     overruled_by: &[
         "snapshot.time-retained",
@@ -33,10 +33,23 @@ const TAGS: Defaults = Defaults {
     ],
 };
 
+/// Those snapshots keep all that compaction has rewritten, which this makes a fifth less.
+const COMPACTION: Defaults = Defaults {
+    values: &[("num-sorted-run.compaction-trigger", "6"), ("compaction.size-ratio", "20")],
+    overruled_by: &[
+        "num-sorted-run.compaction-trigger",
+        "num-sorted-run.stop-trigger",
+        "num-levels",
+    ],
+};
+
 impl Options {
-    /// Adds them to the options of a new table, where those do not say what to keep.
-    pub fn add_defaults(&mut self) {
-        for Defaults { values, overruled_by } in [SNAPSHOTS, TAGS] {
+    /// Adds them to the options of a new table, where those do not choose otherwise.
+    pub fn add_defaults(&mut self, has_primary_key: bool) {
+        // With a lookup each write takes two snapshots, so they span fewer writes as it is.
+        let is_merged = has_primary_key && self.needs_lookup().is_ok_and(|needs| !needs);
+        let all = [SNAPSHOTS, TAGS].into_iter().chain(is_merged.then_some(COMPACTION));
+        for Defaults { values, overruled_by } in all {
             if overruled_by.iter().all(|key| self.get(key).is_none()) {
                 for (key, value) in values {
                     if self.get(key).is_none() {
@@ -47,7 +60,7 @@ impl Options {
         }
     }
 
-    /// Takes away those that are overruled by one of the options that are about to be set.
+    /// Takes away the retention that is overruled by one of the options that are about to be set.
     pub fn drop_defaults_for(&mut self, keys: &[&str]) {
         for defaults in [SNAPSHOTS, TAGS] {
             if self.has(&defaults) && keys.iter().any(|key| defaults.overruled_by.contains(key)) {

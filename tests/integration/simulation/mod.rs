@@ -27,9 +27,10 @@ use self::actors::{Actor, CAST, Role};
 use self::audit::Auditor;
 use self::world::World;
 
-/// In the second cast, a renamed table still has its old files in 24, a narrowing `ALTER` overtakes
-/// a write in 127, and a request fails just after a rename in 279.
-const USUAL_SEEDS: &str = "0..10,24,127,279";
+/// In the first cast, a tag is deleted under an expiry in 666, and the first snapshot expires under
+/// a write in 1943. In the second, a renamed table still has its old files in 24 and 2348, a
+/// narrowing `ALTER` overtakes a write in 127, and a request fails just after a rename in 279.
+const USUAL_SEEDS: &str = "0..7,24,127,279,666,1943,2348";
 const ROUNDS: usize = 2;
 /// A run that takes more steps than this is going in circles.
 const MAX_STEPS: usize = 200_000;

@@ -130,3 +130,15 @@ def test_java_follows_vectors_and_buckets_as_they_change(headwater, java):
         java.insert(table, [rows[turn]])
         headwater.run(statement)
         assert bag(java.read(table)) == bag(rows.values())
+
+
+def test_java_reads_a_time_that_ingest_has_widened(headwater, java, tmp_path):
+    table = Table({"id": "INT", "at": "TIME(0)"})
+    java.create(table)
+    java.insert(table, [[1, "12:30:01"]])
+    source = tmp_path / "times.csv"
+    source.write_text("id,at\n2,12:30:01.250\n")
+    headwater.ingest(table, source, "--evolve-schema")
+    widened = java.describe(table)
+    assert widened.columns["at"] == "TIME(3)"
+    assert bag(java.read(widened)) == bag([[1, "12:30:01"], [2, "12:30:01.25"]])

@@ -81,8 +81,21 @@ mod ingest {
 }
 
 /// What the decoders use of layers that are not compiled here.
+#[path = "../../src/storage"]
 mod storage {
+    mod file_id;
+
     use std::io;
+
+    pub use self::file_id::FileId;
+
+    pub struct Storage;
+
+    impl Storage {
+        fn unique_id(&self) -> uuid::Uuid {
+            uuid::Uuid::nil()
+        }
+    }
 
     pub fn cannot(
         verb: &str,

@@ -45,7 +45,9 @@ def test_no_acknowledged_commit_is_lost_in_a_race(headwater, java, tmp_path, mod
     script = tmp_path / "inserts.sql"
     script.write_text("".join(f"INSERT INTO t VALUES {tuple(row)};\n" for row in ours))
     # Java gives up after ten lost races in a row, and then has acknowledged nothing.
-    headwater.create(table.with_options({"commit.max-retries": "10000"}))
+    # It also waits longer after each, and would soon leave the table to us.
+    eager = {"commit.min-retry-wait": "1 ms", "commit.max-retry-wait": "5 ms"}
+    headwater.create(table.with_options({"commit.max-retries": "10000"} | eager))
     java.insert(table, theirs[:1])
 
     with ThreadPoolExecutor(max_workers=1) as pool:

@@ -189,7 +189,8 @@ async fn verify_finds_a_flipped_bit_anywhere_in_a_live_file() {
             let (intact, name) = (std::fs::read(&file).unwrap(), file.file_name().unwrap());
             for flip in 0..flips {
                 // Headers and footers are where a checksum is most easily forgotten.
-                let from_edge = rng.random_range(0..intact.len().min(64));
+                let from_edge =
+                    if flip < 3 { 0 } else { rng.random_range(0..intact.len().min(64)) };
                 let at =
                     [rng.random_range(0..intact.len()), from_edge, intact.len() - 1 - from_edge];
                 let (mut content, at) = (intact.clone(), at[flip % 3]);

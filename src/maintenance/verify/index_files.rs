@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::{Check, check_size};
 use crate::error::{Error, Result};
+use crate::format::deletion_vector::FILE_VERSION;
 use crate::metadata::{BucketMode, IndexFileMeta};
 use crate::read::{Payload, load_vector};
 
@@ -31,6 +32,11 @@ pub async fn check(check: &Check, file: &IndexFileMeta) -> Result<Option<HashSet
 /// Each vector decodes, and marks only rows that its data file has.
 async fn check_vectors(check: &Check, index: &IndexFileMeta) -> Result<()> {
     let Check { table, id, bucket, .. } = check;
+    let location = table.paths().index_file(id, index)?;
+    // No checksum covers this byte and no query of ours reads it, but Java does.
+    if location.read_range(0..1).await?[..] != [FILE_VERSION] {
+        return Err(Error::corrupt(location, "its first byte is not the version of its format"));
+    }
     let rows: HashMap<_, _> =
         bucket.files.iter().map(|file| (&file.file_name, file.row_count)).collect();
     for meta in &index.deletion_vectors {
@@ -40,7 +46,7 @@ async fn check_vectors(check: &Check, index: &IndexFileMeta) -> Result<()> {
             && i64::from(last) >= *rows
         {
             let detail = format!("it marks row {last} of {}, which has {rows}", meta.data_file);
-            return Err(Error::corrupt(table.paths().index_file(id, index)?, detail));
+            return Err(Error::corrupt(location, detail));
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
+use std::sync::Arc;
 
 use datafusion::arrow::array::{BooleanArray, RecordBatch};
 
@@ -36,7 +37,7 @@ pub struct Chunk {
     /// One for each of `kinds`.
     pub traces: Vec<Trace>,
     /// The key and the offset of each of `kinds`, if the input has offsets.
-    pub places: Vec<(String, i64)>,
+    pub places: Vec<(Arc<str>, i64)>,
     /// For each column of `batch`, the rows that did not mention it. They hold NULL, and take the
     /// column's default.
     pub absent: Vec<Option<BooleanArray>>,
@@ -64,7 +65,9 @@ impl Chunk {
     pub fn before(&self, row: usize) -> Self {
         let mut offsets = self.offsets.clone();
         for (key, offset) in self.places.iter().skip(row) {
-            offsets.entry(key.clone()).and_modify(|last| *last = (offset - 1).min(*last));
+            if let Some(last) = offsets.get_mut(&**key) {
+                *last = (offset - 1).min(*last);
+            }
         }
         offsets.retain(|_, offset| *offset >= 0);
         let masks = |masks: &[Option<BooleanArray>]| {

@@ -4,6 +4,7 @@
 //! whether or not `--offset-key` names them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -27,7 +28,7 @@ pub struct Position {
 /// The offsets of one key.
 #[derive(Clone)]
 struct Sequence {
-    key: String,
+    key: Arc<str>,
     stored: Option<i64>,
     last: Option<i64>,
 }
@@ -53,7 +54,8 @@ impl OffsetTracker {
     /// `stored` has the last offset that the table holds for each key.
     pub fn new(options: &Options, stored: Offsets) -> Option<Self> {
         let by_key = stored.keys().cloned().zip(0..).collect();
-        let sequence = |(key, offset)| Sequence { key, stored: Some(offset), last: None };
+        let sequence =
+            |(key, offset)| Sequence { key: Arc::from(key), stored: Some(offset), last: None };
         let column = options.offset_column.clone()?;
         let is_given = |field| find_name(field, &options.offset_key).is_some();
         let is_by_partition = find_name("offset", [&column]).is_some() || is_given("partition");
@@ -114,20 +116,18 @@ impl OffsetTracker {
         for position in positions.iter().flatten() {
             reached.insert(position.sequence, position.offset);
         }
-        let reached = reached.into_iter().map(|(at, last)| (self.sequences[at].key.clone(), last));
+        let reached =
+            reached.into_iter().map(|(at, last)| (self.sequences[at].key.to_string(), last));
         let mut offsets = std::mem::take(&mut self.adopted);
         offsets.extend(reached);
         offsets
     }
 
     /// Compares the stored keys with those of the input, at its first row.
-    ///
-    /// Version 0.1.0 stored a topic's offsets under the `--offset-key` fields alone. The first topic
-    /// to come takes them over, and any other starts afresh.
     fn begin(&mut self, rows: &Rows, row: usize) -> Result<(), Problem> {
         let first = self.implied_key(rows, row);
         let (selections, stored): (Vec<_>, Vec<_>) = (self.sequences.iter())
-            .filter_map(|sequence| Some((sequence.key.as_str(), sequence.stored?)))
+            .filter_map(|sequence| Some((&*sequence.key, sequence.stored?)))
             .partition(|(key, _)| key.starts_with(SELECTION));
         if let Some((key, _)) = selections.iter().find(|s| Some(s.0) != self.selection.as_deref()) {
             return Err(Problem::of_row(format!(
@@ -166,12 +166,18 @@ impl OffsetTracker {
             "" => (first.clone(), offset),
             _ => (format!("{first}/{key}"), offset),
         };
-        self.adopted.extend(old.into_iter().map(moved).chain([(ADOPTED.to_owned(), 0)]));
+        self.adopt(old.into_iter().map(moved).collect());
+        Ok(())
+    }
+
+    /// Version 0.1.0 stored a topic's offsets under the `--offset-key` fields alone. The first topic
+    /// to come takes them over, and any other starts afresh.
+    fn adopt(&mut self, offsets: Offsets) {
+        self.adopted.extend(offsets.into_iter().chain([(ADOPTED.to_owned(), 0)]));
         for (key, offset) in self.adopted.clone() {
             let at = self.sequence(&key);
             self.sequences[at].stored = self.sequences[at].stored.max(Some(offset));
         }
-        Ok(())
     }
 
     fn implied_key(&self, rows: &Rows, row: usize) -> String {
@@ -192,7 +198,7 @@ impl OffsetTracker {
     fn sequence(&mut self, key: &str) -> usize {
         self.by_key.get(key).copied().unwrap_or_else(|| {
             self.by_key.insert(key.to_owned(), self.sequences.len());
-            self.sequences.push(Sequence { key: key.to_owned(), stored: None, last: None });
+            self.sequences.push(Sequence { key: key.into(), stored: None, last: None });
             self.sequences.len() - 1
         })
     }
@@ -224,12 +230,12 @@ impl OffsetTracker {
     }
 
     /// The key and the offset of a position.
-    pub fn spell(&self, position: Position) -> (String, i64) {
-        (self.sequences[position.sequence].key.clone(), position.offset)
+    pub fn spell(&self, position: Position) -> (Arc<str>, i64) {
+        (Arc::clone(&self.sequences[position.sequence].key), position.offset)
     }
 
     fn not_rising(&self, position: Position, last: i64) -> Problem {
-        let advice = match self.sequences[position.sequence].key.as_str() {
+        let advice = match &*self.sequences[position.sequence].key {
             "" => ". If the input mixes partitions, name their field with --offset-key".to_owned(),
             key => format!(", for the key {}. Offsets must rise", Excerpt(key)),
         };

@@ -19,7 +19,8 @@ pub(super) fn assemble(
     columns: &[Option<Typed>],
     target: &Target,
     verdict: &Verdict,
-    (offsets, places): (Offsets, Vec<(String, i64)>),
+    offsets: Offsets,
+    places: Vec<(Arc<str>, i64)>,
     bytes_read: u64,
 ) -> Result<Chunk> {
     let kept = FilterBuilder::new(&BooleanArray::from(verdict.kept.clone())).optimize().build();

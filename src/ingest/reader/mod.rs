@@ -249,11 +249,18 @@ impl Reader {
             let places = places.collect();
             (offsets.reached(&at[..verdict.passed]), places)
         });
-        let offsets = offsets.unwrap_or_default();
+        let (offsets, places) = offsets.unwrap_or_default();
         if verdict.passed > 0 {
             let bytes_read = self.bytes_done + source.bytes_read();
-            let chunk =
-                chunk::assemble(&rows, &columns, &self.target, &verdict, offsets, bytes_read)?;
+            let chunk = chunk::assemble(
+                &rows,
+                &columns,
+                &self.target,
+                &verdict,
+                offsets,
+                places,
+                bytes_read,
+            )?;
             self.send(Event::Rows(Box::new(chunk)))?;
         }
         verdict.error.map_or(Ok(()), Err)

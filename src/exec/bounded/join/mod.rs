@@ -37,6 +37,11 @@ type SharedResult<T> = Shared<BoxFuture<'static, Result<Arc<T>, Arc<DataFusionEr
 /// What a hash table takes for a row, at most.
 const TABLE_BYTES_PER_ROW: usize = 48;
 
+/// What a table of these rows takes: them, their copy in one batch, and the table.
+fn need(stored: &Stored) -> usize {
+    2 * stored.bytes + TABLE_BYTES_PER_ROW * stored.rows
+}
+
 /// What a join means.
 struct Join {
     left: Plan,
@@ -107,12 +112,12 @@ impl Join {
         plan.maintains_input_order().last() == Some(&true) && is_ordered(&self.right)
     }
 
-    /// What DataFusion's join holds for some left rows: them, a copy in one batch, the table, and
-    /// the NULLs that it pads all unmatched ones with at once.
+    /// What DataFusion's join holds for some left rows: their table, and the NULLs that it pads all
+    /// unmatched ones with at once.
     fn need(&self, left: &Stored) -> usize {
         let is_padded = matches!(self.join_type, JoinType::Left | JoinType::Full);
         let padding = if is_padded { 16 * self.right.schema().fields().len() } else { 0 };
-        2 * left.bytes + left.rows * (TABLE_BYTES_PER_ROW + padding)
+        need(left) + left.rows * padding
     }
 }
 

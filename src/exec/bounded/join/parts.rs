@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 
 use super::matches::{Hashed, Output, Table};
-use super::{Collected, Join, Key, TABLE_BYTES_PER_ROW, Task};
+use super::{Collected, Join, Key, Task, need};
 use crate::format::batch_of;
 use crate::memory::{Batches, Budget, Gatherer, Sorter, Stored, gathered, replay};
 use crate::merge::{batch_bytes, interleave_rows, pieces};
@@ -37,11 +37,6 @@ pub struct Parts {
     matched: Vec<Mutex<RoaringTreemap>>,
     has_right_rows: AtomicBool,
     has_right_null: AtomicBool,
-}
-
-/// What a table of these rows takes: them, their copy in one batch, and the table.
-fn need(stored: &Stored) -> usize {
-    2 * stored.bytes + TABLE_BYTES_PER_ROW * stored.rows
 }
 
 impl Parts {

@@ -126,15 +126,16 @@ impl History {
         let mut picks: Vec<Vec<Place>> = vec![Vec::new(); table.columns.len()];
         for (row, kind) in kinds.iter().copied().enumerate() {
             let step = (kind, chunk.traces[row]);
-            let is_whole = match retracted {
-                Some((retraction, _)) if continues(retraction, step) => !retraction.1.is_sketch,
-                _ => kind == RowKind::Insert,
+            let first_half = retracted.filter(|(retraction, _)| continues(*retraction, step));
+            let is_whole = match first_half {
+                Some(((_, trace), _)) => !trace.is_sketch,
+                None => kind == RowKind::Insert,
             };
-            let source = match retracted {
-                Some((retraction, Some(place))) if continues(retraction, step) => Some(place),
+            let source = match first_half {
+                Some((_, Some(place))) => Some(place),
                 _ => earlier.latest.get(&keys.row(row)).copied().filter(|place| *place != NOTHING),
             };
-            let is_second = retracted.is_some_and(|(retraction, _)| continues(retraction, step));
+            let is_second = first_half.is_some();
             let stuck = |error| Ok(Err(Stuck { row: row.saturating_sub(is_second.into()), error }));
             match source {
                 None if step.1.needs_row => return stuck(no_such_key(table, &rows, row)),

@@ -69,9 +69,13 @@ async fn a_hundred_commits_a_day_can_each_be_restored_for_three_days() {
 #[tokio::test]
 async fn with_more_commits_a_version_of_each_day_and_the_last_hour_stay() {
     let upserts = std::env::var("UPSERTS").ok().map(|count| count.parse().unwrap());
-    let (warehouse, keys) = (TestWarehouse::new(), if upserts.is_some() { 1_000_000 } else { 100 });
-    let commits = upserts.unwrap_or(900);
-    let db = three_days(&warehouse, "", keys, commits).await;
+    // The quick run keeps a tenth of the snapshots, so that fewer commits outnumber them.
+    let (options, keys, commits) = match upserts {
+        Some(upserts) => ("", 1_000_000, upserts),
+        None => ("WITH ('snapshot.num-retained.min' = '61')", 100, 90),
+    };
+    let warehouse = TestWarehouse::new();
+    let db = three_days(&warehouse, options, keys, commits).await;
     assert!(try_rows(&db, "SELECT * FROM t VERSION AS OF 1").await.is_err());
 
     let expired = DateTime::from_timestamp_millis(START + 20 * HOUR).unwrap().to_rfc3339();

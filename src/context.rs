@@ -8,31 +8,34 @@ use std::time::Duration;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use headwater_base::disk::cannot;
+use headwater_base::{Error, Result};
+use headwater_core::maintenance::{AppendCompactCoordinator, CommitMessage};
+use headwater_core::memory::{default_memory_limit, partitions_within};
+use headwater_core::operation::{self, Writer};
+use headwater_core::realtime::{
+    DEFAULT_FOLDER, DurableStoreFactory, RealtimeFolder, RealtimeStoreFactory,
+};
+use headwater_core::storage::{Cache, Clock, Connector, Storage, SystemClock};
+use headwater_core::table::{Catalog, DEFAULT_DATABASE, Environment, Memory, Metrics, Recorder};
 use object_store::ObjectStore;
 use object_store::aws::AmazonS3Builder;
 
 #[cfg(feature = "distributed")]
 use crate::distributed::{Cluster, Worker};
-use crate::error::{Error, Result};
 use crate::feed::ChangeFeed;
-use crate::maintenance::{AppendCompactCoordinator, CommitMessage};
-use crate::memory::{default_memory_limit, partitions_within};
-use crate::operation::{self, Writer};
 use crate::provider::{
     AssignRule, CATALOG_NAME, PaimonFactory, Warehouse, register_change_functions, register_files,
 };
-use crate::realtime::{DEFAULT_FOLDER, DurableStoreFactory, Homes, RealtimeStoreFactory};
 use crate::sql::{
     DmlRule, OutputFilesRule, Session, ValuesPlanner, corrections, register_procedure_help,
 };
-use crate::storage::{Cache, Clock, Connector, Storage, SystemClock, cannot};
-use crate::table::{Catalog, DEFAULT_DATABASE, Environment, Memory, Metrics, Recorder};
 
 /// A Paimon warehouse, opened in a DataFusion session. Clones share the session.
 #[derive(Clone)]
 pub struct Headwater {
     session: Session,
-    homes: Arc<Homes>,
+    logs: Arc<RealtimeFolder>,
     #[cfg(feature = "distributed")]
     cluster: Cluster,
 }
@@ -56,7 +59,7 @@ impl Headwater {
             cache_bytes: None,
             read_only: false,
             realtime_dir: None,
-            realtime_store: Arc::new(DurableStoreFactory),
+            realtime_store: Arc::new(DurableStoreFactory::default()),
             #[cfg(feature = "distributed")]
             cluster: Cluster::default(),
         }
@@ -85,7 +88,7 @@ impl Headwater {
     /// # Ok(()) }
     /// ```
     pub async fn close(&self) -> Result<()> {
-        operation::flush_written(self.session.warehouse.catalog().environment(), &self.homes).await
+        operation::flush_written(self.session.warehouse.catalog().environment(), &self.logs).await
     }
 
     /// The DataFusion context. It runs queries and DML on the warehouse's tables by itself; DDL
@@ -127,8 +130,10 @@ impl Headwater {
     pub fn metrics(&self) -> Metrics {
         let environment = self.session.warehouse.catalog().environment();
         let age = |oldest| environment.storage.now_millis().saturating_sub(oldest).max(0) as u64;
-        let oldest_unflushed = self.homes.oldest_millis().map(age).map(Duration::from_millis);
-        Metrics { oldest_unflushed, ..environment.metrics.read() }
+        let oldest_unflushed = self.logs.oldest_millis().map(age).map(Duration::from_millis);
+        let mut metrics = environment.metrics.read();
+        metrics.oldest_unflushed = oldest_unflushed;
+        metrics
     }
 
     /// A coordinator for the latest snapshot of `table` (`t` or `db.t`), which must be an append
@@ -147,13 +152,6 @@ impl Headwater {
     /// committed and the error is a [conflict](crate::ErrorKind::Conflict).
     pub async fn commit(&self, messages: Vec<CommitMessage>) -> Result<Option<i64>> {
         operation::commit_messages(messages).await
-    }
-}
-
-#[cfg(test)]
-impl Headwater {
-    pub(crate) async fn table(&self, name: &str) -> Result<crate::table::Table> {
-        self.session.table(name).await
     }
 }
 
@@ -370,13 +368,13 @@ impl HeadwaterBuilder {
             Some(folder) => Some(std::path::absolute(&folder).map_err(cannot("find", &folder))?),
             None => root.is_local().then(|| root.join(DEFAULT_FOLDER).to_string().into()),
         };
-        let homes = Arc::new(Homes::new(realtime_dir, self.realtime_store));
+        let logs = Arc::new(RealtimeFolder::new(realtime_dir, self.realtime_store));
         let environment = Environment {
             storage,
             memory,
             parallelism: config.target_partitions(),
             metrics: Recorder::default(),
-            realtime: Arc::clone(&homes) as _,
+            realtime: Arc::clone(&logs) as _,
         };
         let warehouse = Warehouse::new(Catalog::new(Arc::new(environment), root));
 
@@ -405,7 +403,7 @@ impl HeadwaterBuilder {
         }
         Ok(Headwater {
             session: Session { context, warehouse },
-            homes,
+            logs,
             #[cfg(feature = "distributed")]
             cluster: self.cluster,
         })

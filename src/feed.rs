@@ -8,13 +8,13 @@ use datafusion::prelude::{DataFrame, SessionContext};
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use headwater_base::Result;
+use headwater_core::changes::{Checkpoint, Span, Start, follow};
+use headwater_core::operation::flush_if_here;
+use headwater_core::table::{Table, Version};
 
-use crate::changes::{Checkpoint, Span, Start, follow};
-use crate::error::Result;
-use crate::operation::flush_if_here;
 use crate::provider::{ChangeRange, ChangesTable, Detail};
 use crate::sql::Session;
-use crate::table::{Table, Version};
 
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_millis(200);
 

@@ -27,13 +27,12 @@
 //! | Write Arrow batches from many tasks, with source offsets | [`Writer`] |
 //! | Read or follow a table's changes | [`ChangeFeed`] |
 //! | Schedule the compaction of an append table | [`AppendCompactCoordinator`] |
-//! | Watch commits, retries and failed upkeep | [`Metrics`] |
+//! | Watch commits, retries and failed maintenance | [`Metrics`] |
 //! | Decide what to do about a failure | [`ErrorKind`] |
 //! | Keep unflushed rows in a store of one's own | [`realtime`], and the index [`cola`] |
 //!
-//! Two features are on by default. `cli` builds the `headwater` shell, and adds nothing to the
-//! library. `distributed` adds `Worker` and `HeadwaterBuilder::workers`, which run queries on
-//! several machines.
+//! The feature `distributed` is on by default. It adds `Worker` and `HeadwaterBuilder::workers`,
+//! which run queries on several machines. The `headwater` command is the crate `headwater-cli`.
 
 #![deny(missing_docs)]
 #![warn(missing_debug_implementations)]
@@ -41,42 +40,7 @@
 #![cfg_attr(not(test), warn(clippy::disallowed_methods))]
 
 // In the order of the layers: a module imports only from those above it.
-mod error;
-
-#[cfg(test)]
-mod fuzz;
-
-mod storage;
-
-mod format;
-
-mod metadata;
-
-pub mod cola;
-
-mod table;
-
-mod merge;
-
-mod memory;
-
-mod scan;
-
-mod read;
-
-mod commit;
-
-mod write;
-
-mod maintenance;
-
-mod changes;
 pub mod realtime;
-
-mod operation;
-
-#[doc(hidden)]
-pub mod ingest;
 
 mod exec;
 
@@ -93,17 +57,19 @@ mod context;
 
 /// The DataFusion that this crate is built on, so that an application uses the same one.
 pub use datafusion;
+pub use headwater_base::{Error, ErrorKind, Result, Subject};
+#[doc(inline)]
+pub use headwater_cola as cola;
+pub use headwater_core::maintenance::{AppendCompactCoordinator, AppendCompactTask, CommitMessage};
+pub use headwater_core::memory::default_memory_limit;
+pub use headwater_core::operation::{TableColumn, WriteBatch, Writer};
+pub use headwater_core::storage::Clock;
+pub use headwater_core::table::{Metrics, Version};
+pub use headwater_spec::RowKind;
 /// The crate whose stores [`HeadwaterBuilder::object_store`] takes.
 pub use object_store;
 
 pub use crate::context::{Headwater, HeadwaterBuilder, WriterBuilder};
 #[cfg(feature = "distributed")]
 pub use crate::distributed::Worker;
-pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::feed::{ChangeFeed, CommitChanges, CommitStream};
-pub use crate::format::RowKind;
-pub use crate::maintenance::{AppendCompactCoordinator, AppendCompactTask, CommitMessage};
-pub use crate::memory::default_memory_limit;
-pub use crate::operation::{TableColumn, WriteBatch, Writer};
-pub use crate::storage::Clock;
-pub use crate::table::{Metrics, Version};

@@ -3,11 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use headwater_noise::variants;
+
 use super::STRIDE;
 use super::file::{FileWriter, Id, Kind, MappedFile, Targets};
 use super::pin::{Owner, Pin};
 use super::read::{Grouper, Pair, Root, Run, Sources, encode_records};
-use crate::fuzz::variants;
 
 pub fn cola_file(input: &[u8]) {
     let folder = tempfile::tempdir().unwrap();

@@ -1,6 +1,6 @@
 //! Any text, as the shell's statements, and as the CSV and JSON that `ingest` reads.
 
-use crate::ingest::json;
+use crate::json;
 use crate::records::{Dialect, Quoting, Records};
 use crate::statements::Splitter;
 

@@ -16,15 +16,15 @@ use datafusion_distributed::{
 };
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use headwater_base::Error;
 use parking_lot::Mutex;
 use tonic::Status;
 use tonic::codegen::http::HeaderMap;
 use tonic::transport::{Channel, Endpoint};
 use url::Url;
 
-use super::failure::blame;
+use super::failure::from_worker;
 use super::handshake::{Handshake, send_settings};
-use crate::error::Error;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A peer that freezes, or whose network fails, closes nothing. Only a ping finds that out.
@@ -65,7 +65,7 @@ impl Connections {
             .keep_alive_timeout(PING_TIMEOUT)
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES);
         let channel = endpoint.connect().await.map_err(|cause| {
-            blame(url)(DataFusionError::External(Box::new(Status::from_error(cause.into()))))
+            from_worker(url)(DataFusionError::External(Box::new(Status::from_error(cause.into()))))
         })?;
         Ok(self.channels.lock().entry(url.clone()).or_insert(channel).clone())
     }
@@ -85,7 +85,7 @@ impl Client {
         let (url, channels) = (self.url.clone(), Arc::clone(&self.connections.channels));
         move |error| {
             channels.lock().remove(&url);
-            blame(&url)(error)
+            from_worker(&url)(error)
         }
     }
 }

@@ -10,22 +10,21 @@ use datafusion_proto::physical_plan::{
     PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
 };
 use datafusion_proto::protobuf::PhysicalExprNode;
+use headwater_base::{Error, Result};
+use headwater_core::changes::Span;
+use headwater_core::scan::{Predicate, ScanFilter};
+use headwater_core::table::Catalog;
+use headwater_spec::{Bucket, BucketId, DataField, output_schema};
 use itertools::Itertools;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
 use super::deal::Leaf;
-use super::failure::tagged;
+use super::failure::encoded;
 use super::wire::{WireSplit, WireTable, WireTasks};
-use crate::changes::Span;
-use crate::error::{Error, Result};
 use crate::exec::{ChangesExec, ScanExec, ScanParts, Selection, Work};
-use crate::format::{DataField, output_schema};
-use crate::metadata::{Bucket, BucketId};
-use crate::scan::{Predicate, ScanFilter};
 use crate::sql::corrections::FenceExec;
-use crate::table::Catalog;
 
 #[derive(Debug)]
 pub struct Codec {
@@ -163,6 +162,6 @@ impl PhysicalExtensionCodec for Codec {
             Ok(converter.proto_to_physical_expr(&expr, schema, &context)?)
         };
         let wire = serde_json::from_slice(bytes).map_err(Error::internal);
-        wire.and_then(|wire| self.decode(wire, expression)).map_err(tagged)
+        wire.and_then(|wire| self.decode(wire, expression)).map_err(encoded)
     }
 }

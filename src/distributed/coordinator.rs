@@ -19,6 +19,9 @@ use datafusion_distributed::{
     DistributedConfig, DistributedExec, DistributedExt, RouteTasksEvent, RouteTasksEventResponse,
     SessionStateBuilderExt, WorkerResolver, display_plan_ascii,
 };
+use headwater_base::Error;
+use headwater_core::storage::Location;
+use headwater_core::table::Catalog;
 use url::Url;
 
 use super::client::Connections;
@@ -28,10 +31,7 @@ use super::handshake::Handshake;
 use super::in_order::InOrderExec;
 use super::placement::{Placement, limit_tasks};
 use super::{Plan, has, with_children};
-use crate::error::Error;
 use crate::exec::{KeepRowOrder, bounded};
-use crate::storage::Location;
-use crate::table::Catalog;
 
 /// How much of one stream's rows may wait for their reader.
 const BUFFER_BYTES: usize = 16 << 20;

@@ -14,11 +14,11 @@ use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedLeafExec,
     ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse,
 };
+use headwater_core::changes::Task;
+use headwater_core::scan::{Part, Split, spread};
 
 use super::Plan;
-use crate::changes::Task;
 use crate::exec::{ChangesExec, ScanExec, Work};
-use crate::scan::{Part, Split, spread};
 
 /// A leaf whose work can be divided.
 pub enum Leaf<'a> {

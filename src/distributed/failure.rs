@@ -15,42 +15,29 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use datafusion_distributed::BroadcastExec;
 use futures::{StreamExt, TryStreamExt};
+use headwater_base::{Error, ErrorKind};
 use tonic::{Code, Status};
 use url::Url;
 
 use super::{Plan, with_children};
-use crate::error::{Error, ErrorKind};
 use crate::exec::bounded;
 
-/// The protocol keeps only the text of a foreign error, so its kind travels in the text.
-const TAGS: [(ErrorKind, &str); 7] = [
-    (ErrorKind::Invalid, "[invalid] "),
-    (ErrorKind::Conflict, "[conflict] "),
-    (ErrorKind::Storage, "[storage] "),
-    (ErrorKind::Corrupt, "[corrupt] "),
-    (ErrorKind::Unsupported, "[unsupported] "),
-    (ErrorKind::Resources, "[resources] "),
-    (ErrorKind::Internal, "[internal] "),
-];
-
-/// An error as a worker sends it. It may have a tag already, from a task on the same worker.
-pub fn tagged(error: impl Into<DataFusionError>) -> DataFusionError {
+/// The protocol keeps only the text of a foreign error, so ours travels as JSON. It may be that
+/// already, from a task on the same worker.
+pub fn encoded(error: impl Into<DataFusionError>) -> DataFusionError {
     let error = received(error.into());
-    let tag = TAGS.iter().find(|(kind, _)| *kind == error.kind()).map_or("", |(_, tag)| tag);
-    DataFusionError::Execution(format!("{tag}{error}"))
+    DataFusionError::Execution(serde_json::to_string(&error).unwrap_or_else(|_| error.to_string()))
 }
 
 /// Turns what came from a worker, or from the way there, into an error that names it.
-pub fn blame(url: &Url) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
+pub fn from_worker(url: &Url) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
     let worker = format!("worker {}", url.origin().ascii_serialization());
     move |error| received(error).context(&worker).into()
 }
 
 fn received(error: DataFusionError) -> Error {
     let known = match error.find_root() {
-        DataFusionError::Execution(text) => {
-            TAGS.iter().find_map(|(kind, tag)| Some(Error::new(*kind, text.strip_prefix(tag)?)))
-        }
+        DataFusionError::Execution(text) => serde_json::from_str(text).ok(),
         DataFusionError::External(cause) => cause.downcast_ref().map(of_status),
         _ => None,
     };
@@ -78,7 +65,7 @@ pub fn guarded(plan: Plan) -> Result<Plan> {
     with_children(&plan, plan.children().into_iter().map(guard).collect::<Result<_>>()?)
 }
 
-/// Tags an operator's errors, and makes one of a panic, which the protocol would pass off as the
+/// Encodes an operator's errors, and makes one of a panic, which the protocol would pass off as the
 /// end of the rows. It stands in for the operator, since metrics are matched by place in the plan.
 #[derive(Debug)]
 struct Guard(Plan);
@@ -118,11 +105,11 @@ impl ExecutionPlan for Guard {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let rows = AssertUnwindSafe(self.0.execute(partition, context).map_err(tagged)?);
+        let rows = AssertUnwindSafe(self.0.execute(partition, context).map_err(encoded)?);
         let rows = rows.catch_unwind().map(|next| {
             next.unwrap_or_else(|_| Err(Error::internal("a task panicked: see the log").into()))
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.map_err(tagged))))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.map_err(encoded))))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
@@ -154,7 +141,7 @@ mod tests {
             context.sql("SELECT boom()").await.unwrap().create_physical_plan().await.unwrap();
 
         let sent = collect(guarded(plan).unwrap(), context.task_ctx()).await.unwrap_err();
-        let error = Error::from(blame(&"http://w:1".parse().unwrap())(sent));
+        let error = Error::from(from_worker(&"http://w:1".parse().unwrap())(sent));
         assert_eq!(error.kind(), ErrorKind::Internal);
         assert_eq!(
             error.to_string(),

@@ -2,14 +2,13 @@
 
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result as DataFusionResult;
+use headwater_base::{Error, Result};
 use subtle::ConstantTimeEq;
 use tonic::Status;
 use tonic::codegen::http::header::AUTHORIZATION;
 use tonic::codegen::http::{HeaderMap, HeaderValue};
 use tonic::metadata::MetadataMap;
 use url::form_urlencoded;
-
-use crate::error::{Error, Result};
 
 /// Plans have no stable form, so both ends must run the same release.
 const VERSION: &str = env!("CARGO_PKG_VERSION");

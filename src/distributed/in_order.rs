@@ -14,10 +14,10 @@ use datafusion::physical_plan::{
     PlanProperties, execute_stream_partitioned,
 };
 use futures::{StreamExt, stream};
+use headwater_base::Error;
 use itertools::Itertools;
 
 use super::Plan;
-use crate::error::Error;
 
 #[derive(Debug)]
 pub struct InOrderExec {

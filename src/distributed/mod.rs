@@ -21,14 +21,14 @@ use std::sync::Arc;
 
 use datafusion::error::Result as DataFusionResult;
 use datafusion::physical_plan::{ChildrenPropertiesMode, ExecutionPlan, ReplaceChildrenOptions};
+use headwater_base::{Error, Result};
+use headwater_core::table::Catalog;
 use itertools::Itertools;
 use url::Url;
 
 use self::coordinator::Coordinator;
 use self::handshake::Handshake;
 pub use self::worker::Worker;
-use crate::error::{Error, Result};
-use crate::table::Catalog;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

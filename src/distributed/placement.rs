@@ -17,12 +17,12 @@ use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{DesiredTaskCountEvent, DesiredTaskCountEventResponse};
+use headwater_core::storage::Location;
 use itertools::Itertools;
 
 use super::deal::Leaf;
 use super::portable::is_portable;
 use super::{Plan, has, with_children};
-use crate::storage::Location;
 
 pub struct Placement {
     pub warehouse: Location,

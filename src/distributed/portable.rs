@@ -18,15 +18,15 @@ use datafusion_distributed::BroadcastExec;
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use datafusion_proto::protobuf::PhysicalPlanNode;
+use headwater_core::changes::Task;
+use headwater_core::scan::Split;
+use headwater_core::storage::Location;
 use prost::Message;
 
 use super::deal::Leaf;
 use super::wire::{files_of, is_in_table};
 use super::{Plan, has};
-use crate::changes::Task;
-use crate::scan::Split;
 use crate::sql::corrections::{FenceExec, aggregate_functions, scalar_functions, windows_of};
-use crate::storage::Location;
 
 /// Rows in memory travel inside the plan, up to this size.
 const MAX_MEMORY_BYTES: usize = 16 << 20;

@@ -14,6 +14,8 @@ use datafusion_distributed::{
     DistributedExt, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse, WorkerQueryContext,
 };
 use futures::future::{self, BoxFuture, FutureExt};
+use headwater_base::{Error, Result};
+use headwater_core::table::Catalog;
 use tonic::Request;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
@@ -24,9 +26,7 @@ use super::client::{Connections, PING_INTERVAL, PING_TIMEOUT};
 use super::codec::Codec;
 use super::failure::guarded;
 use super::handshake::{Handshake, receive_settings};
-use crate::error::{Error, Result};
 use crate::sql::corrections::{aggregate_functions, scalar_functions};
-use crate::table::Catalog;
 
 /// Runs parts of other processes' queries. It reads its own warehouse, and writes nothing there.
 ///

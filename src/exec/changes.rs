@@ -23,16 +23,15 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
 use futures::{StreamExt, TryStreamExt, future, stream};
+use headwater_base::{Error, Result};
+use headwater_core::changes::{ChangeBatch, ChangeRead, ChangeStream, Span, Task, commit_changes};
+use headwater_core::merge::BatchStream;
+use headwater_core::scan::ScanFilter;
+use headwater_core::table::Table;
+use headwater_spec::{DataField, RowKind, TableSchema, TypeKind, batch_of, output_schema};
 use itertools::Itertools;
 
 use super::scan::read_metrics;
-use crate::changes::{ChangeBatch, ChangeRead, ChangeStream, Span, Task, commit_changes};
-use crate::error::{Error, Result};
-use crate::format::{DataField, RowKind, TypeKind, batch_of, output_schema};
-use crate::merge::BatchStream;
-use crate::metadata::TableSchema;
-use crate::scan::ScanFilter;
-use crate::table::Table;
 
 const CHANGE_ID: i32 = -11;
 const SNAPSHOT_ID: i32 = -12;
@@ -170,7 +169,7 @@ impl ChangesExec {
         let time = version.snapshot().map_or(0, |snapshot| snapshot.time_millis);
         let column = |field: &DataField| -> Result<ArrayRef> {
             Ok(match field.id {
-                CHANGE_ID => kind_names(&kinds).map_err(|error| version.blame(error))?,
+                CHANGE_ID => kind_names(&kinds).map_err(|error| version.context(error))?,
                 SNAPSHOT_ID => Arc::new(Int64Array::from_value(version.snapshot_id(), rows)),
                 COMMIT_TIME_ID => Arc::new(TimestampMillisecondArray::from_value(time, rows)),
                 _ => columns.next().ok_or_else(|| Error::internal("a change lacks a column"))?,

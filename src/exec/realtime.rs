@@ -22,17 +22,17 @@ use datafusion::physical_plan::{
     PlanProperties,
 };
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use headwater_base::{Error, Result};
+use headwater_core::merge::BatchStream;
+use headwater_core::read::{RowIds, row_id_fields};
+use headwater_core::realtime::{Replaced, Unflushed};
+use headwater_core::scan::ScanFilter;
+use headwater_core::table::Table;
+use headwater_spec::{DataField, batch_of, output_schema};
 use itertools::Itertools;
 use tokio::sync::OnceCell;
 
 use super::statistics::matching_keys;
-use crate::error::{Error, Result};
-use crate::format::{DataField, batch_of, output_schema};
-use crate::merge::BatchStream;
-use crate::read::{RowIds, row_id_fields};
-use crate::realtime::{Replaced, Unflushed};
-use crate::scan::ScanFilter;
-use crate::table::Table;
 
 #[derive(Debug, Clone)]
 pub struct RealtimeExec {

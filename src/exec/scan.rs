@@ -23,17 +23,18 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
 use futures::{Stream, StreamExt, TryStreamExt, stream};
+use headwater_base::Result;
+use headwater_core::memory::Budget;
+use headwater_core::merge::BatchStream;
+use headwater_core::read::{IndexMetrics, IndexSearch, ReadMetrics, TableRead};
+use headwater_core::scan::{
+    DynamicFilter, Predicate, Pruning, ScanFilter, ScanPlan, Split, spread,
+};
+use headwater_core::table::Table;
+use headwater_spec::{Bucket, BucketId, DataField, batch_of, output_schema};
 use itertools::Itertools;
 
 use super::statistics::estimate;
-use crate::error::Result;
-use crate::format::{DataField, batch_of, output_schema};
-use crate::memory::Budget;
-use crate::merge::BatchStream;
-use crate::metadata::{Bucket, BucketId};
-use crate::read::{IndexMetrics, IndexSearch, ReadMetrics, TableRead};
-use crate::scan::{DynamicFilter, Predicate, Pruning, ScanFilter, ScanPlan, Split, spread};
-use crate::table::Table;
 
 const CONCURRENT_SPLITS: usize = 8;
 /// What each may hold: the pages of a row group or two.
@@ -63,7 +64,7 @@ impl ScanExec {
         plan: ScanPlan,
         target_partitions: usize,
     ) -> Result<Self> {
-        // The plan has settled partitions exactly.
+        // The plan has chosen partitions exactly.
         let partition_fields = table.schema().partition_fields()?;
         let predicate = predicate.only(&|id| partition_fields.iter().all(|field| field.id != id));
         let statistics = estimate(table.schema(), &fields, &predicate, &plan.splits)?;

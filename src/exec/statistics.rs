@@ -4,12 +4,10 @@
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, Statistics};
 use datafusion::scalar::ScalarValue;
-
-use crate::error::Result;
-use crate::format::{DataField, Datum, TypeKind};
-use crate::metadata::options::MergeEngine;
-use crate::metadata::{ColumnStats, TableSchema};
-use crate::scan::{Predicate, Split};
+use headwater_base::Result;
+use headwater_core::scan::{Predicate, Split};
+use headwater_spec::options::MergeEngine;
+use headwater_spec::{ColumnStats, DataField, Datum, TableSchema, TypeKind};
 
 /// Beyond this many files, decoding their bounds would slow planning more than it helps.
 const MAX_FILES_FOR_BOUNDS: usize = 256;

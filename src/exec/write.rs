@@ -22,16 +22,15 @@ use datafusion::physical_plan::{
     execute_stream_partitioned,
 };
 use futures::{StreamExt, TryStreamExt, stream};
+use headwater_base::Result;
+use headwater_core::changes::Progress;
+use headwater_core::commit::{Outcome, Replace, Retry};
+use headwater_core::merge::BatchStream;
+use headwater_core::operation::{Edit, Editor, Edits, Hold, RealtimeWrite, Transaction};
+use headwater_core::realtime::{LogFolder, SourceStep, Unflushed};
+use headwater_core::scan::ScanFilter;
+use headwater_core::table::Table;
 use parking_lot::Mutex;
-
-use crate::changes::Progress;
-use crate::commit::{Outcome, Replace, Retry};
-use crate::error::Result;
-use crate::merge::BatchStream;
-use crate::operation::{Edit, Editor, Edits, Hold, RealtimeWrite, Transaction};
-use crate::realtime::{Home, SourceStep, Unflushed};
-use crate::scan::ScanFilter;
-use crate::table::Table;
 
 /// Plans one statement against whichever version of its table it is given.
 #[async_trait]
@@ -39,7 +38,7 @@ pub trait WritePlanner: fmt::Debug + Send + Sync {
     async fn plan(&self, table: &Table) -> Result<WritePlan>;
 }
 
-/// Marks the session of a query whose rows are written one partition after another, because their
+/// DeletedRows the session of a query whose rows are written one partition after another, because their
 /// order decides between rows of one key.
 #[derive(Debug)]
 pub struct KeepRowOrder;
@@ -140,7 +139,7 @@ impl WriteExec {
         if stored.is_some() || !plan.table.is_realtime()? {
             return Ok(stored);
         }
-        let lock = Arc::new(Home::claim(&plan.table).await?.lock().await?);
+        let lock = Arc::new(LogFolder::claim(&plan.table).await?.lock().await?);
         let hold = Hold::new(&plan.table, lock).await?;
         *plan = self.planner.plan(&hold.flushed.table).await?;
         attempt(self.running(plan), context, retry).await
@@ -151,7 +150,7 @@ impl WriteExec {
     async fn store(&self, plan: &mut WritePlan, context: &Arc<TaskContext>) -> Result<Option<u64>> {
         let mut lock = None;
         if !plan.reads.is_empty() && plan.rows_to_store().is_some() {
-            lock = Some(Arc::new(Home::claim(&plan.table).await?.lock().await?));
+            lock = Some(Arc::new(LogFolder::claim(&plan.table).await?.lock().await?));
             let present = Unflushed::pin(plan.table.clone()).await?;
             if !Unflushed::is_unchanged(&plan.table, &present) {
                 *plan = self.planner.plan(&present).await?;
@@ -170,7 +169,7 @@ impl WriteExec {
         while let Some(batch) = batches.try_next().await? {
             rows += batch.num_rows() as u64;
             let edits = match &mut editor {
-                Some(editor) => editor.apply(&batch).await.map_err(|error| table.blame(error))?,
+                Some(editor) => editor.apply(&batch).await.map_err(|error| table.context(error))?,
                 None => vec![Edit::Write(batch.columns().to_vec(), None)],
             };
             for edit in edits {
@@ -180,7 +179,7 @@ impl WriteExec {
             }
         }
         if let Some(editor) = editor {
-            let mut last = editor.finish().await.map_err(|error| table.blame(error))?;
+            let mut last = editor.finish().await.map_err(|error| table.context(error))?;
             while let Some(batch) = last.inserts.try_next().await? {
                 if !write.apply(Edit::Write(batch.columns().to_vec(), None)).await? {
                     return Ok(None);
@@ -229,13 +228,13 @@ async fn attempt(
             let mut batches = rows_of(&plan.table, query, context)?;
             while let Some(batch) = batches.try_next().await? {
                 rows += batch.num_rows() as u64;
-                for edit in editor.apply(&batch).await.map_err(|error| plan.table.blame(error))? {
+                for edit in editor.apply(&batch).await.map_err(|error| plan.table.context(error))? {
                     if let Edit::Write(columns, kinds) = edit {
                         transaction.write(&columns, kinds).await?;
                     }
                 }
             }
-            let mut last = editor.finish().await.map_err(|error| plan.table.blame(error))?;
+            let mut last = editor.finish().await.map_err(|error| plan.table.context(error))?;
             transaction.delete_rows(last.deleted.in_files);
             if last.are_apart {
                 transaction.close_files().await?;

@@ -2,9 +2,8 @@
 
 use std::sync::{LazyLock, mpsc};
 
+use headwater_base::{Error, Result};
 use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
-
-use crate::error::{Error, Result};
 
 /// Runs the work when the caller's runtime has no other thread to run it on.
 static SPARE: LazyLock<std::io::Result<Runtime>> =

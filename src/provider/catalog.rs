@@ -13,6 +13,8 @@ use datafusion::common::TableReference;
 use datafusion::datasource::MemTable;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::TableType;
+use headwater_base::{Error, Result};
+use headwater_core::table::{Catalog, DEFAULT_DATABASE, Table, TableName};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
@@ -22,8 +24,6 @@ use super::system::SystemTable;
 use super::time_travel::{split_version, travel};
 use super::unopened::Unopened;
 use super::versions::{Loaded, Versions};
-use crate::error::{Error, Result};
-use crate::table::{Catalog, DEFAULT_DATABASE, Table, TableName};
 
 /// The name under which the warehouse is registered, as in `paimon.default.orders`.
 pub const CATALOG_NAME: &str = "paimon";
@@ -110,7 +110,7 @@ impl Warehouse {
             return Ok(table);
         }
         let (database, name) = Self::resolve(current_database, &TableReference::parse_str(text))?;
-        Err(Error::invalid(format!("table {database}.{name} not found")))
+        Err(Error::no_such_table(format_args!("{database}.{name}")))
     }
 
     async fn session_table(
@@ -130,7 +130,7 @@ impl Warehouse {
     async fn provider(&self, database: &str, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         if let (name, Some(version)) = split_version(name) {
             let (name, system) = SystemTable::split_name(name)?;
-            let missing = || Error::invalid(format!("table {database}.{name} not found"));
+            let missing = || Error::no_such_table(format_args!("{database}.{name}"));
             let table = self.find(database, name).await?.ok_or_else(missing)?;
             let table = travel(&table, version).await?;
             return Ok(Some(match system {
@@ -251,7 +251,7 @@ impl SchemaProvider for Database {
             return Err(Error::invalid(format!("cannot create table {name}, since {hint}")).into());
         }
         if self.has_stored(&name) {
-            return Err(Error::invalid(format!("table {}.{name} already exists", self.name)).into());
+            return Err(Error::table_exists(format_args!("{}.{name}", self.name)).into());
         }
         let mut databases = self.warehouse.session_tables.lock();
         let tables = databases

@@ -1,10 +1,9 @@
 //! The columns that a scan uses. A view keeps its providers, so the table may no longer have them.
 
 use datafusion::logical_expr::Expr;
+use headwater_base::{Error, Result};
+use headwater_spec::DataField;
 use itertools::Itertools;
-
-use crate::error::{Error, Result};
-use crate::format::DataField;
 
 /// Those of `all` that a scan returns and then those that only its filters need, with the number
 /// that it returns. One that fails `is_current` is an error.

@@ -6,11 +6,11 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::CreateExternalTable;
+use headwater_base::{Error, Result, Subject};
+use headwater_core::table::{Table, TableName};
 
 use super::versions::Loaded;
 use super::{PaimonTable, Warehouse};
-use crate::error::{Error, Result};
-use crate::table::{Table, TableName};
 
 #[derive(Debug)]
 pub struct PaimonFactory(pub Warehouse);
@@ -31,7 +31,11 @@ impl PaimonFactory {
         let (root, loaded) =
             (environment.storage.locate(location)?, Loaded::now(&environment.storage));
         let table = Table::open(environment, name, root.clone()).await?.ok_or_else(|| {
-            Error::invalid(format!("there is no Paimon table at {root}: it has no 'schema' folder"))
+            Error::not_found(
+                Subject::Table,
+                &root,
+                format!("there is no Paimon table at {root}: it has no 'schema' folder"),
+            )
         })?;
         Ok(PaimonTable::latest(table, loaded, &self.0.versions))
     }

@@ -6,14 +6,14 @@ use datafusion::catalog::Session;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::union::UnionExec;
+use headwater_base::{Error, Result};
+use headwater_core::scan::{Level0, plan_scan};
+use headwater_core::table::Table;
+use headwater_spec::DataField;
 use itertools::Itertools;
 
 use super::PaimonTable;
-use crate::error::{Error, Result};
 use crate::exec::ScanExec;
-use crate::format::DataField;
-use crate::scan::{Level0, plan_scan};
-use crate::table::Table;
 
 /// Adds the fallback branch's rows, if the table has such a branch, to `scan` of its `fields`.
 ///
@@ -67,7 +67,7 @@ async fn fallback_branch(table: &Table) -> Result<Option<Table>> {
         (schema.fields.iter().map(column).collect_vec(), schema.partition_keys.clone())
     };
     if shape(table) != shape(&branch) {
-        return Err(table.blame(Error::invalid(format!(
+        return Err(table.context(Error::invalid(format!(
             "its 'scan.fallback-branch' '{name}' has other columns or partition keys: alter both \
              alike, or unset the option"
         ))));

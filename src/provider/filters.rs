@@ -5,14 +5,14 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use headwater_base::Result;
+use headwater_core::read::row_id_fields;
+use headwater_core::scan::{Predicate, ScanFilter};
+use headwater_core::table::Table;
+use headwater_spec::{DataField, arrow_schema};
 use itertools::Itertools;
 
 use super::PaimonTable;
-use crate::error::Result;
-use crate::format::{DataField, arrow_schema};
-use crate::read::row_id_fields;
-use crate::scan::{Predicate, ScanFilter};
-use crate::table::Table;
 
 impl PaimonTable {
     /// Whether a filter is decided by the partition alone.

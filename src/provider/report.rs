@@ -2,10 +2,9 @@
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
+use headwater_base::{Error, Result};
+use headwater_spec::{DataField, Datum, TypeKind, arrow_schema};
 use itertools::Itertools;
-
-use crate::error::{Error, Result};
-use crate::format::{DataField, Datum, TypeKind, arrow_schema};
 
 /// A value that can stand in a report.
 pub trait Cell {

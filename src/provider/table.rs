@@ -12,18 +12,18 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType, cast, lit};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::scalar::ScalarValue;
+use headwater_base::Result;
+use headwater_core::read::row_id_fields;
+use headwater_core::realtime::Unflushed;
+use headwater_core::scan::{Level0, Predicate, ScanFilter, plan_scan};
+use headwater_core::table::Table;
+use headwater_spec::{DataField, output_schema};
 use parking_lot::Mutex;
 
 use super::columns::used_columns;
 use super::fallback::with_fallback;
 use super::versions::{Loaded, Versions};
-use crate::error::Result;
 use crate::exec::{RealtimeExec, ScanExec};
-use crate::format::{DataField, output_schema};
-use crate::read::row_id_fields;
-use crate::realtime::Unflushed;
-use crate::scan::{Level0, Predicate, ScanFilter, plan_scan};
-use crate::table::Table;
 
 /// The filters of the scans that a write has planned on its own table.
 pub type Reads = Arc<Mutex<Vec<ScanFilter>>>;
@@ -163,11 +163,11 @@ impl TableProvider for PaimonTable {
                 || now.is_some_and(|now| now.name == field.name && now.data_type == field.data_type)
         };
         let (mut fields, returned) = used_columns(&self.fields, projection, filters, is_current)
-            .map_err(|error| table.blame(error))?;
+            .map_err(|error| table.context(error))?;
         fields.truncate(returned);
 
         let mut filter = Self::scan_filter(&table, session, filters)?;
-        // Rows that queries saw in the store must not vanish between their flush and their lift.
+        // Rows that queries saw in the store must not vanish between their flush and their compaction.
         // An earlier version reads as it does in the change functions and in other engines.
         let shows_all = table.is_realtime()? && !matches!(self.version, Version::Fixed);
         let mut level_0 = if shows_all { Level0::Always } else { Level0::AsQueries };

@@ -3,8 +3,8 @@
 //! DataFusion asks a catalog for a table by its name alone, so the name carries the version. No
 //! table's own name has a `$`.
 
-use crate::error::Result;
-use crate::table::{Table, Version};
+use headwater_base::Result;
+use headwater_core::table::{Table, Version};
 
 const BY_VERSION: &str = "$ VERSION AS OF ";
 const BY_TIME: &str = "$ TIMESTAMP AS OF ";
@@ -14,6 +14,7 @@ pub fn versioned_name(table: &str, version: &Version) -> String {
         Version::Snapshot(id) => format!("{table}{BY_VERSION}{id}"),
         Version::Tag(tag) => format!("{table}{BY_VERSION}'{tag}'"),
         Version::Timestamp(millis) => format!("{table}{BY_TIME}{millis}"),
+        other => format!("{table}$ {other}"),
     }
 }
 

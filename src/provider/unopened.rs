@@ -8,8 +8,7 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-
-use crate::error::Error;
+use headwater_base::Error;
 
 /// It has no columns, and a scan gives the reason.
 #[derive(Debug)]

@@ -6,12 +6,11 @@
 use std::sync::{Arc, Weak};
 
 use chrono::{DateTime, Utc};
+use headwater_base::Result;
+use headwater_core::realtime::Unflushed;
+use headwater_core::storage::Storage;
+use headwater_core::table::Table;
 use parking_lot::Mutex;
-
-use crate::error::Result;
-use crate::realtime::Unflushed;
-use crate::storage::Storage;
-use crate::table::Table;
 
 /// The moment just before a table was loaded.
 #[derive(Debug, Clone, Copy)]

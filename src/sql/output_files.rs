@@ -10,15 +10,15 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
 use futures::future::join_all;
+use headwater_base::{Error, Result};
+use headwater_core::metadata::SchemaStore;
+use headwater_core::realtime::DEFAULT_FOLDER;
+use headwater_core::storage::Location;
+use headwater_core::table::Catalog;
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
-use crate::error::{Error, Result};
-use crate::metadata::SchemaStore;
 use crate::provider::block_on;
-use crate::realtime::DEFAULT_FOLDER;
-use crate::storage::Location;
-use crate::table::Catalog;
 
 #[derive(Debug)]
 pub struct OutputFilesRule(pub Catalog);

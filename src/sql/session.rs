@@ -18,12 +18,12 @@ use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use headwater_base::{Error, Result};
+use headwater_core::table::Table;
 
 use super::parser::{self, Statement};
 use super::{corrections, ddl, dml, procedures};
-use crate::error::{Error, Result};
 use crate::provider::Warehouse;
-use crate::table::Table;
 
 /// A DataFusion context and the warehouse that is registered with it.
 #[derive(Clone)]

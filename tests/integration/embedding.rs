@@ -101,7 +101,6 @@ async fn a_write_is_done_without_collecting_its_result() {
     assert_eq!(rows(&db, "SELECT * FROM t").await, ["1"]);
 }
 
-#[cfg(feature = "cli")]
 #[tokio::test(flavor = "multi_thread")]
 async fn datafusion_cli_runs_dml_system_tables_and_change_functions() {
     use datafusion_cli::print_format::PrintFormat;

@@ -30,6 +30,5 @@ mod sql_files;
 mod stores;
 mod support;
 mod undo;
-#[cfg(feature = "distributed")]
 mod workers;
 mod writer;

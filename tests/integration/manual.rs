@@ -1,14 +1,10 @@
 //! The SQL and the links of the README, the manual and the tour.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::shell::shell;
-use crate::support::{TestWarehouse, walk};
-
-fn in_project(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
+use crate::support::{TestWarehouse, in_project, walk};
 
 fn manual() -> Vec<PathBuf> {
     let is_page = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "md");

@@ -6,7 +6,7 @@ use std::path::Path;
 use sqllogictest::Runner;
 
 use crate::sql_files::Connection;
-use crate::support::{TestWarehouse, walk};
+use crate::support::{TestWarehouse, in_project, walk};
 
 fn copy_of(original: &Path) -> TestWarehouse {
     let warehouse = TestWarehouse::new();
@@ -20,7 +20,7 @@ fn copy_of(original: &Path) -> TestWarehouse {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_warehouse_of_every_release_opens() {
-    let mut scripts = walk(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases").as_ref());
+    let mut scripts = walk(&in_project("tests/releases"));
     scripts.retain(|file| file.ends_with("check.slt"));
     assert!(!scripts.is_empty());
     for script in scripts {

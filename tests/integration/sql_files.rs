@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use headwater::Headwater;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
-use crate::support::{TestWarehouse, cells};
+use crate::support::{TestWarehouse, cells, in_project};
 
 pub struct Connection {
     pub db: Headwater,
@@ -34,7 +34,7 @@ impl AsyncDB for Connection {
 
 pub fn files() -> Vec<std::path::PathBuf> {
     let wanted = std::env::var("SLT").unwrap_or_default();
-    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/sql_tests")).unwrap();
+    let folder = std::fs::read_dir(in_project("sql_tests")).unwrap();
     let mut files: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
     files.retain(|file| file.file_name().unwrap().to_str().unwrap().contains(&wanted));
     files.sort();

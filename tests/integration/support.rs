@@ -64,6 +64,11 @@ impl TestWarehouse {
     }
 }
 
+/// A path within the checkout. These tests are a target of `crates/cli`.
+pub fn in_project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join(path)
+}
+
 /// Every file at or below a path.
 pub fn walk(path: &Path) -> Vec<PathBuf> {
     match std::fs::read_dir(path) {
@@ -91,8 +96,7 @@ pub async fn try_rows(db: &Headwater, sql: &str) -> headwater::Result<Vec<String
 
 /// Whether the error says that its statement may have changed rows after all.
 pub fn is_in_doubt(error: &headwater::Error) -> bool {
-    let doubts = ["may have committed", "may be stored", "is committed"];
-    doubts.iter().any(|doubt| error.to_string().contains(doubt))
+    error.kind() == headwater::ErrorKind::CommitUnknown
 }
 
 /// The rows of a statement that must succeed, each as its values separated by spaces.

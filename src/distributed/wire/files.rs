@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
+use headwater_base::{Error, Result};
+use headwater_core::scan::{Part, Run, Split, SplitFile};
+use headwater_spec::{BucketId, IndexFileMeta};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-
-use crate::error::{Error, Result};
-use crate::metadata::{BucketId, IndexFileMeta};
-use crate::scan::{Part, Run, Split, SplitFile};
 
 #[derive(Serialize, Deserialize)]
 pub struct WireFile(SplitFile);

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
+use headwater_base::{Error, Result};
+use headwater_core::table::{Catalog, Table, TableName};
+use headwater_spec::{Snapshot, TableSchema};
 use serde::{Deserialize, Serialize};
-
-use crate::error::{Error, Result};
-use crate::metadata::{Snapshot, TableSchema};
-use crate::table::{Catalog, Table, TableName};
 
 #[derive(Serialize, Deserialize)]
 pub struct WireTable {

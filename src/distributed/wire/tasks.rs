@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use headwater_base::{Error, Result};
+use headwater_core::changes::{Delta, Piece, Side, Task, View};
+use headwater_core::read::Rows;
+use headwater_core::scan::{KeyedFile, SplitFile};
+use headwater_core::table::Catalog;
+use headwater_spec::{BucketId, Datum, RowKind, TableSchema};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::files::WireFile;
 use super::{WireSplit, WireTable};
-use crate::changes::{Delta, Piece, Side, Task, View};
-use crate::error::{Error, Result};
-use crate::format::{Datum, RowKind};
-use crate::metadata::{BucketId, TableSchema};
-use crate::read::Rows;
-use crate::scan::{KeyedFile, SplitFile};
-use crate::table::Catalog;
 
 #[derive(Serialize, Deserialize)]
 pub struct WireTasks {

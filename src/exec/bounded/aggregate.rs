@@ -11,11 +11,11 @@ use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
 use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use futures::{StreamExt, TryFutureExt, stream};
+use headwater_core::memory::{Batches, Budget, without_limit};
+use headwater_core::merge::row_bytes;
 use parking_lot::Mutex;
 
 use super::{LEAST_ASSURED, Operator, Plan, Task, peek};
-use crate::memory::{Batches, Budget, without_limit};
-use crate::merge::row_bytes;
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     let all = plan.downcast_ref::<AggregateExec>().filter(|all| !all.group_expr().is_empty())?;

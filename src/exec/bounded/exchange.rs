@@ -13,12 +13,12 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::repartition::{BatchPartitioner, RepartitionExec};
 use futures::{StreamExt, TryStreamExt, stream};
+use headwater_core::memory::{Batches, Budget, Gatherer, Spill, Stored};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{Operator, Plan, Round, Task};
-use crate::memory::{Batches, Budget, Gatherer, Spill, Stored};
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     let input =

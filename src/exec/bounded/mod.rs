@@ -35,10 +35,9 @@ use datafusion::physical_plan::{
     InputDistributionRequirements, PlanProperties, ReplaceChildrenOptions,
 };
 use futures::{StreamExt, TryStreamExt, future, stream};
+use headwater_core::memory::{Batches, Budget, Feed, Spill};
+use headwater_core::table::limit_of;
 use parking_lot::Mutex;
-
-use crate::memory::{Batches, Budget, Feed, Spill};
-use crate::table::limit_of;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

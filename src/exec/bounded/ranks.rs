@@ -16,11 +16,11 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, StandardWindowExpr, WindowUDFExpr};
 use futures::StreamExt;
+use headwater_core::memory::Batches;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::{Operator, Plan, Task};
-use crate::memory::Batches;
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     let window = plan.downcast_ref::<BoundedWindowAggExec>()?;

@@ -9,12 +9,12 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use headwater_core::memory::{Batches, Sorter, merge_sorted, without_limit};
+use headwater_core::merge::{pieces, row_bytes};
 use itertools::Itertools;
 use tokio::sync::oneshot;
 
 use super::{Operator, Plan, Task, limited, peek};
-use crate::memory::{Batches, Sorter, merge_sorted, without_limit};
-use crate::merge::{pieces, row_bytes};
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     if let Some(merge) = plan.downcast_ref::<SortPreservingMergeExec>() {

@@ -14,11 +14,11 @@ use datafusion::physical_plan::metrics::BaselineMetrics;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use futures::{StreamExt, TryStreamExt};
+use headwater_core::memory::{Batches, Gatherer, gathered, without_limit};
+use headwater_core::merge::{is_unbounded, row_bytes};
+use headwater_spec::batch_of;
 
 use super::{Operator, Plan, Task};
-use crate::format::batch_of;
-use crate::memory::{Batches, Gatherer, gathered, without_limit};
-use crate::merge::{is_unbounded, row_bytes};
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     if let Some(files) = WideFiles::of(plan) {

@@ -14,11 +14,11 @@ use datafusion::execution::async_try_stream;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_plan::windows::WindowAggExec;
 use futures::{StreamExt, TryStreamExt, stream};
+use headwater_core::memory::Batches;
+use headwater_core::merge::{batch_bytes, pieces};
 use itertools::Itertools;
 
 use super::{LEAST_ASSURED, Operator, Plan, Task};
-use crate::memory::Batches;
-use crate::merge::{batch_bytes, pieces};
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     let window = plan.downcast_ref::<WindowAggExec>()?;

@@ -8,11 +8,11 @@ use datafusion::logical_expr::planner::{
 };
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor};
+use headwater_base::{Error, Result};
+use headwater_core::changes::Start;
+use headwater_core::table::Version;
 
 use super::Detail;
-use crate::changes::Start;
-use crate::error::{Error, Result};
-use crate::table::Version;
 
 pub static FUNCTIONS: [Function; 5] = [
     Function::new("changes_between", Detail::Net, &["table", "from", "to"], 3),

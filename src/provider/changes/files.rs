@@ -10,13 +10,12 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
+use headwater_base::Result;
+use headwater_core::changes::Span;
+use headwater_spec::TypeKind::{self, BigInt, Int};
+use headwater_spec::{Datum, FileKind};
 
 use super::ChangeRange;
-use crate::changes::Span;
-use crate::error::Result;
-use crate::format::Datum;
-use crate::format::TypeKind::{self, BigInt, Int};
-use crate::metadata::FileKind;
 use crate::provider::system::partition_text;
 use crate::provider::{Report, row};
 

@@ -9,6 +9,9 @@ use std::sync::Arc;
 use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::prelude::SessionContext;
+use headwater_base::Result;
+use headwater_core::changes::{Span, Start};
+use headwater_core::table::{Table, Version};
 
 use self::arguments::{FUNCTIONS, Function, NamedArguments};
 use self::files::FileChanges;
@@ -16,9 +19,6 @@ pub use self::rows::ChangesTable;
 use super::Warehouse;
 use super::blocking::block_on;
 use super::versions::{Loaded, Versions};
-use crate::changes::{Span, Start};
-use crate::error::Result;
-use crate::table::{Table, Version};
 
 /// What is told about a range of versions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -11,16 +11,16 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use headwater_base::{Error, Result};
+use headwater_core::changes::{Checkpoint, Progress, Span, Start, deal, plan_difference};
+use headwater_core::table::Table;
+use headwater_spec::{DataField, arrow_schema, output_schema};
 
 use super::{ChangeRange, Detail};
-use crate::changes::{Checkpoint, Progress, Span, Start, deal, plan_difference};
-use crate::error::{Error, Result};
 use crate::exec::{ChangesExec, Selection, Work, change_fields};
-use crate::format::{DataField, arrow_schema, output_schema};
 use crate::provider::PaimonTable;
 use crate::provider::columns::used_columns;
 use crate::provider::filters::has_subquery;
-use crate::table::Table;
 
 #[derive(Debug, Clone)]
 pub struct ChangesTable {
@@ -44,7 +44,7 @@ impl ChangesTable {
         Self { source: Source::Fixed(span), detail, fields }
     }
 
-    /// `span` is what the range stands for now, which settles the columns.
+    /// `span` is what the range stands for now, which decides the columns.
     pub(super) fn over(range: ChangeRange, span: &Span, detail: Detail) -> Self {
         Self { source: Source::Range(range), ..Self::of(span.clone(), detail) }
     }
@@ -107,7 +107,7 @@ impl ChangesTable {
                 let latest = range.latest(session).await?;
                 Ok((range.span(&latest).await?, Some(latest)))
             }
-            Source::Advancing(range) => Err(range.table.blame(Error::invalid(
+            Source::Advancing(range) => Err(range.table.context(Error::invalid(
                 "a checkpoint advances only in an INSERT, UPDATE, DELETE or MERGE on a Paimon \
                  table: leave out 'advance', and CALL save_checkpoint afterwards",
             ))),
@@ -128,7 +128,7 @@ impl ChangesTable {
                 .any(|now| (now.id, &now.name, now.kind()) == (field.id, &field.name, field.kind()))
         };
         let (fields, returned) = used_columns(&self.fields, projection, filters, is_present)
-            .map_err(|error| span.after.blame(error))?;
+            .map_err(|error| span.after.context(error))?;
         let schema = DFSchema::try_from(arrow_schema(&fields))?;
         let condition = conjunction(filters.iter().cloned().map(unnormalize_col))
             .map(|condition| session.create_physical_expr(condition, &schema))

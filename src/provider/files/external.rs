@@ -11,10 +11,10 @@ use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::CreateExternalTable;
+use headwater_ingest::Format;
 
 use super::parquet::MendedParquet;
 use super::text::TextFormat;
-use crate::ingest::Format;
 
 /// Has the context's own factory make the table, in a session where the format is ours.
 #[derive(Debug)]
@@ -78,6 +78,7 @@ pub(super) fn session_format(
     name: &str,
     options: &HashMap<String, String>,
 ) -> Result<Arc<dyn FileFormat>> {
-    let missing = || crate::error::Error::unsupported(format!("the context has no format {name}"));
+    let missing =
+        || headwater_base::Error::unsupported(format!("the context has no format {name}"));
     state.get_file_format_factory(name).ok_or_else(missing)?.create(state, options)
 }

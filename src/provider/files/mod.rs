@@ -12,12 +12,12 @@ use std::sync::Arc;
 
 use datafusion::catalog::{CatalogProviderList, DynamicFileCatalog, MemoryCatalogProviderList};
 use datafusion::prelude::SessionContext;
+use headwater_ingest::Format;
 
 use self::external::ExternalFiles;
 use self::paths::FilesByPath;
 pub use self::text::AssignRule;
 use super::{CATALOG_NAME, Warehouse};
-use crate::ingest::Format;
 
 /// Call it once the warehouse is registered.
 pub fn register_files(context: &SessionContext, warehouse: &Warehouse) {

@@ -14,14 +14,14 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::SessionState;
 use datafusion::execution::cache::TableScopedPath;
 use futures::TryStreamExt;
+use headwater_base::{Error, Result};
+use headwater_ingest::{Format, format_by_name};
 use itertools::Itertools;
 use object_store::ObjectMeta;
 use parking_lot::RwLock;
 
 use super::parquet::MendedParquet;
 use super::text::TextFormat;
-use crate::error::{Error, Result};
-use crate::ingest::{Format, format_by_name};
 
 /// It gives no table for a path that has none of our formats, which DataFusion then tries.
 #[derive(Debug)]

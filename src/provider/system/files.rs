@@ -1,15 +1,14 @@
 //! `t$files`: a row for each live data file.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::table::Table;
+use headwater_spec::TypeKind::{self, BigInt, Int};
+use headwater_spec::{BinaryRow, ColumnStats, DataField, FileSource, TableSchema};
 use itertools::Itertools;
 
 use super::{Rows, SystemTable};
-use crate::error::Result;
-use crate::format::TypeKind::{self, BigInt, Int};
-use crate::format::{BinaryRow, DataField};
-use crate::metadata::{ColumnStats, FileSource, TableSchema};
 use crate::provider::{Report, row};
-use crate::table::Table;
 
 pub static TABLE: SystemTable = SystemTable {
     name: "files",

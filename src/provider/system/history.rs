@@ -1,13 +1,13 @@
 //! `t$tags`, `t$branches` and `t$consumers`: what keeps a table's past from expiring.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::metadata::{Named, SchemaStore};
+use headwater_core::table::Table;
+use headwater_spec::TypeKind::{self, BigInt};
 
 use super::{Rows, SystemTable};
-use crate::error::Result;
-use crate::format::TypeKind::{self, BigInt};
-use crate::metadata::{Named, SchemaStore};
 use crate::provider::{Report, row};
-use crate::table::Table;
 
 pub static TAGS: SystemTable = SystemTable {
     name: "tags",

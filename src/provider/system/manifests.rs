@@ -1,13 +1,13 @@
 //! `t$manifests`: a row for each manifest of the snapshot.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::table::Table;
+use headwater_spec::TypeKind::{self, BigInt};
 
 use super::files::values;
 use super::{Rows, SystemTable};
-use crate::error::Result;
-use crate::format::TypeKind::{self, BigInt};
 use crate::provider::row;
-use crate::table::Table;
 
 pub static TABLE: SystemTable = SystemTable {
     name: "manifests",

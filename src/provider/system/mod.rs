@@ -21,13 +21,13 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::future::BoxFuture;
+use headwater_base::{Error, Result, Subject};
+use headwater_core::table::Table;
+use headwater_spec::{Datum, TypeKind};
 use itertools::Itertools;
 
 pub(super) use self::files::partition_text;
 use super::Report;
-use crate::error::{Error, Result};
-use crate::format::{Datum, TypeKind};
-use crate::table::Table;
 
 const ALL: &[&SystemTable] = &[
     &files::TABLE,
@@ -64,7 +64,11 @@ impl SystemTable {
         let Some((table, suffix)) = split else { return Ok((name, None)) };
         let system = ALL.iter().find(|system| system.name == suffix).ok_or_else(|| {
             let known = ALL.iter().map(|system| format!("${}", system.name)).join(", ");
-            Error::invalid(format!("there is no system table ${suffix}: there are {known}"))
+            Error::not_found(
+                Subject::Table,
+                name,
+                format!("there is no system table ${suffix}: there are {known}"),
+            )
         })?;
         Ok((table, Some(system)))
     }

@@ -1,14 +1,14 @@
 //! `t$offsets`: how far each source of a table's writers has been applied.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::metadata::offsets::split_offset_name;
+use headwater_core::realtime::{Unflushed, stored_offsets};
+use headwater_core::table::Table;
+use headwater_spec::TypeKind::{self, BigInt};
 
 use super::{Rows, SystemTable};
-use crate::error::Result;
-use crate::format::TypeKind::{self, BigInt};
-use crate::metadata::offsets::split_offset_name;
 use crate::provider::row;
-use crate::realtime::{Unflushed, stored_offsets};
-use crate::table::Table;
 
 pub static TABLE: SystemTable = SystemTable {
     name: "offsets",

@@ -1,12 +1,12 @@
 //! `t$options`: a row for each option that is set.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::table::Table;
+use headwater_spec::TypeKind;
 
 use super::{Rows, SystemTable};
-use crate::error::Result;
-use crate::format::TypeKind;
 use crate::provider::row;
-use crate::table::Table;
 
 pub static TABLE: SystemTable = SystemTable {
     name: "options",

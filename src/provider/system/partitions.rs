@@ -1,14 +1,14 @@
 //! `t$partitions`: a row for each partition that has files. The counts are of stored rows.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::scan::SplitFile;
+use headwater_core::table::Table;
+use headwater_spec::TypeKind::{self, BigInt, Int};
 use itertools::Itertools;
 
 use super::{Rows, SystemTable};
-use crate::error::Result;
-use crate::format::TypeKind::{self, BigInt, Int};
 use crate::provider::{Report, row};
-use crate::scan::SplitFile;
-use crate::table::Table;
 
 pub static TABLE: SystemTable = SystemTable {
     name: "partitions",

@@ -1,13 +1,13 @@
 //! `t$realtime`: what a table's store holds. It has a row only where the store is.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::realtime::Unflushed;
+use headwater_core::table::Table;
+use headwater_spec::TypeKind::{self, BigInt};
 
 use super::{Rows, SystemTable};
-use crate::error::Result;
-use crate::format::TypeKind::{self, BigInt};
 use crate::provider::{Report, row};
-use crate::realtime::Unflushed;
-use crate::table::Table;
 
 pub static TABLE: SystemTable = SystemTable {
     name: "realtime",

@@ -1,13 +1,13 @@
 //! `t$schemas`: a row for each schema that the table has had.
 
 use futures::FutureExt;
+use headwater_base::{Error, Result};
+use headwater_core::table::Table;
+use headwater_spec::TypeKind::{self, BigInt};
 use serde::Serialize;
 
 use super::{Rows, SystemTable};
-use crate::error::{Error, Result};
-use crate::format::TypeKind::{self, BigInt};
 use crate::provider::{Report, row};
-use crate::table::Table;
 
 pub static TABLE: SystemTable = SystemTable {
     name: "schemas",

@@ -1,12 +1,12 @@
 //! `t$snapshots`: a row for each snapshot that has not expired.
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use headwater_base::Result;
+use headwater_core::table::Table;
+use headwater_spec::TypeKind::{self, BigInt};
 
 use super::{Rows, SystemTable};
-use crate::error::Result;
-use crate::format::TypeKind::{self, BigInt};
 use crate::provider::{Report, row};
-use crate::table::Table;
 
 pub static TABLE: SystemTable = SystemTable {
     name: "snapshots",

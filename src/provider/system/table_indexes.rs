@@ -1,16 +1,15 @@
 //! `t$table_indexes`: a row for each index file, and how much of its level a payload covers.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::table::Table;
+use headwater_spec::TypeKind::{self, BigInt, Double, Int};
+use headwater_spec::{Bucket, Datum, IndexFileMeta};
 use itertools::Itertools;
 
 use super::files::values;
 use super::{Rows, SystemTable};
-use crate::error::Result;
-use crate::format::Datum;
-use crate::format::TypeKind::{self, BigInt, Double, Int};
-use crate::metadata::{Bucket, IndexFileMeta};
 use crate::provider::row;
-use crate::table::Table;
 
 pub static TABLE: SystemTable = SystemTable {
     name: "table_indexes",

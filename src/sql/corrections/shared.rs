@@ -23,11 +23,11 @@ use datafusion::physical_plan::streaming::PartitionStream;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt, TryStreamExt};
+use headwater_core::memory::{Budget, Spill, Spool};
+use headwater_spec::batch_of;
 use tokio::sync::OnceCell;
 
 use super::plans::{columns, has_expression, has_node, project_as};
-use crate::format::batch_of;
-use crate::memory::{Budget, Spill, Spool};
 
 /// Whether a plan gives the same rows each time. Ties, and the order of a sum of floats, are open.
 pub fn is_repeatable(plan: &LogicalPlan) -> bool {

@@ -1,29 +1,28 @@
 //! `ALTER TABLE`.
 
 use datafusion::common::TableReference;
+use headwater_base::{Error, Result};
+use headwater_core::operation::{Hold, alter_table};
+use headwater_core::realtime::LogFolder;
+use headwater_core::table::{Table, TableName};
+use headwater_spec::{ColumnPath, DataField, Options, SchemaChange, TableSchema};
 
 use super::create_table::field_of;
-use crate::error::{Error, Result};
-use crate::format::DataField;
-use crate::metadata::{Options, TableSchema};
-use crate::operation::{Hold, alter_table};
-use crate::realtime::Home;
 use crate::sql::Session;
 use crate::sql::parser::{AlterAction, AlterTable, ColumnDefinition};
-use crate::table::{ColumnPath, SchemaChange, Table, TableName};
 
 pub async fn run(session: &Session, statement: AlterTable) -> Result<()> {
     let (database, name) = session.resolve(&statement.name)?;
     let table = match session.warehouse.find(&database, &name).await? {
         Some(table) => table,
         None if statement.if_exists => return Ok(()),
-        None => return Err(Error::invalid(format!("table {database}.{name} not found"))),
+        None => return Err(Error::no_such_table(format_args!("{database}.{name}"))),
     };
     let table = table.with_options(&consent_in(&statement.actions));
     let catalog = session.warehouse.catalog();
     let hold = Hold::for_statement(&table).await?;
     let table = hold.as_ref().map_or(&table, |hold| &hold.flushed.table);
-    let changes = changes_of(session, table, statement.actions).map_err(|e| table.blame(e))?;
+    let changes = changes_of(session, table, statement.actions).map_err(|e| table.context(e))?;
     alter_table(catalog, table, &changes).await.map(drop)
 }
 
@@ -66,13 +65,13 @@ pub async fn rename(
         _ => None,
     };
     match session.warehouse.catalog().rename_table(&from, &to).await? {
-        false if !if_exists => Err(Error::invalid(format!("table {from} not found"))),
+        false if !if_exists => Err(Error::no_such_table(&from)),
         true if hold.is_some() => {
             let followed = async {
                 let Some(table) = session.warehouse.catalog().find(&to).await? else {
                     return Ok(());
                 };
-                Home::follow(&table).await
+                LogFolder::follow(&table).await
             };
             // The table has its new name either way, and its next writer does this too.
             if let Err(error) = followed.await {

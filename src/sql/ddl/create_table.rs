@@ -8,19 +8,18 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuil
 use datafusion::prelude::DataFrame;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast;
+use headwater_base::{Error, Result};
+use headwater_core::operation::{create_filled_table, create_table};
+use headwater_core::table::{Table, TableName};
+use headwater_core::write::check_column;
+use headwater_spec::options::Names;
+use headwater_spec::{DataField, Datum, Options, TableSchema, TypeKind};
 use itertools::Itertools;
 
 use super::query_types::fields_of;
-use crate::error::{Error, Result};
-use crate::format::{DataField, Datum, TypeKind};
-use crate::metadata::options::Names;
-use crate::metadata::{Options, TableSchema};
-use crate::operation::{create_filled_table, create_table};
 use crate::sql::Session;
 use crate::sql::corrections::{assigned_constant, respell};
 use crate::sql::parser::{ColumnDefinition, CreateTable};
-use crate::table::{Table, TableName};
-use crate::write::check_column;
 
 pub async fn run(session: &Session, statement: CreateTable) -> Result<()> {
     let CreateTable {
@@ -36,11 +35,7 @@ pub async fn run(session: &Session, statement: CreateTable) -> Result<()> {
     let (database, table) = session.resolve(&reference)?;
     let name = TableName::new(&database, &table)?;
     let exists = || {
-        if if_not_exists {
-            Ok(())
-        } else {
-            Err(Error::invalid(format!("table {name} already exists")))
-        }
+        if if_not_exists { Ok(()) } else { Err(Error::table_exists(&name)) }
     };
     let catalog = session.warehouse.catalog();
     let is_registered = session
@@ -143,8 +138,8 @@ pub fn field_of(
     if let Some(stored) =
         assigned_constant(&Expr::Literal(value.clone(), None), &field, options.options())
     {
-        value = stored
-            .map_err(|error| Error::from(error).context(format_args!("column '{}'", field.name)))?;
+        value =
+            stored.map_err(|error| Error::from(error).in_column(&field.name).into_constraint())?;
     }
     let value = Datum::at(&check_column(&field, &value.to_array()?)?, 0)?;
     field.default_value = Some(match (field.kind(), value.as_bytes()) {

@@ -1,29 +1,30 @@
 //! `CREATE INDEX` and `DROP INDEX`: edit the list of indexed columns, and then the payloads.
 
 use datafusion::common::utils::quote_identifier;
+use headwater_base::{Error, Result, Subject};
+use headwater_core::operation::{Hold, alter_table, reindex};
+use headwater_core::table::Table;
+use headwater_spec::{BucketMode, DataField, IndexDefinition, SchemaChange};
 use itertools::Itertools;
 
-use crate::error::{Error, Result};
-use crate::format::DataField;
-use crate::metadata::{BucketMode, IndexDefinition};
-use crate::operation::{Hold, alter_table, reindex};
 use crate::sql::Session;
 use crate::sql::parser::IndexStatement;
-use crate::table::{SchemaChange, Table};
 
 const VECTORS: &str = "deletion-vectors.enabled";
 const MERGE_ON_READ: &str = "deletion-vectors.merge-on-read";
 
 pub async fn create(session: &Session, statement: IndexStatement) -> Result<()> {
     let (table, field, is_indexed) = find(session, &statement).await?;
-    let refuse = |why: String| Err(table.blame(Error::invalid(why)));
     match is_indexed {
         true if statement.is_conditional => return Ok(()),
-        true => return refuse(format!("'{}' already has an index", field.name)),
+        true => {
+            let message = format!("'{}' already has an index", field.name);
+            return Err(table.context(Error::already_exists(Subject::Index, field.name, message)));
+        }
         false => {}
     }
     if let Some(advice) = advice(&table, &statement)? {
-        return refuse(advice);
+        return Err(table.context(Error::invalid(advice)));
     }
     let change = SchemaChange::AddIndex(statement.column);
     let built = reindex(&alter(session, &table, change).await?, &[field]).await;
@@ -33,7 +34,11 @@ pub async fn create(session: &Session, statement: IndexStatement) -> Result<()> 
 pub async fn remove(session: &Session, statement: IndexStatement) -> Result<()> {
     let (table, field, is_indexed) = find(session, &statement).await?;
     if !is_indexed && !statement.is_conditional {
-        return Err(table.blame(Error::invalid(format!("there is no index on '{}'", field.name))));
+        return Err(table.context(Error::not_found(
+            Subject::Index,
+            &field.name,
+            format!("there is no index on '{}'", field.name),
+        )));
     }
     let change = SchemaChange::DropIndex(statement.column);
     reindex(&alter(session, &table, change).await?, &[]).await.map(drop)
@@ -49,11 +54,10 @@ async fn alter(session: &Session, table: &Table, change: SchemaChange) -> Result
 async fn find(session: &Session, statement: &IndexStatement) -> Result<(Table, DataField, bool)> {
     let (database, name) = session.resolve(&statement.table)?;
     let table = session.warehouse.find(&database, &name).await?;
-    let table =
-        table.ok_or_else(|| Error::invalid(format!("table {database}.{name} not found")))?;
+    let table = table.ok_or_else(|| Error::no_such_table(format_args!("{database}.{name}")))?;
     table.check_writable()?;
     let schema = table.schema();
-    let field = &schema.fields[schema.position(&statement.column).map_err(|e| table.blame(e))?];
+    let field = &schema.fields[schema.position(&statement.column).map_err(|e| table.context(e))?];
     Ok((table.clone(), field.clone(), schema.indexed_fields().contains(&field)))
 }
 

@@ -9,14 +9,14 @@ mod show_create;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::TableReference;
 use datafusion::logical_expr::TableType;
+use headwater_base::{Error, Result, Subject};
+use headwater_core::operation::drop_table as drop_stored;
+use headwater_core::table::{DEFAULT_DATABASE, TableName};
+use headwater_spec::TypeKind;
 
 use super::Session;
 use super::parser::Ddl;
-use crate::error::{Error, Result};
-use crate::format::TypeKind;
-use crate::operation::drop_table as drop_stored;
 use crate::provider::{Report, row};
-use crate::table::{DEFAULT_DATABASE, TableName};
 
 /// Runs the statement, and returns its rows if it has any.
 pub async fn run(session: &Session, statement: Ddl) -> Result<Option<RecordBatch>> {
@@ -33,7 +33,11 @@ pub async fn run(session: &Session, statement: Ddl) -> Result<Option<RecordBatch
         Ddl::DropTable { name, if_exists } => drop_table(session, &name, if_exists).await?,
         Ddl::CreateDatabase { name, if_not_exists } => {
             if !catalog.create_database(&name).await? && !if_not_exists {
-                return Err(Error::invalid(format!("database '{name}' already exists")));
+                return Err(Error::already_exists(
+                    Subject::Database,
+                    &name,
+                    format!("database '{name}' already exists"),
+                ));
             }
         }
         Ddl::DropDatabase { name, if_exists: true, .. } if !catalog.has_database(&name).await? => {}
@@ -86,6 +90,6 @@ async fn drop_table(session: &Session, name: &TableReference, if_exists: bool) -
     }
     match drop_stored(catalog, &name).await? || if_exists {
         true => Ok(()),
-        false => Err(Error::invalid(format!("table {name} not found"))),
+        false => Err(Error::no_such_table(&name)),
     }
 }

@@ -5,10 +5,9 @@ use datafusion::common::Column;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::scalar::ScalarValue;
-
-use crate::error::Result;
-use crate::format::{DataField, TypeKind};
-use crate::read::map_leaves;
+use headwater_base::Result;
+use headwater_core::read::map_leaves;
+use headwater_spec::{DataField, TypeKind};
 
 /// What Paimon has no type for gets the one that `ingest --create` gives it.
 pub fn fields_of(query: &LogicalPlan) -> Result<Vec<DataField>> {
@@ -19,8 +18,8 @@ pub fn fields_of(query: &LogicalPlan) -> Result<Vec<DataField>> {
             DataType::UInt64 if may_be_large(query, index) => DataType::Decimal128(20, 0),
             other => other.clone(),
         });
-        let kind = TypeKind::from_arrow(stored[0].data_type())
-            .map_err(|e| e.context(format_args!("column '{}'", field.name())))?;
+        let kind =
+            TypeKind::from_arrow(stored[0].data_type()).map_err(|e| e.in_column(field.name()))?;
         fields.push(DataField::new(0, field.name(), kind.nullable()));
     }
     Ok(fields)

@@ -3,11 +3,10 @@
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::TableReference;
 use datafusion::common::utils::quote_identifier;
+use headwater_base::{Error, Result};
+use headwater_spec::{DataField, DataType, TableSchema, TypeKind};
 use itertools::Itertools;
 
-use crate::error::{Error, Result};
-use crate::format::{DataField, DataType, TypeKind};
-use crate::metadata::TableSchema;
 use crate::provider::{CATALOG_NAME, Report, row};
 use crate::sql::Session;
 
@@ -16,7 +15,7 @@ pub async fn run(session: &Session, name: TableReference) -> Result<RecordBatch>
     let (database, table) = session.resolve(&name)?;
     let definition = match session.warehouse.find(&database, &table).await {
         Ok(Some(found)) => statement(&name, found.schema()),
-        Ok(None) => return Err(Error::invalid(format!("table {database}.{table} not found"))),
+        Ok(None) => return Err(Error::no_such_table(format_args!("{database}.{table}"))),
         Err(error) => {
             let other = session.context.table_provider(name).await.ok();
             other.and_then(|other| other.get_table_definition().map(String::from)).ok_or(error)?

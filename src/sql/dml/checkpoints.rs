@@ -5,11 +5,11 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNodeRecursion};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{LogicalPlan, TableScan};
+use headwater_base::{Error, Result};
+use headwater_core::changes::Progress;
+use headwater_core::table::Table;
 
-use crate::changes::Progress;
-use crate::error::{Error, Result};
 use crate::provider::ChangesTable;
-use crate::table::Table;
 
 /// The statement with every read of an advancing checkpoint fixed to the same two versions, and
 /// the progress that committing it on top of `target` makes.
@@ -27,7 +27,7 @@ pub async fn bind(
             {
                 if !read.shares_end(&advancing) {
                     let clash = "a checkpoint that advances must be read up to one version only";
-                    return Err(progress.span.after.blame(Error::invalid(clash)).into());
+                    return Err(progress.span.after.context(Error::invalid(clash)).into());
                 }
                 let source = provider_as_source(Arc::new(read.fixed_to(&progress.span)));
                 Ok(Transformed::yes(LogicalPlan::TableScan(TableScan { source, ..scan })))

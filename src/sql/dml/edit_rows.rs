@@ -7,16 +7,16 @@ use datafusion::common::{Column, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, ident, lit};
 use datafusion::scalar::ScalarValue;
+use headwater_base::{Error, Result};
+use headwater_core::operation::{Action, Edits};
+use headwater_core::read::row_id_fields;
+use headwater_core::scan::Predicate;
+use headwater_core::table::Table;
+use headwater_spec::DataField;
 use itertools::Itertools;
 
-use crate::error::{Error, Result};
-use crate::format::DataField;
-use crate::operation::{Action, Edits};
 use crate::provider::{PaimonTable, Reads};
-use crate::read::row_id_fields;
-use crate::scan::Predicate;
 use crate::sql::corrections::assigned;
-use crate::table::Table;
 
 /// A copy of a column of the row as it was, under a name that no projection above can clash with.
 fn old_name(field: &DataField) -> String {

@@ -5,10 +5,9 @@ use std::ops::ControlFlow;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::Column;
 use datafusion::sql::sqlparser::ast;
+use headwater_base::{Error, Result};
+use headwater_ingest::find_name;
 use itertools::Itertools;
-
-use crate::error::{Error, Result};
-use crate::ingest::find_name;
 
 fn is_file(name: &ast::ObjectName) -> bool {
     let only = name.0.iter().exactly_one().ok().and_then(ast::ObjectNamePart::as_ident);

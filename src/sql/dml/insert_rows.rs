@@ -10,12 +10,12 @@ use datafusion::common::DFSchema;
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Values};
 use datafusion::scalar::ScalarValue;
+use headwater_base::{Error, Result, Subject};
+use headwater_core::table::Table;
+use headwater_spec::DataField;
 use itertools::Itertools;
 
-use crate::error::{Error, Result};
-use crate::format::DataField;
 use crate::sql::corrections::{assigned, assigned_constant};
-use crate::table::Table;
 
 pub fn assigned_rows(
     table: &Table,
@@ -36,7 +36,7 @@ pub fn assigned_rows(
                 fields.get(values.iter().position(|value| value.try_as_col() == Some(&column))?)
             };
             let targets = cells.schema.columns().into_iter().map(target).collect_vec();
-            with_assigned_cells(cells, &targets, options).map_err(|error| table.blame(error))?
+            with_assigned_cells(cells, &targets, options).map_err(|error| table.context(error))?
         }
         other => other,
     };
@@ -81,7 +81,11 @@ fn with_assigned_cells(
         for (cell, field) in row.iter_mut().zip(targets) {
             let Some(field) = field else { continue };
             let blame = |error| {
-                Error::from(error).context(format_args!("column '{}' in row {number}", field.name))
+                let place = format!("column '{}' in row {number}", field.name);
+                Error::from(error)
+                    .context(place)
+                    .about(Subject::Column, &field.name)
+                    .into_constraint()
             };
             *cell = match assigned_constant(cell, field, options).transpose().map_err(blame)? {
                 Some(value) => Expr::Literal(value, None),

@@ -7,17 +7,17 @@ use datafusion::logical_expr::dml::{
 };
 use datafusion::logical_expr::expr::Case;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use headwater_base::Result;
+use headwater_core::operation::{Action, Edits};
+use headwater_core::scan::Predicate;
+use headwater_core::table::Table;
+use headwater_spec::DataField;
 use itertools::Itertools;
 
 use super::edit_rows::{self, deleted, null, old};
 use super::{merge_source, row_fields};
-use crate::error::Result;
-use crate::format::DataField;
-use crate::operation::{Action, Edits};
 use crate::provider::{Reads, default_value};
-use crate::scan::Predicate;
 use crate::sql::corrections::assigned;
-use crate::table::Table;
 
 /// Columns that are NULL where an outer join found no partner on their side.
 const IN_SOURCE: &str = "__paimon_in_source";
@@ -92,7 +92,7 @@ pub async fn query(
         let values = clauses.iter().map(|clause| {
             let new = value(table, clause, position)?;
             let new = assigned(new, field);
-            row_fields::check_value(&new, rows.schema()).map_err(|error| table.blame(error))?;
+            row_fields::check_value(&new, rows.schema()).map_err(|error| table.context(error))?;
             Ok(new)
         });
         values.collect::<Result<_>>().map(by_clause)

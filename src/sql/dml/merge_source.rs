@@ -19,15 +19,15 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
+use headwater_base::Result;
+use headwater_core::merge::{batch_bytes, release_unused};
+use headwater_core::read::with_canonical_nans;
+use headwater_core::scan::{Cut, Predicate, ValueSet};
+use headwater_core::table::Table;
+use headwater_spec::{DataField, Datum, TypeKind};
 use itertools::Itertools;
 
-use crate::error::Result;
-use crate::format::{DataField, Datum, TypeKind};
-use crate::merge::{batch_bytes, release_unused};
-use crate::read::with_canonical_nans;
-use crate::scan::{Cut, Predicate, ValueSet};
 use crate::sql::corrections::{has_char, with_exact_parts, with_final_types, with_text_of};
-use crate::table::Table;
 
 const MAX_BYTES: usize = 128 << 20;
 /// More keys than this are spread over every page anyway, so only their range is used.

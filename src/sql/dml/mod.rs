@@ -31,11 +31,11 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::physical_plan::ExecutionPlan;
+use headwater_base::{Error, Result};
 
 use self::planner::DmlPlanner;
 pub use self::statement::plan_statement;
 pub use self::values::ValuesPlanner;
-use crate::error::{Error, Result};
 use crate::exec::WriteExec;
 use crate::provider::PaimonTable;
 

@@ -12,15 +12,15 @@ use datafusion::logical_expr::{
     DmlStatement, LogicalPlan, Projection, SubqueryAlias, TableScan, WriteOp,
 };
 use datafusion::physical_plan::ExecutionPlan;
+use headwater_base::{Error, Result};
+use headwater_core::commit::Replace;
+use headwater_core::operation::{Action, Edits, RealtimeWrite};
+use headwater_core::scan::ScanFilter;
+use headwater_core::table::Table;
 
 use super::{checkpoints, edit_rows, insert_rows, merge, paimon_table, row_fields};
-use crate::commit::Replace;
-use crate::error::{Error, Result};
 use crate::exec::{Input, KeepRowOrder, WritePlan, WritePlanner};
-use crate::operation::{Action, Edits, RealtimeWrite};
 use crate::provider::{PaimonTable, Reads};
-use crate::scan::ScanFilter;
-use crate::table::Table;
 
 #[derive(Debug)]
 pub struct DmlPlanner {
@@ -39,7 +39,7 @@ impl DmlPlanner {
         if !target.follows_latest() {
             return Err(target
                 .table()
-                .blame(Error::invalid("an earlier version cannot be written")));
+                .context(Error::invalid("an earlier version cannot be written")));
         }
         let statement = LogicalPlan::Dml(statement.clone());
         Ok(Self { state: state.clone(), statement, original: target.table().clone() })
@@ -67,7 +67,7 @@ impl DmlPlanner {
     async fn input(&self, table: &Table, statement: DmlStatement, reads: &Reads) -> Result<Input> {
         let rows = Arc::unwrap_or_clone(statement.input);
         if matches!(statement.op, WriteOp::Insert(_) | WriteOp::Update) {
-            row_fields::check_rows(&rows).map_err(|error| table.blame(error))?;
+            row_fields::check_rows(&rows).map_err(|error| table.context(error))?;
         }
         let edits = match &statement.op {
             WriteOp::Insert(_) | WriteOp::Ctas => {
@@ -91,7 +91,7 @@ impl DmlPlanner {
             WriteOp::MergeInto(merge) => merge::edits(merge),
             other => return Err(Error::unsupported(format!("{other} is not supported"))),
         };
-        edits.check_allowed(table.schema()).map_err(|error| table.blame(error))?;
+        edits.check_allowed(table.schema()).map_err(|error| table.context(error))?;
         let query = match statement.op {
             WriteOp::MergeInto(op) => {
                 merge::query(&self.state, table, reads, statement.table_name, *op, rows).await?
@@ -106,7 +106,7 @@ impl DmlPlanner {
     /// changelog deletes row by row, so that its readers hear of each.
     fn whole_partitions(&self, table: &Table, rows: &LogicalPlan) -> Result<Option<ScanFilter>> {
         let has_changelog = table.options().changelog_producer()?
-            != crate::metadata::options::ChangelogProducer::None;
+            != headwater_spec::options::ChangelogProducer::None;
         let is_by_partition = |condition| PaimonTable::is_partition_filter(table, condition);
         if has_changelog
             || table.options().deletes_by_row()?
@@ -162,7 +162,7 @@ impl WritePlanner for DmlPlanner {
                 .collect::<Vec<_>>()
         };
         if columns(table) != columns(&self.original) {
-            return Err(table.blame(Error::conflict(
+            return Err(table.context(Error::conflict(
                 "its columns changed, and nothing was written: run the statement again",
             )));
         }
@@ -175,7 +175,9 @@ impl WritePlanner for DmlPlanner {
             WriteOp::Insert(InsertOp::Overwrite) if by_partition => Replace::WrittenPartitions,
             WriteOp::Insert(InsertOp::Overwrite) => Replace::Everything,
             WriteOp::Insert(InsertOp::Replace) if !table.schema().has_primary_key() => {
-                return Err(table.blame(Error::invalid("REPLACE needs a PRIMARY KEY: use INSERT")));
+                return Err(
+                    table.context(Error::invalid("REPLACE needs a PRIMARY KEY: use INSERT"))
+                );
             }
             _ => Replace::Nothing,
         };

@@ -5,9 +5,8 @@
 use datafusion::arrow::datatypes::DataType::{self, FixedSizeList, LargeList, List, Map, Struct};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan};
+use headwater_base::{Error, Result};
 use itertools::Itertools;
-
-use crate::error::{Error, Result};
 
 /// `rows` ends in the projection that casts to the table's columns, or in one over `VALUES`.
 pub fn check_rows(rows: &LogicalPlan) -> Result<()> {

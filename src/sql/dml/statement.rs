@@ -13,10 +13,10 @@ use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use futures::TryFutureExt;
+use headwater_base::{Error, Result};
 use itertools::Itertools;
 
 use super::from_file::{in_table_order, names_file};
-use crate::error::{Error, Result};
 
 pub async fn plan_statement(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
     if let Some(plan) = with_inner_values(state, &statement).await? {

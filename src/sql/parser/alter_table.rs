@@ -4,11 +4,10 @@ use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::keywords::Keyword::*;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use headwater_base::{Error, Result};
+use headwater_spec::{ColumnPath, Options, Position, SchemaChange};
 
 use super::{ColumnDefinition, Ddl, Parser};
-use crate::error::{Error, Result};
-use crate::metadata::Options;
-use crate::table::{ColumnPath, Position, SchemaChange};
 
 pub struct AlterTable {
     pub name: TableReference,

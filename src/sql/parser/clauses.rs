@@ -8,8 +8,7 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr, TableFactor, Visit, Visitor};
-
-use crate::error::{Error, Result};
+use headwater_base::{Error, Result};
 
 pub struct Clauses {
     pub folds_case: bool,

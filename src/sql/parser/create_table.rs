@@ -4,11 +4,10 @@ use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::keywords::Keyword::*;
 use datafusion::sql::sqlparser::tokenizer::{Token, Word};
+use headwater_base::{Error, Result};
+use headwater_spec::{DataField, Options};
 
 use super::Parser;
-use crate::error::{Error, Result};
-use crate::format::DataField;
-use crate::metadata::Options;
 
 pub struct CreateTable {
     pub name: TableReference,
@@ -97,8 +96,7 @@ impl Parser<'_> {
     pub(super) fn column_definition(&mut self) -> Result<ColumnDefinition> {
         let name = self.identifier()?;
         self.refuse_generated(&name)?;
-        let data_type =
-            self.data_type().map_err(|error| error.context(format_args!("column '{name}'")))?;
+        let data_type = self.data_type().map_err(|error| error.in_column(&name))?;
         let mut column = ColumnDefinition {
             field: DataField::new(0, name, data_type),
             default: None,

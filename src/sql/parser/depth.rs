@@ -3,10 +3,10 @@
 //! The parser limits its own recursion in expressions only, and it builds `a + b + c + …` in a
 //! loop. Whatever then walks or drops the tree recurses, so the depth is bounded from the tokens.
 
-use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
+use datafusion::sql::sqlparser::keywords::Keyword::*;
+use datafusion::sql::sqlparser::keywords::Keyword::{self};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
-
-use crate::error::{Error, Result};
+use headwater_base::{Error, Result};
 
 const MAX_CHAIN: usize = 1000;
 /// Planning a join takes far more stack and time than planning an operator.

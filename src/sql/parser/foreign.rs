@@ -1,10 +1,10 @@
 //! Refuses what only Flink, Spark or PostgreSQL would run, and says what to write instead.
 
-use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
+use datafusion::sql::sqlparser::keywords::Keyword::*;
+use datafusion::sql::sqlparser::keywords::Keyword::{self};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
+use headwater_base::{Error, Result};
 use itertools::Itertools;
-
-use crate::error::{Error, Result};
 
 const NO_TRANSACTIONS: &str = "each statement commits by itself, and CALL rollback undoes commits";
 const ONE_CATALOG: &str = "the warehouse is the catalog, and USE chooses one of its databases";

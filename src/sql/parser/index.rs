@@ -2,9 +2,9 @@
 
 use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::keywords::Keyword::{self, ON, USING};
+use headwater_base::{Error, Result};
 
 use super::Parser;
-use crate::error::{Error, Result};
 
 /// `[IF [NOT] EXISTS] [name] ON table [USING btree] (column)`.
 pub struct IndexStatement {

@@ -13,23 +13,23 @@ mod types;
 
 use datafusion::common::TableReference;
 use datafusion::config::ConfigOptions;
-use datafusion::error::DataFusionError;
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser::{
     DFParser, DFParserBuilder, ParserInput, Statement as DataFusionStatement,
 };
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
-use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
+use datafusion::sql::sqlparser::keywords::Keyword::*;
+use datafusion::sql::sqlparser::keywords::Keyword::{self};
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use headwater_base::{Error, Result};
 
 pub use self::alter_table::{AlterAction, AlterTable};
 use self::clauses::Clauses;
 pub use self::create_table::{ColumnDefinition, CreateTable};
 pub use self::index::IndexStatement;
 use self::time_travel::TimeTravel;
-use crate::error::{Error, Result};
 
 pub enum Statement {
     Ddl(Ddl),
@@ -55,12 +55,6 @@ pub enum Ddl {
 pub struct Call {
     pub procedure: String,
     pub arguments: Vec<(Option<String>, ast::Expr)>,
-}
-
-impl From<ParserError> for Error {
-    fn from(error: ParserError) -> Self {
-        DataFusionError::from(error).into()
-    }
 }
 
 /// `evaluate` gives the value of a constant, such as the time in `TIMESTAMP AS OF`.

@@ -7,13 +7,14 @@ use datafusion::arrow::datatypes::{DataType as ArrowType, TimeUnit};
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::Dialect;
-use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
+use datafusion::sql::sqlparser::keywords::Keyword::*;
+use datafusion::sql::sqlparser::keywords::Keyword::{self};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use headwater_base::{Error, Result};
+use headwater_core::table::Version;
 
-use crate::error::{Error, Result};
 use crate::provider::versioned_name;
-use crate::table::Version;
 
 /// Folds each clause of a statement into a name.
 pub struct TimeTravel<'a> {

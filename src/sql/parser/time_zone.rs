@@ -1,8 +1,8 @@
 //! `SET TIME ZONE`, in each of its spellings.
 
 use datafusion::sql::sqlparser::ast::{Expr, Ident, Set, Value};
+use headwater_base::{Error, Result};
 
-use crate::error::{Error, Result};
 use crate::sql::corrections::Zone;
 
 const NAMES: [&str; 3] = ["timezone", "time.zone", "datafusion.execution.time_zone"];

@@ -2,11 +2,10 @@
 
 use datafusion::sql::sqlparser::keywords::Keyword::*;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use headwater_base::{Error, Result};
+use headwater_spec::{DataField, DataType, MAX_NESTING, TypeKind};
 
 use super::Parser;
-use crate::error::{Error, Result};
-use crate::format::{DataField, DataType, TypeKind};
-use crate::table::MAX_NESTING;
 
 impl Parser<'_> {
     /// A type, with its `NOT NULL` if it has one.

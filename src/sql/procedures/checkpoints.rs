@@ -1,14 +1,14 @@
 //! `CALL save_checkpoint` and `CALL drop_checkpoint`.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::changes::Checkpoint;
+use headwater_core::operation::flush_if_here;
+use headwater_core::table::Version;
+use headwater_spec::TypeKind;
 
 use super::{Arguments, Procedure};
-use crate::changes::Checkpoint;
-use crate::error::Result;
-use crate::format::TypeKind;
-use crate::operation::flush_if_here;
 use crate::provider::{Report, row};
-use crate::table::Version;
 
 pub static SAVE: Procedure = Procedure {
     name: "save_checkpoint",

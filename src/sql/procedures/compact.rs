@@ -3,19 +3,20 @@
 use datafusion::common::DFSchema;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use futures::FutureExt;
+use headwater_base::{Error, Result};
+use headwater_core::maintenance::{
+    Clustering, Eagerness, OrderStrategy, partition_predicate, with_overrides,
+};
+use headwater_core::operation::{CompactRequest, compact};
+use headwater_core::scan::{Predicate, ScanFilter};
+use headwater_core::table::Table;
+use headwater_spec::TypeKind::BigInt;
+use headwater_spec::choice;
+use headwater_spec::options::{Millis, Names};
 use itertools::Itertools;
 
 use super::{Arguments, Procedure};
-use crate::error::{Error, Result};
-use crate::format::TypeKind::BigInt;
-use crate::maintenance::{
-    Clustering, Eagerness, OrderStrategy, partition_predicate, with_overrides,
-};
-use crate::metadata::options::{Millis, Names, choice};
-use crate::operation::{CompactRequest, compact};
 use crate::provider::{PaimonTable, Report, row};
-use crate::scan::{Predicate, ScanFilter};
-use crate::table::Table;
 
 pub static PROCEDURE: Procedure = Procedure {
     name: "compact",
@@ -67,7 +68,7 @@ fn clustering(arguments: &Arguments, table: &Table) -> Result<Option<Clustering>
                 (strategy.unwrap_or(OrderStrategy::Order), columns.unwrap_or_default());
             Clustering::new(table, strategy, &columns.0)
                 .map(Some)
-                .map_err(|error| table.blame(error))
+                .map_err(|error| table.context(error))
         }
     }
 }
@@ -91,7 +92,7 @@ pub fn partition_filter(arguments: &Arguments, table: &Table) -> Result<ScanFilt
         arguments.session.expression(expr, DFSchema::try_from(table.schema().to_arrow())?)?;
     if !PaimonTable::is_partition_filter(table, &condition) {
         let keys = table.schema().partition_keys.join(", ");
-        return Err(table.blame(Error::invalid(format!(
+        return Err(table.context(Error::invalid(format!(
             "'where' can use only the partition columns ({keys})"
         ))));
     }

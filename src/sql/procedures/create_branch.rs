@@ -1,11 +1,11 @@
 //! `CALL create_branch`: starts a branch from a tag, or with no rows.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::maintenance::create_branch;
+use headwater_spec::TypeKind::{self, BigInt};
 
 use super::{Arguments, Procedure};
-use crate::error::Result;
-use crate::format::TypeKind::{self, BigInt};
-use crate::maintenance::create_branch;
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {

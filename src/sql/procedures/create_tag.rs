@@ -1,12 +1,12 @@
 //! `CALL create_tag`: names a snapshot, and keeps it from expiring.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::maintenance::create_tag;
+use headwater_core::operation::compact_own_level_0;
+use headwater_spec::TypeKind::{self, BigInt};
 
 use super::{Arguments, Procedure};
-use crate::error::Result;
-use crate::format::TypeKind::{self, BigInt};
-use crate::maintenance::create_tag;
-use crate::operation::lift_own_rows;
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {
@@ -21,7 +21,7 @@ async fn run(arguments: Arguments) -> Result<Report> {
         (arguments.optional("snapshot")?, arguments.optional("time_retained")?);
     table.check_writable()?;
     if snapshot.is_none() {
-        lift_own_rows(&table).await?;
+        compact_own_level_0(&table).await?;
     }
     let id = create_tag(&table, &tag, snapshot, lifetime).await?;
     Ok(Report::new(&[("tag_name", TypeKind::STRING), ("snapshot_id", BigInt)], vec![row![tag, id]]))

@@ -1,11 +1,11 @@
 //! `CALL delete_branch`: deletes a branch, and the files that only it used.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::maintenance::delete_branch;
+use headwater_spec::TypeKind::{self, BigInt};
 
 use super::{Arguments, Procedure};
-use crate::error::Result;
-use crate::format::TypeKind::{self, BigInt};
-use crate::maintenance::delete_branch;
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {

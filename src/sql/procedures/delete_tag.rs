@@ -1,11 +1,11 @@
 //! `CALL delete_tag`: deletes a tag, and the files that only it kept.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::maintenance::delete_tag;
+use headwater_spec::TypeKind::{self, BigInt};
 
 use super::{Arguments, Procedure};
-use crate::error::Result;
-use crate::format::TypeKind::{self, BigInt};
-use crate::maintenance::delete_tag;
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure =

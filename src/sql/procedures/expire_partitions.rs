@@ -1,13 +1,12 @@
 //! `CALL expire_partitions`: drops the partitions that are older than some age.
 
 use futures::FutureExt;
+use headwater_base::{Error, Result};
+use headwater_core::maintenance::expire_partitions;
+use headwater_spec::{Options, TypeKind};
 
 use super::compact::pairs;
 use super::{Arguments, Procedure};
-use crate::error::{Error, Result};
-use crate::format::TypeKind;
-use crate::maintenance::expire_partitions;
-use crate::metadata::Options;
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {

@@ -1,13 +1,13 @@
 //! `CALL expire_snapshots`: deletes old snapshots, and the files that only they used.
 
 use futures::FutureExt;
+use headwater_base::{Error, Result};
+use headwater_core::maintenance::cleanup::{Retention, expire_consumers, expire_snapshots};
+use headwater_spec::Options;
+use headwater_spec::TypeKind::BigInt;
+use headwater_spec::options::{Count, Instant};
 
 use super::{Arguments, Procedure};
-use crate::error::{Error, Result};
-use crate::format::TypeKind::BigInt;
-use crate::maintenance::cleanup::{Retention, expire_consumers, expire_snapshots};
-use crate::metadata::Options;
-use crate::metadata::options::{Count, Instant};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {

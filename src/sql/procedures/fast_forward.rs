@@ -1,11 +1,11 @@
 //! `CALL fast_forward`: makes the main branch continue as another does.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::maintenance::fast_forward;
 
 use super::rollback::report;
 use super::{Arguments, Procedure};
-use crate::error::Result;
-use crate::maintenance::fast_forward;
 use crate::provider::Report;
 
 pub static PROCEDURE: Procedure = Procedure {

@@ -1,11 +1,11 @@
 //! `CALL flush`: puts a realtime table's unflushed rows in a snapshot.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::operation::{Flushed, flush, take_over};
+use headwater_spec::TypeKind::BigInt;
 
 use super::{Arguments, Procedure};
-use crate::error::Result;
-use crate::format::TypeKind::BigInt;
-use crate::operation::{Flushed, flush, take_over};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {

@@ -6,11 +6,11 @@ use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::datasource::MemTable;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::prelude::SessionContext;
+use headwater_base::Error;
+use headwater_spec::TypeKind;
 use itertools::Itertools;
 
 use super::ALL;
-use crate::error::Error;
-use crate::format::TypeKind;
 use crate::provider::{Report, row};
 
 /// Each procedure's name, what it does, and the arguments of an example.
@@ -49,7 +49,11 @@ const HELP: &[(&str, &str, &str)] = &[
     ),
     ("fast_forward", "Gives main the schemas, snapshots and tags of a branch.", "'t', 'trial'"),
     ("flush", "Puts a realtime table's unflushed rows in a snapshot.", "'t'"),
-    ("maintain", "Does the upkeep that a writer would do. 'db.*' takes a whole database.", "'t'"),
+    (
+        "maintain",
+        "Does the maintenance that a writer would do. 'db.*' takes a whole database.",
+        "'t'",
+    ),
     (
         "purge",
         "Removes deleted rows from the disk, and with them the table's history.",

@@ -1,12 +1,12 @@
-//! `CALL maintain`: the upkeep that a writer would do, for a table or a database.
+//! `CALL maintain`: the maintenance that a writer would do, for a table or a database.
 
 use futures::FutureExt;
+use headwater_base::{Error, Result};
+use headwater_core::operation::maintain;
+use headwater_spec::TypeKind::{self, BigInt};
 use itertools::Itertools;
 
 use super::{Arguments, Procedure};
-use crate::error::{Error, Result};
-use crate::format::TypeKind::{self, BigInt};
-use crate::operation::maintain;
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure =
@@ -14,13 +14,13 @@ pub static PROCEDURE: Procedure =
 
 async fn run(arguments: Arguments) -> Result<Report> {
     let (mut rows, mut failures) = (Vec::new(), Vec::new());
-    // One table's trouble does not keep the others from being tended.
+    // One table's trouble does not keep the others from being maintained.
     for name in arguments.table_names().await? {
-        let tended = async {
+        let maintained = async {
             let table = arguments.session.table(&name).await?;
             Ok::<_, Error>((table.name().to_string(), maintain(&table).await?))
         };
-        match tended.await {
+        match maintained.await {
             Ok((name, done)) => rows.push(row![
                 name,
                 done.files_compacted,

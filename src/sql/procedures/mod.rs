@@ -24,16 +24,16 @@ use std::collections::HashMap;
 
 use datafusion::arrow::datatypes::DataType as ArrowType;
 use futures::future::BoxFuture;
+use headwater_base::{Error, Result, Subject};
+use headwater_core::operation::Hold;
+use headwater_core::table::Table;
+use headwater_spec::options::OptionValue;
 use itertools::Itertools;
 
 pub use self::help::register_procedure_help;
 use super::Session;
 use super::parser::Call;
-use crate::error::{Error, Result};
-use crate::metadata::options::OptionValue;
-use crate::operation::Hold;
 use crate::provider::Report;
-use crate::table::Table;
 
 const ALL: &[&Procedure] = &[
     &checkpoints::DROP,
@@ -88,7 +88,11 @@ pub async fn run(session: &Session, call: Call) -> Result<Report> {
     let procedure =
         ALL.iter().find(|procedure| procedure.name == call.procedure).ok_or_else(|| {
             let known = ALL.iter().map(|procedure| procedure.name).sorted().join(", ");
-            Error::invalid(format!("there is no procedure '{}': there are {known}", call.procedure))
+            Error::not_found(
+                Subject::Procedure,
+                &call.procedure,
+                format!("there is no procedure '{}': there are {known}", call.procedure),
+            )
         })?;
     let called = async {
         let mut arguments = procedure.bind(session, call)?;

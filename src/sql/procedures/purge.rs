@@ -1,11 +1,11 @@
 //! `CALL purge`: takes deleted rows off the disk, and names whatever still holds one.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::operation::purge;
+use headwater_spec::TypeKind::{self, BigInt};
 
 use super::{Arguments, Procedure};
-use crate::error::Result;
-use crate::format::TypeKind::{self, BigInt};
-use crate::operation::purge;
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure =

@@ -1,12 +1,12 @@
 //! `CALL rebuild_index`: builds an index's payloads anew, or those of every index.
 
 use futures::FutureExt;
+use headwater_base::{Error, Result, Subject};
+use headwater_core::operation::reindex;
+use headwater_spec::TypeKind::BigInt;
 use itertools::Itertools;
 
 use super::{Arguments, Procedure};
-use crate::error::{Error, Result};
-use crate::format::TypeKind::BigInt;
-use crate::operation::reindex;
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {
@@ -21,8 +21,13 @@ async fn run(arguments: Arguments) -> Result<Report> {
     let mut fields = table.schema().indexed_fields().into_iter().cloned().collect_vec();
     fields.retain(|field| column.as_ref().is_none_or(|name| field.name == *name));
     if fields.is_empty() {
-        let on = column.map(|name| format!(" on '{name}'")).unwrap_or_default();
-        return Err(table.blame(Error::invalid(format!("there is no index{on}: use CREATE INDEX"))));
+        let on = column.as_ref().map(|name| format!(" on '{name}'")).unwrap_or_default();
+        let message = format!("there is no index{on}: use CREATE INDEX");
+        return Err(table.context(Error::not_found(
+            Subject::Index,
+            column.unwrap_or_default(),
+            message,
+        )));
     }
     let done = reindex(&table, &fields).await?;
     let changed = done.payloads_removed + done.payloads_added > 0;

@@ -1,13 +1,13 @@
 //! `CALL remove_orphan_files`: deletes the files that no snapshot, tag or branch leads to.
 
 use futures::FutureExt;
+use headwater_base::{Error, Result};
+use headwater_core::maintenance::cleanup::{find_orphans, remove_orphans, remove_strays};
+use headwater_core::operation::orphan_cutoff;
+use headwater_spec::TypeKind::{self, BigInt};
+use headwater_spec::options::Instant;
 
 use super::{Arguments, Procedure};
-use crate::error::{Error, Result};
-use crate::format::TypeKind::{self, BigInt};
-use crate::maintenance::cleanup::{find_orphans, remove_orphans, remove_strays};
-use crate::metadata::options::Instant;
-use crate::operation::orphan_cutoff;
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {

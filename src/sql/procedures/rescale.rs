@@ -1,11 +1,11 @@
 //! `CALL rescale`: spreads a table's rows over another number of buckets.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::operation::rescale;
+use headwater_spec::TypeKind::{BigInt, Int};
 
 use super::{Arguments, Procedure};
-use crate::error::Result;
-use crate::format::TypeKind::{BigInt, Int};
-use crate::operation::rescale;
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {

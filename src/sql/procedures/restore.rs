@@ -1,15 +1,15 @@
 //! `CALL restore`: brings back the rows of an earlier version, as a new commit.
 
 use futures::FutureExt;
+use headwater_base::{Error, Result};
+use headwater_core::operation::restore;
+use headwater_core::table::Version;
+use headwater_spec::TypeKind::BigInt;
+use headwater_spec::options::Instant;
 
 use super::rollback::version;
 use super::{Arguments, Procedure};
-use crate::error::{Error, Result};
-use crate::format::TypeKind::BigInt;
-use crate::metadata::options::Instant;
-use crate::operation::restore;
 use crate::provider::{Report, row};
-use crate::table::Version;
 
 pub static PROCEDURE: Procedure = Procedure {
     name: "restore",

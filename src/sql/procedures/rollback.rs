@@ -1,14 +1,14 @@
 //! `CALL rollback`: makes an earlier version the latest.
 
 use futures::FutureExt;
+use headwater_base::{Error, Result};
+use headwater_core::maintenance::{Discarded, rollback};
+use headwater_core::operation::compact_own_level_0;
+use headwater_core::table::{Table, Version};
+use headwater_spec::TypeKind::{self, BigInt};
 
 use super::{Arguments, Procedure};
-use crate::error::{Error, Result};
-use crate::format::TypeKind::{self, BigInt};
-use crate::maintenance::{Discarded, rollback};
-use crate::operation::lift_own_rows;
 use crate::provider::{Report, row};
-use crate::table::{Table, Version};
 
 pub static PROCEDURE: Procedure = Procedure {
     name: "rollback",
@@ -19,8 +19,8 @@ pub static PROCEDURE: Procedure = Procedure {
 async fn run(arguments: Arguments) -> Result<Report> {
     let table = arguments.table().await?;
     let discarded = rollback(&table, &version(&arguments, &table).await?).await?;
-    if let Err(error) = lift_own_rows(&table).await {
-        table.warn_of_upkeep(
+    if let Err(error) = compact_own_level_0(&table).await {
+        table.warn_of_maintenance(
             "it is rolled back, but other engines lack rows until the next write",
             &error,
         );

@@ -1,13 +1,13 @@
 //! `CALL verify`: fails unless every live file is present and consistent.
 
 use futures::FutureExt;
+use headwater_base::Result;
+use headwater_core::maintenance::verify;
+use headwater_core::realtime::Unflushed;
+use headwater_spec::TypeKind::BigInt;
 
 use super::{Arguments, Procedure};
-use crate::error::Result;
-use crate::format::TypeKind::BigInt;
-use crate::maintenance::verify;
 use crate::provider::{Report, row};
-use crate::realtime::Unflushed;
 
 pub static PROCEDURE: Procedure =
     Procedure { name: "verify", parameters: &[], run: |arguments| run(arguments).boxed() };

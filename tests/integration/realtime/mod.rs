@@ -5,9 +5,9 @@ mod deletes;
 mod histories;
 mod hooks;
 mod kills;
+mod maintenance;
 mod races;
 mod statements;
-mod upkeep;
 
 use std::path::{Path, PathBuf};
 

@@ -15,11 +15,11 @@ use datafusion::common::utils::normalize_float_zero;
 use datafusion::common::{JoinSide, JoinType};
 use datafusion::error::Result;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
+use headwater_core::merge::bytes_by_row;
+use headwater_spec::batch_of;
 use itertools::Itertools;
 
 use super::{Join, Key};
-use crate::format::batch_of;
-use crate::merge::bytes_by_row;
 
 /// Ends a chain of rows.
 const END: u32 = u32::MAX;

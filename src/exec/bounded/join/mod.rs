@@ -24,12 +24,12 @@ use datafusion::physical_plan::joins::{
 };
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+use headwater_core::memory::{Batches, Budget, Feed, Stored, replay, without_limit};
+use headwater_core::merge::{pieces, widest_row_bytes};
 use parking_lot::Mutex;
 
 use self::parts::Parts;
 use super::{Operator, Plan, Round, Task, limited, same_properties};
-use crate::memory::{Batches, Budget, Feed, Stored, replay, without_limit};
-use crate::merge::{pieces, widest_row_bytes};
 
 type Key = Arc<dyn PhysicalExpr>;
 type SharedResult<T> = Shared<BoxFuture<'static, Result<Arc<T>, Arc<DataFusionError>>>>;

@@ -15,15 +15,15 @@ use datafusion::execution::{TryEmitter, async_try_stream};
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::expressions::Column;
 use futures::{StreamExt, TryStreamExt};
+use headwater_core::memory::{Batches, Budget, Gatherer, Sorter, Stored, gathered, replay};
+use headwater_core::merge::{batch_bytes, interleave_rows, pieces};
+use headwater_spec::batch_of;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 
 use super::matches::{Hashed, Output, Table};
 use super::{Collected, Join, Key, Task, need};
-use crate::format::batch_of;
-use crate::memory::{Batches, Budget, Gatherer, Sorter, Stored, gathered, replay};
-use crate::merge::{batch_bytes, interleave_rows, pieces};
 
 /// With more, the batches of each part would be too small.
 const MOST_PARTS: usize = 512;

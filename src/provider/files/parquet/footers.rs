@@ -1,4 +1,4 @@
-//! Hands DataFusion's reader each footer as [`crate::ingest::parquet`] mends it.
+//! Hands DataFusion's reader each footer as [`headwater_ingest::parquet`] mends it.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -18,15 +18,15 @@ use datafusion::parquet::file::metadata::ParquetMetaData;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use headwater_base::Error;
+use headwater_ingest::parquet::{
+    Int96Chunk, TAIL, footer_range, in_micros, mended, micro_columns, without_foreign_field,
+};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore};
 use parking_lot::Mutex;
 
 use super::schema;
-use crate::error::Error;
-use crate::ingest::parquet::{
-    Int96Chunk, TAIL, footer_range, in_micros, mended, micro_columns, without_foreign_field,
-};
 
 /// The INT96 columns of each file that are in microseconds. It takes a read of them to tell.
 pub type Units = Mutex<HashMap<Path, (ObjectMeta, Vec<usize>)>>;

@@ -26,12 +26,12 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_plan::ExecutionPlan;
+use headwater_base::Error;
 use itertools::Itertools;
 use object_store::{ObjectMeta, ObjectStore};
 
 use self::footers::{Footers, Units};
 use super::external::session_format;
-use crate::error::Error;
 
 #[derive(Debug)]
 pub struct MendedParquet {

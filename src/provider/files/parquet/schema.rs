@@ -9,10 +9,9 @@ use datafusion::datasource::file_format::parquet::{
 use datafusion::error::Result as DataFusionResult;
 use datafusion::parquet::arrow::parquet_to_arrow_schema;
 use datafusion::parquet::file::metadata::ParquetMetaData;
+use headwater_base::{Error, Result};
 use itertools::Itertools;
 use object_store::ObjectMeta;
-
-use crate::error::{Error, Result};
 
 pub fn of(footer: &ParquetMetaData) -> DataFusionResult<Schema> {
     let file = footer.file_metadata();

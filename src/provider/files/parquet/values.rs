@@ -14,10 +14,9 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
+use headwater_base::Error;
+use headwater_core::read::{hides_nulls, with_canonical_nans, with_nulls_handed_down};
 use itertools::Itertools;
-
-use crate::error::Error;
-use crate::read::{hides_nulls, with_canonical_nans, with_nulls_handed_down};
 
 /// Other columns stay as they are, so that the reader can still leave out their unused fields.
 pub fn mended(

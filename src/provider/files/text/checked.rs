@@ -12,9 +12,8 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
-
-use crate::error::{Error, Result};
-use crate::ingest::query::PartColumn;
+use headwater_base::{Error, Result};
+use headwater_ingest::query::PartColumn;
 
 fn fields(values: &DataType) -> Fields {
     vec![Field::new("value", values.clone(), true), Field::new("problem", DataType::Utf8, true)]

@@ -23,6 +23,9 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_plan::ExecutionPlan;
+use headwater_base::Error;
+use headwater_ingest::Format;
+use headwater_ingest::query::TextFiles;
 use itertools::Itertools;
 use object_store::{ObjectMeta, ObjectStore};
 use parking_lot::Mutex;
@@ -31,9 +34,6 @@ pub use self::assign::AssignRule;
 use self::objects::Objects;
 use self::source::TextSource;
 use super::external::session_format;
-use crate::error::Error;
-use crate::ingest::Format;
-use crate::ingest::query::TextFiles;
 
 #[derive(Debug)]
 pub struct TextFormat {

@@ -8,12 +8,11 @@ use datafusion::datasource::file_format::file_compression_type::FileCompressionT
 use datafusion::datasource::listing::ListingTableUrl;
 use futures::stream::BoxStream;
 use futures::{StreamExt, executor};
+use headwater_ingest::{Bytes, Input, Stored};
 use object_store::path::Path;
 use object_store::{GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
-
-use crate::ingest::{Bytes, Input, Stored};
 
 const CHUNKS_AHEAD: usize = 4;
 

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 
 use encoding_rs::Encoding;
-
-use crate::error::{Error, Result};
-use crate::ingest::{DateOrder, DecimalMark, EpochUnit, Options};
+use headwater_base::{Error, Result};
+use headwater_ingest::{DateOrder, DecimalMark, EpochUnit, Options};
 
 /// DataFusion puts it before each option's name.
 const PREFIX: &str = "format.";

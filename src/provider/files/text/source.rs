@@ -19,15 +19,15 @@ use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_plan::apply_expression_roots;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
+use headwater_base::{Error, Result};
+use headwater_core::read::with_canonical_nans;
+use headwater_ingest::query::{Conversion, Part, PartColumn, TextFiles};
+use headwater_ingest::{Column, Format, ValueType, Zone};
 use itertools::Itertools;
 use object_store::ObjectStore;
 
 use super::objects::Objects;
 use super::{TextFormat, checked};
-use crate::error::{Error, Result};
-use crate::ingest::query::{Conversion, Part, PartColumn, TextFiles};
-use crate::ingest::{Column, Format, ValueType, Zone};
-use crate::read::with_canonical_nans;
 
 #[derive(Clone)]
 pub struct TextSource {
@@ -93,9 +93,9 @@ impl TextSource {
             }
             let exactly = CastOptions { safe: false, ..CastOptions::default() };
             let array = cast_with_options(&column.array, field.data_type(), &exactly);
-            array.map(with_canonical_nans).map_err(|error| {
-                Error::from(error).context(format_args!("column '{}'", field.name()))
-            })
+            array
+                .map(with_canonical_nans)
+                .map_err(|error| Error::from(error).in_column(field.name()))
         };
         let columns = part.columns.into_iter().zip(&self.projection.file_indices);
         let arrays = columns.zip(schema.fields()).map(array).try_collect()?;

@@ -14,12 +14,12 @@ use datafusion::common::{exec_datafusion_err, plan_datafusion_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::binary::binary_numeric_coercion;
 use datafusion::logical_expr::{ColumnarValue, Expr, ReturnFieldArgs, lit};
+use headwater_core::read::with_canonical_nans;
 use itertools::Itertools;
 
 use super::cast::{OnFailure, convert};
 use super::decimal::{Digits, fits, power_of_ten, scaled};
 use super::{Call, Definition, Function};
-use crate::read::with_canonical_nans;
 
 /// DataFusion's work on nested calls grows with the cube of their depth. Past this depth, a chain
 /// such as `a + b + c + …` goes on within one call.

@@ -14,7 +14,8 @@ use datafusion::arrow::compute::kernels::cast_utils::IntervalUnit::Second;
 use datafusion::arrow::compute::kernels::cast_utils::{
     IntervalParseConfig, Parser, parse_interval_month_day_nano_config,
 };
-use datafusion::arrow::datatypes::DataType::{self, *};
+use datafusion::arrow::datatypes::DataType::*;
+use datafusion::arrow::datatypes::DataType::{self};
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, FieldRef, Float32Type, Float64Type, Int64Type,
     IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit, i256,
@@ -24,14 +25,14 @@ use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, Expr, lit};
 use datafusion::scalar::ScalarValue;
+use headwater_base::Error;
+use headwater_core::read::with_canonical_nans;
 use itertools::Itertools;
 
 use super::decimal::{self, power_of_ten};
 use super::text::{float_text, parse_timestamp, time_text, timestamp_text};
 use super::time::{Clock, NANOS_PER_SECOND, counts, is_utc, per_second, timestamps};
 use super::{Call, Definition, Function, type_of};
-use crate::error::Error;
-use crate::read::with_canonical_nans;
 
 /// What becomes of a value that the new type does not hold.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -64,7 +65,7 @@ fn evaluate(call: &Call) -> Result<ArrayRef> {
         _ => OnFailure::Fail,
     };
     convert(&call.array(0)?, call.result, on_failure).map_err(|error| match call.text(3) {
-        Ok(column) => Error::from(error).context(format_args!("column '{column}'")).into(),
+        Ok(column) => Error::from(error).in_column(&column).into_constraint().into(),
         Err(_) => error,
     })
 }

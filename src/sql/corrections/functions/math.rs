@@ -11,8 +11,7 @@ use datafusion::functions::math;
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
 };
-
-use crate::read::with_canonical_nans;
+use headwater_core::read::with_canonical_nans;
 
 /// A worker finds a function by its name, so ours cannot have DataFusion's.
 const SUFFIX: &str = "_or_nan";

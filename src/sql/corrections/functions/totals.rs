@@ -17,10 +17,10 @@ use datafusion::common::utils::SingleRowListArrayBuilder;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use datafusion::scalar::ScalarValue;
+use headwater_core::read::with_canonical_nans;
 
 use super::cast::{OnFailure, convert};
 use super::decimal::{Digits, fits, scaled};
-use crate::read::with_canonical_nans;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Fold {

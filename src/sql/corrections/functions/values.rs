@@ -8,13 +8,13 @@ use datafusion::common::exec_err;
 use datafusion::common::utils::normalize_float_zero;
 use datafusion::error::Result;
 use datafusion::logical_expr::ReturnFieldArgs;
+use headwater_core::read::with_canonical_nans;
+use headwater_core::scan::UNPADDED_NAME;
 
 use super::cast::{OnFailure, convert};
 use super::decimal::{Digits, power_of_ten};
 use super::time::{INTERVAL, NANOS_PER_DAY, counts};
 use super::{Call, Definition, Function, type_of};
-use crate::read::with_canonical_nans;
-use crate::scan::UNPADDED_NAME;
 
 const NANOSECONDS: DataType = DataType::Decimal128(38, 0);
 

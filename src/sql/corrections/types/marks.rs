@@ -7,8 +7,8 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Cast, Expr};
+use headwater_spec::{DataField, TypeKind};
 
-use crate::format::{DataField, TypeKind};
 use crate::sql::corrections::plans::map_parts;
 
 #[derive(Debug, Clone, Copy, PartialEq)]

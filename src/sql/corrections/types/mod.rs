@@ -29,6 +29,7 @@ use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::scalar::ScalarValue;
+use headwater_spec::DataField;
 
 use self::common::{Purpose, common_type};
 pub use self::elements::{EQUALS_ANY, equals_any, lenient_functions};
@@ -43,7 +44,6 @@ use super::plans::{
     rows_with_fields, subquery_of,
 };
 use super::refusals;
-use crate::format::DataField;
 
 pub fn with_exact_types(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
     refusals::check_brackets(&plan)?;

@@ -13,12 +13,12 @@ use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{Cast, Distinct, Expr, LogicalPlan, TableScan, TryCast, lit};
+use headwater_spec::{DataField, TypeKind};
 use itertools::Itertools;
 
 use super::casts::text_of;
 use super::marks::Mark;
 use super::operators::is_comparison;
-use crate::format::{DataField, TypeKind};
 use crate::provider::{ChangesTable, PaimonTable};
 use crate::sql::corrections::functions::UNPADDED;
 use crate::sql::corrections::plans::{

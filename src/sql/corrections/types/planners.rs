@@ -25,7 +25,7 @@ use crate::sql::corrections::functions::{arithmetic, is_number};
 /// What a cast to `NUMERIC` makes of a float or of text.
 const NUMERIC: DataType = DataType::Decimal128(38, 18);
 
-/// Marks the types that casts name. An application's own planner has the first word.
+/// DeletedRows the types that casts name. An application's own planner has the first word.
 #[derive(Debug)]
 pub struct MarkedTypes(pub Option<Arc<dyn TypePlanner>>);
 

@@ -1,0 +1,13 @@
+//! What every part of `headwater` needs: the error type, and syncs of the local disk.
+//!
+//! This crate is an internal of [`headwater`](https://docs.rs/headwater), and promises nothing.
+
+#![deny(missing_docs)]
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+#![cfg_attr(not(test), warn(clippy::disallowed_methods))]
+
+pub mod disk;
+mod error;
+mod foreign;
+
+pub use self::error::{Error, ErrorKind, Result, Subject};

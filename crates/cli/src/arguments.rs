@@ -1,0 +1,103 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Parser, Subcommand};
+use datafusion_cli::print_format::PrintFormat;
+use datafusion_cli::print_options::MaxRows;
+use itertools::Itertools;
+
+use crate::ingest::IngestArgs;
+use crate::tail::Tail;
+
+/// SQL on Apache Paimon tables. With neither -c nor -f, it reads statements from standard input.
+#[derive(Debug, Parser)]
+#[command(version)]
+pub struct Arguments {
+    /// A folder, or an s3://, gs:// or az:// URL. The first write creates it
+    #[arg(long, global = true, value_name = "DIR|URL", default_value = "./warehouse")]
+    pub warehouse: String,
+
+    /// Refuse every statement that would change a table
+    #[arg(long, global = true)]
+    pub read_only: bool,
+
+    /// The local folder for the logs of realtime tables [default: .realtime in a local warehouse]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub realtime_dir: Option<PathBuf>,
+
+    /// Print results only, without row counts and times
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+
+    /// How results are printed. Automatic is a table on a terminal, and CSV elsewhere
+    #[arg(long, global = true, value_enum, ignore_case = true, default_value_t = PrintFormat::Automatic)]
+    pub format: PrintFormat,
+
+    /// The most rows that a table shows, or 'inf'
+    #[arg(long, default_value = "40")]
+    pub maxrows: MaxRows,
+
+    /// The memory that sorts, merges and joins may use before they spill, such as 2g [default: about
+    /// three quarters of the machine's or the container's]
+    #[arg(short, long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    memory_limit: Option<usize>,
+
+    /// Run queries on these workers. Their token is in HEADWATER_WORKER_TOKEN
+    #[arg(long, global = true, value_name = "URL,URL", value_delimiter = ',')]
+    pub workers: Vec<String>,
+
+    /// Run these statements, then exit. May be repeated
+    #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
+    command: Vec<String>,
+
+    /// Run the statements of this file, then exit. May be repeated
+    #[arg(short, long, value_name = "FILE")]
+    file: Vec<PathBuf>,
+
+    #[command(subcommand)]
+    pub tool: Option<Tool>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Tool {
+    /// Load files or a stream into a table
+    Ingest(Box<IngestArgs>),
+    /// Print a table's changes as they commit
+    Tail(Tail),
+    /// Run parts of other processes' queries on this warehouse
+    Worker(crate::worker::Worker),
+}
+
+pub enum Script {
+    Command(String),
+    File(PathBuf),
+}
+
+impl Arguments {
+    pub fn memory_limit(&self) -> Option<usize> {
+        self.memory_limit.or_else(headwater::default_memory_limit)
+    }
+
+    /// Every `-c` and `-f`, in the order in which they were given.
+    pub fn scripts(&self, matches: &ArgMatches) -> Vec<Script> {
+        let places = |id| matches.indices_of(id).into_iter().flatten();
+        let commands = places("command").zip(self.command.iter().cloned().map(Script::Command));
+        let files = places("file").zip(self.file.iter().cloned().map(Script::File));
+        commands.merge_by(files, |a, b| a.0 < b.0).map(|(_, script)| script).collect()
+    }
+}
+
+pub fn parse_size(text: &str) -> Result<usize, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|known| *known == unit.trim_end_matches(['b', 'i']));
+    match number.trim().parse::<f64>().ok().zip(power) {
+        Some((number, power)) if number > 0.0 => {
+            Ok((number * 1024_f64.powi(power as i32)) as usize)
+        }
+        _ => Err("use a size such as 512m or 2g".to_owned()),
+    }
+}

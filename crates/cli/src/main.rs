@@ -1,0 +1,136 @@
+//! The `headwater` shell.
+
+mod arguments;
+mod aws_profile;
+mod ingest;
+mod interrupt;
+mod output;
+mod panics;
+mod progress;
+mod repl;
+mod shell;
+mod signals;
+mod statements;
+mod tail;
+mod worker;
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use headwater::{Headwater, HeadwaterBuilder, Result};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::arguments::{Arguments, Script, Tool};
+use crate::interrupt::{close_and_exit, run_cancellable};
+use crate::output::Output;
+use crate::shell::{Failure, Shell};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let matches = Arguments::command().get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let warnings =
+        tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(tracing::Level::WARN);
+    warnings.without_time().with_target(false).init();
+
+    let runtime = match runtime(&arguments) {
+        Ok(runtime) => runtime,
+        Err(cause) => {
+            eprintln!("Error: cannot start threads: {cause}");
+            return ExitCode::FAILURE;
+        }
+    };
+    match runtime.block_on(panics::contained(run(&arguments, arguments.scripts(&matches)))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            eprintln!("Error: {failure}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// The allocator keeps some memory for each thread, so a small limit has room for few.
+fn runtime(arguments: &Arguments) -> io::Result<Runtime> {
+    const BYTES_PER_THREAD: usize = 64 << 20;
+    let (mut builder, cores) = (Builder::new_multi_thread(), std::thread::available_parallelism());
+    let threads = arguments.memory_limit().map(|limit| (limit / BYTES_PER_THREAD).max(2));
+    if let Some(threads) = threads.filter(|n| cores.is_ok_and(|cores| *n < cores.get())) {
+        builder.worker_threads(threads);
+    }
+    builder.enable_all().build()
+}
+
+async fn run(arguments: &Arguments, scripts: Vec<Script>) -> Result<(), Failure> {
+    let db = open(arguments).await?;
+    let outcome = run_on(&db, arguments, scripts).await;
+    if let Err(Failure::Interrupted { interrupt, .. }) = outcome {
+        close_and_exit(&db, interrupt).await;
+    }
+    // The statements before one that failed have been acknowledged too.
+    let closed = db.close().await;
+    outcome.and(closed.map_err(Failure::from))
+}
+
+async fn run_on(
+    db: &Headwater,
+    arguments: &Arguments,
+    scripts: Vec<Script>,
+) -> Result<(), Failure> {
+    let output = Output::new(arguments);
+    let format = output.format();
+    let shell = Shell::new(db.clone(), output);
+    let Some(tool) = &arguments.tool else {
+        return match scripts.is_empty() {
+            true if io::stdin().is_terminal() => repl::run(&shell),
+            true => run_cancellable(move || async move {
+                shell.run_input("standard input", io::stdin().lock()).await
+            }),
+            false => run_cancellable(move || async move { run_scripts(&shell, scripts).await }),
+        };
+    };
+    run_scripts(&shell, scripts).await?;
+    match tool {
+        Tool::Ingest(input) => {
+            let summary = ingest::ingest(db, input).await?;
+            match arguments.quiet {
+                true => Ok(()),
+                false => writeln!(io::stdout(), "{summary}").map_err(Failure::Output),
+            }
+        }
+        Tool::Tail(tail) => tail.run(db, format).await,
+        Tool::Worker(worker) => worker.run(db).await,
+    }
+}
+
+async fn run_scripts(shell: &Shell, scripts: Vec<Script>) -> Result<(), Failure> {
+    for script in scripts {
+        match script {
+            Script::Command(sql) => shell.run_input("-c", sql.as_bytes()).await?,
+            Script::File(path) => {
+                let name = path.display().to_string();
+                let file = std::fs::File::open(&path)
+                    .map_err(|cause| Failure::Input(name.clone(), cause))?;
+                shell.run_input(&name, file).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn open(arguments: &Arguments) -> Result<Headwater> {
+    let config = SessionConfig::from_env()?
+        .with_information_schema(true)
+        .with_create_default_catalog_and_schema(false);
+    let context = SessionContext::new_with_config(config).enable_url_table();
+    let builder = Headwater::builder(&arguments.warehouse).context(context);
+    let builder =
+        arguments.memory_limit().into_iter().fold(builder, HeadwaterBuilder::memory_limit);
+    let builder = aws_profile::apply(builder).await;
+    let builder = arguments.realtime_dir.iter().fold(builder, HeadwaterBuilder::realtime_dir);
+    let builder = worker::with_token(builder.workers(&arguments.workers));
+    builder.read_only(arguments.read_only).open().await
+}

@@ -1,0 +1,182 @@
+//! Decides whether changes made against one snapshot still hold on a later one.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use headwater_base::Result;
+use headwater_spec::{
+    Bucket, BucketChange, BucketId, BucketMode, CommitKind, Files, IndexFileMeta, TableSchema,
+};
+use itertools::Itertools;
+
+use super::{Commit, Replace, properties};
+use crate::read::{merger_of_totals, reach_of};
+use crate::table::Table;
+
+/// Why changes cannot be committed as they are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Conflict {
+    /// They rest on rows or files that have changed. The work must be done again.
+    Stale,
+    /// The new rows are right, but not their buckets or sequence numbers.
+    Misplaced,
+}
+
+pub async fn detect(commit: &Commit, latest: &Table) -> Result<Option<Conflict>> {
+    let base = &commit.base;
+    if properties::are_contested(&commit.properties, base, latest).await? {
+        return Ok(Some(Conflict::Stale));
+    }
+    if latest.schemas().latest().id != base.schemas().latest().id {
+        let only_adds = commit.kind != CommitKind::Compact
+            && commit.reads.is_empty()
+            && commit.changes.values().all(|change| change.removed.is_empty());
+        return Ok(Some(if only_adds { Conflict::Misplaced } else { Conflict::Stale }));
+    }
+    if latest.is_at(base) {
+        return Ok(None);
+    }
+    let (then, now) = (base.files().await?, latest.files().await?);
+    if reads_are_touched(commit, &then, &now)? && rows_changed(base, latest).await? {
+        return Ok(Some(Conflict::Stale));
+    }
+    if commit.replace != Replace::Nothing {
+        return Ok(None);
+    }
+    let schema = base.schema();
+    let mode = schema.bucket_mode()?;
+    let mut misplaced = false;
+    for (id, change) in &commit.changes {
+        if !inputs_stand(schema, mode, change, &then.bucket(id), &now.bucket(id)) {
+            return Ok(Some(Conflict::Stale));
+        }
+        misplaced |=
+            commit.kind != CommitKind::Compact && !rows_fit(schema, mode, id, change, &then, &now);
+    }
+    misplaced = misplaced || totals_may_outgrow(commit, latest, &then, &now).await?;
+    Ok(misplaced.then_some(Conflict::Misplaced))
+}
+
+/// Whether new rows may overflow a sum or a product with rows that they were not checked against.
+async fn totals_may_outgrow(
+    commit: &Commit,
+    latest: &Table,
+    then: &Files,
+    now: &Files,
+) -> Result<bool> {
+    let merger = merger_of_totals(latest.schema())?.filter(|_| commit.kind != CommitKind::Compact);
+    let Some(merger) = merger else { return Ok(false) };
+    for (id, change) in &commit.changes {
+        let bucket = now.bucket(id);
+        if !change.added.is_empty()
+            && bucket.files != then.bucket(id).files
+            && !reach_of(latest, &merger, bucket.files.iter().chain(&change.added).collect())
+                .await?
+                .fits()
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Whether the files of any bucket that the statement could have read differ.
+fn reads_are_touched(commit: &Commit, then: &Files, now: &Files) -> Result<bool> {
+    if commit.reads.is_empty() {
+        return Ok(false);
+    }
+    let changed: HashSet<_> = then.differences(now).collect();
+    for (filter, files) in commit.reads.iter().cartesian_product([then, now]) {
+        // A condition that fails on a new partition will fail, and be reported, in the redo.
+        let read = filter.buckets(commit.base.schema(), files);
+        if read.map_or(true, |read| read.iter().any(|(id, _)| changed.contains(id))) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Whether anything but compaction happened since `base`. What has expired or was rolled back may
+/// have been anything.
+async fn rows_changed(base: &Table, latest: &Table) -> Result<bool> {
+    for id in (base.snapshot_id() + 1..=latest.snapshot_id()).rev() {
+        if base
+            .snapshots()
+            .get(id)
+            .await?
+            .is_none_or(|snapshot| snapshot.commit_kind.changes_rows())
+        {
+            return Ok(true);
+        }
+    }
+    base.is_expired().await
+}
+
+/// Whether the files that a change removes, marks or builds on are as it found them.
+fn inputs_stand(
+    schema: &TableSchema,
+    mode: BucketMode,
+    change: &BucketChange,
+    then: &Bucket,
+    now: &Bucket,
+) -> bool {
+    let is_derived = |file: &&Arc<IndexFileMeta>| file.index_type != IndexFileMeta::HASH;
+    let mut index_changes = change.added_index.iter().chain(&change.removed_index);
+    if change.removed.is_empty() && !index_changes.any(|file| is_derived(&file)) {
+        return true;
+    }
+    let live: HashSet<_> = now.files.iter().map(|file| file.identity()).collect();
+    let marked: HashSet<_> = change
+        .added_index
+        .iter()
+        .flat_map(|index| &index.deletion_vectors)
+        .map(|v| &v.data_file)
+        .collect();
+    let inputs =
+        change.removed.iter().chain(then.files.iter().filter(|f| marked.contains(&f.file_name)));
+    let (vectors_then, vectors_now) = (then.deletion_vectors(), now.deletion_vectors());
+    let stands = |file: &Arc<headwater_spec::DataFileMeta>| {
+        let name = file.file_name.as_str();
+        live.contains(&file.identity()) && vectors_then.get(name) == vectors_now.get(name)
+    };
+    if !inputs.into_iter().all(stands)
+        || !change.removed_index.iter().all(|file| now.index_files.contains(file))
+    {
+        return false;
+    }
+    // A bucket has one file of vectors and one payload per level, and its levels must not overlap.
+    let shape = |bucket: &'_ Bucket| {
+        let levels = bucket.files.iter().filter(|file| schema.has_primary_key() && file.level > 0);
+        let index =
+            bucket.index_files.iter().filter(is_derived).map(|file| (0, file.file_name.clone()));
+        levels.map(|file| (file.level, file.file_name.clone())).chain(index).collect::<HashSet<_>>()
+    };
+    mode == BucketMode::Unaware || shape(then) == shape(now)
+}
+
+/// Whether new rows are still in the right bucket, and newer than all that is there.
+fn rows_fit(
+    schema: &TableSchema,
+    mode: BucketMode,
+    id: &BucketId,
+    change: &BucketChange,
+    then: &Files,
+    now: &Files,
+) -> bool {
+    let Some(first) = change.added.iter().map(|file| file.min_sequence_number).min() else {
+        return true;
+    };
+    let hash_index = |files: &'_ Files| {
+        let index =
+            files.partition(&id.partition).flat_map(|(_, b)| b.index_files_of(IndexFileMeta::HASH));
+        index.map(|file| file.file_name.clone()).collect_vec()
+    };
+    let routed_right = match mode {
+        BucketMode::Fixed(count) => now
+            .partition(&id.partition)
+            .all(|(_, b)| b.files.is_empty() || b.total_buckets == count),
+        BucketMode::Dynamic => hash_index(then) == hash_index(now),
+        _ => true,
+    };
+    routed_right && (!schema.has_primary_key() || now.bucket(id).next_sequence_number() <= first)
+}

@@ -1,0 +1,104 @@
+//! Creating and deleting tags.
+
+use std::sync::Arc;
+
+use headwater_base::{Error, ErrorKind, Result, Subject};
+use headwater_spec::Snapshot;
+use headwater_spec::options::Millis;
+
+use super::automatic_tags::check_is_not_automatic;
+use super::cleanup::release;
+use crate::metadata::{Tag, TagStore};
+use crate::table::{Table, Version};
+
+/// Tags the snapshot with this id, or else the latest. Returns the snapshot's id. Without a
+/// `lifetime` the tag lasts for `tag.default-time-retained`, which is for good unless set.
+pub async fn create_tag(
+    table: &Table,
+    name: &str,
+    snapshot: Option<i64>,
+    lifetime: Option<Millis>,
+) -> Result<i64> {
+    table.check_writable()?;
+    check_is_not_automatic(table, name)?;
+    // Alone, so that the snapshot neither expires nor is rolled back meanwhile.
+    let create = |latest: Table| async move {
+        let tagged = match snapshot {
+            Some(id) => latest.version(&Version::Snapshot(id)).await?,
+            None => latest.clone(),
+        };
+        let too_early = || table.context(Error::invalid("it has no snapshot to tag yet"));
+        let snapshot = tagged.snapshot().ok_or_else(too_early)?;
+        let tag = new_tag(&latest, snapshot, lifetime)?;
+        // An object store cannot tell an equal tag from the one that we put.
+        if table.tags().get(name).await?.is_some() || !table.tags().create(name, &tag).await? {
+            let message = format!("the tag '{name}' already exists");
+            return Err(table.context(Error::already_exists(Subject::Tag, name, message)));
+        }
+        // Other engines expire snapshots without our lock.
+        if tagged.is_expired().await? {
+            table.tags().delete(name).await?;
+            let id = snapshot.id;
+            return Err(table.context(Error::conflict(format!(
+                "snapshot {id} expired while it was being tagged"
+            ))));
+        }
+        Ok(snapshot.id)
+    };
+    table.exclusively(create).await
+}
+
+pub(super) fn new_tag(
+    table: &Table,
+    snapshot: &Arc<Snapshot>,
+    lifetime: Option<Millis>,
+) -> Result<Tag> {
+    let tag = Tag::new(Arc::clone(snapshot));
+    Ok(match lifetime.or(table.options().tag_time_retained()?) {
+        Some(lifetime) => tag.expiring(table.storage().now_millis(), lifetime.0),
+        None => tag,
+    })
+}
+
+/// Deletes a tag and the files that only it kept, and counts those.
+pub async fn delete_tag(table: &Table, name: &str) -> Result<usize> {
+    table.check_writable()?;
+    let delete = |table: Table| async move {
+        let released = match table.tag(name).await {
+            Ok(tag) => {
+                check_is_no_source(&table, name, &tag.snapshot, None).await?;
+                vec![tag.snapshot.without_changelog()]
+            }
+            // It stops all cleanup, so there must be a way to be rid of it.
+            Err(error) if error.kind() == ErrorKind::Corrupt => Vec::new(),
+            Err(error) => return Err(error),
+        };
+        release(&table, &released, async { table.tags().delete(name).await.map(drop) }).await
+    };
+    table.sharing(delete).await
+}
+
+/// Refuses to let go of a tag that a branch other than `except` has a copy of. Java's expiry
+/// looks at one branch only, so that tag is all that protects the other's files.
+pub(super) async fn check_is_no_source(
+    table: &Table,
+    name: &str,
+    snapshot: &Snapshot,
+    except: Option<&str>,
+) -> Result<()> {
+    let own = table.name().branch.as_deref();
+    for other in table.all_branches().await? {
+        let other = other.as_deref();
+        if other == own || other.is_some() && other == except {
+            continue;
+        }
+        let copy = TagStore::new(&table.root_of_branch(other)).get(name).await?;
+        if copy.is_some_and(|copy| copy.snapshot.is(snapshot)) {
+            let branch = other.or(own).unwrap_or_default();
+            return Err(table.context(Error::invalid(format!(
+                "the tag '{name}' protects the files of branch '{branch}': delete the branch first"
+            ))));
+        }
+    }
+    Ok(())
+}

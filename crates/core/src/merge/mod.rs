@@ -1,0 +1,38 @@
+//! Merging the versions of each key: sorted Arrow streams in, one stream out.
+//!
+//! [`windows`] cuts sorted runs so that all versions of a key arrive together. A [`Merger`] sorts
+//! a window's keys and picks or folds each key's versions. The result, [`Merged`], only points at
+//! rows, so a caller that needs no order filters its batches and never interleaves them.
+
+mod aggregate;
+mod changelog;
+mod collections;
+mod fold;
+mod keys;
+mod layout;
+mod memory;
+mod merged;
+mod merger;
+mod totals;
+mod windows;
+
+use arrow::array::RecordBatch;
+use futures::stream::BoxStream;
+use headwater_base::Result;
+
+pub use self::changelog::{RowComparer, changelog};
+pub use self::keys::{Key, KeyEncoder, Keys};
+pub use self::layout::{Layout, SEQUENCE_NUMBER_ID, VALUE_KIND_ID, system_fields};
+pub use self::memory::{
+    batch_bytes, bytes_by_row, is_unbounded, pieces, release_spare, release_unused, row_bytes,
+    widest_row_bytes,
+};
+pub use self::merged::{Merged, interleave_rows};
+pub use self::merger::{COMBINED, Merger, Versions};
+pub use self::totals::{Reach, Total};
+pub use self::windows::{SortedRun, windows};
+
+/// The rows in a batch that the engine builds.
+pub const BATCH_ROWS: usize = 8192;
+
+pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;

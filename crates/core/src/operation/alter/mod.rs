@@ -1,0 +1,120 @@
+//! `ALTER TABLE`: writes a table's next schema, once its stored rows are fit for it.
+//!
+//! Creating `schema-<n+1>` if it is absent is the commit. Whatever comes before it is a compaction,
+//! which changes no row, so a statement that fails or is killed has changed nothing. The table's
+//! lock keeps a write from landing between the last look at the rows and the new schema.
+
+mod full_compaction;
+mod retype;
+
+use headwater_base::{Error, Result};
+use headwater_spec::{
+    SchemaChange, TableSchema, check_indexed_columns_stay, check_java_accepts, check_mutable,
+};
+
+use super::check_schema;
+use super::create::missing_fallback;
+use crate::commit::Retry;
+use crate::read::Retyped;
+use crate::table::{Catalog, Table};
+
+/// Applies all the changes or none, on top of the latest schema. Returns the table as it then is.
+pub async fn alter_table(
+    catalog: &Catalog,
+    table: &Table,
+    changes: &[SchemaChange],
+) -> Result<Table> {
+    // The long work is first tried beside other writers. If none commits meanwhile, it counts.
+    let latest = table.latest().await?;
+    let schema = changed(catalog, &latest, changes).map_err(|error| table.context(error))?;
+    if schema == **latest.schemas().latest() {
+        return Ok(latest);
+    }
+    table.check_is_not_read_only()?;
+    if let Some(branch) = schema.options.fallback_branch()?
+        && !branch.trim().is_empty()
+        && latest.options().fallback_branch()?.as_ref() != Some(&branch)
+        && latest.find_branch(&branch).await?.is_none()
+    {
+        return Err(table.context(missing_fallback(&branch)));
+    }
+    let prepared = prepare_files(&latest, &schema).await?;
+    let alter = |mut table: Table| async move {
+        let mut retry = Retry::new(&table);
+        // Only another engine can get in the way now.
+        loop {
+            let schema = changed(catalog, &table, changes).map_err(|error| table.context(error))?;
+            let is_prepared = prepared.as_ref().is_some_and(|prepared| {
+                prepared.is_at(&table) && prepared.schemas().latest() == table.schemas().latest()
+            });
+            let (id, time_millis) = (schema.id + 1, table.storage().now_millis());
+            if schema == **table.schemas().latest()
+                || (is_prepared || prepare_files(&table, &schema).await?.is_some())
+                    && table
+                        .schema_store()
+                        .create(&TableSchema { id, time_millis, ..schema })
+                        .await?
+            {
+                return table.latest().await;
+            }
+            retry.pause().await?;
+            table = table.latest().await?;
+        }
+    };
+    table.exclusively(alter).await
+}
+
+/// The table with files that are fit for `schema`. `None` if a write came that was not checked.
+async fn prepare_files(table: &Table, schema: &TableSchema) -> Result<Option<Table>> {
+    let retyped = retype::changed_columns(table.schema(), schema).map_err(|e| table.context(e))?;
+    let compacts = full_compaction::is_needed(table.schema(), schema)?;
+    let prepared = async {
+        let compacted = if compacts {
+            full_compaction::compact_fully(table).await?
+        } else {
+            Some(table.clone())
+        };
+        let Some(table) = compacted else { return Ok(None) };
+        retype::prepare(table, &retyped).await
+    };
+    let Some(table) = table.unless_expired(prepared.await).await?.flatten() else {
+        return Ok(None);
+    };
+    let suits_any_write = !compacts && !retyped.iter().any(Retyped::may_narrow);
+    Ok((suits_any_write || table.latest().await?.is_at(&table)).then_some(table))
+}
+
+/// The latest schema with the changes made, under the same id.
+fn changed(catalog: &Catalog, table: &Table, changes: &[SchemaChange]) -> Result<TableSchema> {
+    let mut schema = TableSchema::clone(table.schemas().latest());
+    let set = changes.iter().filter_map(|change| match change {
+        SchemaChange::SetOption { key, .. } => Some(key.as_str()),
+        _ => None,
+    });
+    schema.options.drop_defaults_for(&set.collect::<Vec<_>>());
+    for change in changes {
+        let before = schema.options.clone();
+        change.apply(&mut schema)?;
+        // An option that follows a renamed column means what it did.
+        if table.snapshot().is_some() && !matches!(change, SchemaChange::RenameColumn(..)) {
+            check_mutable(&before, &schema.options)?;
+        }
+    }
+    let old = table.schemas().latest();
+    schema.options.respell();
+    check_indexed_columns_stay(old, &schema)?;
+    check_schema(catalog, &schema)?;
+    // A table that Java refuses already may take several statements to mend.
+    check_java_accepts(&schema)
+        .or_else(|error| check_java_accepts(old).map_or(Ok(()), |()| Err(error)))?;
+    if old.options.only_widens_types()?
+        && let Some(Retyped { old, .. }) =
+            Retyped::all(old, &schema)?.iter().find(|r| !r.holds_every_value())
+    {
+        return Err(Error::invalid(format!(
+            "under 'disable-explicit-type-casting', column '{}' can only change to a wider type",
+            old.name
+        )));
+    }
+    Ok(schema)
+}

@@ -1,0 +1,83 @@
+//! [`TableColumn`]: what a program must know about a column to fill it.
+
+use arrow::datatypes::Field;
+use datafusion::scalar::ScalarValue;
+use headwater_base::{Error, Result};
+use headwater_spec::options::MergeEngine;
+use headwater_spec::{DataField, TableSchema, TypeKind};
+
+/// A column of a [`Writer`](crate::Writer)'s table, with what its Arrow type does not say.
+#[derive(Debug, Clone)]
+pub struct TableColumn {
+    field: DataField,
+    is_key: bool,
+    pub is_partition: bool,
+    pub merge_engine: MergeEngine,
+    pub is_aggregated: bool,
+}
+
+impl TableColumn {
+    pub(super) fn all(schema: &TableSchema) -> Vec<Self> {
+        // An option that does not parse is for the write to report.
+        let options = &schema.options;
+        let merge_engine = options.merge_engine().unwrap_or(MergeEngine::Deduplicate);
+        let sequence = options.sequence_field().unwrap_or_default().0;
+        let has_function = |name: &str| {
+            let own = options.of_field::<String>(name, "aggregate-function").ok().flatten();
+            own.or_else(|| options.default_aggregate_function().ok().flatten()).is_some()
+        };
+        let column = |field: &DataField| Self {
+            field: field.clone(),
+            is_key: schema.primary_keys.contains(&field.name),
+            is_partition: schema.partition_keys.contains(&field.name),
+            merge_engine,
+            is_aggregated: merge_engine != MergeEngine::Deduplicate
+                && has_function(&field.name)
+                && !sequence.contains(&field.name),
+        };
+        schema.fields.iter().map(column).collect()
+    }
+
+    /// Its name, its Arrow type and whether it admits NULL.
+    pub fn field(&self) -> Field {
+        self.field.to_arrow()
+    }
+
+    /// Whether it is part of the primary key.
+    pub fn is_key(&self) -> bool {
+        self.is_key
+    }
+
+    /// The most characters of a string or bytes of a binary value, if its type sets a limit.
+    pub fn max_length(&self) -> Option<u32> {
+        match self.field.kind() {
+            kind if *kind == TypeKind::STRING || *kind == TypeKind::BYTES => None,
+            TypeKind::Char(length)
+            | TypeKind::VarChar(length)
+            | TypeKind::Binary(length)
+            | TypeKind::VarBinary(length) => Some(*length),
+            _ => None,
+        }
+    }
+
+    /// The declared digits of a second, in a time or a timestamp.
+    pub fn time_precision(&self) -> Option<u8> {
+        match self.field.kind() {
+            TypeKind::Time(precision) | TypeKind::Timestamp { precision, .. } => Some(*precision),
+            _ => None,
+        }
+    }
+
+    /// Its `DEFAULT`, if it has one. That is an error if another engine stored one that is no
+    /// constant of the column's type.
+    pub fn default_value(&self) -> Option<Result<ScalarValue>> {
+        default_of(&self.field)
+    }
+}
+
+pub(super) fn default_of(field: &DataField) -> Option<Result<ScalarValue>> {
+    let DataField { name, .. } = field;
+    let value = ScalarValue::from(field.default_text()?);
+    let value = value.cast_to(&field.kind().to_arrow()).map_err(Error::from);
+    Some(value.map_err(|error| error.context(format_args!("the default of column '{name}'"))))
+}

@@ -1,0 +1,82 @@
+//! Rewrites the partitions whose rows are spread over another number of buckets than `bucket`.
+
+use std::collections::BTreeSet;
+
+use futures::TryStreamExt;
+use headwater_base::{Error, Result};
+use headwater_spec::{BucketMode, RowKind, SchemaChange};
+
+use super::{Transaction, alter_table};
+use crate::commit::{Outcome, Replace, Retry};
+use crate::read::TableRead;
+use crate::scan::{Level0, ScanFilter, plan_scan};
+use crate::table::{Catalog, Table};
+
+/// What a rescale did.
+pub struct Rescaled {
+    pub table: Table,
+    pub buckets: i32,
+    pub partitions: usize,
+    pub rows: usize,
+}
+
+/// Sets `bucket`, if a number is given, and brings the selected partitions to it in one snapshot.
+pub async fn rescale(
+    catalog: &Catalog,
+    mut table: Table,
+    buckets: Option<i32>,
+    filter: &ScanFilter,
+) -> Result<Rescaled> {
+    table.check_writable()?;
+    fixed_buckets(&table)?;
+    if let Some(buckets) = buckets {
+        let change = SchemaChange::SetOption { key: "bucket".into(), value: buckets.to_string() };
+        table = alter_table(catalog, &table, &[change]).await?;
+    }
+    let mut retry = Retry::new(&table);
+    loop {
+        let (buckets, files) = (fixed_buckets(&table)?, table.files().await?);
+        let mut selected = filter.buckets(table.schema(), &files)?;
+        selected.retain(|(_, bucket)| !bucket.files.is_empty() && bucket.total_buckets != buckets);
+        let partitions: BTreeSet<_> = selected.iter().map(|(id, _)| id.partition.clone()).collect();
+        if partitions.is_empty() {
+            return Ok(Rescaled { table, buckets, partitions: 0, rows: 0 });
+        }
+        let job = table.job(selected.iter().flat_map(|(_, bucket)| &bucket.files), 1);
+        let mut transaction = Transaction::begin(&table, Replace::WrittenPartitions).await?;
+        transaction.depend_on([filter.clone()]);
+        transaction.replace_even_if_empty(selected.into_iter().map(|(id, _)| id.clone()));
+        let read = TableRead::new(&table, &table.schema().fields);
+        let mut rows = 0;
+        for split in plan_scan(&table, filter, Level0::Always).await?.splits {
+            if !partitions.contains(&split.bucket.partition) {
+                continue;
+            }
+            let mut batches = read.split(split);
+            while let Some(batch) = batches.try_next().await? {
+                rows += batch.num_rows();
+                job.advance(batch.num_rows());
+                // Spelt out, since a 'rowkind.field' has had its say.
+                let inserts = vec![RowKind::Insert as i8; batch.num_rows()];
+                transaction.write(batch.columns(), Some(inserts.into())).await?;
+            }
+        }
+        job.end();
+        match transaction.commit(&mut retry).await? {
+            Outcome::Committed(table) => {
+                return Ok(Rescaled { table, buckets, partitions: partitions.len(), rows });
+            }
+            Outcome::Conflicted(..) => retry.pause().await?,
+        }
+        table = table.latest_with_files().await?;
+    }
+}
+
+fn fixed_buckets(table: &Table) -> Result<i32> {
+    match table.schema().bucket_mode()? {
+        BucketMode::Fixed(count) => Ok(count),
+        _ => Err(table.context(Error::invalid(
+            "it has no fixed number of buckets: only a table with 'bucket' above 0 is rescaled",
+        ))),
+    }
+}

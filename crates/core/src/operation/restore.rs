@@ -1,0 +1,96 @@
+//! Makes an earlier version's rows the table's again, by a commit that deletes no history.
+//!
+//! The rows are written anew. Naming the old files once more would be quicker, but Java before 2.0
+//! deletes a file when the commit that removed it expires, whatever has added it since.
+
+use std::collections::BTreeSet;
+
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use futures::TryStreamExt;
+use headwater_base::{Error, Result};
+use headwater_spec::{BinaryRow, DataField, RowKind};
+
+use super::Transaction;
+use crate::commit::{Outcome, Replace, Retry};
+use crate::maintenance::find_version;
+use crate::read::{Retyped, TableRead, conform_exactly};
+use crate::scan::{Level0, ScanFilter, plan_scan};
+use crate::table::{Table, Version};
+
+/// What a restore did.
+pub struct Restored {
+    /// `None` if the table had those rows already.
+    pub snapshot_id: Option<i64>,
+    pub restored_id: i64,
+    pub rows: usize,
+}
+
+/// Rewrites the partitions that differ from those of `version`, in the table's present columns.
+pub async fn restore(table: &Table, version: &Version) -> Result<Restored> {
+    table.check_writable()?;
+    let earlier = find_version(table, version).await?;
+    let (mut table, mut retry) = (table.clone(), Retry::new(table));
+    loop {
+        let (then, now) = (earlier.files().await?, table.files().await?);
+        // Under a narrower type, equal files need not be equal rows.
+        let buckets = match Retyped::narrowed(earlier.schema(), table.schema()).is_empty() {
+            true => then.differences(&now).cloned().collect::<Vec<_>>(),
+            false => then.iter().chain(now.iter()).map(|(id, _)| id.clone()).collect(),
+        };
+        let partitions = buckets.iter().map(|id| id.partition.clone()).collect();
+        let mut transaction = Transaction::begin(&table, Replace::WrittenPartitions).await?;
+        transaction.depend_on([ScanFilter::default()]);
+        transaction.replace_even_if_empty(buckets.into_iter());
+        let rows = copy_rows(&earlier, &partitions, &mut transaction).await?;
+        if let Outcome::Committed(done) = transaction.commit(&mut retry).await? {
+            let snapshot_id = (!partitions.is_empty()).then(|| done.snapshot_id());
+            return Ok(Restored { snapshot_id, restored_id: earlier.snapshot_id(), rows });
+        }
+        retry.pause().await?;
+        table = table.latest_with_files().await?;
+    }
+}
+
+async fn copy_rows(
+    earlier: &Table,
+    partitions: &BTreeSet<BinaryRow>,
+    transaction: &mut Transaction,
+) -> Result<usize> {
+    let (table, files) = (transaction.table().clone(), earlier.files().await?);
+    let buckets = partitions.iter().flat_map(|partition| files.partition(partition));
+    let job = table.job(buckets.flat_map(|(_, bucket)| &bucket.files), 1);
+    let (read, mut rows) = (TableRead::new(earlier, &earlier.schema().fields), 0);
+    for split in plan_scan(earlier, &ScanFilter::default(), Level0::Always).await?.splits {
+        if !partitions.contains(&split.bucket.partition) {
+            continue;
+        }
+        let mut batches = read.split(split);
+        while let Some(batch) = batches.try_next().await? {
+            let columns =
+                table.schema().fields.iter().map(|field| in_present_type(earlier, &batch, field));
+            let columns = columns.collect::<Result<Vec<_>>>()?;
+            // Spelt out, since a 'rowkind.field' has had its say.
+            let inserts = vec![RowKind::Insert as i8; batch.num_rows()];
+            transaction.write(&columns, Some(inserts.into())).await?;
+            job.advance(batch.num_rows());
+            rows += batch.num_rows();
+        }
+    }
+    Ok(rows)
+}
+
+/// A column that was added since is NULL.
+fn in_present_type(earlier: &Table, batch: &RecordBatch, field: &DataField) -> Result<ArrayRef> {
+    let fields = &earlier.schema().fields;
+    let Some(position) = fields.iter().position(|old| old.id == field.id) else {
+        return Ok(new_null_array(&field.kind().to_arrow(), batch.num_rows()));
+    };
+    conform_exactly(batch.column(position), fields[position].kind(), field.kind()).map_err(|misfit| {
+        earlier.context(Error::invalid(format!(
+            "column '{}' has become {} since snapshot {}, where {misfit}. Change the type back first",
+            field.name,
+            field.kind(),
+            earlier.snapshot_id()
+        )))
+    })
+}

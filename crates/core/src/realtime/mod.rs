@@ -1,0 +1,32 @@
+//! The stores that hold a realtime table's rows until a flush puts them in a snapshot.
+
+mod append;
+pub mod conformance;
+mod deleted;
+mod disk;
+mod durable;
+mod folders;
+mod key_set;
+mod label;
+mod lock;
+mod memory;
+mod outcomes;
+mod overlay;
+mod owner;
+mod replaced;
+mod request;
+mod rows;
+mod store;
+mod unflushed;
+
+pub use self::append::{Append, Appended, SourceStep, awaits_rescale};
+pub use self::durable::DurableStoreFactory;
+pub use self::folders::{DEFAULT_FOLDER, Flusher, LogFolder, RealtimeFolder, WriteLock};
+pub use self::lock::FileGuard;
+pub use self::memory::MemoryStoreFactory;
+pub use self::replaced::Replaced;
+pub use self::request::{BatchStatistics, OFFSET_COLUMN, ReadRequest, StoreMode, StoreRequest};
+pub use self::store::{
+    Reader, RealtimeStore, RealtimeStoreFactory, RealtimeView, StoreWrite, Summary,
+};
+pub use self::unflushed::{Unflushed, stored_offsets};

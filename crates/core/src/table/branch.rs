@@ -1,0 +1,80 @@
+//! A table's other branches.
+
+use headwater_base::{Error, Result, Subject};
+use itertools::Itertools;
+
+use super::{Pending, Table, TableName};
+use crate::storage::Location;
+
+const FOLDER: &str = "branch";
+const PREFIX: &str = "branch-";
+
+/// The folder with the schemas, snapshots, tags and consumers of a branch. `None` is main.
+pub(super) fn branch_root(root: &Location, branch: Option<&str>) -> Location {
+    branch.map_or_else(|| root.clone(), |name| root.join(format_args!("{FOLDER}/{PREFIX}{name}")))
+}
+
+pub(super) async fn branches_in(root: &Location) -> Result<Vec<String>> {
+    let folders = root.join(FOLDER).list().await?.folders;
+    let names = folders.iter().filter_map(|folder| folder.name().strip_prefix(PREFIX));
+    Ok(names.sorted().map(Into::into).collect())
+}
+
+impl TableName {
+    /// The name of this table's branch `name`, which may be `main`.
+    pub fn on_branch(&self, name: &str) -> Result<Self> {
+        Self::new(&self.database, &format!("{}$branch_{name}", self.table))
+    }
+}
+
+impl Table {
+    pub fn root_of_branch(&self, branch: Option<&str>) -> Location {
+        branch_root(self.root(), branch)
+    }
+
+    /// The names of the branches besides main, sorted, even of one that is half made or deleted.
+    pub async fn branches(&self) -> Result<Vec<String>> {
+        branches_in(self.root()).await
+    }
+
+    /// Those of [`Self::branches`] that are not being made or deleted.
+    pub async fn visible_branches(&self) -> Result<Vec<String>> {
+        let mut names = self.branches().await?;
+        if let Some(Pending::DropBranch { name }) = Pending::load(self.root()).await? {
+            names.retain(|other| *other != name);
+        }
+        Ok(names)
+    }
+
+    /// `None` for main, and then [`Self::branches`].
+    pub async fn all_branches(&self) -> Result<Vec<Option<String>>> {
+        Ok([None].into_iter().chain(self.branches().await?.into_iter().map(Some)).collect())
+    }
+
+    /// The latest version of a branch of this table, if there is one of this name.
+    pub async fn find_branch(&self, name: &str) -> Result<Option<Self>> {
+        let found =
+            Self::open(self.environment(), self.name().on_branch(name)?, self.root().clone());
+        Ok(found.await?.map(|branch| Self { held: self.held.clone(), ..branch }))
+    }
+
+    pub async fn branch(&self, name: &str) -> Result<Self> {
+        match self.find_branch(name).await? {
+            Some(branch) => Ok(branch),
+            None => Err(self.no_such_branch(name).await?),
+        }
+    }
+
+    /// The error for a branch that does not exist, which lists those that do.
+    pub async fn no_such_branch(&self, name: &str) -> Result<Error> {
+        let known = match self.visible_branches().await? {
+            names if names.is_empty() => "it has only main".to_owned(),
+            names => format!("besides main there are {}", names.join(", ")),
+        };
+        Ok(self.context(Error::not_found(
+            Subject::Branch,
+            name,
+            format!("there is no branch '{name}': {known}"),
+        )))
+    }
+}

@@ -1,0 +1,260 @@
+//! What each type accepts, and what it refuses.
+
+use arrow::datatypes::{DataType, Field, TimeUnit};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use proptest::prelude::*;
+
+use super::Misfit::{Malformed, OutOfRange, TooLong, TooPrecise};
+use super::*;
+
+const BIGINT: DataType = DataType::Int64;
+const DOUBLE: DataType = DataType::Float64;
+const DATE: DataType = DataType::Date32;
+const PRICE: DataType = DataType::Decimal128(10, 2);
+
+fn varchar(length: u32) -> ValueType {
+    ValueType { max_length: Some(length), ..ValueType::STRING }
+}
+
+const POINT: Spelling = Spelling {
+    mark: Some(DecimalMark::Point),
+    order: None,
+    epoch: None,
+    zone: None,
+    rounds: false,
+};
+
+fn convert_with(spelling: Spelling, to: &ValueType, texts: &[&str]) -> Vec<Result<String, Misfit>> {
+    let mut cells = Cells::default();
+    texts.iter().for_each(|text| cells.push(&Cell::new(Kind::Text, *text)));
+    let converter = Converter { spelling, drops_unknown: false };
+    let Converted { array, flaws } = converter.convert(&Values::Cells(cells), to).unwrap();
+    assert_eq!((array.data_type(), array.len()), (&to.arrow, texts.len()));
+    let formatter =
+        ArrayFormatter::try_new(&array, &FormatOptions::new().with_null("NULL")).unwrap();
+    let outcome = |row| match flaws.iter().find(|flaw| flaw.row == row) {
+        Some(flaw) => Err(flaw.misfit.clone()),
+        None => Ok(formatter.value(row).to_string()),
+    };
+    (0..texts.len()).map(outcome).collect()
+}
+
+/// Converts all the texts as one column.
+#[track_caller]
+fn check(to: impl Into<ValueType>, cases: &[(&str, Result<&str, Misfit>)]) {
+    let texts: Vec<_> = cases.iter().map(|(text, _)| *text).collect();
+    for ((text, expected), found) in cases.iter().zip(convert_with(POINT, &to.into(), &texts)) {
+        assert_eq!(found, expected.clone().map(str::to_owned), "{text}");
+    }
+}
+
+fn because<T>(reason: &str) -> Result<T, Misfit> {
+    Err(Misfit::other(reason))
+}
+
+fn map_type(key: DataType, value: DataType) -> DataType {
+    let pair = vec![Field::new("key", key, false), Field::new("value", value, true)];
+    DataType::Map(Field::new_struct("entries", pair, false).into(), false)
+}
+
+#[test]
+fn a_query_rounds_what_ingest_refuses() {
+    let rounded = |to: DataType, texts: &[&str]| {
+        convert_with(Spelling { rounds: true, ..POINT }, &to.into(), texts)
+    };
+    let prices = rounded(PRICE, &["1.005", "-1.005", "1.0049", "1e-90", "99999999.995"]);
+    let ok = |text: &str| Ok(text.to_owned());
+    assert_eq!(prices, [ok("1.01"), ok("-1.01"), ok("1.00"), ok("0.00"), Err(Misfit::OutOfRange)]);
+    let floats = rounded(DataType::Float32, &["0.123456789", "1e39"]);
+    assert_eq!(floats, [ok("0.12345679"), Err(Misfit::OutOfRange)]);
+    assert_eq!(rounded(DataType::Int32, &["2.5"]), [Err(Misfit::TooPrecise)]);
+}
+
+#[test]
+fn integers() {
+    check(DataType::Int8, &[("-128", Ok("-128")), ("128", Err(OutOfRange))]);
+    check(
+        BIGINT,
+        &[
+            (" +007 ", Ok("7")),
+            ("12.0", Ok("12")),
+            ("1.2E+03", Ok("1200")),
+            ("1,234,567", Ok("1234567")),
+            ("5-", Ok("-5")),
+            ("0e999", Ok("0")),
+            ("12.5", Err(TooPrecise)),
+            ("9223372036854775808", Err(OutOfRange)),
+            ("1e999", Err(OutOfRange)),
+            ("1,23", Err(Malformed)),
+            ("0,123", Err(Malformed)),
+            ("", Err(Malformed)),
+            ("-", Err(Malformed)),
+            ("--5", Err(Malformed)),
+            ("n/a", Err(Malformed)),
+        ],
+    );
+}
+
+#[test]
+fn decimals() {
+    check(
+        PRICE,
+        &[
+            ("99999999.99", Ok("99999999.99")),
+            ("1.500000000000000000000000000000000000000000", Ok("1.50")),
+            ("-.5", Ok("-0.50")),
+            ("1e-2", Ok("0.01")),
+            ("100000000", Err(OutOfRange)),
+            ("1.005", Err(TooPrecise)),
+            ("NaN", Err(Malformed)),
+            ("$5", Err(Malformed)),
+        ],
+    );
+}
+
+#[test]
+fn floats_give_back_the_digits_that_they_were_given() {
+    check(
+        DOUBLE,
+        &[
+            ("0.1", Ok("0.1")),
+            ("0.10000000000000001", Ok("0.1")),
+            ("0.30000000000000004", Ok("0.30000000000000004")),
+            ("5e-324", Ok("5e-324")),
+            ("-inf", Ok("-inf")),
+            ("NaN", Ok("NaN")),
+            ("9007199254740993", Err(TooPrecise)),
+            ("1e-400", Err(TooPrecise)),
+            ("1e400", Err(OutOfRange)),
+        ],
+    );
+    check(
+        DataType::Float32,
+        &[("0.1", Ok("0.1")), ("16777217", Err(TooPrecise)), ("1e39", Err(OutOfRange))],
+    );
+}
+
+#[test]
+fn booleans_strings_and_bytes() {
+    check(DataType::Boolean, &[("TRUE", Ok("true")), ("n", Ok("false")), ("2", Err(Malformed))]);
+    check(varchar(2), &[("日本", Ok("日本")), ("abc", Err(TooLong))]);
+    check(
+        ValueType { max_length: Some(2), ..DataType::Binary.into() },
+        &[
+            ("\\xDEAD", Ok("dead")),
+            ("010203", Err(TooLong)),
+            ("abc", because("is not bytes in hexadecimal")),
+        ],
+    );
+}
+
+#[test]
+fn dates_and_times() {
+    check(
+        DATE,
+        &[
+            ("0001-01-01", Ok("0001-01-01")),
+            ("05/05/2024", Ok("2024-05-05")),
+            ("2023-02-29", Err(Malformed)),
+            ("2024-01-311", Err(Malformed)),
+            ("2024-01-31 10:00", because("has a time of day, which DATE would lose")),
+        ],
+    );
+    check(
+        DataType::Time32(TimeUnit::Millisecond),
+        &[
+            ("12:05 am", Ok("00:05:00")),
+            ("9:05:01.25PM", Ok("21:05:01.250")),
+            ("10:00:00.0001", Err(TooPrecise)),
+            ("24:00", Err(Malformed)),
+            ("10:00+01", because("has a time zone, which TIME would lose")),
+        ],
+    );
+}
+
+#[test]
+fn timestamps() {
+    let noon = Ok("2024-01-31T12:00:00Z");
+    check(
+        ValueType::timestamp(0, true),
+        &[
+            ("2024-01-31 12:00", noon.clone()),
+            ("2024-01-31T12:00:00.000Z", noon.clone()),
+            ("2024-01-31T17:30:00+05:30", noon.clone()),
+            ("2024-01-31 07:00:00 -0500", noon.clone()),
+            ("Jan 31, 2024, 12:00 PM UTC", noon.clone()),
+            ("31.01.2024 13:00 GMT+01", noon),
+            ("2024-01-31T12:00:00.5", Err(TooPrecise)),
+            ("2024-01-31 12:00 EST", Err(Malformed)),
+        ],
+    );
+    check(
+        ValueType::timestamp(9, false),
+        &[
+            ("1969-12-31 23:59:59.000000001", Ok("1969-12-31T23:59:59.000000001")),
+            ("9999-12-31", Err(OutOfRange)),
+        ],
+    );
+}
+
+#[test]
+fn a_count_since_1970_needs_its_unit() {
+    let to = ValueType::timestamp(3, false);
+    let read = |epoch| convert_with(Spelling { epoch, ..POINT }, &to, &["1700000000.5"]).remove(0);
+    assert_eq!(read(Some(EpochUnit::S)).unwrap(), "2023-11-14T22:13:20.500");
+    assert_eq!(read(Some(EpochUnit::Ms)), Err(TooPrecise));
+    assert!(read(None).unwrap_err().explain(&to).contains("--epoch-unit"));
+}
+
+#[test]
+fn a_flaw_in_a_nested_value_is_a_flaw_of_its_row() {
+    let not_a_number = || because("is not a value of type BIGINT");
+    check(
+        DataType::new_list(DataType::new_list(BIGINT, true), true),
+        &[
+            ("[]", Ok("[]")),
+            ("[[1], [\"x\"]]", not_a_number()),
+            ("[[2, null], null]", Ok("[[2, NULL], NULL]")),
+            ("5", because("is not a JSON array")),
+        ],
+    );
+    check(
+        map_type(BIGINT, DataType::Utf8),
+        &[
+            (r#"{"x": "a", "1": "b"}"#, not_a_number()),
+            (r#"[[2, "c"]]"#, Ok("{2: c}")),
+            ("{}", Ok("{}")),
+        ],
+    );
+    check(
+        DataType::Struct(vec![Field::new("a", BIGINT, true), Field::new("b", DATE, true)].into()),
+        &[
+            (
+                r#"{"c": 1}"#,
+                because("has the field \"c\", which the column lacks. --ignore-unknown drops it"),
+            ),
+            (r#"{"B": "2024-01-31"}"#, Ok("{a: NULL, b: 2024-01-31}")),
+            (r#"{"a": true}"#, not_a_number()),
+        ],
+    );
+}
+
+proptest! {
+    #[test]
+    fn any_float_that_a_program_prints_is_read_back(double: f64, single: f32) {
+        for text in [format!("{double}"), format!("{double:e}"), format!("{double:.16e}")] {
+            prop_assert_eq!(number::float(&text, POINT), Ok(double));
+        }
+        prop_assert_eq!(number::float(&single.to_string(), POINT), Ok(single));
+    }
+
+    #[test]
+    fn no_text_causes_a_panic(text in r#"[0-9]{0,45}[-+−0-9.,:/eETZ é()\[\]{}"]{0,24}"#) {
+        let nested = map_type(DOUBLE, DataType::new_list(DATE, true));
+        for to in [BIGINT, DOUBLE, PRICE, DATE, ValueType::timestamp(9, true).arrow, nested] {
+            let dated = format!("2024-01-31 1:00:{text}");
+            let spelling = Spelling { epoch: Some(EpochUnit::S), ..Spelling::default() };
+            convert_with(spelling, &to.into(), &[&text, &dated]);
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Chooses the columns of some files, with every row having a say.
+
+use std::sync::Arc;
+use std::thread;
+
+use headwater_base::Result;
+use itertools::Itertools;
+
+use super::{Conversion, Part, TextFiles, check_records, explained};
+use crate::io_error;
+use crate::reader::{crash, each_piece, on_thread, stopped};
+use crate::rows::Rows;
+use crate::schema::{Column, Guesses, Target, ValueType, is_unnamed};
+use crate::source::{Input, Source};
+
+/// Fails once nobody waits for the outcome.
+type GoOn<'a> = &'a (dyn Fn() -> Result<()> + Sync);
+
+impl TextFiles {
+    /// The columns, in the order in which they first appear, and how to read them.
+    pub async fn survey(
+        mut self,
+        inputs: Vec<Input>,
+        threads: usize,
+    ) -> Result<(Vec<Column>, Self)> {
+        self.is_declared = false;
+        let mut outcome = on_thread(move |sender| {
+            let go_on = || if sender.is_closed() { Err(stopped()) } else { Ok(()) };
+            let columns = self.columns(&inputs, threads, &go_on).map_err(explained)?;
+            sender.blocking_send(Ok((columns, self))).map_err(|_| stopped())
+        })?;
+        outcome.recv().await.unwrap_or_else(|| Err(crash()))
+    }
+
+    fn columns(&mut self, inputs: &[Input], threads: usize, go_on: GoOn) -> Result<Vec<Column>> {
+        let mut all = Guesses::as_written();
+        for several in inputs.chunks(threads.max(1)) {
+            for guesses in self.guesses_of_each(several, threads, go_on)? {
+                let names = self.adopt(&guesses.names(), &all.names());
+                all.merge(guesses.renamed(names));
+            }
+        }
+        // Spreadsheets leave empty columns, and some programs end each line with a delimiter.
+        all.drop_empty(is_unnamed);
+        let doubtful = all.doubtful();
+        let mut columns = all.take_columns(false).collect_vec();
+        if doubtful.is_empty() {
+            return Ok(columns);
+        }
+
+        // What has two readings, or none, stays text: the query can still say what it means.
+        let trial = |at: &usize| Conversion::new(*at, columns[*at].value_type.clone());
+        let (trials, guessed) = (doubtful.iter().map(trial).collect_vec(), columns.clone());
+        for input in inputs {
+            self.read(input, &guessed, &trials, threads, &mut |part: Part| {
+                for (at, values) in doubtful.iter().zip(part.columns) {
+                    if !values.problems.is_empty() {
+                        columns[*at].value_type = ValueType::STRING;
+                    }
+                }
+                go_on()
+            })?;
+        }
+        Ok(columns)
+    }
+
+    /// Reads the files side by side, since a small one keeps only one thread busy.
+    fn guesses_of_each(
+        &self,
+        inputs: &[Input],
+        threads: usize,
+        go_on: GoOn,
+    ) -> Result<Vec<Guesses>> {
+        let share = threads.div_ceil(inputs.len());
+        thread::scope(|scope| {
+            let start = |input| {
+                let thread = thread::Builder::new().name("ingest".to_owned());
+                let started = thread.spawn_scoped(scope, move || self.guesses(input, share, go_on));
+                started.map_err(|cause| io_error("start reading", &cause))
+            };
+            let started: Vec<_> = inputs.iter().map(start).try_collect()?;
+            started.into_iter().map(|thread| thread.join().map_err(|_| crash())?).collect()
+        })
+    }
+
+    fn guesses(&self, input: &Input, threads: usize, go_on: GoOn) -> Result<Guesses> {
+        let observe = |rows: Rows, _: &Target, ()| {
+            check_records(&rows, input)?;
+            let mut guesses = Guesses::as_written();
+            for field in &rows.fields {
+                guesses.observe(&field.name, field.values.cells()?.iter());
+            }
+            Ok(guesses)
+        };
+        let (mut source, mut all) = (Source::open(input, &self.options)?, Guesses::as_written());
+        let target = Arc::new(Target::as_written());
+        each_piece(
+            &mut source,
+            || Arc::clone(&target),
+            threads,
+            &mut (),
+            observe,
+            |more, _, ()| {
+                all.merge(more);
+                go_on()
+            },
+        )?;
+        Ok(all)
+    }
+}

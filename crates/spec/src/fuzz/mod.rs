@@ -1,0 +1,4 @@
+//! Feeds any bytes to each decoder. The crate in `fuzz/` has libFuzzer do the same.
+
+mod metadata;
+mod rows;

@@ -6,9 +6,16 @@ use std::path::PathBuf;
 use crate::shell::shell;
 use crate::support::{TestWarehouse, in_project, walk};
 
+/// The pages in `docs/` and its folders.
 fn manual() -> Vec<PathBuf> {
     let is_page = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "md");
     walk(&in_project("docs")).into_iter().filter(is_page).collect()
+}
+
+/// The manual, and the pages that lead to it.
+fn pages() -> impl Iterator<Item = PathBuf> {
+    let front = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md"];
+    manual().into_iter().chain(front.into_iter().map(in_project))
 }
 
 /// The blocks that are marked `sql` and nothing else. Another engine's are `sql flink` and so on.
@@ -36,7 +43,7 @@ fn run(warehouse: &TestWarehouse, scripts: &[&str]) -> Result<String, String> {
 #[test]
 fn the_examples_of_each_page_run_in_order_in_a_new_warehouse() {
     let (mut pages_with_sql, mut failures) = (0, Vec::new());
-    for path in manual().into_iter().chain([in_project("README.md")]) {
+    for path in pages() {
         let page = fs::read_to_string(&path).unwrap();
         if let blocks @ [_, ..] = &sql_blocks(&page)[..] {
             pages_with_sql += 1;
@@ -45,7 +52,7 @@ fn the_examples_of_each_page_run_in_order_in_a_new_warehouse() {
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-    assert!(pages_with_sql >= 8, "only {pages_with_sql} pages have examples");
+    assert!(pages_with_sql >= 12, "only {pages_with_sql} pages have examples");
 }
 
 #[test]
@@ -77,7 +84,7 @@ fn anchor(heading: &str) -> String {
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let mut broken = Vec::new();
-    for path in manual().into_iter().chain([in_project("README.md")]) {
+    for path in pages() {
         let page = fs::read_to_string(&path).unwrap();
         let links = page.split("](").skip(1).filter_map(|rest| rest.split(')').next());
         for link in links.filter(|link| !link.contains("://")) {
@@ -95,10 +102,11 @@ fn every_link_leads_to_a_file_and_a_heading() {
 }
 
 #[test]
-fn the_readme_lists_each_page_once() {
-    let readme = fs::read_to_string(in_project("README.md")).unwrap();
-    for path in manual() {
-        let cell = format!("](docs/{}) |", path.file_name().unwrap().to_str().unwrap());
-        assert_eq!(readme.matches(cell.as_str()).count(), 1, "{}", path.display());
+fn the_table_of_contents_lists_each_page_once() {
+    let (docs, contents) = (in_project("docs"), in_project("docs/README.md"));
+    let list = fs::read_to_string(&contents).unwrap();
+    for path in manual().into_iter().filter(|path| *path != contents) {
+        let name = path.strip_prefix(&docs).unwrap().to_str().unwrap().replace('\\', "/");
+        assert_eq!(list.matches(&format!("]({name})")).count(), 1, "{name}");
     }
 }

@@ -8,6 +8,7 @@ use datafusion_cli::print_options::MaxRows;
 use itertools::Itertools;
 
 use crate::ingest::IngestArgs;
+use crate::size::parse_size;
 use crate::tail::Tail;
 
 /// SQL on Apache Paimon tables. With neither -c nor -f, it reads statements from standard input.
@@ -85,19 +86,5 @@ impl Arguments {
         let commands = places("command").zip(self.command.iter().cloned().map(Script::Command));
         let files = places("file").zip(self.file.iter().cloned().map(Script::File));
         commands.merge_by(files, |a, b| a.0 < b.0).map(|(_, script)| script).collect()
-    }
-}
-
-pub fn parse_size(text: &str) -> Result<usize, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let power = ["", "k", "m", "g", "t"]
-        .iter()
-        .position(|known| *known == unit.trim_end_matches(['b', 'i']));
-    match number.trim().parse::<f64>().ok().zip(power) {
-        Some((number, power)) if number > 0.0 => {
-            Ok((number * 1024_f64.powi(power as i32)) as usize)
-        }
-        _ => Err("use a size such as 512m or 2g".to_owned()),
     }
 }

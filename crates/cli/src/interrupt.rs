@@ -10,7 +10,7 @@ use headwater::{Error, ErrorKind, Headwater};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
-use crate::shell::Failure;
+use crate::failure::Failure;
 use crate::signals::{Interrupt, Interrupts};
 
 /// That of a main thread.

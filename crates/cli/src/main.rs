@@ -2,6 +2,7 @@
 
 mod arguments;
 mod aws_profile;
+mod failure;
 mod ingest;
 mod interrupt;
 mod output;
@@ -10,6 +11,7 @@ mod progress;
 mod repl;
 mod shell;
 mod signals;
+mod size;
 mod statements;
 mod tail;
 mod worker;
@@ -23,9 +25,10 @@ use headwater::{Headwater, HeadwaterBuilder, Result};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::arguments::{Arguments, Script, Tool};
+use crate::failure::Failure;
 use crate::interrupt::{close_and_exit, run_cancellable};
 use crate::output::Output;
-use crate::shell::{Failure, Shell};
+use crate::shell::Shell;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -80,7 +83,7 @@ async fn run_on(
     arguments: &Arguments,
     scripts: Vec<Script>,
 ) -> Result<(), Failure> {
-    let output = Output::new(arguments);
+    let output = Output::new(arguments.format, arguments.maxrows, arguments.quiet);
     let format = output.format();
     let shell = Shell::new(db.clone(), output);
     let Some(tool) = &arguments.tool else {

@@ -14,8 +14,7 @@ use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
 use futures::TryStreamExt;
 
-use crate::arguments::Arguments;
-use crate::shell::Failure;
+use crate::failure::Failure;
 
 #[derive(Clone)]
 pub struct Output {
@@ -25,13 +24,13 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(arguments: &Arguments) -> Self {
-        let format = match arguments.format {
+    pub fn new(format: PrintFormat, max_rows: MaxRows, quiet: bool) -> Self {
+        let format = match format {
             PrintFormat::Automatic if io::stdout().is_terminal() => PrintFormat::Table,
             PrintFormat::Automatic => PrintFormat::Csv,
             chosen => chosen,
         };
-        Self { format, max_rows: arguments.maxrows, quiet: arguments.quiet }
+        Self { format, max_rows, quiet }
     }
 
     pub fn format(&self) -> PrintFormat {

@@ -1,6 +1,6 @@
 //! Runs statements and prints their results.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::time::Instant;
 
 use datafusion::catalog::{MemTable, TableProvider};
@@ -13,29 +13,10 @@ use datafusion::prelude::DataFrame;
 use encoding_rs_io::DecodeReaderBytes;
 use headwater::Headwater;
 
+use crate::failure::Failure;
 use crate::output::Output;
 use crate::progress;
-use crate::signals::Interrupt;
 use crate::statements::Splitter;
-
-/// Why a run ends early.
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error(transparent)]
-    Statement(#[from] headwater::Error),
-    #[error("cannot read {0}: {1}")]
-    Input(String, io::Error),
-    #[error("cannot print the result: {0}")]
-    Output(io::Error),
-    #[error("interrupted")]
-    Interrupted { interrupt: Interrupt, has_stopped: bool },
-}
-
-impl From<DataFusionError> for Failure {
-    fn from(error: DataFusionError) -> Self {
-        Self::Statement(error.into())
-    }
-}
 
 #[derive(Clone)]
 pub struct Shell {

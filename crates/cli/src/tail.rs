@@ -13,7 +13,7 @@ use datafusion_cli::print_options::MaxRows;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use headwater::{ChangeFeed, CommitStream, Headwater, Version};
 
-use crate::shell::Failure;
+use crate::failure::Failure;
 use crate::signals::Interrupts;
 
 /// How long an interruption waits for a slow reader to take the batch that is being written.

@@ -6,7 +6,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use clap::Args;
 use headwater::{Headwater, HeadwaterBuilder};
 
-use crate::shell::Failure;
+use crate::failure::Failure;
 
 #[derive(Debug, Args)]
 pub struct Worker {

@@ -7,7 +7,7 @@ use clap::Args;
 use encoding_rs::Encoding;
 use headwater_ingest::{DateOrder, DecimalMark, EpochUnit, Format, Options, Stop};
 
-use crate::arguments::parse_size;
+use crate::size::parse_size;
 
 /// Loads files or a stream into a table
 #[derive(Debug, Clone, Args)]

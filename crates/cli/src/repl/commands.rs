@@ -6,7 +6,8 @@ use datafusion::arrow::util::display::array_value_to_string;
 use headwater::{Error, ErrorKind, Headwater};
 use itertools::Itertools;
 
-use crate::shell::{Failure, Shell};
+use crate::failure::Failure;
+use crate::shell::Shell;
 
 const HELP: &str = "\
 \\d            list tables and views

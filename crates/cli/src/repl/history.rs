@@ -3,7 +3,11 @@
 use std::env;
 use std::path::PathBuf;
 
-use super::Editor;
+use rustyline::history::FileHistory;
+
+use super::helper::Helper;
+
+pub type Editor = rustyline::Editor<Helper, FileHistory>;
 
 pub const MAX_ENTRIES: usize = 5000;
 

@@ -10,16 +10,14 @@ mod terminate;
 use std::io;
 
 use rustyline::error::ReadlineError;
-use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config};
 
 use self::commands::Command;
 use self::helper::Helper;
-use self::history::History;
+use self::history::{Editor, History};
+use crate::failure::Failure;
 use crate::interrupt::run_cancellable;
-use crate::shell::{Failure, Shell};
-
-type Editor = rustyline::Editor<Helper, FileHistory>;
+use crate::shell::Shell;
 
 pub fn run(shell: &Shell) -> Result<(), Failure> {
     let broken = |cause| Failure::Input("the terminal".to_owned(), io::Error::other(cause));

@@ -55,6 +55,8 @@ mod feed;
 
 mod context;
 
+pub mod ingest;
+
 /// The DataFusion that this crate is built on, so that an application uses the same one.
 pub use datafusion;
 pub use headwater_base::{Error, ErrorKind, Result, Subject};

@@ -43,21 +43,15 @@ mod merge {
 
 #[path = "../../crates/ingest/src/json.rs"]
 mod json;
-#[path = "../../crates/ingest/src/source/csv/records.rs"]
+#[path = "../../crates/ingest/src/lines.rs"]
+mod lines;
+#[path = "../../crates/ingest/src/decode/csv/records.rs"]
 mod records;
-#[path = "cells.rs"]
+#[path = "../../crates/ingest/src/rows/cell.rs"]
 mod rows;
 #[path = "../../crates/cli/src/statements.rs"]
 mod statements;
 mod text_targets;
-
-mod source {
-    pub mod text {
-        pub fn is_line_end(byte: &u8) -> bool {
-            matches!(byte, b'\n' | b'\r')
-        }
-    }
-}
 
 // The targets of `headwater-spec` name its items from the crate's root.
 use headwater_spec::*;

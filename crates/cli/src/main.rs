@@ -16,7 +16,7 @@ mod statements;
 mod tail;
 mod worker;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
@@ -97,13 +97,7 @@ async fn run_on(
     };
     run_scripts(&shell, scripts).await?;
     match tool {
-        Tool::Ingest(input) => {
-            let summary = ingest::ingest(db, input).await?;
-            match arguments.quiet {
-                true => Ok(()),
-                false => writeln!(io::stdout(), "{summary}").map_err(Failure::Output),
-            }
-        }
+        Tool::Ingest(ingest) => ingest.run(db, arguments.quiet).await,
         Tool::Tail(tail) => tail.run(db, format).await,
         Tool::Worker(worker) => worker.run(db).await,
     }

@@ -10,7 +10,7 @@ use memchr::memchr2;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::rows::{Cell, Kind};
+use crate::rows::{Cell, Kind};
 
 /// The members of an object, in order.
 #[derive(Debug, Default)]
@@ -30,6 +30,10 @@ impl<'a> Object<'a> {
 
     pub fn get(&self, key: &str) -> Option<&Cell<'a>> {
         self.0.iter().find(|(name, _)| name == key).map(|(_, cell)| cell)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> + Clone {
+        self.0.iter().map(|(key, _)| &**key)
     }
 
     /// The text of a member that is there and is not null.

@@ -38,7 +38,7 @@ impl TableProviderFactory for ExternalFiles {
             return self.inner.create(session, command).await;
         };
         let format = match self.format {
-            Format::Parquet => MendedParquet::create(state, &command.options)?,
+            format if format == Format::PARQUET => MendedParquet::create(state, &command.options)?,
             text => TextFormat::create(
                 state,
                 text,

@@ -35,7 +35,7 @@ pub fn register_files(context: &SessionContext, warehouse: &Warehouse) {
     }
 
     for (name, format) in
-        [("CSV", Format::Csv), ("JSON", Format::Json), ("PARQUET", Format::Parquet)]
+        [("CSV", Format::CSV), ("JSON", Format::JSON), ("PARQUET", Format::PARQUET)]
     {
         if let Some(factory) = state.table_factories_mut().get_mut(name) {
             *factory = Arc::new(ExternalFiles { format, inner: Arc::clone(factory) });

@@ -1,7 +1,6 @@
 //! `FROM 'path'`: finds the files that a path, folder, pattern or URL means, and their format.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
@@ -15,7 +14,7 @@ use datafusion::execution::SessionState;
 use datafusion::execution::cache::TableScopedPath;
 use futures::TryStreamExt;
 use headwater_base::{Error, Result};
-use headwater_ingest::{Format, format_by_name};
+use headwater_ingest::Format;
 use itertools::Itertools;
 use object_store::ObjectMeta;
 use parking_lot::RwLock;
@@ -43,7 +42,7 @@ impl UrlTableFactory for FilesByPath {
         };
 
         let format: Arc<dyn FileFormat> = match format {
-            Format::Parquet => MendedParquet::create(&state, &HashMap::new())?,
+            format if format == Format::PARQUET => MendedParquet::create(&state, &HashMap::new())?,
             text => TextFormat::create(&state, text, &url, &HashMap::new())?,
         };
         let options = ListingOptions::new(format).with_file_extension(ending);
@@ -65,8 +64,7 @@ async fn list(state: &SessionState, url: &ListingTableUrl) -> DataFusionResult<V
 /// The format of the data files, and the end of a name that tells them from others, as `_SUCCESS`.
 fn kind_of(files: &[ObjectMeta]) -> Result<Option<(Format, &str)>> {
     let names = files.iter().filter_map(|file| file.location.filename());
-    let mut data =
-        names.filter_map(|name| Some((format_by_name(Path::new(name))?, name))).collect_vec();
+    let mut data = names.filter_map(|name| Some((Format::of_file(name)?, name))).collect_vec();
     // Writers keep their own notes under such names.
     let is_aside = |name: &str| name.starts_with(['_', '.']);
     if !data.iter().all(|(_, name)| is_aside(name)) {
@@ -88,5 +86,5 @@ fn kind_of(files: &[ObjectMeta]) -> Result<Option<(Format, &str)>> {
 /// The shortest end of a name that shows its format: `.csv`, or `.csv.gz`.
 fn ending(name: &str) -> &str {
     let mut endings = name.rmatch_indices('.').map(|(dot, _)| &name[dot..]);
-    endings.find(|ending| format_by_name(Path::new(ending)).is_some()).unwrap_or(name)
+    endings.find(|ending| Format::of_file(ending).is_some()).unwrap_or(name)
 }

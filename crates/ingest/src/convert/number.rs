@@ -6,8 +6,9 @@ use std::str::FromStr;
 
 use arrow::datatypes::{Decimal128Type, DecimalType};
 
-use super::spelling::agreed;
-use super::{DecimalMark, Misfit, Spelling};
+use super::mismatch::agreed;
+use super::{Mismatch, Notation};
+use crate::DecimalMark;
 
 /// The most digits that any column keeps.
 const MAX_DIGITS: i64 = 38;
@@ -27,7 +28,7 @@ pub struct Numeral {
 }
 
 impl Numeral {
-    pub fn read(text: &str, mark: Option<DecimalMark>) -> Result<Self, Misfit> {
+    pub fn read(text: &str, mark: Option<DecimalMark>) -> Result<Self, Mismatch> {
         if text.contains(|c| narrow(c) != c) {
             let narrowed: String = text.chars().map(narrow).collect();
             return Self::read(&narrowed, mark).map(|numeral| Self { plain: false, ..numeral });
@@ -39,16 +40,16 @@ impl Numeral {
         }
     }
 
-    fn read_with(text: &str, mark: u8) -> Result<Self, Misfit> {
+    fn read_with(text: &str, mark: u8) -> Result<Self, Mismatch> {
         let (negative, plain_sign, text) = split_sign(text);
         let (mantissa, exponent) = split_at(text, |byte| matches!(byte, b'e' | b'E'));
         let (whole, fraction) = split_at(mantissa, |byte| byte == mark);
         let fractional = fraction.or(exponent).is_some();
-        let exponent: i32 = exponent.map_or(Ok(0), str::parse).map_err(|_| Misfit::Malformed)?;
-        let whole = without_groups(whole).ok_or(Misfit::Malformed)?;
+        let exponent: i32 = exponent.map_or(Ok(0), str::parse).map_err(|_| Mismatch::Malformed)?;
+        let whole = without_groups(whole).ok_or(Mismatch::Malformed)?;
         let fraction = fraction.unwrap_or_default();
         if whole.len() + fraction.len() == 0 || !is_digits(fraction) {
-            return Err(Misfit::Malformed);
+            return Err(Mismatch::Malformed);
         }
 
         let (mut digits, mut length, mut zeros) = (0_u128, 0, 0);
@@ -57,7 +58,7 @@ impl Numeral {
             if digit != b'0' {
                 length += zeros;
                 if length > MAX_DIGITS {
-                    return Err(Misfit::TooPrecise);
+                    return Err(Mismatch::TooPrecise);
                 }
                 digits = digits * 10_u128.pow(zeros as u32) + u128::from(digit - b'0');
                 zeros = 0;
@@ -80,13 +81,13 @@ impl Numeral {
     }
 
     /// The number times `10^scale`, which must be whole.
-    pub fn scaled(&self, scale: i8) -> Result<i128, Misfit> {
+    pub fn scaled(&self, scale: i8) -> Result<i128, Mismatch> {
         let shift = self.exponent + i64::from(scale);
         if shift < 0 {
-            return Err(Misfit::TooPrecise);
+            return Err(Mismatch::TooPrecise);
         }
         if self.length + shift > MAX_DIGITS {
-            return Err(Misfit::OutOfRange);
+            return Err(Mismatch::OutOfRange);
         }
         let magnitude = (self.digits * 10_u128.pow(shift as u32)) as i128;
         Ok(if self.negative { -magnitude } else { magnitude })
@@ -112,10 +113,10 @@ impl Numeral {
     }
 
     /// The nearest float, provided that it `rounds` or printing gives the same digits back.
-    fn float<F: Float>(&self, rounds: bool) -> Result<F, Misfit> {
+    fn float<F: Float>(&self, rounds: bool) -> Result<F, Mismatch> {
         let sign = if self.negative { "-" } else { "" };
         let text = format!("{sign}{}e{}", self.digits, self.exponent);
-        let value: F = text.parse().map_err(|_| Misfit::Malformed)?;
+        let value: F = text.parse().map_err(|_| Mismatch::Malformed)?;
         let is_same = |printed: String| {
             Self::read_with(&printed, b'.')
                 .is_ok_and(|back| (back.digits, back.exponent) == (self.digits, self.exponent))
@@ -128,9 +129,9 @@ impl Numeral {
         {
             Ok(value)
         } else if value.into().is_finite() {
-            Err(Misfit::TooPrecise)
+            Err(Mismatch::TooPrecise)
         } else {
-            Err(Misfit::OutOfRange)
+            Err(Mismatch::OutOfRange)
         }
     }
 }
@@ -175,22 +176,22 @@ fn short_numeral(text: &str, mark: Option<DecimalMark>) -> Option<(i64, u32)> {
 }
 
 #[inline]
-pub(super) fn integer<I>(text: &str, mark: Option<DecimalMark>) -> Result<I, Misfit>
+pub(super) fn integer<I>(text: &str, mark: Option<DecimalMark>) -> Result<I, Mismatch>
 where
     I: FromStr + TryFrom<i128>,
 {
     text.parse().or_else(|_| {
-        I::try_from(Numeral::read(text, mark)?.scaled(0)?).map_err(|_| Misfit::OutOfRange)
+        I::try_from(Numeral::read(text, mark)?.scaled(0)?).map_err(|_| Mismatch::OutOfRange)
     })
 }
 
 #[inline]
 pub(super) fn decimal(
     text: &str,
-    Spelling { mark, rounds, .. }: Spelling,
+    Notation { mark, rounds, .. }: Notation,
     precision: u8,
     scale: i8,
-) -> Result<i128, Misfit> {
+) -> Result<i128, Mismatch> {
     if let Some((digits, written)) = short_numeral(text, mark)
         && let Some(shift) = u32::try_from(scale).ok().and_then(|scale| scale.checked_sub(written))
         && let Some(value) = 10_i64.checked_pow(shift).and_then(|power| power.checked_mul(digits))
@@ -201,15 +202,15 @@ pub(super) fn decimal(
     let numeral = Numeral::read(text, mark)?;
     let numeral = if rounds { numeral.rounded(scale) } else { numeral };
     if numeral.whole_digits() > i64::from(precision) - i64::from(scale) {
-        return Err(Misfit::OutOfRange);
+        return Err(Mismatch::OutOfRange);
     }
     numeral.scaled(scale)
 }
 
 pub(super) fn float<F: Float>(
     text: &str,
-    Spelling { mark, rounds, .. }: Spelling,
-) -> Result<F, Misfit> {
+    Notation { mark, rounds, .. }: Notation,
+) -> Result<F, Mismatch> {
     let direct = || text.parse::<F>().ok();
     let is_short = |(digits, _): (i64, u32)| digits.abs() < 10_i64.pow(F::SURE_DIGITS as u32);
     if short_numeral(text, mark).is_some_and(is_short)
@@ -220,8 +221,8 @@ pub(super) fn float<F: Float>(
     match Numeral::read(text, mark) {
         Ok(numeral) => numeral.float(rounds),
         // NaN and the infinities are words.
-        Err(misfit) if text.ends_with(char::is_alphabetic) => direct().ok_or(misfit),
-        Err(misfit) => Err(misfit),
+        Err(mismatch) if text.ends_with(char::is_alphabetic) => direct().ok_or(mismatch),
+        Err(mismatch) => Err(mismatch),
     }
 }
 
@@ -286,13 +287,13 @@ mod tests {
             mark in prop::sample::select(&[None, Some(DecimalMark::Point), Some(DecimalMark::Comma)]),
             (whole, scale) in (1..20_u8, 0..19_i8),
         ) {
-            let spelling = Spelling { mark, ..Spelling::default() };
+            let notation = Notation { mark, ..Notation::default() };
             let numeral = Numeral::read(&text, mark);
             let fitting = numeral.clone().ok().filter(|n| n.whole_digits() <= whole.into());
             let exact = fitting.and_then(|numeral| numeral.scaled(scale).ok());
-            prop_assert_eq!(decimal(&text, spelling, whole + scale as u8, scale).ok(), exact);
-            prop_assert_eq!(float::<f32>(&text, spelling), numeral.clone().and_then(|n| n.float(false)));
-            prop_assert_eq!(float::<f64>(&text, spelling), numeral.and_then(|n| n.float(false)));
+            prop_assert_eq!(decimal(&text, notation, whole + scale as u8, scale).ok(), exact);
+            prop_assert_eq!(float::<f32>(&text, notation), numeral.clone().and_then(|n| n.float(false)));
+            prop_assert_eq!(float::<f64>(&text, notation), numeral.and_then(|n| n.float(false)));
         }
     }
 }

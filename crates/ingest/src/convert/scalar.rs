@@ -11,15 +11,15 @@ use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type,
     Int16Type, Int32Type, Int64Type, Time32MillisecondType, TimeUnit,
 };
-use headwater_base::{Error, ErrorKind, Result};
+use headwater_base::{Error, Result};
 
 use super::number::{decimal, float, integer};
-use super::{Clock, Converted, Flaw, Misfit, Moment, Spelling};
+use super::{BadCell, Converted, Mismatch, Moment, Notation, TimeOfDay};
 use crate::rows::{Cell, Cells, Kind};
 use crate::schema::ValueType;
 
-pub(super) fn convert(cells: &Cells, to: &ValueType, spelling: Spelling) -> Result<Converted> {
-    let mut parser = Parser { cells, spelling, flaws: Vec::new() };
+pub(super) fn convert(cells: &Cells, to: &ValueType, notation: Notation) -> Result<Converted> {
+    let mut parser = Parser { cells, notation, bad_cells: Vec::new() };
     let array: ArrayRef = match &to.arrow {
         DataType::Int8 => parser.primitives::<Int8Type>(to, |text, s| integer(text, s.mark)),
         DataType::Int16 => parser.primitives::<Int16Type>(to, |text, s| integer(text, s.mark)),
@@ -50,35 +50,34 @@ pub(super) fn convert(cells: &Cells, to: &ValueType, spelling: Spelling) -> Resu
         }
         DataType::Utf8 | DataType::Utf8View => cast(&parser.strings(to), &to.arrow)?,
         other => {
-            let message = format!("a column of Arrow type {other} cannot be ingested");
-            return Err(Error::new(ErrorKind::Unsupported, message));
+            Err(Error::unsupported(format!("a column of Arrow type {other} cannot be ingested")))?
         }
     };
-    Ok(Converted { array, flaws: parser.flaws })
+    Ok(Converted { array, bad_cells: parser.bad_cells })
 }
 
 struct Parser<'a> {
     cells: &'a Cells,
-    spelling: Spelling,
-    flaws: Vec<Flaw>,
+    notation: Notation,
+    bad_cells: Vec<BadCell>,
 }
 
 impl<'a> Parser<'a> {
-    /// The value of each cell, noting the flaws on the way.
+    /// The value of each cell, noting the bad ones on the way.
     fn values<T>(
         &mut self,
-        parse: impl Fn(&Cell<'a>) -> Result<T, Misfit>,
+        parse: impl Fn(&Cell<'a>) -> Result<T, Mismatch>,
     ) -> impl Iterator<Item = Option<T>> {
         self.cells.iter().enumerate().map(move |(row, cell)| {
             let parsed = cell.has_value().then(|| parse(&cell))?;
-            parsed.map_err(|misfit| self.flaws.push(Flaw::new(row, &cell, misfit))).ok()
+            parsed.map_err(|mismatch| self.bad_cells.push(BadCell::new(row, &cell, mismatch))).ok()
         })
     }
 
     fn primitives<T: ArrowPrimitiveType>(
         &mut self,
         to: &ValueType,
-        parse: impl Fn(&str, Spelling) -> Result<T::Native, Misfit>,
+        parse: impl Fn(&str, Notation) -> Result<T::Native, Mismatch>,
     ) -> ArrayRef {
         let mut values = vec![T::Native::default(); self.cells.len()];
         let mut nulls = NullBufferBuilder::new(values.len());
@@ -87,13 +86,13 @@ impl<'a> Parser<'a> {
                 nulls.append_null();
                 continue;
             }
-            match parse(trimmed(&cell.text), self.spelling.for_kind(cell.kind)) {
+            match parse(trimmed(&cell.text), self.notation.for_kind(cell.kind)) {
                 Ok(parsed) => {
                     *value = parsed;
                     nulls.append_non_null();
                 }
-                Err(misfit) => {
-                    self.flaws.push(Flaw::new(row, &cell, misfit));
+                Err(mismatch) => {
+                    self.bad_cells.push(BadCell::new(row, &cell, mismatch));
                     nulls.append_null();
                 }
             }
@@ -111,7 +110,7 @@ impl<'a> Parser<'a> {
             if !cell.has_value() && cell.kind != Kind::Empty {
                 strings.append_null();
             } else if is_too_long(&cell.text, to) {
-                self.flaws.push(Flaw::new(row, &cell, Misfit::TooLong));
+                self.bad_cells.push(BadCell::new(row, &cell, Mismatch::TooLong));
                 strings.append_null();
             } else {
                 strings.append_value(&cell.text);
@@ -128,23 +127,23 @@ fn trimmed(text: &str) -> &str {
     if ends.iter().flatten().all(|byte| byte.is_ascii_graphic()) { text } else { text.trim() }
 }
 
-fn boolean(text: &str) -> Result<bool, Misfit> {
+fn boolean(text: &str) -> Result<bool, Mismatch> {
     let is_any = |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
     if is_any(["true", "t", "yes", "y", "1"]) {
         Ok(true)
     } else if is_any(["false", "f", "no", "n", "0"]) {
         Ok(false)
     } else {
-        Err(Misfit::Malformed)
+        Err(Mismatch::Malformed)
     }
 }
 
-fn time(text: &str, to: &ValueType, spelling: Spelling) -> Result<i32, Misfit> {
-    let clock = Clock::read(text).ok_or(Misfit::Malformed)?;
-    if clock.offset.is_some_and(|offset| offset != 0) {
-        return Err(Misfit::other("has a time zone, which TIME would lose"));
+fn time(text: &str, to: &ValueType, notation: Notation) -> Result<i32, Mismatch> {
+    let time = TimeOfDay::read(text).ok_or(Mismatch::Malformed)?;
+    if time.offset.is_some_and(|offset| offset != 0) {
+        return Err(Mismatch::other("has a time zone, which TIME would lose"));
     }
-    i32::try_from(clock.count(to, spelling.rounds)?).map_err(|_| Misfit::OutOfRange)
+    i32::try_from(time.count(to, notation.rounds)?).map_err(|_| Mismatch::OutOfRange)
 }
 
 fn is_too_long(text: &str, to: &ValueType) -> bool {
@@ -153,14 +152,14 @@ fn is_too_long(text: &str, to: &ValueType) -> bool {
 }
 
 /// Hexadecimal, as the shell prints bytes, with or without PostgreSQL's `\x` or a `0x`.
-fn bytes(text: &str, to: &ValueType) -> Result<Vec<u8>, Misfit> {
+fn bytes(text: &str, to: &ValueType) -> Result<Vec<u8>, Mismatch> {
     let hex = text.strip_prefix("\\x").or(text.strip_prefix("0x")).unwrap_or(text);
     let digit = |digit: &u8| char::from(*digit).to_digit(16);
     let byte = |pair: &[u8]| Some((digit(pair.first()?)? << 4 | digit(pair.get(1)?)?) as u8);
     let bytes: Option<Vec<u8>> = hex.as_bytes().chunks(2).map(byte).collect();
-    let bytes = bytes.ok_or_else(|| Misfit::other("is not bytes in hexadecimal"))?;
+    let bytes = bytes.ok_or_else(|| Mismatch::other("is not bytes in hexadecimal"))?;
     if to.max_length.is_some_and(|max| bytes.len() > max as usize) {
-        return Err(Misfit::TooLong);
+        return Err(Mismatch::TooLong);
     }
     Ok(bytes)
 }

@@ -1,14 +1,14 @@
-//! Reads dates, times of day and timestamps, in ISO 8601 and in common spellings.
+//! Reads dates, times of day and timestamps, in ISO 8601 and as people write them.
 
 use std::ops::RangeInclusive;
 
-use arrow::array::timezone::Tz;
 use arrow::datatypes::DataType;
-use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone};
+use chrono::{Datelike, NaiveDate};
 
-use super::spelling::agreed;
-use super::{DateOrder, DecimalMark, Misfit, Numeral, Spelling};
+use super::mismatch::agreed;
+use super::{Mismatch, Notation, Numeral};
 use crate::schema::ValueType;
+use crate::{DateOrder, DecimalMark};
 
 const SECOND: i64 = 1_000_000_000;
 const DAY: i128 = 86_400 * SECOND as i128;
@@ -33,16 +33,17 @@ const CLEAR_FORMATS: [&str; 9] = [
 pub struct Moment {
     /// Since 1970.
     days: i32,
-    pub clock: Option<Clock>,
+    pub time: Option<TimeOfDay>,
 }
 
 impl Moment {
-    pub fn read(text: &str, spelling: Spelling) -> Result<Self, Misfit> {
-        if let Some(found) = iso_date(text) {
+    pub fn read(text: &str, notation: Notation) -> Result<Self, Mismatch> {
+        // Most input has ISO dates, which are read without the cost of a format string.
+        if let Some(found) = date_in_order(text, "-") {
             return Self::on(found);
         }
         if let Ok(count) = Numeral::read(text, Some(DecimalMark::Point)) {
-            return match spelling.epoch {
+            return match notation.epoch {
                 Some(unit) => Self::from_nanos(count.scaled(unit.shift())?),
                 None => compact_date(text).map_or_else(|| Err(bare_number()), Self::on),
             };
@@ -51,7 +52,7 @@ impl Moment {
             return Self::on(found);
         }
         let read = |formats: &[&str]| first_match(text, formats).ok_or_else(|| not_a_date(text));
-        Self::on(match spelling.order {
+        Self::on(match notation.order {
             Some(DateOrder::Dmy) => read(&["%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"]),
             Some(DateOrder::Mdy) => read(&["%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y"]),
             // Those who write dates with points put the day first.
@@ -61,77 +62,62 @@ impl Moment {
         }?)
     }
 
-    /// A date, and the text that follows it.
-    fn on((date, rest): (NaiveDate, &str)) -> Result<Self, Misfit> {
-        let clock = match rest.strip_prefix(['T', 't', ' ', ',']) {
-            Some(time) => Some(Clock::read(time.trim_start()).ok_or(Misfit::Malformed)?),
-            None if rest.is_empty() => None,
-            None => return Err(Misfit::Malformed),
-        };
-        Ok(Self { days: date.to_epoch_days(), clock })
+    pub fn read_in(text: &str, order: DateOrder) -> Option<Self> {
+        Self::read(text, Notation { order: Some(order), ..Notation::default() }).ok()
     }
 
-    fn from_nanos(nanos: i128) -> Result<Self, Misfit> {
+    /// Whichever of day and month comes first.
+    pub fn read_any(text: &str) -> Option<Self> {
+        Self::read_in(text, DateOrder::Dmy).or_else(|| Self::read_in(text, DateOrder::Mdy))
+    }
+
+    /// A date, and the text that follows it.
+    fn on((date, rest): (NaiveDate, &str)) -> Result<Self, Mismatch> {
+        let time = match rest.strip_prefix(['T', 't', ' ', ',']) {
+            Some(text) => Some(TimeOfDay::read(text.trim_start()).ok_or(Mismatch::Malformed)?),
+            None if rest.is_empty() => None,
+            None => return Err(Mismatch::Malformed),
+        };
+        Ok(Self { days: date.to_epoch_days(), time })
+    }
+
+    fn from_nanos(nanos: i128) -> Result<Self, Mismatch> {
         let days = Some(nanos.div_euclid(DAY)).filter(|days| SQL_DAYS.contains(days));
-        let clock = Clock { nanos: nanos.rem_euclid(DAY) as i64, offset: None };
-        Ok(Self { days: days.ok_or(Misfit::OutOfRange)? as i32, clock: Some(clock) })
+        let time = TimeOfDay { nanos: nanos.rem_euclid(DAY) as i64, offset: None };
+        Ok(Self { days: days.ok_or(Mismatch::OutOfRange)? as i32, time: Some(time) })
     }
 
     /// Days since 1970. Midnight passes, as spreadsheets add it to dates.
-    pub(super) fn date(self) -> Result<i32, Misfit> {
-        match self.clock {
-            None | Some(Clock { nanos: 0, .. }) => Ok(self.days),
-            Some(_) => Err(Misfit::other("has a time of day, which DATE would lose")),
+    pub(super) fn date(self) -> Result<i32, Mismatch> {
+        match self.time {
+            None | Some(TimeOfDay { nanos: 0, .. }) => Ok(self.days),
+            Some(_) => Err(Mismatch::other("has a time of day, which DATE would lose")),
         }
     }
 
     /// The count of the column's unit since 1970, in UTC.
-    pub(super) fn timestamp(self, column: &ValueType, spelling: Spelling) -> Result<i64, Misfit> {
-        let clock = self.clock.unwrap_or(Clock { nanos: 0, offset: None });
+    pub(super) fn timestamp(self, column: &ValueType, notation: Notation) -> Result<i64, Mismatch> {
+        let time = self.time.unwrap_or(TimeOfDay { nanos: 0, offset: None });
         let midnight = i64::from(self.days) * 86_400;
         let zone =
-            spelling.zone.filter(|_| matches!(column.arrow, DataType::Timestamp(_, Some(_))));
-        let offset = clock.offset.or_else(|| zone?.offset_at(midnight + clock.nanos / SECOND));
+            notation.zone.filter(|_| matches!(column.arrow, DataType::Timestamp(_, Some(_))));
+        let offset = time.offset.or_else(|| zone?.offset_at(midnight + time.nanos / SECOND));
         let seconds = midnight - offset.unwrap_or(0);
         let count = i128::from(seconds) * 10_i128.pow(column.unit_digits().into());
-        i64::try_from(count + i128::from(clock.count(column, spelling.rounds)?))
-            .map_err(|_| Misfit::OutOfRange)
+        i64::try_from(count + i128::from(time.count(column, notation.rounds)?))
+            .map_err(|_| Mismatch::OutOfRange)
     }
 }
-
-/// A time zone.
-#[derive(Debug, Clone, Copy)]
-pub struct Zone(pub Tz);
-
-impl Zone {
-    /// Seconds east of UTC when its clocks show this count since 1970. As in PostgreSQL, a time
-    /// that comes twice is the later one, and one that is skipped has the offset from before.
-    fn offset_at(self, seconds: i64) -> Option<i64> {
-        let at = |seconds| {
-            let local = DateTime::from_timestamp(seconds, 0)?.naive_utc();
-            self.0.offset_from_local_datetime(&local).latest()
-        };
-        Some(at(seconds).or_else(|| at(seconds - 86_400))?.fix().local_minus_utc().into())
-    }
-}
-
-impl PartialEq for Zone {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.to_string() == other.0.to_string()
-    }
-}
-
-impl Eq for Zone {}
 
 /// A time of day.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Clock {
+pub struct TimeOfDay {
     nanos: i64,
     /// Seconds east of UTC.
     pub offset: Option<i64>,
 }
 
-impl Clock {
+impl TimeOfDay {
     /// Reads `9:05`, `09:05:00.25`, `9:05 PM` or `09:05:00+01:00`.
     pub fn read(mut text: &str) -> Option<Self> {
         let mut hour = take_number(&mut text, 1..=2)?;
@@ -165,11 +151,11 @@ impl Clock {
     }
 
     /// The count of the column's unit since midnight.
-    pub(super) fn count(self, column: &ValueType, rounds: bool) -> Result<i64, Misfit> {
+    pub(super) fn count(self, column: &ValueType, rounds: bool) -> Result<i64, Mismatch> {
         let nanos_in = |digits: u8| 10_i64.pow(9 - u32::from(digits));
         let step = nanos_in(column.kept_digits());
         if self.nanos % step != 0 && !rounds {
-            return Err(Misfit::TooPrecise);
+            return Err(Mismatch::TooPrecise);
         }
         Ok((self.nanos + step / 2) / step * step / nanos_in(column.unit_digits()))
     }
@@ -186,11 +172,6 @@ fn utc_offset(mut text: &str) -> Option<i64> {
     let has_minutes = eat(&mut text, ":") || !text.is_empty();
     let minutes = if has_minutes { take_number(&mut text, 2..=2)? } else { 0 };
     (text.is_empty() && hours < 24 && minutes < 60).then_some(sign * (hours * 60 + minutes) * 60)
-}
-
-/// `2024-01-31`, which most input has, without the cost of a format string.
-fn iso_date(text: &str) -> Option<(NaiveDate, &str)> {
-    date_in_order(text, "-")
 }
 
 /// `20240131`.
@@ -217,17 +198,17 @@ fn matches<'a>(text: &'a str, formats: &[&str]) -> impl Iterator<Item = (NaiveDa
     formats.iter().filter_map(move |format| NaiveDate::parse_and_remainder(text, format).ok())
 }
 
-fn not_a_date(text: &str) -> Misfit {
+fn not_a_date(text: &str) -> Mismatch {
     let formats = ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d-%B-%Y"];
     if matches(text, &formats).any(|(date, _)| date.year() < 100) {
-        Misfit::other("does not say which century it means: write the year with four digits")
+        Mismatch::other("does not say which century it means: write the year with four digits")
     } else {
-        Misfit::Malformed
+        Mismatch::Malformed
     }
 }
 
-fn bare_number() -> Misfit {
-    Misfit::other(
+fn bare_number() -> Mismatch {
+    Mismatch::other(
         "is a number, not a date. If it counts from 1970, name its unit with --epoch-unit; \
          if a spreadsheet wrote it, format the column as dates and save it again",
     )

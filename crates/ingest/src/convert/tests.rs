@@ -4,19 +4,14 @@ use arrow::datatypes::{DataType, Field, TimeUnit};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use proptest::prelude::*;
 
-use super::Misfit::{Malformed, OutOfRange, TooLong, TooPrecise};
+use super::Mismatch::{Malformed, OutOfRange, TooLong, TooPrecise};
 use super::*;
+use crate::rows::{Cell, Cells, Kind, Values};
+use crate::schema::ValueType;
+use crate::tests::support::{BIGINT, DATE, DOUBLE, PRICE, varchar};
+use crate::{DecimalMark, EpochUnit};
 
-const BIGINT: DataType = DataType::Int64;
-const DOUBLE: DataType = DataType::Float64;
-const DATE: DataType = DataType::Date32;
-const PRICE: DataType = DataType::Decimal128(10, 2);
-
-fn varchar(length: u32) -> ValueType {
-    ValueType { max_length: Some(length), ..ValueType::STRING }
-}
-
-const POINT: Spelling = Spelling {
+const POINT: Notation = Notation {
     mark: Some(DecimalMark::Point),
     order: None,
     epoch: None,
@@ -24,16 +19,20 @@ const POINT: Spelling = Spelling {
     rounds: false,
 };
 
-fn convert_with(spelling: Spelling, to: &ValueType, texts: &[&str]) -> Vec<Result<String, Misfit>> {
+fn convert_with(
+    notation: Notation,
+    to: &ValueType,
+    texts: &[&str],
+) -> Vec<Result<String, Mismatch>> {
     let mut cells = Cells::default();
     texts.iter().for_each(|text| cells.push(&Cell::new(Kind::Text, *text)));
-    let converter = Converter { spelling, drops_unknown: false };
-    let Converted { array, flaws } = converter.convert(&Values::Cells(cells), to).unwrap();
+    let converter = Converter { notation, drops_unknown: false };
+    let Converted { array, bad_cells } = converter.convert(&Values::Cells(cells), to).unwrap();
     assert_eq!((array.data_type(), array.len()), (&to.arrow, texts.len()));
     let formatter =
         ArrayFormatter::try_new(&array, &FormatOptions::new().with_null("NULL")).unwrap();
-    let outcome = |row| match flaws.iter().find(|flaw| flaw.row == row) {
-        Some(flaw) => Err(flaw.misfit.clone()),
+    let outcome = |row| match bad_cells.iter().find(|bad| bad.row == row) {
+        Some(bad) => Err(bad.mismatch.clone()),
         None => Ok(formatter.value(row).to_string()),
     };
     (0..texts.len()).map(outcome).collect()
@@ -41,15 +40,15 @@ fn convert_with(spelling: Spelling, to: &ValueType, texts: &[&str]) -> Vec<Resul
 
 /// Converts all the texts as one column.
 #[track_caller]
-fn check(to: impl Into<ValueType>, cases: &[(&str, Result<&str, Misfit>)]) {
+fn check(to: impl Into<ValueType>, cases: &[(&str, Result<&str, Mismatch>)]) {
     let texts: Vec<_> = cases.iter().map(|(text, _)| *text).collect();
     for ((text, expected), found) in cases.iter().zip(convert_with(POINT, &to.into(), &texts)) {
         assert_eq!(found, expected.clone().map(str::to_owned), "{text}");
     }
 }
 
-fn because<T>(reason: &str) -> Result<T, Misfit> {
-    Err(Misfit::other(reason))
+fn because<T>(reason: &str) -> Result<T, Mismatch> {
+    Err(Mismatch::other(reason))
 }
 
 fn map_type(key: DataType, value: DataType) -> DataType {
@@ -60,14 +59,17 @@ fn map_type(key: DataType, value: DataType) -> DataType {
 #[test]
 fn a_query_rounds_what_ingest_refuses() {
     let rounded = |to: DataType, texts: &[&str]| {
-        convert_with(Spelling { rounds: true, ..POINT }, &to.into(), texts)
+        convert_with(Notation { rounds: true, ..POINT }, &to.into(), texts)
     };
     let prices = rounded(PRICE, &["1.005", "-1.005", "1.0049", "1e-90", "99999999.995"]);
     let ok = |text: &str| Ok(text.to_owned());
-    assert_eq!(prices, [ok("1.01"), ok("-1.01"), ok("1.00"), ok("0.00"), Err(Misfit::OutOfRange)]);
+    assert_eq!(
+        prices,
+        [ok("1.01"), ok("-1.01"), ok("1.00"), ok("0.00"), Err(Mismatch::OutOfRange)]
+    );
     let floats = rounded(DataType::Float32, &["0.123456789", "1e39"]);
-    assert_eq!(floats, [ok("0.12345679"), Err(Misfit::OutOfRange)]);
-    assert_eq!(rounded(DataType::Int32, &["2.5"]), [Err(Misfit::TooPrecise)]);
+    assert_eq!(floats, [ok("0.12345679"), Err(Mismatch::OutOfRange)]);
+    assert_eq!(rounded(DataType::Int32, &["2.5"]), [Err(Mismatch::TooPrecise)]);
 }
 
 #[test]
@@ -200,14 +202,14 @@ fn timestamps() {
 #[test]
 fn a_count_since_1970_needs_its_unit() {
     let to = ValueType::timestamp(3, false);
-    let read = |epoch| convert_with(Spelling { epoch, ..POINT }, &to, &["1700000000.5"]).remove(0);
+    let read = |epoch| convert_with(Notation { epoch, ..POINT }, &to, &["1700000000.5"]).remove(0);
     assert_eq!(read(Some(EpochUnit::S)).unwrap(), "2023-11-14T22:13:20.500");
     assert_eq!(read(Some(EpochUnit::Ms)), Err(TooPrecise));
     assert!(read(None).unwrap_err().explain(&to).contains("--epoch-unit"));
 }
 
 #[test]
-fn a_flaw_in_a_nested_value_is_a_flaw_of_its_row() {
+fn a_bad_part_of_a_nested_value_makes_its_row_bad() {
     let not_a_number = || because("is not a value of type BIGINT");
     check(
         DataType::new_list(DataType::new_list(BIGINT, true), true),
@@ -253,8 +255,8 @@ proptest! {
         let nested = map_type(DOUBLE, DataType::new_list(DATE, true));
         for to in [BIGINT, DOUBLE, PRICE, DATE, ValueType::timestamp(9, true).arrow, nested] {
             let dated = format!("2024-01-31 1:00:{text}");
-            let spelling = Spelling { epoch: Some(EpochUnit::S), ..Spelling::default() };
-            convert_with(spelling, &to.into(), &[&text, &dated]);
+            let notation = Notation { epoch: Some(EpochUnit::S), ..Notation::default() };
+            convert_with(notation, &to.into(), &[&text, &dated]);
         }
     }
 }

@@ -20,7 +20,7 @@ use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ColumnChunkMetaData, KeyValue, ParquetMetaData};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::rebuilt;
+use super::mend::rebuilt;
 
 const BATCH_ROWS: usize = 8192;
 /// The seconds that 64 bits of nanoseconds hold whole: the years 1677 to 2262.

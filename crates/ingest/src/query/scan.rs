@@ -1,18 +1,21 @@
 //! Gives the values of a file's columns, each in the type that is asked for.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
-use headwater_base::{Error, Result};
+use headwater_base::Result;
 use itertools::Itertools;
 use tokio::sync::mpsc::Receiver;
 
-use super::{TextFiles, at_line, check_records, explained, with_flags_explained};
-use crate::convert::{Converted, Converter, Flaw, Misfit, Spelling, Zone};
-use crate::reader::{Spellings, Witness, each_piece, on_thread, stopped};
-use crate::rows::{Problem, Rows};
+use super::{TextFiles, check_records, explained};
+use crate::Source;
+use crate::convert::{BadCell, Converted, Converter, Notation, Zone};
+use crate::decode::Input;
+use crate::read::threads::{abandoned, on_thread};
+use crate::read::{Draft, Notations, Pass};
+use crate::rows::Rows;
 use crate::schema::{Column, Target, ValueType};
-use crate::source::{Input, Source};
 
 /// A column to read, and the type to give it.
 #[derive(Debug, Clone)]
@@ -45,26 +48,18 @@ pub struct PartColumn {
     pub problems: Vec<(usize, String)>,
 }
 
-/// A field of the rows at hand, converted as far as could be done with no other rows in view.
-struct Draft {
-    field: usize,
-    /// Under the field's name, by which its spelling is kept.
-    column: Column,
-    converter: Converter,
-    converted: Converted,
-}
-
 impl TextFiles {
     /// Starts reading a file with these `columns`. Dropping the channel stops it.
     pub fn scan(
         self,
-        input: Input,
+        source: Arc<dyn Source>,
         columns: Vec<Column>,
         conversions: Vec<Conversion>,
         threads: usize,
     ) -> Result<Receiver<Result<Part>>> {
         on_thread(move |sender| {
-            let mut send = |part| sender.blocking_send(Ok(part)).map_err(|_| stopped());
+            let mut send = |part| sender.blocking_send(Ok(part)).map_err(|_| abandoned());
+            let input = self.input(source);
             self.read(&input, &columns, &conversions, threads, &mut send).map_err(explained)
         })
     }
@@ -77,93 +72,56 @@ impl TextFiles {
         threads: usize,
         emit: &mut dyn FnMut(Part) -> Result<()>,
     ) -> Result<()> {
-        let prepare = |rows: Rows, _: &Target, spellings: Spellings| {
+        let prepare = |rows: Rows, _: &Target, notations: &Notations| {
             check_records(&rows, input)?;
-            let sources = self.sources(columns, &rows).map_err(|p| Error::invalid(p.at(input)))?;
-            let draft = |conversion: &Conversion| {
-                let field = sources[conversion.column]?;
-                Some(self.draft(&rows, field, conversion, &spellings))
+            let fields = self.fields_of(columns, &rows).map_err(|problem| input.error(&problem))?;
+            // A notation is kept under the field's name.
+            let named = |at: usize, to: &ValueType| Column::new(&rows.fields[at].name, to.clone());
+            let draft = |Conversion { column, value_type, zone }: &Conversion| {
+                let Some(at) = fields[*column] else { return Ok(None) };
+                let notation = Notation { zone: *zone, rounds: true, ..Notation::default() };
+                let base = Converter { notation, drops_unknown: self.is_declared };
+                let draft = notations.draft(&rows.fields[at].values, named(at, value_type), base);
+                draft.map(|draft| Some((at, draft)))
             };
-            let drafts: Vec<_> = conversions.iter().map(|c| draft(c).transpose()).try_collect()?;
-            // All columns are witnesses, so that a value does not depend on which are asked for.
-            let in_file = columns.iter().zip(sources).filter_map(|(column, field)| {
-                Some(Column::new(&rows.fields[field?].name, column.value_type.clone()))
-            });
+            let drafts: Vec<_> = conversions.iter().map(draft).try_collect()?;
+            // All columns are evidence, so that a value does not depend on which are asked for.
+            let in_file = columns.iter().zip(&fields);
+            let in_file =
+                in_file.filter_map(|(column, at)| Some(named((*at)?, &column.value_type)));
             Ok((in_file.collect_vec(), drafts, rows))
         };
 
         let mut target = Target::as_written();
         target.is_all_text = columns.iter().all(|column| column.value_type.arrow.is_string());
-        let (target, mut source) = (Arc::new(target), Source::open(input, &self.options)?);
-        let mut spellings = Spellings::new(&self.options);
-        each_piece(
-            &mut source,
-            || Arc::clone(&target),
+        let mut pass = Pass::open(input, &target)?;
+        pass.each_piece(
+            Arc::new(target),
             threads,
-            &mut spellings,
             prepare,
-            |done, source, spellings| {
-                let (in_file, drafts, rows) = done;
-                let witness = Witness { rows: &rows, source, target: &target, columns: &in_file };
-                let finish = |(draft, conversion): (Option<Draft>, &Conversion)| match draft {
-                    Some(draft) => self.finish(draft, conversion, &witness, spellings),
-                    None => Ok(PartColumn {
-                        array: new_null_array(&conversion.value_type.arrow, rows.len()),
-                        problems: Vec::new(),
-                    }),
-                };
+            |(in_file, drafts, rows), pass, target| {
+                let places = LazyCell::new(|| rows.origin.places());
+                let finish =
+                    |(draft, conversion): (Option<(usize, Draft)>, &Conversion)| -> Result<_> {
+                        let Some((at, draft)) = draft else {
+                            let array = new_null_array(&conversion.value_type.arrow, rows.len());
+                            return Ok(PartColumn { array, problems: Vec::new() });
+                        };
+                        let (column, values) = (draft.column.clone(), &rows.fields[at].values);
+                        let Converted { array, bad_cells } =
+                            pass.finish(draft, values, &rows, target, &in_file)?;
+                        let problem = |bad: BadCell| {
+                            let error = input.error_at(&places[bad.row], &bad.problem(&column));
+                            (bad.row, explained(error).to_string())
+                        };
+                        Ok(PartColumn {
+                            array,
+                            problems: bad_cells.into_iter().map(problem).collect(),
+                        })
+                    };
                 let columns = drafts.into_iter().zip(conversions).map(finish).try_collect()?;
                 emit(Part { rows: rows.len(), columns })
             },
         )
-    }
-
-    fn converter(&self, conversion: &Conversion, spelling: Spelling) -> Converter {
-        let spelling = Spelling { zone: conversion.zone, rounds: true, ..spelling };
-        Converter { spelling, drops_unknown: self.is_declared }
-    }
-
-    fn draft(
-        &self,
-        rows: &Rows,
-        field: usize,
-        conversion: &Conversion,
-        spellings: &Spellings,
-    ) -> Result<Draft> {
-        let column = Column::new(&rows.fields[field].name, conversion.value_type.clone());
-        let converter = self.converter(conversion, spellings.of(&column));
-        let converted = converter.convert(&rows.fields[field].values, &column.value_type)?;
-        Ok(Draft { field, column, converter, converted })
-    }
-
-    fn finish(
-        &self,
-        mut draft: Draft,
-        conversion: &Conversion,
-        witness: &Witness,
-        spellings: &mut Spellings,
-    ) -> Result<PartColumn> {
-        let rows = witness.rows;
-        let is_current = |draft: &Draft, spellings: &Spellings| {
-            draft.converter == self.converter(conversion, spellings.of(&draft.column))
-        };
-        if !is_current(&draft, spellings) {
-            draft = self.draft(rows, draft.field, conversion, spellings)?;
-        }
-        if draft.converted.flaws.iter().any(|flaw| flaw.misfit == Misfit::Ambiguous)
-            && spellings.settle(&draft.column, witness)?
-        {
-            draft = self.draft(rows, draft.field, conversion, spellings)?;
-        }
-
-        let Draft { column, converted: Converted { array, flaws }, .. } = draft;
-        let lines = if flaws.is_empty() { Vec::new() } else { rows.origin.positions() };
-        let problem = |flaw: Flaw| {
-            let reason = flaw.misfit.explain(&column.value_type);
-            let problem = Problem::of_value(&column.name, &flaw.value, reason);
-            let message = at_line(&problem, witness.source.input(), lines[flaw.row]);
-            (flaw.row, with_flags_explained(message))
-        };
-        Ok(PartColumn { array, problems: flaws.into_iter().map(problem).collect() })
     }
 }

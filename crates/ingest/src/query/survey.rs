@@ -7,11 +7,13 @@ use headwater_base::Result;
 use itertools::Itertools;
 
 use super::{Conversion, Part, TextFiles, check_records, explained};
-use crate::io_error;
-use crate::reader::{crash, each_piece, on_thread, stopped};
+use crate::Source;
+use crate::convert::Guesses;
+use crate::decode::Input;
+use crate::read::threads::{abandoned, crash, not_started, on_thread};
+use crate::read::{Notations, Pass};
 use crate::rows::Rows;
-use crate::schema::{Column, Guesses, Target, ValueType, is_unnamed};
-use crate::source::{Input, Source};
+use crate::schema::{Column, Target, ValueType};
 
 /// Fails once nobody waits for the outcome.
 type GoOn<'a> = &'a (dyn Fn() -> Result<()> + Sync);
@@ -20,14 +22,15 @@ impl TextFiles {
     /// The columns, in the order in which they first appear, and how to read them.
     pub async fn survey(
         mut self,
-        inputs: Vec<Input>,
+        sources: Vec<Arc<dyn Source>>,
         threads: usize,
     ) -> Result<(Vec<Column>, Self)> {
         self.is_declared = false;
+        let inputs = sources.into_iter().map(|source| self.input(source)).collect_vec();
         let mut outcome = on_thread(move |sender| {
-            let go_on = || if sender.is_closed() { Err(stopped()) } else { Ok(()) };
+            let go_on = || if sender.is_closed() { Err(abandoned()) } else { Ok(()) };
             let columns = self.columns(&inputs, threads, &go_on).map_err(explained)?;
-            sender.blocking_send(Ok((columns, self))).map_err(|_| stopped())
+            sender.blocking_send(Ok((columns, self))).map_err(|_| abandoned())
         })?;
         outcome.recv().await.unwrap_or_else(|| Err(crash()))
     }
@@ -35,13 +38,12 @@ impl TextFiles {
     fn columns(&mut self, inputs: &[Input], threads: usize, go_on: GoOn) -> Result<Vec<Column>> {
         let mut all = Guesses::as_written();
         for several in inputs.chunks(threads.max(1)) {
-            for guesses in self.guesses_of_each(several, threads, go_on)? {
-                let names = self.adopt(&guesses.names(), &all.names());
+            for guesses in guesses_of_each(several, threads, go_on)? {
+                let names = self.join_names(&guesses.names(), &all.names());
                 all.merge(guesses.renamed(names));
             }
         }
-        // Spreadsheets leave empty columns, and some programs end each line with a delimiter.
-        all.drop_empty(is_unnamed);
+        all.drop_empty();
         let doubtful = all.doubtful();
         let mut columns = all.take_columns(false).collect_vec();
         if doubtful.is_empty() {
@@ -63,48 +65,34 @@ impl TextFiles {
         }
         Ok(columns)
     }
+}
 
-    /// Reads the files side by side, since a small one keeps only one thread busy.
-    fn guesses_of_each(
-        &self,
-        inputs: &[Input],
-        threads: usize,
-        go_on: GoOn,
-    ) -> Result<Vec<Guesses>> {
-        let share = threads.div_ceil(inputs.len());
-        thread::scope(|scope| {
-            let start = |input| {
-                let thread = thread::Builder::new().name("ingest".to_owned());
-                let started = thread.spawn_scoped(scope, move || self.guesses(input, share, go_on));
-                started.map_err(|cause| io_error("start reading", &cause))
-            };
-            let started: Vec<_> = inputs.iter().map(start).try_collect()?;
-            started.into_iter().map(|thread| thread.join().map_err(|_| crash())?).collect()
-        })
-    }
-
-    fn guesses(&self, input: &Input, threads: usize, go_on: GoOn) -> Result<Guesses> {
-        let observe = |rows: Rows, _: &Target, ()| {
-            check_records(&rows, input)?;
-            let mut guesses = Guesses::as_written();
-            for field in &rows.fields {
-                guesses.observe(&field.name, field.values.cells()?.iter());
-            }
-            Ok(guesses)
+/// Reads the files side by side, since a small one keeps only one thread busy.
+fn guesses_of_each(inputs: &[Input], threads: usize, go_on: GoOn) -> Result<Vec<Guesses>> {
+    let share = threads.div_ceil(inputs.len());
+    thread::scope(|scope| {
+        let start = |input| {
+            let thread = thread::Builder::new().name("ingest".to_owned());
+            thread.spawn_scoped(scope, move || guesses(input, share, go_on)).map_err(not_started)
         };
-        let (mut source, mut all) = (Source::open(input, &self.options)?, Guesses::as_written());
-        let target = Arc::new(Target::as_written());
-        each_piece(
-            &mut source,
-            || Arc::clone(&target),
-            threads,
-            &mut (),
-            observe,
-            |more, _, ()| {
-                all.merge(more);
-                go_on()
-            },
-        )?;
-        Ok(all)
-    }
+        let started: Vec<_> = inputs.iter().map(start).try_collect()?;
+        started.into_iter().map(|thread| thread.join().map_err(|_| crash())?).collect()
+    })
+}
+
+fn guesses(input: &Input, threads: usize, go_on: GoOn) -> Result<Guesses> {
+    let observe = |rows: Rows, _: &Target, _: &Notations| {
+        check_records(&rows, input)?;
+        let mut guesses = Guesses::as_written();
+        for field in &rows.fields {
+            guesses.observe(&field.name, field.values.cells()?.iter());
+        }
+        Ok(guesses)
+    };
+    let (target, mut all) = (Arc::new(Target::as_written()), Guesses::as_written());
+    Pass::open(input, &target)?.each_piece(target, threads, observe, |more, _, _| {
+        all.merge(more);
+        go_on()
+    })?;
+    Ok(all)
 }

@@ -4,10 +4,8 @@ use itertools::Itertools;
 
 use super::Column;
 use crate::Options;
-use crate::rows::{Excerpt, Problem};
-
-/// With its number, the name of a column that a header does not name.
-const UNNAMED: &str = "unnamed_";
+use crate::names::{column_name, find_name};
+use crate::problem::{Excerpt, Problem};
 
 /// What to do with a field that the table has no column for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,13 +28,13 @@ impl Unknown {
     }
 }
 
-/// What sources read rows for.
+/// What decoders read rows for.
 #[derive(Debug, Clone)]
 pub struct Target {
     pub columns: Vec<Column>,
     pub unknown: Unknown,
     /// The fields that place a row in its source: the offset column, then the offset keys.
-    pub marks: Vec<String>,
+    pub offset_fields: Vec<String>,
     /// Whether the table has a primary key, or is to be made with one.
     pub has_key: bool,
     /// Whether a query reads the rows, which takes names and envelopes as they are.
@@ -56,7 +54,12 @@ impl Target {
             is_as_written: false,
             is_all_text: false,
             unknown: if is_new { Unknown::Create } else { Unknown::chosen(options) },
-            marks: options.offset_column.iter().chain(&options.offset_key).cloned().collect(),
+            offset_fields: options
+                .offset_column
+                .iter()
+                .chain(&options.offset_key)
+                .cloned()
+                .collect(),
             computed: options.computed_column.iter().map(|(name, _)| name.clone()).collect(),
         }
     }
@@ -72,11 +75,16 @@ impl Target {
         matches!(self.unknown, Unknown::Add | Unknown::Create)
     }
 
+    /// A table with these columns is meant to store `kcat`'s envelopes themselves.
+    pub fn opens_envelopes(&self) -> bool {
+        !self.is_as_written && ["topic", "payload"].iter().any(|key| self.position(key).is_none())
+    }
+
     pub fn position(&self, name: &str) -> Option<usize> {
         find_name(name, self.columns.iter().map(|column| &column.name))
     }
 
-    /// The column of exactly this name, as [`Self::place`] gives it.
+    /// The column of exactly this name, as [`Self::column_for`] gives it.
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.name == name)
     }
@@ -91,7 +99,7 @@ impl Target {
     }
 
     /// The name of the column, old or new, that a field goes to. `None` drops the field.
-    pub fn place(&self, field: &str) -> Result<Option<String>, Problem> {
+    pub fn column_for(&self, field: &str) -> Result<Option<String>, Problem> {
         if self.is_computed(field) {
             let reason = "the input has it, and --computed-column derives it too. Choose one";
             return Err(Problem::of_column(field, reason));
@@ -99,10 +107,10 @@ impl Target {
         if let Some(index) = self.position(field) {
             return Ok(Some(self.columns[index].name.clone()));
         }
-        let is_mark = find_name(field, &self.marks).is_some();
+        let is_offset_field = find_name(field, &self.offset_fields).is_some();
         match self.unknown {
             Unknown::Drop => Ok(None),
-            Unknown::Refuse | Unknown::Add if is_mark => Ok(None),
+            Unknown::Refuse | Unknown::Add if is_offset_field => Ok(None),
             Unknown::Refuse => Err(self.no_such_column(field)),
             _ if field.trim().is_empty() => Err(Problem::of_column(field, "a column needs a name")),
             _ if self.is_as_written => Ok(Some(field.to_owned())),
@@ -110,38 +118,38 @@ impl Target {
         }
     }
 
-    /// Places the names of a header, which hold for a whole file. An empty name is dropped.
-    pub fn place_all(&self, header: &[String]) -> Result<Vec<Option<String>>, Problem> {
-        let place = |name: &String| if name.is_empty() { Ok(None) } else { self.place(name) };
-        let places: Vec<_> = header.iter().map(place).try_collect()?;
-        if let Some(name) = places.iter().flatten().duplicates().next() {
+    /// The same for the names of a header, which hold for a whole file. An empty name is dropped.
+    pub fn columns_for(&self, header: &[String]) -> Result<Vec<Option<String>>, Problem> {
+        let find = |name: &String| if name.is_empty() { Ok(None) } else { self.column_for(name) };
+        let found: Vec<_> = header.iter().map(find).try_collect()?;
+        if let Some(name) = found.iter().flatten().duplicates().next() {
             return Err(Problem::of_column(name, "the file has it twice. Rename or remove one"));
         }
-        let is_placed = |column: &Column| places.iter().flatten().contains(&column.name);
+        let is_found = |column: &Column| found.iter().flatten().contains(&column.name);
         let mut required = self.input_columns().filter(|c| !c.admits_null() && !c.has_default);
-        match required.find(|column| !is_placed(column)) {
+        match required.find(|column| !is_found(column)) {
             Some(column) => {
                 let reason = "the file lacks it, and it is NOT NULL with no default. \
                               Add it to the file, or derive it with --computed-column";
                 Err(Problem::of_column(&column.name, reason))
             }
-            None => Ok(places),
+            None => Ok(found),
         }
     }
 
     /// Whether a data frame's index may be dropped if it only numbers the rows. It may not if a
     /// column of whole numbers, which it could be meant for, would be left empty.
-    pub fn spares_row_numbers(&self, places: &[Option<String>]) -> bool {
-        let is_placed = |column: &Column| places.iter().flatten().contains(&column.name);
+    pub fn spares_row_numbers(&self, found: &[Option<String>]) -> bool {
+        let is_found = |column: &Column| found.iter().flatten().contains(&column.name);
         self.input_columns()
-            .all(|c| is_placed(c) || c.has_default || !c.value_type.arrow.is_integer())
+            .all(|c| is_found(c) || c.has_default || !c.value_type.arrow.is_integer())
     }
 
-    /// Where a header has each of the [`Self::marks`].
-    pub fn find_marks(&self, header: &[String]) -> Result<Vec<usize>, Problem> {
+    /// Where a header has each of the [`Self::offset_fields`].
+    pub fn find_offset_fields(&self, header: &[String]) -> Result<Vec<usize>, Problem> {
         let reason = "the file lacks it. Correct --offset-column or --offset-key";
-        let find = |mark: &String| find_name(mark, header).ok_or(Problem::of_column(mark, reason));
-        self.marks.iter().map(find).collect()
+        let find = |name: &String| find_name(name, header).ok_or(Problem::of_column(name, reason));
+        self.offset_fields.iter().map(find).collect()
     }
 
     fn no_such_column(&self, field: &str) -> Problem {
@@ -157,60 +165,5 @@ impl Target {
             nearest.unwrap_or_default()
         );
         Problem::of_column(field, reason)
-    }
-}
-
-/// The position of the one name that `wanted` means: the same; or else the same but for case and
-/// surrounding spaces; or else the same words, as `Order Id` is to `order_id`.
-pub fn find_name<Names>(wanted: &str, names: Names) -> Option<usize>
-where
-    Names: IntoIterator<Item: AsRef<str>> + Clone,
-{
-    fn folded(name: &str) -> impl Iterator<Item = char> {
-        name.trim().chars().flat_map(char::to_lowercase)
-    }
-    fn joined(name: &str) -> impl Iterator<Item = char> {
-        let is_gap = |c: &char| c.is_whitespace() || matches!(c, '_' | '-');
-        // A leading underscore is part of the name: `_id` is not `id`.
-        folded(name).take(1).chain(folded(name).skip(1).filter(move |c| !is_gap(c)))
-    }
-    let only = |same: &dyn Fn(&str) -> bool| {
-        names.clone().into_iter().positions(|name| same(name.as_ref())).exactly_one().ok()
-    };
-    only(&|name| name == wanted)
-        .or_else(|| only(&|name| folded(name).eq(folded(wanted))))
-        .or_else(|| only(&|name| joined(name).eq(joined(wanted))))
-}
-
-/// The name of the column at this position, if its header gives none.
-pub fn unnamed(position: usize) -> String {
-    format!("{UNNAMED}{}", position + 1)
-}
-
-pub fn is_unnamed(name: &str) -> bool {
-    name.strip_prefix(UNNAMED).is_some_and(|number| number.parse::<usize>().is_ok())
-}
-
-/// The name of a new column, such that SQL needs no quotes for it: `Order Id` gives `order_id`.
-pub fn column_name(field: &str) -> String {
-    field.split_whitespace().join("_").to_lowercase()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::find_name;
-
-    #[test]
-    fn a_name_matches_the_closest_column_if_there_is_only_one() {
-        let names = ["id", "ID", "_id", "user_name", "Day"];
-        for (wanted, position) in [
-            ("ID", Some(1)),
-            ("Id", None),
-            (" day ", Some(4)),
-            ("userName", Some(3)),
-            ("_day", None),
-        ] {
-            assert_eq!(find_name(wanted, names), position, "{wanted}");
-        }
     }
 }

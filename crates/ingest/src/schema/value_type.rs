@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 use itertools::Itertools;
 
-use super::sql::quoted;
+use crate::names::quoted;
 
 /// It displays as SQL.
 #[derive(Debug, Clone, PartialEq, Eq)]

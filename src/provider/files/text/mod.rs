@@ -53,7 +53,7 @@ impl TextFormat {
         url: &ListingTableUrl,
         given: &HashMap<String, String>,
     ) -> Result<Arc<dyn FileFormat>> {
-        let name = if format == Format::Csv { "csv" } else { "json" };
+        let name = if format == Format::CSV { "csv" } else { "json" };
         if options::need_datafusion(given) {
             return session_format(state, name, given);
         }

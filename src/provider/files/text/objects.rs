@@ -8,7 +8,8 @@ use datafusion::datasource::file_format::file_compression_type::FileCompressionT
 use datafusion::datasource::listing::ListingTableUrl;
 use futures::stream::BoxStream;
 use futures::{StreamExt, executor};
-use headwater_ingest::{Bytes, Input, Stored};
+use headwater_base::Result;
+use headwater_ingest::{Content, Offsets, Source, file_error};
 use object_store::path::Path;
 use object_store::{GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::runtime::Handle;
@@ -31,35 +32,51 @@ impl Objects {
     }
 
     /// It must be called inside the runtime.
-    pub fn input(&self, store: &Arc<dyn ObjectStore>, object: &ObjectMeta) -> Input {
+    pub fn input(&self, store: &Arc<dyn ObjectStore>, object: &ObjectMeta) -> Arc<dyn Source> {
         // The readers know gzip and zstd by their first bytes.
         let by_name = object.location.extension().and_then(|ending| ending.parse().ok());
         let compression = [by_name, self.compression].into_iter().flatten().find(|compression| {
             [FileCompressionType::BZIP2, FileCompressionType::XZ].contains(compression)
         });
-        let stored = Object {
+        Arc::new(Object {
+            name: format!("{}{}", self.root, object.location),
+            size: object.size,
             store: Arc::clone(store),
             path: object.location.clone(),
             compression: compression.unwrap_or(FileCompressionType::UNCOMPRESSED),
             runtime: Handle::current(),
-        };
-        Input::stored(format!("{}{}", self.root, object.location), object.size, Arc::new(stored))
+        })
     }
 }
 
-#[derive(Debug)]
 struct Object {
+    name: String,
+    size: u64,
     store: Arc<dyn ObjectStore>,
     path: Path,
     compression: FileCompressionType,
     runtime: Handle,
 }
 
-impl Stored for Object {
-    fn open(&self) -> io::Result<Bytes> {
+impl Source for Object {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn open(&self, _: &Offsets) -> Result<Content> {
+        self.bytes().map(Content::Bytes).map_err(|cause| file_error("read", &self.name, &cause))
+    }
+
+    fn size(&self) -> Option<u64> {
+        Some(self.size)
+    }
+}
+
+impl Object {
+    fn bytes(&self) -> io::Result<Box<dyn Read + Send>> {
         let (store, path) = (Arc::clone(&self.store), self.path.clone());
         let reply = executor::block_on(self.runtime.spawn(async move { store.get(&path).await }))??;
-        let bytes: Bytes = match reply.payload {
+        let bytes: Box<dyn Read + Send> = match reply.payload {
             GetResultPayload::File(file, _) => Box::new(file),
             GetResultPayload::Stream(chunks) => Box::new(Download::start(chunks, &self.runtime)),
         };

@@ -57,8 +57,7 @@ fn set(name: &str, value: &str, options: &mut Options) -> Result<Option<String>,
         ("encoding", _) => {
             let known = Encoding::for_label_no_replacement(value.as_bytes());
             let known = known.ok_or("an encoding such as windows-1252 or shift_jis")?;
-            // Naming UTF-8 would have damaged bytes replaced instead of reported.
-            options.encoding = Some(known).filter(|known| *known != encoding_rs::UTF_8);
+            options.encoding = Some(known);
         }
         ("date_order", "dmy") => options.date_order = Some(DateOrder::Dmy),
         ("date_order", "mdy") => options.date_order = Some(DateOrder::Mdy),

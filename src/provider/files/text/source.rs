@@ -22,7 +22,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use headwater_base::{Error, Result};
 use headwater_core::read::with_canonical_nans;
 use headwater_ingest::query::{Conversion, Part, PartColumn, TextFiles};
-use headwater_ingest::{Column, Format, ValueType, Zone};
+use headwater_ingest::{Column, ValueType, Zone};
 use itertools::Itertools;
 use object_store::ObjectStore;
 
@@ -153,7 +153,7 @@ impl FileSource for TextSource {
     }
 
     fn file_type(&self) -> &str {
-        if self.files.options.input_format == Some(Format::Csv) { "csv" } else { "json" }
+        self.files.format.name
     }
 
     /// Only a reader that starts at the top knows the header and what is inside quotes.

@@ -1,6 +1,7 @@
 //! `headwater ingest` from end to end. How input is decoded is tested beside the decoders.
 
 mod debezium;
+mod library;
 
 use std::io::Write;
 use std::process::{Child, Output};

@@ -57,6 +57,7 @@ mod text_targets;
 use headwater_spec::*;
 
 pub use self::cola_target::cola_file;
+use self::lines::is_line_end;
 pub use self::metadata_targets::*;
 pub use self::realtime::durable::fuzz::realtime_log;
 pub use self::row_targets::*;

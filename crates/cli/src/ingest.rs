@@ -162,28 +162,14 @@ impl IngestArgs {
         let (args, mut options) = (self.clone(), Options::default());
         options.max_line_size = Some(args.max_line_size);
         options.commit_interval = Some(args.commit_interval);
-        options.encoding = args.encoding;
-        options.rejects = args.rejects;
-        options.create = args.create;
-        options.primary_key = args.primary_key;
-        options.partition_by = args.partition_by;
-        options.table_option = args.table_option;
-        options.ignore_unknown = args.ignore_unknown;
-        options.evolve_schema = args.evolve_schema;
-        options.computed_column = args.computed_column;
-        options.offset_column = args.offset_column;
-        options.offset_key = args.offset_key;
-        options.source = args.source;
-        options.source_table = args.source_table;
-        options.allow_missing = args.allow_missing;
-        options.delimiter = args.delimiter;
-        options.skip_lines = args.skip_lines;
-        options.no_header = args.no_header;
-        options.null_value = args.null_value;
-        options.trim = args.trim;
-        options.date_order = args.date_order;
-        options.decimal_mark = args.decimal_mark;
-        options.epoch_unit = args.epoch_unit;
+        macro_rules! copy {
+            ($($name:ident)*) => { $(options.$name = args.$name;)* };
+        }
+        copy! {
+            encoding rejects create primary_key partition_by table_option ignore_unknown
+            evolve_schema computed_column offset_column offset_key source source_table allow_missing
+            delimiter skip_lines no_header null_value trim date_order decimal_mark epoch_unit
+        }
         options
     }
 }
@@ -233,9 +219,8 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 
 fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
     let known = Encoding::for_label_no_replacement(name.as_bytes());
-    known
-        .filter(|known| known.name() != "UTF-8")
-        .ok_or("write an encoding other than UTF-8, such as windows-1252 or shift_jis")
+    let other = known.filter(|known| known.name() != "UTF-8");
+    other.ok_or("write an encoding other than UTF-8, such as windows-1252 or shift_jis")
 }
 
 fn delimiter(text: &str) -> Result<u8, &'static str> {
@@ -278,10 +263,8 @@ mod tests {
     fn flags_are_checked() {
         let args = parse("- --offset-column seq --commit-interval 250ms --delimiter tab").unwrap();
         assert_eq!(args.offset_column.as_deref(), Some("seq"));
-        assert_eq!(
-            (args.commit_interval, args.delimiter),
-            (Some(Duration::from_millis(250)), Some(b'\t'))
-        );
+        assert_eq!(args.commit_interval, Some(Duration::from_millis(250)));
+        assert_eq!(args.delimiter, Some(b'\t'));
         assert_eq!(parse("- --offset-column seq --source shop").unwrap().source.unwrap(), "shop");
         for wrong in [
             "--create",

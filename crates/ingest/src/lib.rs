@@ -37,10 +37,14 @@ mod tests;
 
 pub use self::convert::Zone;
 pub use self::decode::Format;
+use self::lines::{count_lines, is_line_end};
 pub use self::load::{Ingest, Progress, Session};
 pub use self::names::find_name;
+use self::names::{column_name, is_unnamed, quoted, unnamed};
 pub use self::options::{DateOrder, DecimalMark, EpochUnit, Options};
+use self::problem::{Excerpt, Problem};
 pub use self::schema::{Column, ValueType};
+use self::source::Offset;
 pub use self::source::{Content, Message, Offsets, Source, file_error};
 pub use self::stop::Stop;
 pub use self::summary::{Skipped, Summary};

@@ -43,35 +43,30 @@ pub struct Skipped {
     pub row_numbers: u64,
 }
 
-impl AddAssign for Skipped {
-    fn add_assign(&mut self, more: Self) {
-        self.replayed += more.replayed;
-        self.rejected += more.rejected;
-        self.empty += more.empty;
-        self.foreign += more.foreign;
-        self.titles += more.titles;
-        self.headers += more.headers;
-        self.blank += more.blank;
-        self.comments += more.comments;
-        self.row_numbers += more.row_numbers;
+impl Skipped {
+    fn counts(&mut self) -> [(&mut u64, &'static str); 9] {
+        [
+            (&mut self.replayed, "already in the table"),
+            (&mut self.rejected, "rejected"),
+            (&mut self.empty, "without a row"),
+            (&mut self.foreign, "of other tables"),
+            (&mut self.titles, "line(s) above the header skipped"),
+            (&mut self.headers, "repeated header(s) skipped"),
+            (&mut self.blank, "empty line(s) skipped"),
+            (&mut self.comments, "comment(s) skipped"),
+            (&mut self.row_numbers, "unnamed row number(s) dropped"),
+        ]
+    }
+
+    /// The counts that are not zero, each after a comma.
+    pub(crate) fn listed(mut self) -> String {
+        let counts = self.counts().into_iter().filter(|(count, _)| **count > 0);
+        counts.map(|(count, what)| format!(", {count} {what}")).collect()
     }
 }
 
-impl Skipped {
-    /// The counts that are not zero, each after a comma.
-    pub(crate) fn listed(&self) -> String {
-        let counts = [
-            (self.replayed, "already in the table"),
-            (self.rejected, "rejected"),
-            (self.empty, "without a row"),
-            (self.foreign, "of other tables"),
-            (self.titles, "line(s) above the header skipped"),
-            (self.headers, "repeated header(s) skipped"),
-            (self.blank, "empty line(s) skipped"),
-            (self.comments, "comment(s) skipped"),
-            (self.row_numbers, "unnamed row number(s) dropped"),
-        ];
-        let counts = counts.into_iter().filter(|(count, _)| *count > 0);
-        counts.map(|(count, what)| format!(", {count} {what}")).collect()
+impl AddAssign for Skipped {
+    fn add_assign(&mut self, mut more: Self) {
+        self.counts().into_iter().zip(more.counts()).for_each(|(sum, more)| *sum.0 += *more.0);
     }
 }

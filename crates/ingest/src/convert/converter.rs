@@ -15,12 +15,10 @@ use headwater_base::{Error, Result};
 use itertools::Itertools;
 
 use super::{BadCell, Converted, Mismatch, Notation, scalar};
-use crate::DecimalMark;
 use crate::json::{self, Object};
-use crate::names::find_name;
-use crate::problem::Excerpt;
 use crate::rows::{Cell, Cells, Values};
 use crate::schema::ValueType;
+use crate::{DecimalMark, Excerpt, find_name};
 
 /// The outer level of a nested column.
 struct Outer {
@@ -32,10 +30,7 @@ struct Outer {
 
 impl Outer {
     /// `split` stores the parts of one value and counts them. If it fails, it stores none.
-    fn of_json(
-        cells: &Cells,
-        mut split: impl FnMut(usize, &str) -> Result<usize, Mismatch>,
-    ) -> Self {
+    fn of(cells: &Cells, mut split: impl FnMut(usize, &str) -> Result<usize, Mismatch>) -> Self {
         let (mut lengths, mut bad_cells) = (Vec::new(), Vec::new());
         let mut nulls = NullBufferBuilder::new(cells.len());
         for (row, cell) in cells.iter().enumerate() {
@@ -49,15 +44,10 @@ impl Outer {
     }
 
     /// Takes on the bad cells among the parts. A part that no row shows is of no concern.
-    fn inherit(
-        &mut self,
-        bad_cells: Vec<BadCell>,
-        row_of: impl Fn(&Self, usize) -> Option<usize>,
-        part: &FieldRef,
-    ) {
+    fn inherit(&mut self, bad_cells: Vec<BadCell>, part: &FieldRef) {
         for bad in bad_cells {
             let is_shown = |row: &usize| self.nulls.as_ref().is_none_or(|n| n.is_valid(*row));
-            if let Some(row) = row_of(self, bad.row).filter(is_shown) {
+            if let Some(row) = self.row_of(bad.row).filter(is_shown) {
                 let mismatch = Mismatch::other(bad.mismatch.explain(&ValueType::of(part)));
                 self.bad_cells.push(BadCell { row, mismatch, ..bad });
             }
@@ -120,7 +110,7 @@ impl Converter {
             (A::Map(..), A::Map(entries, _)) => {
                 let maps = array.as_map();
                 let outer = outer(maps.offsets().clone());
-                self.maps(outer, &values(maps.keys()), &values(maps.values()), entries)
+                self.maps(outer, [maps.keys(), maps.values()].map(values), entries)
             }
             (A::Struct(given), A::Struct(fields)) => {
                 let names = given.iter().map(|field| field.name().as_str());
@@ -128,8 +118,8 @@ impl Converter {
                 let sources =
                     sources.map_err(|why| Error::invalid(format!("it {}", why.explain(to))))?;
                 let part = |source: usize| values(array.as_struct().column(source));
-                let parts = sources.into_iter().map(|source| source.map(part));
-                self.rows(outer(OffsetBuffer::new_zeroed(array.len())), parts, fields)
+                let parts = sources.into_iter().map(|source| source.map(part)).collect();
+                self.rows(outer(OffsetBuffer::from_repeated_length(1, array.len())), parts, fields)
             }
             (from, to_arrow) if from.is_nested() || is_binary(from) && !is_binary(to_arrow) => Err(
                 Error::invalid(format!("{} does not convert to {to}", ValueType::holding(from))),
@@ -140,7 +130,7 @@ impl Converter {
 
     fn json_lists(self, cells: &Cells, item: &FieldRef) -> Result<Converted> {
         let mut items = Cells::default();
-        let outer = Outer::of_json(cells, |_, text| {
+        let outer = Outer::of(cells, |_, text| {
             let elements = json::array(text).map_err(|_| Mismatch::other("is not a JSON array"))?;
             elements.iter().for_each(|element| items.push(element));
             Ok(elements.len())
@@ -150,7 +140,7 @@ impl Converter {
 
     fn json_maps(self, cells: &Cells, entries: &FieldRef) -> Result<Converted> {
         let (mut keys, mut values) = (Cells::default(), Cells::default());
-        let outer = Outer::of_json(cells, |_, text| {
+        let outer = Outer::of(cells, |_, text| {
             json::each_entry(text, |key, value| {
                 keys.push(key);
                 values.push(value);
@@ -159,12 +149,12 @@ impl Converter {
                 Mismatch::other("is not a JSON object, or an array of [key, value] pairs")
             })
         });
-        self.maps(outer, &Values::Cells(keys), &Values::Cells(values), entries)
+        self.maps(outer, [keys, values].map(Values::Cells), entries)
     }
 
     fn json_rows(self, cells: &Cells, fields: &Fields) -> Result<Converted> {
         let mut parts = vec![Cells::default(); fields.len()];
-        let outer = Outer::of_json(cells, |row, text| {
+        let mut outer = Outer::of(cells, |row, text| {
             let object =
                 Object::parse(text).map_err(|_| Mismatch::other("is not a JSON object"))?;
             let sources = self.match_fields(object.keys(), fields)?;
@@ -175,7 +165,8 @@ impl Converter {
             Ok(0)
         });
         parts.iter_mut().for_each(|part| part.pad(cells.len()));
-        self.rows(outer, parts.into_iter().map(|part| Some(Values::Cells(part))), fields)
+        outer.offsets = OffsetBuffer::from_repeated_length(1, cells.len());
+        self.rows(outer, parts.into_iter().map(|part| Some(Values::Cells(part))).collect(), fields)
     }
 
     /// For each of a row's `fields`, which of the input's `names` fills it.
@@ -200,23 +191,17 @@ impl Converter {
 
     fn lists(self, mut outer: Outer, items: &Values, item: &FieldRef) -> Result<Converted> {
         let items = self.parts(items, item)?;
-        outer.inherit(items.bad_cells, Outer::row_of, item);
+        outer.inherit(items.bad_cells, item);
         let lists = ListArray::try_new(item.clone(), outer.offsets, items.array, outer.nulls)?;
         Ok(Converted { array: Arc::new(lists), bad_cells: outer.bad_cells })
     }
 
-    fn maps(
-        self,
-        mut outer: Outer,
-        keys: &Values,
-        values: &Values,
-        entries: &FieldRef,
-    ) -> Result<Converted> {
+    fn maps(self, mut outer: Outer, pair: [Values; 2], entries: &FieldRef) -> Result<Converted> {
         let (key, value) = ValueType::map_fields(entries)
             .ok_or_else(|| Error::invalid("a map must have a key and a value"))?;
-        let (keys, values) = (self.parts(keys, key)?, self.parts(values, value)?);
-        outer.inherit(keys.bad_cells, Outer::row_of, key);
-        outer.inherit(values.bad_cells, Outer::row_of, value);
+        let (keys, values) = (self.parts(&pair[0], key)?, self.parts(&pair[1], value)?);
+        outer.inherit(keys.bad_cells, key);
+        outer.inherit(values.bad_cells, value);
 
         // Arrow admits no NULL key, not even in a row that is about to be set aside.
         let has_key = is_not_null(&keys.array)?;
@@ -233,21 +218,16 @@ impl Converter {
     }
 
     /// `parts` has the values of each field, or `None` where the input lacks it.
-    fn rows(
-        self,
-        mut outer: Outer,
-        parts: impl Iterator<Item = Option<Values>>,
-        fields: &Fields,
-    ) -> Result<Converted> {
+    fn rows(self, mut outer: Outer, parts: Vec<Option<Values>>, of: &Fields) -> Result<Converted> {
         let length = outer.offsets.len() - 1;
         let column = |(field, values): (&FieldRef, Option<Values>)| -> Result<_> {
             let Some(values) = values else { return Ok(new_null_array(field.data_type(), length)) };
             let part = self.parts(&values, field)?;
-            outer.inherit(part.bad_cells, |_, row| Some(row), field);
+            outer.inherit(part.bad_cells, field);
             Ok(part.array)
         };
-        let columns = fields.iter().zip(parts).map(column).try_collect()?;
-        let rows = StructArray::try_new_with_length(fields.clone(), columns, outer.nulls, length)?;
+        let columns = of.iter().zip(parts).map(column).try_collect()?;
+        let rows = StructArray::try_new_with_length(of.clone(), columns, outer.nulls, length)?;
         Ok(Converted { array: Arc::new(rows), bad_cells: outer.bad_cells })
     }
 

@@ -4,11 +4,10 @@ use arrow::datatypes::{DataType, Field, TimeUnit};
 use itertools::Itertools;
 
 use super::{Moment, Numeral, TimeOfDay};
-use crate::DecimalMark;
 use crate::json::{self, Object};
-use crate::names::{column_name, is_unnamed};
 use crate::rows::{Cell, Kind};
 use crate::schema::{Column, ValueType};
+use crate::{DecimalMark, column_name, is_unnamed};
 
 /// JSON that is deeper than this, or an object with more keys, is kept as text.
 const MAX_DEPTH: usize = 16;
@@ -25,14 +24,6 @@ pub struct Guesses {
 impl Guesses {
     pub fn as_written() -> Self {
         Self { shapes: Vec::new(), is_as_written: true }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.shapes.is_empty()
-    }
-
-    pub fn has(&self, name: &str) -> bool {
-        self.shapes.iter().any(|(known, _)| known == name)
     }
 
     pub fn names(&self) -> Vec<&str> {
@@ -67,10 +58,9 @@ impl Guesses {
     /// Ends the guessing. A field with no value gives a `STRING`, or nothing if it `may_wait`.
     pub fn take_columns(&mut self, may_wait: bool) -> impl Iterator<Item = Column> {
         self.share_mark();
+        self.shapes.retain(|(_, shape)| !(may_wait && matches!(shape, Shape::Unknown)));
         let guesses = self.shapes.drain(..);
-        guesses
-            .filter(move |(_, shape)| !(may_wait && matches!(shape, Shape::Unknown)))
-            .map(|(name, shape)| Column::new(name, ValueType::holding(&shape.arrow())))
+        guesses.map(|(name, shape)| Column::new(name, ValueType::holding(&shape.arrow())))
     }
 
     /// If the columns that show their decimal mark agree, `1,200` in another is read by it too.
@@ -112,15 +102,7 @@ enum Shape {
     /// The numbers as read with a decimal point and with a comma, where that reads them all.
     Number([Option<Digits>; 2]),
     Time,
-    /// `regional` is for any notation but ISO's.
-    Date {
-        regional: bool,
-    },
-    Timestamp {
-        regional: bool,
-        nanos: bool,
-        zoned: bool,
-    },
+    Moment(Moments),
     List(Box<Shape>),
     Row(Vec<(String, Shape)>),
     Text,
@@ -197,13 +179,12 @@ impl Shape {
         if text.bytes().all(|byte| byte.is_ascii_digit()) {
             return None;
         }
-        let regional = text.get(4..5) != Some("-");
-        Some(match Moment::read_any(text)?.time {
-            None => Self::Date { regional },
-            Some(time) => {
-                Self::Timestamp { regional, nanos: time.digits() > 6, zoned: time.offset.is_some() }
-            }
-        })
+        let time = Moment::read_any(text)?.time;
+        Some(Self::Moment(Moments {
+            regional: text.get(4..5) != Some("-"),
+            digits: time.map(|time| if time.digits() > 6 { 9 } else { 6 }),
+            zoned: time.is_some_and(|time| time.offset.is_some()),
+        }))
     }
 
     /// Seconds are required, since `12:30` may as well be a score or a duration.
@@ -230,8 +211,7 @@ impl Shape {
     fn is_doubtful(&self) -> bool {
         match self {
             Self::Number([_, Some(with_comma)]) => with_comma.marked,
-            Self::Date { regional } => *regional,
-            Self::Timestamp { regional, nanos, .. } => *regional || *nanos,
+            Self::Moment(all) => all.regional || all.digits == Some(9),
             Self::List(item) => item.is_doubtful(),
             Self::Row(fields) => fields.iter().any(|(_, shape)| shape.is_doubtful()),
             _ => false,
@@ -243,17 +223,11 @@ impl Shape {
             (Self::Unknown, other)
             | (Self::Boolean, other @ Self::Boolean)
             | (Self::Time, other @ Self::Time) => other,
-            (&Self::Date { regional }, Self::Date { regional: r }) => {
-                Self::Date { regional: regional || r }
-            }
-            (&Self::Date { regional: r }, Self::Timestamp { regional, nanos, zoned })
-            | (&Self::Timestamp { regional, nanos, zoned }, Self::Date { regional: r }) => {
-                Self::Timestamp { regional: regional || r, nanos, zoned }
-            }
-            (
-                &Self::Timestamp { regional, nanos, zoned },
-                Self::Timestamp { regional: r, nanos: n, zoned: z },
-            ) => Self::Timestamp { regional: regional || r, nanos: nanos || n, zoned: zoned || z },
+            (Self::Moment(ours), Self::Moment(theirs)) => Self::Moment(Moments {
+                regional: ours.regional || theirs.regional,
+                digits: ours.digits.max(theirs.digits),
+                zoned: ours.zoned || theirs.zoned,
+            }),
             (Self::Number(ours), Self::Number(theirs)) => {
                 Self::Number([0, 1].map(|reading| Some(ours[reading]?.join(theirs[reading]?))))
             }
@@ -270,9 +244,9 @@ impl Shape {
                 digits.and_then(Digits::arrow).unwrap_or(DataType::Utf8)
             }
             Self::Time => DataType::Time32(TimeUnit::Millisecond),
-            Self::Date { .. } => DataType::Date32,
-            Self::Timestamp { nanos, zoned, .. } => {
-                ValueType::timestamp(if *nanos { 9 } else { 6 }, *zoned).arrow
+            Self::Moment(Moments { digits: None, .. }) => DataType::Date32,
+            &Self::Moment(Moments { digits: Some(p), zoned, .. }) => {
+                ValueType::timestamp(p, zoned).arrow
             }
             Self::List(item) => DataType::new_list(item.arrow(), true),
             Self::Row(fields) if !fields.is_empty() => {
@@ -282,6 +256,16 @@ impl Shape {
             Self::Unknown | Self::Row(_) | Self::Text => DataType::Utf8,
         }
     }
+}
+
+/// What some dates or timestamps need of a type.
+#[derive(Debug, Clone, Copy)]
+struct Moments {
+    /// Whether any is written otherwise than in ISO's way.
+    regional: bool,
+    /// The precision, if any has a time of day.
+    digits: Option<u8>,
+    zoned: bool,
 }
 
 /// What some numbers need of a type.

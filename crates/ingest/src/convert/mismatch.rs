@@ -2,9 +2,14 @@
 
 use arrow::array::ArrayRef;
 
-use crate::problem::Problem;
+use crate::Problem;
 use crate::rows::{Cell, Kind};
 use crate::schema::{Column, ValueType};
+
+const EITHER_MARK: &str = "may have a decimal mark or a thousands mark. \
+                           Pass --decimal-mark point or --decimal-mark comma";
+const EITHER_ORDER: &str =
+    "may have the day or the month first. Pass --date-order dmy or --date-order mdy";
 
 /// An array with an entry for each value, and the values whose entries must not be used.
 #[derive(Debug)]
@@ -23,7 +28,7 @@ pub struct BadCell {
 }
 
 impl BadCell {
-    pub(super) fn new(row: usize, cell: &Cell, mismatch: Mismatch) -> Self {
+    pub fn new(row: usize, cell: &Cell, mismatch: Mismatch) -> Self {
         Self { row, kind: cell.kind, value: cell.text.to_string(), mismatch }
     }
 
@@ -45,7 +50,7 @@ pub enum Mismatch {
 }
 
 impl Mismatch {
-    pub(super) fn other(reason: impl Into<Box<str>>) -> Self {
+    pub fn other(reason: impl Into<Box<str>>) -> Self {
         Self::Other(reason.into())
     }
 
@@ -56,15 +61,8 @@ impl Mismatch {
             Self::OutOfRange => format!("is outside the range of {column}"),
             Self::TooPrecise => format!("would be rounded to fit {column}"),
             Self::TooLong => format!("is too long for {column}"),
-            Self::Ambiguous if column.arrow.is_numeric() => {
-                "may have a decimal mark or a thousands mark. \
-                 Pass --decimal-mark point or --decimal-mark comma"
-                    .to_owned()
-            }
-            Self::Ambiguous => {
-                "may have the day or the month first. Pass --date-order dmy or --date-order mdy"
-                    .to_owned()
-            }
+            Self::Ambiguous if column.arrow.is_numeric() => EITHER_MARK.to_owned(),
+            Self::Ambiguous => EITHER_ORDER.to_owned(),
             Self::Other(reason) => reason.to_string(),
         }
     }
@@ -72,7 +70,7 @@ impl Mismatch {
 
 /// The value of two readings that agree. Even where only one succeeds the value is ambiguous, so
 /// that the column is decided once, and one way.
-pub(super) fn agreed<T: PartialEq>(readings: [Result<T, Mismatch>; 2]) -> Result<T, Mismatch> {
+pub fn agreed<T: PartialEq>(readings: [Result<T, Mismatch>; 2]) -> Result<T, Mismatch> {
     match readings {
         [Ok(first), Ok(second)] if first == second => Ok(first),
         [Err(mismatch), Err(_)] => Err(mismatch),

@@ -176,22 +176,16 @@ fn short_numeral(text: &str, mark: Option<DecimalMark>) -> Option<(i64, u32)> {
 }
 
 #[inline]
-pub(super) fn integer<I>(text: &str, mark: Option<DecimalMark>) -> Result<I, Mismatch>
-where
-    I: FromStr + TryFrom<i128>,
-{
+pub fn integer<I: FromStr + TryFrom<i128>>(text: &str, notation: Notation) -> Result<I, Mismatch> {
     text.parse().or_else(|_| {
-        I::try_from(Numeral::read(text, mark)?.scaled(0)?).map_err(|_| Mismatch::OutOfRange)
+        I::try_from(Numeral::read(text, notation.mark)?.scaled(0)?)
+            .map_err(|_| Mismatch::OutOfRange)
     })
 }
 
 #[inline]
-pub(super) fn decimal(
-    text: &str,
-    Notation { mark, rounds, .. }: Notation,
-    precision: u8,
-    scale: i8,
-) -> Result<i128, Mismatch> {
+pub fn decimal(text: &str, notation: Notation, precision: u8, scale: i8) -> Result<i128, Mismatch> {
+    let Notation { mark, rounds, .. } = notation;
     if let Some((digits, written)) = short_numeral(text, mark)
         && let Some(shift) = u32::try_from(scale).ok().and_then(|scale| scale.checked_sub(written))
         && let Some(value) = 10_i64.checked_pow(shift).and_then(|power| power.checked_mul(digits))
@@ -207,10 +201,7 @@ pub(super) fn decimal(
     numeral.scaled(scale)
 }
 
-pub(super) fn float<F: Float>(
-    text: &str,
-    Notation { mark, rounds, .. }: Notation,
-) -> Result<F, Mismatch> {
+pub fn float<F: Float>(text: &str, Notation { mark, rounds, .. }: Notation) -> Result<F, Mismatch> {
     let direct = || text.parse::<F>().ok();
     let is_short = |(digits, _): (i64, u32)| digits.abs() < 10_i64.pow(F::SURE_DIGITS as u32);
     if short_numeral(text, mark).is_some_and(is_short)

@@ -21,10 +21,10 @@ use crate::schema::ValueType;
 pub(super) fn convert(cells: &Cells, to: &ValueType, notation: Notation) -> Result<Converted> {
     let mut parser = Parser { cells, notation, bad_cells: Vec::new() };
     let array: ArrayRef = match &to.arrow {
-        DataType::Int8 => parser.primitives::<Int8Type>(to, |text, s| integer(text, s.mark)),
-        DataType::Int16 => parser.primitives::<Int16Type>(to, |text, s| integer(text, s.mark)),
-        DataType::Int32 => parser.primitives::<Int32Type>(to, |text, s| integer(text, s.mark)),
-        DataType::Int64 => parser.primitives::<Int64Type>(to, |text, s| integer(text, s.mark)),
+        DataType::Int8 => parser.primitives::<Int8Type>(to, integer),
+        DataType::Int16 => parser.primitives::<Int16Type>(to, integer),
+        DataType::Int32 => parser.primitives::<Int32Type>(to, integer),
+        DataType::Int64 => parser.primitives::<Int64Type>(to, integer),
         DataType::Float32 => parser.primitives::<Float32Type>(to, float),
         DataType::Float64 => parser.primitives::<Float64Type>(to, float),
         &DataType::Decimal128(precision, scale) => {

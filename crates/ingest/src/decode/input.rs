@@ -9,10 +9,8 @@ use flate2::read::MultiGzDecoder;
 use headwater_base::{Error, Result, Subject};
 
 use super::Decoder;
-use crate::problem::Problem;
 use crate::rows::Place;
-use crate::source::{Content, Offsets, Source, file_error};
-use crate::{Options, Stop};
+use crate::{Content, Offsets, Options, Problem, Source, Stop, file_error};
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];

@@ -3,8 +3,8 @@
 use super::json::{self, Builder, ObjectReader, Scope};
 use super::text::Text;
 use super::{Decoder, Format, Input, debezium};
+use crate::Problem;
 use crate::json::Object;
-use crate::problem::Problem;
 use crate::rows::Change;
 use crate::schema::Target;
 

@@ -18,12 +18,12 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
 
 use super::{Decoder, Format, Input, Piece};
+use crate::Content;
 use crate::parquet::{
     Int96Chunk, TAIL, footer_range, in_micros, mended, micro_columns, without_foreign_field,
 };
 use crate::rows::{Cells, Field, Origin, Rows, Status, Values};
 use crate::schema::{Target, ValueType};
-use crate::source::Content;
 
 /// What pandas calls an index that has no name.
 const FRAME_INDEX: &str = "__index_level_0__";
@@ -119,7 +119,8 @@ fn rows_of(batch: RecordBatch, first: u64, input: &Input, target: &Target) -> Re
     let offsets = target.find_offset_fields(&names).map_err(refuse)?.into_iter();
     let offsets = offsets.map(|index| Cells::from_array(batch.column(index))).try_collect()?;
     let (statuses, fields) = (vec![Status::Keep; batch.num_rows()], fields.collect());
-    let mut rows = Rows::new(Origin::Batch { first, batch }, statuses, fields, offsets);
+    let mut rows = Rows::new(Origin::Batch { first, batch }, statuses, fields);
+    rows.offset_fields = offsets;
     rows.skipped.row_numbers = index.map_or(0, |_| rows.len() as u64);
     Ok(rows)
 }

@@ -13,8 +13,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use headwater_base::Result;
 
 use super::Input;
-use crate::lines::is_line_end;
-use crate::source::{Content, Message, Offset};
+use crate::{Content, Message, Offset, is_line_end};
 
 pub const READ_SIZE: usize = 1 << 17;
 const READS_AHEAD: usize = 16;

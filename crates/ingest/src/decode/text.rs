@@ -10,12 +10,9 @@ use memchr::memrchr2;
 
 use super::read_ahead::{self, READ_SIZE, Received};
 use super::{Input, kcat};
-use crate::lines::{count_lines, is_line_end};
-use crate::problem::Problem;
 use crate::rows::{Block, Place};
 use crate::schema::{Target, Unknown};
-use crate::source::Offset;
-use crate::{Skipped, Stop};
+use crate::{Offset, Problem, Skipped, Stop, count_lines, is_line_end};
 
 const BLOCK_SIZE: usize = 1 << 20;
 /// How long a stream's first bytes wait for more, so that a busy one gives large blocks.

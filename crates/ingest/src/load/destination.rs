@@ -6,8 +6,8 @@ use headwater_core::operation::{WriteBatch, Writer};
 use super::Session;
 use super::history::{BadEvent, History};
 use super::table::Table;
+use crate::Offsets;
 use crate::read::{Chunk, Job};
-use crate::source::Offsets;
 
 pub struct Destination {
     pub table: Table,

@@ -44,11 +44,8 @@ impl Ingest {
     #[doc(hidden)]
     pub fn new(session: Arc<dyn Session>, table: String) -> Self {
         let (sources, format, options) = Default::default();
-        Self {
-            session,
-            job: Job { table, sources, format, options, stop: Stop::new() },
-            missing: None,
-        }
+        let job = Job { table, sources, format, options, stop: Stop::new() };
+        Self { session, job, missing: None }
     }
 
     /// Adds a file or a named pipe. `-` is standard input.
@@ -108,9 +105,7 @@ impl Ingest {
             Some(Destination { table, offsets, .. }) => {
                 (table.name.clone(), table.columns.clone(), offsets.clone())
             }
-            None if job.options.create => {
-                (TableReference::parse_str(&job.table), vec![], [].into())
-            }
+            None if job.options.create => (TableReference::from(&job.table), vec![], [].into()),
             None => {
                 let message = format!("table {} not found: pass --create to make it", job.table);
                 return Err(Error::not_found(Subject::Table, &job.table, message));
@@ -171,9 +166,8 @@ impl Ingest {
                 }
             }
         };
-        let kept =
-            destination.filter(|open| ending.is_ok() || is_stream || open.writer.is_realtime());
-        let Some(kept) = kept else {
+        let keeps = |open: &Destination| ending.is_ok() || is_stream || open.writer.is_realtime();
+        let Some(kept) = destination.filter(keeps) else {
             return ending.map(|()| summary).map_err(|error| error.advise("No row was written"));
         };
         match (ending, kept.close(job).await) {

@@ -2,7 +2,7 @@
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::compute::kernels::zip::zip;
-use arrow::datatypes::{Fields, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::TableReference;
 use headwater_base::Result;
 use headwater_core::operation::{TableColumn, Writer};
@@ -22,13 +22,9 @@ pub struct Table {
 impl Table {
     pub fn of(writer: &Writer) -> Self {
         let declared = writer.columns();
-        let fields: Fields = declared.iter().map(|c| c.field().with_nullable(true)).collect();
-        Self {
-            name: writer.table_name(),
-            columns: declared.iter().map(Column::from).collect(),
-            schema: Schema::new(fields).into(),
-            declared,
-        }
+        let columns = declared.iter().map(Column::from).collect_vec();
+        let schema = Schema::new(columns.iter().map(Column::field).collect_vec()).into();
+        Self { name: writer.table_name(), columns, schema, declared }
     }
 
     /// A chunk's rows in all the table's columns, with defaults where the input said nothing.

@@ -3,11 +3,9 @@
 use itertools::Itertools;
 
 use super::TextFiles;
-use crate::Format;
-use crate::names::find_name;
-use crate::problem::Problem;
 use crate::rows::Rows;
 use crate::schema::Column;
+use crate::{Format, Problem, find_name};
 
 impl TextFiles {
     /// The columns of the next file's `fields`, where the files before it gave the columns `known`.

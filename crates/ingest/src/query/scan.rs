@@ -10,7 +10,7 @@ use tokio::sync::mpsc::Receiver;
 
 use super::{TextFiles, check_records, explained};
 use crate::Source;
-use crate::convert::{BadCell, Converted, Converter, Notation, Zone};
+use crate::convert::{BadCell, Converter, Notation, Zone};
 use crate::decode::Input;
 use crate::read::threads::{abandoned, on_thread};
 use crate::read::{Draft, Notations, Pass};
@@ -75,53 +75,41 @@ impl TextFiles {
         let prepare = |rows: Rows, _: &Target, notations: &Notations| {
             check_records(&rows, input)?;
             let fields = self.fields_of(columns, &rows).map_err(|problem| input.error(&problem))?;
-            // A notation is kept under the field's name.
-            let named = |at: usize, to: &ValueType| Column::new(&rows.fields[at].name, to.clone());
             let draft = |Conversion { column, value_type, zone }: &Conversion| {
-                let Some(at) = fields[*column] else { return Ok(None) };
                 let notation = Notation { zone: *zone, rounds: true, ..Notation::default() };
                 let base = Converter { notation, drops_unknown: self.is_declared };
-                let draft = notations.draft(&rows.fields[at].values, named(at, value_type), base);
-                draft.map(|draft| Some((at, draft)))
+                fields[*column].map(|at| notations.draft(&rows, at, value_type, base)).transpose()
             };
             let drafts: Vec<_> = conversions.iter().map(draft).try_collect()?;
             // All columns are evidence, so that a value does not depend on which are asked for.
-            let in_file = columns.iter().zip(&fields);
-            let in_file =
-                in_file.filter_map(|(column, at)| Some(named((*at)?, &column.value_type)));
+            let in_file = columns.iter().zip(&fields).filter_map(|(column, at)| {
+                Some(Column::new(&rows.fields[(*at)?].name, column.value_type.clone()))
+            });
             Ok((in_file.collect_vec(), drafts, rows))
         };
 
-        let mut target = Target::as_written();
+        let mut target = Target::as_written(Arc::clone(&input.options));
         target.is_all_text = columns.iter().all(|column| column.value_type.arrow.is_string());
         let mut pass = Pass::open(input, &target)?;
-        pass.each_piece(
-            Arc::new(target),
-            threads,
-            prepare,
-            |(in_file, drafts, rows), pass, target| {
-                let places = LazyCell::new(|| rows.origin.places());
-                let finish =
-                    |(draft, conversion): (Option<(usize, Draft)>, &Conversion)| -> Result<_> {
-                        let Some((at, draft)) = draft else {
-                            let array = new_null_array(&conversion.value_type.arrow, rows.len());
-                            return Ok(PartColumn { array, problems: Vec::new() });
-                        };
-                        let (column, values) = (draft.column.clone(), &rows.fields[at].values);
-                        let Converted { array, bad_cells } =
-                            pass.finish(draft, values, &rows, target, &in_file)?;
-                        let problem = |bad: BadCell| {
-                            let error = input.error_at(&places[bad.row], &bad.problem(&column));
-                            (bad.row, explained(error).to_string())
-                        };
-                        Ok(PartColumn {
-                            array,
-                            problems: bad_cells.into_iter().map(problem).collect(),
-                        })
-                    };
-                let columns = drafts.into_iter().zip(conversions).map(finish).try_collect()?;
-                emit(Part { rows: rows.len(), columns })
-            },
-        )
+        pass.each_piece(Arc::new(target), threads, prepare, |(all, drafts, rows), pass, target| {
+            let finish = |(draft, conversion): (Option<Draft>, &Conversion)| match draft {
+                Some(draft) => {
+                    Ok(column_of(pass.finish(draft, &rows, target, &all)?, &rows, input))
+                }
+                None => {
+                    let array = new_null_array(&conversion.value_type.arrow, rows.len());
+                    Ok(PartColumn { array, problems: Vec::new() })
+                }
+            };
+            let columns = drafts.into_iter().zip(conversions).map(finish);
+            emit(Part { rows: rows.len(), columns: columns.collect::<Result<_>>()? })
+        })
     }
+}
+
+fn column_of(Draft { column, converted, .. }: Draft, rows: &Rows, input: &Input) -> PartColumn {
+    let places = LazyCell::new(|| rows.origin.places());
+    let error = |bad: &BadCell| explained(input.error_at(&places[bad.row], &bad.problem(&column)));
+    let problems = converted.bad_cells.iter().map(|bad| (bad.row, error(bad).to_string()));
+    PartColumn { problems: problems.collect(), array: converted.array }
 }

@@ -89,8 +89,8 @@ fn guesses(input: &Input, threads: usize, go_on: GoOn) -> Result<Guesses> {
         }
         Ok(guesses)
     };
-    let (target, mut all) = (Arc::new(Target::as_written()), Guesses::as_written());
-    Pass::open(input, &target)?.each_piece(target, threads, observe, |more, _, _| {
+    let (target, mut all) = (Target::as_written(Arc::clone(&input.options)), Guesses::as_written());
+    Pass::open(input, &target)?.each_piece(Arc::new(target), threads, observe, |more, _, _| {
         all.merge(more);
         go_on()
     })?;

@@ -1,18 +1,17 @@
 //! The good rows of a piece, as the table gets them.
 
-use std::sync::Arc;
-
-use arrow::array::{BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::FilterBuilder;
-use arrow::datatypes::{Fields, Schema};
+use arrow::datatypes::Schema;
 use headwater_base::Result;
+use headwater_spec::batch_of;
 use itertools::Itertools;
 
 use super::columns::Typed;
-use crate::Skipped;
+use super::rejects::Selection;
 use crate::rows::{Change, Kind};
 use crate::schema::Column;
-use crate::source::{Offset, Offsets};
+use crate::{Offset, Offsets, Skipped};
 
 /// Good rows, in the order of the input. There may be none, if all were skipped.
 ///
@@ -26,8 +25,6 @@ pub struct Chunk {
     kinds: Vec<Vec<Kind>>,
     /// What each row does. It is empty if the format only inserts.
     pub changes: Vec<Change>,
-    /// The offset of each of `changes`, if the input has offsets.
-    pub change_offsets: Vec<Offset>,
     /// What to store with the rows. Tombstones and rejected rows count too.
     pub offsets: Offsets,
     pub skipped: Skipped,
@@ -36,32 +33,21 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// The rows that are `kept`, with the `values` of each of `columns`. It has no offsets yet.
-    pub(super) fn new(
+    /// The selected rows, with the `values` of each of `columns`. It has no offsets yet.
+    pub fn new(
         columns: &[Column],
         values: Vec<Option<Typed>>,
         changes: Vec<Change>,
-        kept: &[bool],
+        Selection { kept, skipped, .. }: &Selection,
     ) -> Result<Self> {
-        let filter = FilterBuilder::new(&BooleanArray::from(kept.to_vec())).optimize().build();
-        let fields = columns.iter().zip(&values).filter(|(_, values)| values.is_some());
-        let fields: Fields = fields.map(|(column, _)| column.field()).collect();
-        let arrays =
-            values.iter().flatten().map(|typed| filter.filter(&typed.array)).try_collect()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(filter.count()));
-        Ok(Self {
-            batch: RecordBatch::try_new_with_options(
-                Arc::new(Schema::new(fields)),
-                arrays,
-                &options,
-            )?,
-            kinds: values.into_iter().flatten().map(|typed| only(kept, typed.kinds)).collect(),
-            changes: only(kept, changes),
-            change_offsets: Vec::new(),
-            offsets: Offsets::new(),
-            skipped: Skipped::default(),
-            bytes_read: 0,
-        })
+        let filter = FilterBuilder::new(&BooleanArray::from(kept.clone())).optimize().build();
+        let present = columns.iter().zip(values).filter_map(|(c, typed)| Some((c.field(), typed?)));
+        let (fields, values): (Vec<_>, Vec<_>) = present.unzip();
+        let arrays = values.iter().map(|typed| filter.filter(&typed.array)).try_collect()?;
+        let batch = batch_of(Schema::new(fields).into(), arrays, filter.count())?;
+        let kinds = values.into_iter().map(|typed| only(kept, typed.kinds)).collect();
+        let (changes, offsets) = (only(kept, changes), Offsets::new());
+        Ok(Self { batch, kinds, changes, offsets, skipped: *skipped, bytes_read: 0 })
     }
 
     /// Where `batch` has a column, if it does.
@@ -82,14 +68,12 @@ impl Chunk {
 
     /// Keeps the changes before this row, with offsets that stop short of it and of all later ones.
     pub fn truncate(&mut self, row: usize) {
-        for Offset { key, value } in self.change_offsets.iter().skip(row) {
+        for Offset { key, value } in self.changes.drain(row..).filter_map(|change| change.offset) {
             self.offsets.entry(key.to_string()).and_modify(|last| *last = (value - 1).min(*last));
         }
         self.offsets.retain(|_, offset| *offset >= 0);
         self.batch = self.batch.slice(0, row);
         self.kinds.iter_mut().for_each(|kinds| kinds.truncate(row));
-        self.changes.truncate(row);
-        self.change_offsets.truncate(row);
     }
 }
 

@@ -6,9 +6,10 @@ use headwater_base::{Result, Subject};
 use super::notations::{Draft, Notations};
 use super::pass::Pass;
 use crate::convert::{BadCell, Converted, Converter, Mismatch, Notation, widened};
-use crate::problem::{Excerpt, Problem};
-use crate::rows::{Change, Kind, Rows, Status, Values};
-use crate::schema::{Column, Target, Unknown};
+use crate::decode::Input;
+use crate::rows::{Change, Kind, Rows, Status};
+use crate::schema::{Column, Target, Unknown, ValueType};
+use crate::{Excerpt, Problem};
 
 const NO_KEY: &str = "the change lacks this part of the table's key, so its row cannot be found. \
                       In PostgreSQL, set REPLICA IDENTITY FULL on the source table";
@@ -21,10 +22,13 @@ pub struct Typed {
     pub kinds: Vec<Kind>,
 }
 
+/// A draft for each of the target's columns that the rows have.
+pub type Drafts = Vec<Option<Draft>>;
+
 /// Converts what it can with no other rows in view. Errors are left for [`convert`] to meet.
-pub fn draft(rows: &Rows, target: &Target, notations: &Notations) -> Vec<Option<Draft>> {
-    let draft = |column: &Column| {
-        notations.draft(&rows.field(&column.name)?.values, column.clone(), converter(target)).ok()
+pub fn draft(rows: &Rows, target: &Target, notations: &Notations) -> Drafts {
+    let draft = |Column { name, value_type, .. }: &Column| {
+        notations.draft(rows, rows.position(name)?, value_type, converter(target)).ok()
     };
     target.columns.iter().map(draft).collect()
 }
@@ -37,56 +41,49 @@ fn converter(target: &Target) -> Converter {
 /// this widens the columns that need it.
 pub fn convert(
     rows: &Rows,
-    drafts: Vec<Option<Draft>>,
+    drafts: Drafts,
     target: &mut Target,
     pass: &mut Pass,
 ) -> Result<Vec<Option<Typed>>> {
-    let (count, mut drafts) = (target.columns.len(), drafts.into_iter());
-    let typed = |index: usize| {
-        let (draft, mut column) = (drafts.next().flatten(), target.columns[index].clone());
-        let Some(field) = rows.field(&column.name) else { return Ok(None) };
-        let mut converted = convert_field(rows, &field.values, draft, &column, target, pass)?;
-        for bad in converted.bad_cells.iter().filter(|_| target.evolves() && !column.key) {
-            let wider = widened(&column.value_type, bad, pass.notations.of(&column.name));
-            column.value_type = wider.unwrap_or(column.value_type);
-        }
-        if column != target.columns[index] {
-            converted = convert_field(rows, &field.values, None, &column, target, pass)?;
-            target.columns[index] = column;
-        }
-        let is_left_out =
-            |kind: &Kind| matches!(kind, Kind::Absent | Kind::Unchanged | Kind::Unsure);
-        let kinds = match &field.values {
-            Values::Cells(cells) if cells.kinds().iter().any(is_left_out) => cells.kinds().to_vec(),
-            _ => Vec::new(),
+    let (mut columns, mut drafts) = (Vec::new(), drafts.into_iter());
+    for index in 0..target.columns.len() {
+        let (mut draft, Column { name, key, .. }) =
+            (drafts.next().flatten(), &target.columns[index]);
+        let Some(at) = rows.position(name) else {
+            columns.push(None);
+            continue;
         };
-        Ok(Some(Typed { array: converted.array, bad_cells: converted.bad_cells, kinds }))
-    };
-    (0..count).map(typed).collect()
+        let mut convert_to = |to: &ValueType, pass: &mut Pass| {
+            let draft = match draft.take().filter(|draft| draft.column.value_type == *to) {
+                Some(draft) => draft,
+                None => pass.notations.draft(rows, at, to, converter(target)).map_err(|error| {
+                    let place = format!("{}, column {}", pass.input, Excerpt(name));
+                    error.context(place).about(Subject::Column, name)
+                })?,
+            };
+            without_doubt(pass.finish(draft, rows, target, &target.columns)?, rows, &pass.input)
+        };
+        let mut to = target.columns[index].value_type.clone();
+        let mut converted = convert_to(&to, pass)?;
+        for bad in converted.bad_cells.iter().filter(|_| target.evolves() && !key) {
+            to = widened(&to, bad, pass.notations.of(name)).unwrap_or(to);
+        }
+        if to != target.columns[index].value_type {
+            converted = convert_to(&to, pass)?;
+            target.columns[index].value_type = to;
+        }
+        let kinds = rows.fields[at].values.kinds_if_any_left_out();
+        columns.push(Some(Typed { array: converted.array, bad_cells: converted.bad_cells, kinds }));
+    }
+    Ok(columns)
 }
 
 /// A value with two readings stops the run, since its column's others are in doubt too.
-fn convert_field(
-    rows: &Rows,
-    values: &Values,
-    draft: Option<Draft>,
-    column: &Column,
-    target: &Target,
-    pass: &mut Pass,
-) -> Result<Converted> {
-    let draft = match draft.filter(|draft| draft.column == *column) {
-        Some(draft) => draft,
-        None => {
-            pass.notations.draft(values, column.clone(), converter(target)).map_err(|error| {
-                let place = format!("{}, column {}", pass.input, Excerpt(&column.name));
-                error.context(place).about(Subject::Column, &column.name)
-            })?
-        }
-    };
-    let mut converted = pass.finish(draft, values, rows, target, &target.columns)?;
+fn without_doubt(draft: Draft, rows: &Rows, input: &Input) -> Result<Converted> {
+    let Draft { column, mut converted, .. } = draft;
     converted.bad_cells.retain(|bad| rows.is_kept(bad.row));
     match converted.bad_cells.iter().find(|bad| bad.mismatch == Mismatch::Ambiguous) {
-        Some(bad) => Err(pass.input.error_at(&rows.origin.places()[bad.row], &bad.problem(column))),
+        Some(bad) => Err(input.error_at(&rows.origin.places()[bad.row], &bad.problem(&column))),
         None => Ok(converted),
     }
 }
@@ -102,14 +99,14 @@ pub fn check(rows: &mut Rows, columns: &[Option<Typed>], target: &Target) {
         if column.admits_null() || !has_nulls || is_yet_to_compute {
             continue;
         }
+        let name = &column.name;
         for row in 0..rows.len() {
             let is_old_row = rows.changes.get(row).is_some_and(Change::retracts);
             let reason = match null_kind(typed.as_ref(), row) {
                 None => continue,
                 Some(kind) if is_old_row || kind == Kind::Unchanged => {
                     if column.key && rows.is_kept(row) {
-                        rows.statuses[row] =
-                            Status::fatal(Problem::of_column(&column.name, NO_KEY));
+                        rows.statuses[row] = Status::fatal(Problem::of_column(name, NO_KEY));
                     }
                     continue;
                 }
@@ -117,7 +114,7 @@ pub fn check(rows: &mut Rows, columns: &[Option<Typed>], target: &Target) {
                 _ if column.key => "the row has no value for it, and it is part of the primary key",
                 _ => "the row has no value for it, and it is NOT NULL",
             };
-            rows.refuse(row, || Problem::of_column(&column.name, reason));
+            rows.refuse(row, || Problem::of_column(name, reason));
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::{concat, nullif};
-use arrow::datatypes::{Fields, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::DataFusionError;
@@ -15,17 +15,17 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::prelude::SessionContext;
 use headwater_base::{Error, Result};
+use headwater_spec::batch_of;
 use itertools::Itertools;
 
 use super::columns::{Typed, null_kind};
-use crate::Options;
-use crate::convert::{BadCell, Converter, Mismatch, Notation};
-use crate::names::column_name;
-use crate::problem::Problem;
-use crate::rows::{Kind, Rows, Values};
-use crate::schema::{Column, Target, ValueType};
 
-pub(super) struct Computed {
+use crate::convert::{BadCell, Converter, Mismatch, Notation};
+use crate::rows::{Cell, Kind, Rows, Values};
+use crate::schema::{Column, Target, ValueType};
+use crate::{Problem, column_name};
+
+pub struct Computed {
     /// The position of its column in the target.
     column: usize,
     sql: String,
@@ -35,12 +35,12 @@ pub(super) struct Computed {
 }
 
 /// Plans each expression. A target that evolves gets the columns for them that it lacks.
-pub(super) fn plan(options: &Options, target: &mut Target) -> Result<Vec<Computed>> {
+pub fn plan(target: &mut Target) -> Result<Vec<Computed>> {
+    let options = target.options.clone();
     let plan_one = |(name, sql): &(String, String)| {
         let refuse =
             |reason: &str| Error::invalid(format!("--computed-column {name}={sql}: {reason}"));
-        let schema =
-            Arc::new(Schema::new(Fields::from_iter(target.columns.iter().map(Column::field))));
+        let schema = Schema::new(target.columns.iter().map(Column::field).collect_vec()).into();
         let expression = compile(sql, &schema).map_err(|error| refuse(&error.strip_backtrace()))?;
         let column = match target.position(name) {
             Some(column) => column,
@@ -75,7 +75,7 @@ fn compile(sql: &str, schema: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>, DataF
 }
 
 /// Fills in the computed columns, in order, so that each can use those before it.
-pub(super) fn fill(
+pub fn fill(
     computed: &[Computed],
     columns: &mut [Option<Typed>],
     target: &Target,
@@ -120,8 +120,7 @@ impl Computed {
             Some(typed) => typed.array.clone(),
             None => new_null_array(field.data_type(), length),
         });
-        let options = RecordBatchOptions::new().with_row_count(Some(length));
-        Ok(RecordBatch::try_new_with_options(self.schema.clone(), arrays.collect(), &options)?)
+        batch_of(self.schema.clone(), arrays.collect(), length)
     }
 
     /// The values, and the rows for which the expression fails.
@@ -136,14 +135,8 @@ impl Computed {
         let mut bad_cells = Vec::new();
         let value = |row| {
             run(&batch.slice(row, 1)).unwrap_or_else(|error| {
-                let mismatch =
-                    Mismatch::Other(format!("fails: {}", error.strip_backtrace()).into());
-                bad_cells.push(BadCell {
-                    row,
-                    kind: Kind::Text,
-                    value: self.sql.clone(),
-                    mismatch,
-                });
+                let mismatch = Mismatch::other(format!("fails: {}", error.strip_backtrace()));
+                bad_cells.push(BadCell::new(row, &Cell::new(Kind::Text, &self.sql), mismatch));
                 null.clone()
             })
         };
@@ -154,11 +147,9 @@ impl Computed {
     /// The rows that withhold an operand, and so must keep the stored result.
     fn unchanged(&self, columns: &[Option<Typed>], length: usize) -> Option<BooleanArray> {
         let used = collect_columns(&self.expression);
-        let operands = used.iter().filter_map(|used| columns[used.index()].as_ref());
-        let operands =
-            operands.filter(|typed| typed.kinds.contains(&Kind::Unchanged)).collect_vec();
-        let withholds =
-            |row: usize| operands.iter().any(|typed| typed.kinds[row] == Kind::Unchanged);
+        let kinds = used.iter().filter_map(|used| Some(&columns[used.index()].as_ref()?.kinds));
+        let operands = kinds.filter(|kinds| kinds.contains(&Kind::Unchanged)).collect_vec();
+        let withholds = |row: usize| operands.iter().any(|kinds| kinds[row] == Kind::Unchanged);
         (!operands.is_empty()).then(|| (0..length).map(withholds).collect())
     }
 }

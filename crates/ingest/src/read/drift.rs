@@ -9,51 +9,31 @@ use std::sync::Arc;
 use headwater_base::Result;
 use headwater_spec::RowKind;
 
-use crate::Options;
-use crate::names::find_name;
-use crate::problem::{Excerpt, Problem};
 use crate::rows::{Change, Layout, Rows, Status};
-use crate::schema::{Column, Merge, TableView, Target};
+use crate::schema::{Column, TableView, Target};
+use crate::{Excerpt, Problem, find_name};
 
 /// Follows the events of one pass over the input.
 #[derive(Clone)]
 pub(super) struct Drift {
-    view: Arc<dyn TableView>,
-    allow_missing: Vec<String>,
+    pub view: Arc<dyn TableView>,
+
     /// The table's columns, less those that the events have brought.
-    columns: Vec<Column>,
+    pub columns: Vec<Column>,
     /// The columns that events have had, replayed ones too.
     seen: HashSet<String>,
     /// The columns that the events to be written have had.
     written: HashSet<String>,
     /// The table that each choice of `--source-table` has turned out to mean.
     tables: HashMap<Option<usize>, String>,
-    /// The latest event of each partition of each topic. Only there are they in order.
-    latest: HashMap<String, Latest>,
-}
-
-#[derive(Clone)]
-struct Latest {
-    layout: Arc<Layout>,
-    is_replayed: bool,
+    /// The latest layout in each partition, where alone events are in order, and if it was replayed.
+    latest: HashMap<String, (Arc<Layout>, bool)>,
 }
 
 impl Drift {
-    pub fn new(options: &Options, columns: Vec<Column>, view: Arc<dyn TableView>) -> Self {
-        Self {
-            view,
-            allow_missing: options.allow_missing.clone(),
-            columns,
-            seen: HashSet::new(),
-            written: HashSet::new(),
-            tables: HashMap::new(),
-            latest: HashMap::new(),
-        }
-    }
-
-    /// Takes note of a column that someone else has added.
-    pub fn add(&mut self, column: Column) {
-        self.columns.push(column);
+    pub fn new(columns: Vec<Column>, view: Arc<dyn TableView>) -> Self {
+        let (seen, written, tables, latest) = Default::default();
+        Self { view, columns, seen, written, tables, latest }
     }
 
     /// Marks the first event that must stop the run.
@@ -68,9 +48,8 @@ impl Drift {
             rows.kafka_place(row).iter().flatten().for_each(|part| stream.extend([part, "/"]));
             stream.extend(layout.table.choice.and_then(|at| char::from_u32(at as u32)));
             let is_replayed = rows.statuses[row] == Status::Replayed;
-            let is_as_before =
-                |latest: &Latest| latest.layout == *layout && latest.is_replayed == is_replayed;
-            if self.latest.get(&stream).is_some_and(is_as_before) {
+            if self.latest.get(&stream).is_some_and(|was| (&was.0, was.1) == (layout, is_replayed))
+            {
                 continue;
             }
 
@@ -85,8 +64,7 @@ impl Drift {
                 self.written.extend(columns.iter().filter(|_| is_whole && !is_replayed).cloned());
                 self.seen.extend(columns);
                 if is_whole {
-                    let latest = Latest { layout: Arc::clone(layout), is_replayed };
-                    self.latest.insert(stream.clone(), latest);
+                    self.latest.insert(stream.clone(), (Arc::clone(layout), is_replayed));
                 }
             }
             if let Some(problem) = problem {
@@ -124,19 +102,17 @@ impl Drift {
         stream: &str,
         target: &Target,
     ) -> Result<Option<Problem>> {
-        if let Some(unknown) = layout.fields.iter().find_map(|field| target.column_for(field).err())
-        {
+        if let Some(unknown) = layout.fields.iter().find_map(|f| target.column_for(f).err()) {
             return Ok(Some(unknown));
         }
         let (names, filled) =
             (columns_of(&layout.fields, target), columns_of(&layout.filled, target));
-        let latest = self.latest.get(stream);
-        let earlier = latest.map(|latest| columns_of(&latest.layout.fields, target));
+        let (latest, allowed) = (self.latest.get(stream), &target.options.allow_missing);
+        let earlier = latest.map(|(layout, _)| columns_of(&layout.fields, target));
         let column = |name: &str| self.columns.iter().find(|column| column.name == name);
         let is_in_table = |name: &String| column(name).is_some() || self.written.contains(name);
-        let is_missing = |name: &String| {
-            is_whole && !names.contains(name) && find_name(name, &self.allow_missing).is_none()
-        };
+        let is_missing =
+            |name: &String| is_whole && !names.contains(name) && find_name(name, allowed).is_none();
         let missing = |name: &str| Ok(Some(Problem::of_column(name, MISSING)));
 
         if let Some(name) = earlier.iter().flatten().find(|n| is_missing(n) && is_in_table(n)) {
@@ -144,7 +120,7 @@ impl Drift {
         }
         // The source may have dropped it between two runs. Then only its values tell.
         let has_new = !names.iter().all(is_in_table);
-        for column in self.columns.iter().filter(|c| c.merge == Merge::Replace && !c.key) {
+        for column in self.columns.iter().filter(|c| c.is_replaced && !c.key) {
             let is_own = target.is_computed(&column.name) || column.has_default && !has_new;
             if target.has_key
                 && is_missing(&column.name)
@@ -157,7 +133,7 @@ impl Drift {
         }
 
         for name in &names {
-            let follows_rows_without = latest.is_some_and(|latest| !latest.is_replayed)
+            let follows_rows_without = latest.is_some_and(|(_, is_replayed)| !is_replayed)
                 && earlier.iter().all(|earlier| !earlier.contains(name))
                 && !column(name).is_some_and(|column| column.has_default);
             let reason = match is_in_table(name) {

@@ -23,7 +23,8 @@ use headwater_base::Result;
 use tokio::sync::mpsc::{Receiver, Sender};
 
 pub use self::chunk::Chunk;
-use self::computed::Computed;
+
+use self::columns::Drafts;
 use self::drift::Drift;
 use self::evolution::Evolution;
 pub use self::notations::{Draft, Notations};
@@ -33,8 +34,7 @@ use self::rejects::{Rejects, select};
 use crate::decode::{Format, Input};
 use crate::rows::{Rows, Status};
 use crate::schema::{Column, TableView, Target, Unknown};
-use crate::source::{Offsets, Source};
-use crate::{Options, Skipped, Stop};
+use crate::{Offsets, Options, Skipped, Source, Stop};
 
 /// How often a stream that drops unknown keys asks whether the table has got columns for them.
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
@@ -81,15 +81,14 @@ impl Job {
         let (job, rejects) = (self.clone(), Rejects::open(&self.options, &self.sources)?);
         threads::on_thread(move |sender| {
             let reader = Reader {
-                target: Target::new(&job.options, columns.clone()),
-                drift: Drift::new(&job.options, columns.clone(), Arc::clone(&view)),
-                view,
+                target: Target::new(Arc::clone(&job.options), columns.clone()),
+                drift: Drift::new(columns.clone(), view),
                 looked: None,
-                evolution: Evolution::new(columns),
+                evolution: Evolution { published: columns, ..Evolution::default() },
                 offsets: OffsetTracker::new(&job.options, stored.clone()),
                 rejects,
                 job,
-                computed: Vec::new(),
+
                 bytes_done: 0,
                 held: Vec::new(),
                 sender: sender.clone(),
@@ -104,10 +103,9 @@ struct Reader {
     target: Target,
     evolution: Evolution,
     drift: Drift,
-    view: Arc<dyn TableView>,
     /// When the table was last asked for its columns.
     looked: Option<Instant>,
-    computed: Vec<Computed>,
+
     offsets: Option<OffsetTracker>,
     rejects: Option<Rejects>,
     /// The size of the inputs that have ended.
@@ -128,13 +126,12 @@ impl Reader {
         let inputs: Vec<_> = sources.into_iter().map(input).collect();
         if self.target.evolves() {
             let start = (self.offsets.clone(), self.drift.clone());
-            inputs
-                .iter()
-                .filter(|input| !input.is_stream())
-                .try_for_each(|file| self.survey(file))?;
+            let mut files = inputs.iter().filter(|input| !input.is_stream());
+            files.try_for_each(|file| self.survey(file))?;
             (self.offsets, self.drift) = start;
         }
-        if !self.is_creating() || self.evolution.has_seen_fields(&self.target) {
+        let has_guesses = !self.evolution.guesses.names().is_empty();
+        if !self.is_creating() || !self.target.columns.is_empty() || has_guesses {
             self.publish_columns(false)?;
         }
         for input in &inputs {
@@ -212,21 +209,15 @@ impl Reader {
         }
         #[expect(clippy::disallowed_methods, reason = "a pipe fills in the machine's time")]
         self.looked.replace(Instant::now());
-        let mut added = self.view.columns()?;
+        let mut added = self.drift.view.columns()?;
         added.retain(|column| self.target.column(&column.name).is_none());
-        for column in &added {
-            self.drift.add(column.clone());
-            self.evolution.add_existing(&mut self.target, column.clone());
-        }
+        let known =
+            [&mut self.drift.columns, &mut self.evolution.published, &mut self.target.columns];
+        known.into_iter().for_each(|columns| columns.extend_from_slice(&added));
         if added.is_empty() { Ok(()) } else { self.send(Event::Define(Vec::new())) }
     }
 
-    fn deliver(
-        &mut self,
-        mut rows: Rows,
-        mut drafts: Vec<Option<Draft>>,
-        pass: &mut Pass,
-    ) -> Result<()> {
+    fn deliver(&mut self, mut rows: Rows, mut drafts: Drafts, pass: &mut Pass) -> Result<()> {
         if rows.has_unknown && pass.input.is_stream() && !self.is_creating() {
             // A piece that was decoded ahead has a draft for each column that it knew.
             let known = if drafts.is_empty() { self.target.columns.len() } else { drafts.len() };
@@ -251,24 +242,16 @@ impl Reader {
             if self.target.evolves() {
                 self.publish_columns(true)?;
             }
-            computed::fill(&self.computed, &mut columns, &self.target, &mut rows)?;
+            computed::fill(&self.evolution.computed, &mut columns, &self.target, &mut rows)?;
             columns::check(&mut rows, &columns, &self.target);
         }
 
         let selection = select(&rows, &pass.input, self.rejects.as_mut())?;
         if selection.passed > 0 {
-            let mut chunk =
-                Chunk::new(&self.target.columns, columns, rows.changes, &selection.kept)?;
+            let mut chunk = Chunk::new(&self.target.columns, columns, rows.changes, &selection)?;
             if let Some((tracker, positions)) = self.offsets.as_mut().zip(positions) {
-                let kept = positions
-                    .iter()
-                    .zip(&selection.kept)
-                    .filter_map(|(at, kept)| at.filter(|_| *kept));
-                chunk.change_offsets =
-                    kept.take(chunk.changes.len()).map(|at| tracker.offset(at)).collect();
                 chunk.offsets = tracker.reached(&positions[..selection.passed]);
             }
-            chunk.skipped = selection.skipped;
             chunk.bytes_read = self.bytes_done + pass.input.bytes_read.load(Ordering::Relaxed);
             self.send(Event::Rows(Box::new(chunk)))?;
         }
@@ -277,12 +260,7 @@ impl Reader {
 
     /// Gives the fields seen so far their columns, and tells of any change to the table.
     fn publish_columns(&mut self, may_wait: bool) -> Result<()> {
-        let Job { table, options, .. } = &self.job;
-        self.evolution.add_guessed(&mut self.target, may_wait)?;
-        if self.computed.is_empty() || self.evolution.has_changed(&self.target) {
-            self.computed = computed::plan(options, &mut self.target)?;
-        }
-        let statements = self.evolution.publish(table, options, &mut self.target)?;
+        let statements = self.evolution.publish(&self.job.table, &mut self.target, may_wait)?;
         let event = (!statements.is_empty()).then_some(Event::Define(statements));
         event.into_iter().chain(mem::take(&mut self.held)).try_for_each(|event| self.send(event))
     }

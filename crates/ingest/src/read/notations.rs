@@ -7,10 +7,10 @@ use std::collections::{HashMap, HashSet};
 
 use headwater_base::Result;
 
-use crate::convert::{Converted, Converter, Mismatch, Moment, Notation, Numeral};
-use crate::decode::{self, Decoder, Input};
-use crate::rows::{Kind, Rows, Values};
-use crate::schema::{Column, Target};
+use crate::convert::{BadCell, Converted, Converter, Mismatch, Moment, Notation, Numeral};
+use crate::decode::{self, Input};
+use crate::rows::{Field, Kind, Rows};
+use crate::schema::{Column, Target, ValueType};
 use crate::{DateOrder, DecimalMark, Options};
 
 /// The notation of each column of one input.
@@ -24,9 +24,11 @@ pub struct Notations {
 
 /// A conversion that was done ahead of its turn, by what was known of its notation then.
 pub struct Draft {
+    at: usize,
+    /// The field's name, and the type that it was given.
     pub column: Column,
     converter: Converter,
-    converted: Converted,
+    pub converted: Converted,
 }
 
 impl Notations {
@@ -40,35 +42,31 @@ impl Notations {
         self.detected.get(column).copied().unwrap_or(self.given)
     }
 
-    /// Converts as `base` does, in the column's notation.
-    pub fn draft(&self, values: &Values, column: Column, base: Converter) -> Result<Draft> {
-        let converter = self.converter(&column, base);
-        Ok(Draft { converted: converter.convert(values, &column.value_type)?, column, converter })
+    /// Converts the field at `at` as `base` does, in its own notation.
+    pub fn draft(&self, rows: &Rows, at: usize, to: &ValueType, base: Converter) -> Result<Draft> {
+        let Field { name, values, .. } = &rows.fields[at];
+        let (column, converter) = (Column::new(name, to.clone()), self.converter(name, base));
+        Ok(Draft { at, column, converter, converted: converter.convert(values, to)? })
     }
 
-    fn converter(&self, column: &Column, base: Converter) -> Converter {
+    fn converter(&self, name: &str, base: Converter) -> Converter {
         let Notation { zone, rounds, .. } = base.notation;
-        Converter { notation: Notation { zone, rounds, ..self.of(&column.name) }, ..base }
+        Converter { notation: Notation { zone, rounds, ..self.of(name) }, ..base }
     }
 
     /// Converts again if more is known by now, or if the evidence decides an ambiguous value.
-    pub fn finish(
-        &mut self,
-        mut draft: Draft,
-        values: &Values,
-        evidence: &Evidence,
-    ) -> Result<Converted> {
-        if draft.converter != self.converter(&draft.column, draft.converter) {
-            draft = self.draft(values, draft.column, draft.converter)?;
+    pub fn finish(&mut self, mut draft: Draft, evidence: &Evidence) -> Result<Draft> {
+        let rows = evidence.rows;
+        let is_ambiguous = |c: &BadCell| c.mismatch == Mismatch::Ambiguous && rows.is_kept(c.row);
+        if draft.converter != self.converter(&draft.column.name, draft.converter) {
+            draft = self.draft(rows, draft.at, &draft.column.value_type, draft.converter)?;
         }
-        let mut kept =
-            draft.converted.bad_cells.iter().filter(|bad| evidence.rows.is_kept(bad.row));
-        if kept.any(|bad| bad.mismatch == Mismatch::Ambiguous)
+        if draft.converted.bad_cells.iter().any(is_ambiguous)
             && self.detect(&draft.column, evidence)?
         {
-            draft = self.draft(values, draft.column, draft.converter)?;
+            draft = self.draft(rows, draft.at, &draft.column.value_type, draft.converter)?;
         }
-        Ok(draft.converted)
+        Ok(draft)
     }
 
     /// Decides what the column's type needs, and says whether the input allowed it.
@@ -82,8 +80,8 @@ impl Notations {
             notation.mark = evidence.decimal_mark(name)?;
         } else {
             let reads = |text: &str, order| Moment::read_in(text, order).is_some();
-            let votes =
-                Votes { choices: [DateOrder::Dmy, DateOrder::Mdy], reads, seen: [false; 2] };
+            let choices = [DateOrder::Dmy, DateOrder::Mdy];
+            let votes = Votes { choices, reads, seen: [false; 2] };
             notation.order = evidence.poll_ahead(votes, &[name])?;
         }
         let is_decided = notation != self.of(name);
@@ -100,7 +98,7 @@ pub struct Evidence<'a> {
     pub columns: &'a [Column],
     pub target: &'a Target,
     pub input: &'a Input,
-    pub decoder: &'a dyn Decoder,
+    pub suggests_decimal_comma: bool,
 }
 
 impl Evidence<'_> {
@@ -123,9 +121,10 @@ impl Evidence<'_> {
 
     /// Whether anything speaks against reading `1.234` as programs do.
     fn suggests_commas(&self, name: &str) -> Result<bool> {
-        let cells = self.rows.field(name).map(|field| field.values.cells()).transpose()?;
+        let cells = self.rows.position(name).map(|at| self.rows.fields[at].values.cells());
+        let cells = cells.transpose()?;
         let has_comma = cells.is_some_and(|cells| cells.iter().any(|cell| cell.text.contains(',')));
-        Ok(has_comma || self.decoder.suggests_decimal_comma())
+        Ok(has_comma || self.suggests_decimal_comma)
     }
 
     /// Polls the rows at hand, and then the whole file until there is a vote.
@@ -150,8 +149,8 @@ struct Votes<Choice> {
 impl<Choice: Copy> Votes<Choice> {
     /// Takes the votes of these fields, and says whether there are any by now.
     fn poll(&mut self, rows: &Rows, names: &[&str]) -> Result<bool> {
-        for field in names.iter().filter_map(|name| rows.field(name)) {
-            let cells = field.values.cells()?;
+        for at in names.iter().filter_map(|name| rows.position(name)) {
+            let cells = rows.fields[at].values.cells()?;
             for cell in cells.iter().filter(|cell| matches!(cell.kind, Kind::Text | Kind::String)) {
                 let [a, b] = self.choices.map(|choice| (self.reads)(cell.text.trim(), choice));
                 self.seen[usize::from(b)] |= a != b;

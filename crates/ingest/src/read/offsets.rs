@@ -1,19 +1,17 @@
-//! Reads each row's offset, checks that offsets rise, and offset_fields the rows that the table has.
+//! Reads each row's offset, checks that offsets rise, and marks the rows that the table has.
 //!
-//! A source of messages gives them. In any other they are among the fields, or in `kcat`'s envelopes.
+//! Messages have their own. Other records have them among their fields, or in `kcat`'s envelopes.
 //! Kafka's offsets count within one partition of one topic, so those two are part of their key
 //! whether or not `--offset-key` names them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::mem;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::Options;
-use crate::names::find_name;
-use crate::problem::{Excerpt, Problem};
 use crate::rows::{Rows, Status};
-use crate::source::{Offset, Offsets};
+use crate::{Excerpt, Offset, Offsets, Options, Problem, find_name};
 
 /// The key that is stored once a topic has taken over the offsets that were stored without one.
 const ADOPTED: &str = "(by topic)";
@@ -80,15 +78,13 @@ impl OffsetTracker {
         let mut positions = vec![None; rows.len()];
         let mut key = String::new();
         for record in rows.records() {
-            if self.selection.is_some()
-                && matches!(rows.statuses[record.start], Status::Foreign | Status::Empty)
-            {
+            let is_left_out =
+                matches!(rows.statuses[record.start], Status::Foreign | Status::Empty);
+            if is_left_out && self.selection.is_some() {
                 continue;
             }
-            let given = rows.origin.offset(record.start);
-            if !self.has_begun
-                && (given.is_some() || rows.offset_fields[0].get(record.start).has_value())
-            {
+            let has_field = || rows.offset_fields[0].get(record.start).has_value();
+            if !self.has_begun && (rows.origin.offset(record.start).is_some() || has_field()) {
                 self.has_begun = true;
                 if let Err(problem) = self.begin(rows, record.start) {
                     rows.statuses[record].fill(Status::fatal(problem));
@@ -110,6 +106,10 @@ impl OffsetTracker {
             } else if sequence.stored >= Some(position.offset) {
                 rows.statuses[record].fill(Status::Replayed);
             } else {
+                for change in rows.changes.get_mut(record.clone()).into_iter().flatten() {
+                    change.offset =
+                        Some(Offset { key: Arc::clone(&sequence.key), value: position.offset });
+                }
                 positions[record].fill(Some(position));
             }
         }
@@ -119,14 +119,9 @@ impl OffsetTracker {
     /// How far the source has come, once it has passed `positions`.
     pub fn reached(&mut self, positions: &[Option<Position>]) -> Offsets {
         let mut reached = BTreeMap::new();
-        for position in positions.iter().flatten() {
-            reached.insert(position.sequence, position.offset);
-        }
-        let reached =
-            reached.into_iter().map(|(at, last)| (self.sequences[at].key.to_string(), last));
-        let mut offsets = std::mem::take(&mut self.adopted);
-        offsets.extend(reached);
-        offsets
+        reached.extend(positions.iter().flatten().map(|at| (at.sequence, at.offset)));
+        let named = |(at, last): (usize, i64)| (self.sequences[at].key.to_string(), last);
+        mem::take(&mut self.adopted).into_iter().chain(reached.into_iter().map(named)).collect()
     }
 
     /// Compares the stored keys with those of the input, at its first row.
@@ -146,9 +141,8 @@ impl OffsetTracker {
             return Err(other_flags("without"));
         }
         self.adopted.extend(self.selection.clone().map(|key| (key, 0)));
-        if rows.origin.offset(row).is_some()
-            || !first.is_empty() && self.by_key.contains_key(ADOPTED)
-        {
+        let is_message = rows.origin.offset(row).is_some();
+        if is_message || !first.is_empty() && self.by_key.contains_key(ADOPTED) {
             return Ok(());
         }
         let parts = |key: &str| if key.is_empty() { 0 } else { key.split('/').count() };
@@ -161,10 +155,8 @@ impl OffsetTracker {
         if first.is_empty() || old.is_empty() {
             return Ok(());
         }
-        if (row..rows.len())
-            .map(|row| self.implied_key(rows, row))
-            .any(|other| !other.is_empty() && other != first)
-        {
+        let mut others = (row..rows.len()).map(|row| self.implied_key(rows, row));
+        if others.any(|other| !other.is_empty() && other != first) {
             return Err(Problem::of_row(
                 "the table has this source's offsets without their topic or partition, and the \
                  input has several. First run the one that they belong to, alone",
@@ -238,10 +230,6 @@ impl OffsetTracker {
             }
         }
         Ok(Position { sequence: self.sequence(key), offset })
-    }
-
-    pub fn offset(&self, position: Position) -> Offset {
-        Offset { key: Arc::clone(&self.sequences[position.sequence].key), value: position.offset }
     }
 
     fn not_rising(&self, position: Position, last: i64) -> Problem {

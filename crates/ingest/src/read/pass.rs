@@ -7,9 +7,9 @@ use headwater_base::Result;
 
 use super::notations::{Draft, Evidence, Notations};
 use super::threads::{crash, not_started};
-use crate::convert::Converted;
+
 use crate::decode::{self, Decoder, Input, Piece};
-use crate::rows::{Rows, Values};
+use crate::rows::Rows;
 use crate::schema::{Column, Target};
 
 /// With more, the table's writer is what takes the time.
@@ -31,17 +31,17 @@ impl Pass {
         Ok(Self { decoder: decode::open(&input, target)?, input, notations })
     }
 
-    /// [Finishes](Notations::finish) a draft of `values`. `columns` are those of the fields in `rows`.
+    /// [Finishes](Notations::finish) a draft. `all` are the columns of the fields in `rows`.
     pub fn finish(
         &mut self,
         draft: Draft,
-        values: &Values,
         rows: &Rows,
         target: &Target,
-        columns: &[Column],
-    ) -> Result<Converted> {
-        let (input, decoder) = (&self.input, &*self.decoder);
-        self.notations.finish(draft, values, &Evidence { rows, columns, target, input, decoder })
+        all: &[Column],
+    ) -> Result<Draft> {
+        let (input, suggests_decimal_comma) = (&self.input, self.decoder.suggests_decimal_comma());
+        let evidence = Evidence { rows, columns: all, target, input, suggests_decimal_comma };
+        self.notations.finish(draft, &evidence)
     }
 
     /// Decodes and `prepare`s the rest on up to `threads` threads, and `deliver`s it in order.
@@ -82,11 +82,8 @@ impl Pass {
                 if sent == done {
                     return Ok(());
                 }
-                deliver(
-                    workers[done % threads].1.recv().map_err(|_| crash())??,
-                    self,
-                    &mut target,
-                )?;
+                let prepared = workers[done % threads].1.recv().map_err(|_| crash())??;
+                deliver(prepared, self, &mut target)?;
                 done += 1;
             }
         })

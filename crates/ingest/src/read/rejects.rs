@@ -11,10 +11,8 @@ use headwater_spec::RowKind;
 use serde_json::json;
 
 use crate::decode::Input;
-use crate::problem::Problem;
 use crate::rows::{Change, Place, Rows, Status};
-use crate::source::{Offset, Source, file_error};
-use crate::{Options, Skipped};
+use crate::{Offset, Options, Problem, Skipped, Source, file_error};
 
 const TRUNCATE: &str = "the source table was truncated here, which ingest does not do. \
                         Run TRUNCATE on the table, and go on from this event";
@@ -44,14 +42,8 @@ impl Rejects {
         Ok(Some(Self { path, file: BufWriter::new(file) }))
     }
 
-    fn add(
-        &mut self,
-        input: &Input,
-        place: &Place,
-        problem: &Problem,
-        record: String,
-    ) -> Result<()> {
-        let (unit, position) = match place {
+    fn add(&mut self, input: &Input, at: &Place, problem: &Problem, record: &str) -> Result<()> {
+        let (unit, position) = match at {
             Place::Line(line) => ("line", json!(line)),
             Place::Row(row) => ("row", json!(row)),
             Place::Message(Offset { key, value }) => ("offset", json!({&**key: value})),
@@ -86,7 +78,8 @@ pub fn select(rows: &Rows, input: &Input, mut rejects: Option<&mut Rejects>) -> 
     for record in rows.records() {
         // Half an update must not be applied.
         let status = rows.statuses[record.clone()].iter().find(|status| **status != Status::Keep);
-        let failure = |problem: &Problem| input.error_at(&places[record.start], problem);
+        let row = record.start;
+        let failure = |problem: &Problem| input.error_at(&places[row], problem);
         let bad_row = |problem, advice| Some(failure(problem).advise(advice).into_constraint());
         match (status.unwrap_or(&Status::Keep), &mut rejects) {
             (Status::Keep, _) => kept[record.clone()].fill(true),
@@ -95,19 +88,12 @@ pub fn select(rows: &Rows, input: &Input, mut rejects: Option<&mut Rejects>) -> 
             (Status::Foreign, _) => skipped.foreign += 1,
             (Status::Truncate, _) => *error = Some(failure(&Problem::of_row(TRUNCATE))),
             (Status::Fatal(problem), _) => *error = Some(failure(problem)),
-            (Status::Bad(problem), _)
-                if rows.changes.get(record.start).is_some_and(may_change_a_row) =>
-            {
+            (Status::Bad(problem), _) if rows.changes.get(row).is_some_and(may_change_a_row) => {
                 *error = bad_row(problem, MAY_NOT_REJECT);
             }
             (Status::Bad(problem), None) => *error = bad_row(problem, MAY_REJECT),
             (Status::Bad(problem), Some(rejects)) => {
-                rejects.add(
-                    input,
-                    &places[record.start],
-                    problem,
-                    rows.origin.record(record.start)?,
-                )?;
+                rejects.add(input, &places[row], problem, &rows.origin.record(row)?)?;
                 skipped.rejected += 1;
             }
         }

@@ -41,9 +41,7 @@ impl<'a> Cell<'a> {
 
     #[inline]
     pub fn has_value(&self) -> bool {
-        !matches!(
-            self.kind,
-            Kind::Absent | Kind::Unchanged | Kind::Null | Kind::Unsure | Kind::Empty
-        )
+        use Kind as K;
+        !matches!(self.kind, K::Absent | K::Unchanged | K::Null | K::Unsure | K::Empty)
     }
 }

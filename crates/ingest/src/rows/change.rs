@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use headwater_spec::RowKind;
 
+use crate::Offset;
+
 #[derive(Debug, Clone)]
 pub struct Change {
     /// A `-U` stands right before its `+U`, and may have another key. A `-U` or `-D` has its key,
@@ -18,6 +20,8 @@ pub struct Change {
     pub needs_row: bool,
     /// `None` if the event could not be read.
     pub layout: Option<Arc<Layout>>,
+    /// It is set once the offsets have been read, if there are any.
+    pub offset: Option<Offset>,
 }
 
 impl Change {
@@ -27,6 +31,7 @@ impl Change {
         is_partial: false,
         needs_row: false,
         layout: None,
+        offset: None,
     };
 
     pub fn retracts(&self) -> bool {

@@ -15,9 +15,8 @@ pub use self::cell::{Cell, Kind};
 pub use self::change::{Change, Layout, SourceTable};
 pub use self::origin::{Block, Origin, Place};
 pub use self::values::{Cells, Values};
-use crate::Skipped;
-use crate::problem::Problem;
 use crate::schema::ValueType;
+use crate::{Problem, Skipped};
 
 #[derive(Debug)]
 pub struct Field {
@@ -78,22 +77,9 @@ pub struct Rows {
 
 impl Rows {
     /// Rows that only insert.
-    pub fn new(
-        origin: Origin,
-        statuses: Vec<Status>,
-        fields: Vec<Field>,
-        offset_fields: Vec<Cells>,
-    ) -> Self {
-        Self {
-            origin,
-            statuses,
-            changes: Vec::new(),
-            fields,
-            offset_fields,
-            kafka: None,
-            skipped: Skipped::default(),
-            has_unknown: false,
-        }
+    pub fn new(origin: Origin, statuses: Vec<Status>, fields: Vec<Field>) -> Self {
+        let (changes, offset_fields, kafka, skipped, has_unknown) = Default::default();
+        Self { origin, statuses, changes, fields, offset_fields, kafka, skipped, has_unknown }
     }
 
     /// The topic and the partition of a row that came in a message of Kafka's.
@@ -113,8 +99,8 @@ impl Rows {
         self.statuses.len()
     }
 
-    pub fn field(&self, name: &str) -> Option<&Field> {
-        self.fields.iter().find(|field| field.name == name)
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|field| field.name == name)
     }
 
     pub fn is_kept(&self, row: usize) -> bool {

@@ -7,9 +7,7 @@ use arrow::array::RecordBatch;
 use headwater_base::Result;
 
 use super::{Cell, Cells};
-use crate::lines::count_lines;
-use crate::problem::Excerpt;
-use crate::source::Offset;
+use crate::{Excerpt, Offset, count_lines};
 
 /// Whole lines, each with its line end.
 #[derive(Debug, Default)]

@@ -45,10 +45,6 @@ impl Cells {
         self.text.len()
     }
 
-    pub fn kinds(&self) -> &[Kind] {
-        &self.kinds
-    }
-
     /// Makes room for this many times the cells that it has.
     pub fn reserve_times(&mut self, factor: usize) {
         self.text.reserve(self.text.len() * factor);
@@ -92,6 +88,15 @@ pub enum Values {
 }
 
 impl Values {
+    /// The kind of each cell, or none if no NULL stands for a value that is left out.
+    pub fn kinds_if_any_left_out(&self) -> Vec<Kind> {
+        let is_left_out = |k: &Kind| matches!(k, Kind::Absent | Kind::Unchanged | Kind::Unsure);
+        match self {
+            Self::Cells(cells) if cells.kinds.iter().any(is_left_out) => cells.kinds.clone(),
+            _ => Vec::new(),
+        }
+    }
+
     pub fn cells(&self) -> Result<Cow<'_, Cells>> {
         match self {
             Self::Cells(cells) => Ok(Cow::Borrowed(cells)),

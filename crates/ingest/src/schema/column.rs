@@ -18,17 +18,10 @@ pub struct Column {
     pub key: bool,
     /// Whether the table is partitioned by it.
     pub partitions: bool,
-    pub merge: Merge,
-}
-
-/// What a row does to the value that its key has in a column.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Merge {
-    Replace,
-    /// The stored value may stay, as under `partial-update`.
-    Fill,
-    /// The two are aggregated, and a retraction takes its own value back.
-    Aggregate,
+    /// Whether each row replaces the value that its key has. Under `partial-update` it may not.
+    pub is_replaced: bool,
+    /// Whether a key's values are aggregated, so that a retraction takes its own value back.
+    pub is_aggregated: bool,
 }
 
 impl Column {
@@ -41,7 +34,8 @@ impl Column {
             has_default: false,
             key: false,
             partitions: false,
-            merge: Merge::Replace,
+            is_replaced: true,
+            is_aggregated: false,
         }
     }
 
@@ -69,11 +63,8 @@ impl From<&TableColumn> for Column {
             has_default: column.default_value().is_some(),
             key: column.is_key(),
             partitions: column.is_partition,
-            merge: match column.merge_engine {
-                _ if column.is_aggregated => Merge::Aggregate,
-                MergeEngine::Deduplicate => Merge::Replace,
-                _ => Merge::Fill,
-            },
+            is_replaced: column.merge_engine == MergeEngine::Deduplicate,
+            is_aggregated: column.is_aggregated,
         }
     }
 }

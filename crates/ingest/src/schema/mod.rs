@@ -5,6 +5,6 @@ pub mod sql;
 mod target;
 mod value_type;
 
-pub use self::column::{Column, Merge, TableView};
+pub use self::column::{Column, TableView};
 pub use self::target::{Target, Unknown};
 pub use self::value_type::ValueType;

@@ -3,11 +3,11 @@
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 
-use super::{Column, ValueType};
-use crate::Options;
-use crate::names::{find_name, quoted};
+use super::{Column, Target, ValueType};
 
-pub fn create_table(table: &str, options: &Options, columns: &[Column]) -> String {
+use crate::{find_name, quoted};
+
+pub fn create_table(table: &str, Target { options, columns, .. }: &Target) -> String {
     let list = |names: &[String]| {
         let found = |name: &String| find_name(name, columns.iter().map(|column| &column.name));
         names.iter().filter_map(found).map(|index| quoted(&columns[index].name)).join(", ")

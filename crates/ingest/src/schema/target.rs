@@ -1,11 +1,11 @@
 //! Matches the names in the input with the table's columns.
 
-use itertools::Itertools;
+use std::sync::Arc;
+
+use itertools::{Itertools, chain};
 
 use super::Column;
-use crate::Options;
-use crate::names::{column_name, find_name};
-use crate::problem::{Excerpt, Problem};
+use crate::{Excerpt, Options, Problem, column_name, find_name};
 
 /// What to do with a field that the table has no column for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,33 +41,22 @@ pub struct Target {
     pub is_as_written: bool,
     /// Whether that query has only columns of text, which any line fits.
     pub is_all_text: bool,
-    computed: Vec<String>,
+    pub options: Arc<Options>,
 }
 
 impl Target {
-    pub fn new(options: &Options, columns: Vec<Column>) -> Self {
+    pub fn new(options: Arc<Options>, columns: Vec<Column>) -> Self {
         let is_new = options.create && columns.is_empty();
         let has_key = is_new && !options.primary_key.is_empty() || columns.iter().any(|c| c.key);
-        Self {
-            columns,
-            has_key,
-            is_as_written: false,
-            is_all_text: false,
-            unknown: if is_new { Unknown::Create } else { Unknown::chosen(options) },
-            offset_fields: options
-                .offset_column
-                .iter()
-                .chain(&options.offset_key)
-                .cloned()
-                .collect(),
-            computed: options.computed_column.iter().map(|(name, _)| name.clone()).collect(),
-        }
+        let unknown = if is_new { Unknown::Create } else { Unknown::chosen(&options) };
+        let offset_fields = chain(&options.offset_column, &options.offset_key).cloned().collect();
+        let (is_as_written, is_all_text) = (false, false);
+        Self { columns, unknown, offset_fields, has_key, is_as_written, is_all_text, options }
     }
 
     /// Takes every field, under its own name.
-    pub fn as_written() -> Self {
-        let options = Options { create: true, ..Options::default() };
-        Self { is_as_written: true, ..Self::new(&options, Vec::new()) }
+    pub fn as_written(options: Arc<Options>) -> Self {
+        Self { is_as_written: true, unknown: Unknown::Create, ..Self::new(options, Vec::new()) }
     }
 
     /// Whether columns may be added and widened.
@@ -90,7 +79,7 @@ impl Target {
     }
 
     pub fn is_computed(&self, name: &str) -> bool {
-        find_name(name, &self.computed).is_some()
+        find_name(name, self.options.computed_column.iter().map(|(name, _)| name)).is_some()
     }
 
     /// The columns that take their values from the input.

@@ -3,10 +3,11 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use headwater_spec::TypeKind;
 use itertools::Itertools;
 
-use crate::names::quoted;
+use crate::quoted;
 
 /// It displays as SQL.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,12 +29,7 @@ impl ValueType {
     pub const STRING: Self = Self { arrow: DataType::Utf8View, max_length: None, precision: None };
 
     pub fn timestamp(precision: u8, zoned: bool) -> Self {
-        let unit = match precision {
-            ..=3 => TimeUnit::Millisecond,
-            4..=6 => TimeUnit::Microsecond,
-            _ => TimeUnit::Nanosecond,
-        };
-        let arrow = DataType::Timestamp(unit, zoned.then(|| "UTC".into()));
+        let arrow = TypeKind::Timestamp { precision, local_zone: zoned }.to_arrow();
         Self { precision: Some(precision), ..arrow.into() }
     }
 
@@ -58,7 +54,11 @@ impl ValueType {
 
     /// The digits of a second that the column keeps.
     pub fn kept_digits(&self) -> u8 {
-        self.precision.unwrap_or(u8::MAX).min(self.unit_digits())
+        self.declared_digits().min(self.unit_digits())
+    }
+
+    pub fn declared_digits(&self) -> u8 {
+        self.precision.unwrap_or_else(|| self.unit_digits())
     }
 
     /// Whether some values of the Arrow type do not fit.
@@ -83,66 +83,41 @@ fn stored(arrow: &DataType) -> DataType {
     use DataType as A;
     let child = |name: &str, of: &Field| Field::new(name, stored(of.data_type()), true);
     match arrow {
-        A::Boolean | A::Int8 | A::Int16 | A::Int32 | A::Int64 | A::Float64 => arrow.clone(),
-        A::UInt8 => A::Int16,
-        A::UInt16 => A::Int32,
-        A::UInt32 => A::Int64,
         A::UInt64 => A::Decimal128(20, 0),
-        A::Float16 | A::Float32 => A::Float32,
-        A::Decimal32(precision, scale @ 0..)
-        | A::Decimal64(precision, scale @ 0..)
-        | A::Decimal128(precision, scale @ 0..) => A::Decimal128(*precision, *scale),
-        A::Binary | A::LargeBinary | A::BinaryView | A::FixedSizeBinary(_) => A::Binary,
-        A::Date32 | A::Date64 => A::Date32,
-        A::Time32(_) | A::Time64(_) => A::Time32(TimeUnit::Millisecond),
-        A::Timestamp(unit, zone) => {
-            A::Timestamp(*unit.max(&TimeUnit::Millisecond), zone.as_ref().map(|_| "UTC".into()))
-        }
         A::Dictionary(_, values) => stored(values),
         A::List(item) | A::LargeList(item) | A::FixedSizeList(item, _) => {
             A::List(Arc::new(child("item", item)))
         }
         A::Struct(fields) => A::Struct(fields.iter().map(|f| child(f.name(), f)).collect()),
         A::Map(entries, _) if let Some((key, value)) = ValueType::map_fields(entries) => {
-            let pair =
-                Fields::from(vec![child("key", key).with_nullable(false), child("value", value)]);
+            let pair = vec![child("key", key).with_nullable(false), child("value", value)];
             A::Map(Arc::new(Field::new_struct("entries", pair, false)), false)
         }
-        _ => A::Utf8,
+        _ => TypeKind::from_arrow(arrow).map_or(A::Utf8, |kind| kind.to_nested_arrow()),
     }
 }
 
 impl Display for ValueType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use DataType as A;
-        let digits = self.precision.unwrap_or_else(|| self.unit_digits());
+        let precision = self.declared_digits();
         match (&self.arrow, self.max_length) {
-            (A::Boolean, _) => write!(f, "BOOLEAN"),
-            (A::Int8, _) => write!(f, "TINYINT"),
-            (A::Int16, _) => write!(f, "SMALLINT"),
-            (A::Int32, _) => write!(f, "INT"),
-            (A::Int64, _) => write!(f, "BIGINT"),
-            (A::Float32, _) => write!(f, "FLOAT"),
-            (A::Float64, _) => write!(f, "DOUBLE"),
-            (A::Decimal128(precision, scale), _) => write!(f, "DECIMAL({precision}, {scale})"),
-            (A::Utf8 | A::Utf8View, None) => write!(f, "STRING"),
-            (A::Utf8 | A::Utf8View, Some(length)) => write!(f, "VARCHAR({length})"),
-            (A::Binary, None) => write!(f, "BYTES"),
-            (A::Binary, Some(length)) => write!(f, "VARBINARY({length})"),
-            (A::Date32, _) => write!(f, "DATE"),
-            (A::Time32(_), _) => write!(f, "TIME({digits})"),
-            (A::Timestamp(_, None), _) => write!(f, "TIMESTAMP({digits})"),
-            (A::Timestamp(..), _) => write!(f, "TIMESTAMP({digits}) WITH LOCAL TIME ZONE"),
+            (A::Utf8 | A::Utf8View, Some(length)) => TypeKind::VarChar(length).fmt(f),
+            (A::Binary, Some(length)) => TypeKind::VarBinary(length).fmt(f),
+            (A::Time32(_), _) => TypeKind::Time(precision).fmt(f),
+            (A::Timestamp(_, zone), _) => {
+                TypeKind::Timestamp { precision, local_zone: zone.is_some() }.fmt(f)
+            }
             (A::List(item), _) => write!(f, "ARRAY<{}>", Self::of(item)),
             (A::Map(entries, _), _) if let Some((key, value)) = Self::map_fields(entries) => {
                 write!(f, "MAP<{}, {}>", Self::of(key), Self::of(value))
             }
             (A::Struct(fields), _) => {
-                let field =
-                    |field: &FieldRef| format!("{} {}", quoted(field.name()), Self::of(field));
+                let field = |of: &FieldRef| format!("{} {}", quoted(of.name()), Self::of(of));
                 write!(f, "ROW<{}>", fields.iter().map(field).join(", "))
             }
-            (other, _) => write!(f, "{other}"),
+            (other, _) if let Ok(kind) = TypeKind::from_arrow(other) => kind.fmt(f),
+            (other, _) => other.fmt(f),
         }
     }
 }

@@ -20,10 +20,8 @@ fn assert_same(file: impl AsRef<[u8]>) {
     assert_eq!(orders().csv(&file).rows(), ROWS);
     let created = Run::create().csv(&file);
     assert_eq!(created.rows(), ["1|Zoë|1234.5|2024-01-31", "2|007|-0.25|2024-03-04"]);
-    assert_eq!(
-        created.statements,
-        ["CREATE TABLE t (id BIGINT, name STRING, price DOUBLE, day DATE)"]
-    );
+    let sql = "CREATE TABLE t (id BIGINT, name STRING, price DOUBLE, day DATE)";
+    assert_eq!(created.statements, [sql]);
 }
 
 fn with_dates(first: &str, second: &str) -> String {
@@ -222,10 +220,8 @@ fn the_date_that_decides_may_be_far_down_the_file() {
 #[test]
 fn text_is_kept_as_it_is() {
     let file = "id,note\n1, a \n2,\"b,\"\"c\"\"\r\nd\"\n3,5\" nail\n4,NULL\n5,\n";
-    assert_eq!(
-        notes().csv(file).rows(),
-        ["1| a ", "2|b,\"c\"\r\nd", "3|5\" nail", "4|NULL", "5|NULL"]
-    );
+    let rows = ["1| a ", "2|b,\"c\"\r\nd", "3|5\" nail", "4|NULL", "5|NULL"];
+    assert_eq!(notes().csv(file).rows(), rows);
     assert_eq!(notes().csv(file).chunks[0].batch.column(1).null_count(), 1);
     notes().csv("id,note\nN/A,a\n").fails(&["line 2", "--null-value"]);
     let flags = "--trim --null-value \\N --null-value n/a";

@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 
 use super::support::*;
 
+const NULL: Value = Value::Null;
+const MICROS: i64 = 1_529_507_596_945_104;
+const MOMENT: &str = "2018-06-20T15:13:16.945104";
 const TOAST: &str = "__debezium_unavailable_value";
 
 fn notes() -> Run {
@@ -22,7 +25,7 @@ fn note(id: i64, note: &str) -> Value {
 
 /// A create of one column, `v`, with its schema if that is not null.
 fn create(mut schema: Value, value: Value) -> String {
-    let payload = event("c", Value::Null, json!({"v": value}));
+    let payload = event("c", NULL, json!({"v": value}));
     if schema.is_null() {
         return payload.to_string();
     }
@@ -52,13 +55,13 @@ fn time(precision: u8) -> ValueType {
 #[test]
 fn each_operation_gives_its_rows() {
     let events = [
-        event("r", Value::Null, note(1, "a")),
-        event("c", Value::Null, note(2, "b")),
-        event("u", Value::Null, note(1, "c")),
+        event("r", NULL, note(1, "a")),
+        event("c", NULL, note(2, "b")),
+        event("u", NULL, note(1, "c")),
         event("u", note(2, "b"), note(3, "d")),
-        event("d", json!({"id": 1, "note": null}), Value::Null),
-        Value::Null,
-        event("m", Value::Null, Value::Null),
+        event("d", json!({"id": 1, "note": null}), NULL),
+        NULL,
+        event("m", NULL, NULL),
     ];
     let rows = ["+I 1|a", "+I 2|b", "+U 1|c", "-U 2|b", "+U 3|d", "-D 1|NULL"];
     let outcome = notes().json(lines(&events));
@@ -77,17 +80,15 @@ fn a_change_that_cannot_find_its_row_stops() {
         let partial = event(op, json!({"id": null, "note": "a"}), note(1, "b"));
         notes().json(partial.to_string()).fails(&["line 1", "\"id\"", "REPLICA IDENTITY FULL"]);
     }
-    notes()
-        .json(event("d", Value::Null, Value::Null).to_string())
-        .fails(&["REPLICA IDENTITY FULL"]);
-    into(BIGINT).json(event("d", json!({"v": 1}), Value::Null).to_string()).fails(&["primary key"]);
+    notes().json(event("d", NULL, NULL).to_string()).fails(&["REPLICA IDENTITY FULL"]);
+    into(BIGINT).json(event("d", json!({"v": 1}), NULL).to_string()).fails(&["primary key"]);
 }
 
 #[test]
 fn only_an_insert_is_set_aside() {
     let table = notes().rejecting();
-    let (bad, good) = (json!({"id": "x", "note": "b"}), event("c", Value::Null, note(2, "c")));
-    let outcome = table.json(lines([event("c", Value::Null, bad.clone()), good.clone()]));
+    let (bad, good) = (json!({"id": "x", "note": "b"}), event("c", NULL, note(2, "c")));
+    let outcome = table.json(lines([event("c", NULL, bad.clone()), good.clone()]));
     assert_eq!(outcome.rows(), ["+I 2|c"]);
     assert_eq!(table.rejects().len(), 1);
     for line in [event("u", note(1, "a"), bad).to_string(), r#"{"op":"d","before":{"#.into()] {
@@ -107,7 +108,7 @@ fn the_rows_of_an_update_share_an_offset_from_a_path() {
 
 #[test]
 fn a_position_in_the_database_or_a_value_of_the_row_is_no_offset() {
-    let update = event("u", Value::Null, note(1, "b")).to_string();
+    let update = event("u", NULL, note(1, "b")).to_string();
     for column in ["source.lsn", "source.pos", "ts_ms"] {
         let table = notes().set("--offset-column", column).stored("", 9).rejecting();
         table.json(&update).fails(&[column, "transactions overlap", "Kafka's `offset`"]);
@@ -117,16 +118,16 @@ fn a_position_in_the_database_or_a_value_of_the_row_is_no_offset() {
 
     let by_id = notes().flags("--offset-column id").stored("", 1).rejecting();
     by_id.json(&update).fails(&["line 1", "outside the row"]);
-    assert_eq!(by_id.json(event("c", Value::Null, note(2, "a")).to_string()).rows(), ["+I 2|a"]);
+    assert_eq!(by_id.json(event("c", NULL, note(2, "a")).to_string()).rows(), ["+I 2|a"]);
 }
 
 #[test]
 fn an_event_that_removes_rows_is_never_set_aside() {
-    let create = event("c", Value::Null, note(1, "a"));
+    let create = event("c", NULL, note(1, "a"));
     for (removal, cause) in [
-        (event("t", Value::Null, Value::Null), "TRUNCATE"),
-        (event("d", Value::Null, Value::Null), "REPLICA IDENTITY FULL"),
-        (event("d", json!({"id": "x"}), Value::Null), "cannot be set aside"),
+        (event("t", NULL, NULL), "TRUNCATE"),
+        (event("d", NULL, NULL), "REPLICA IDENTITY FULL"),
+        (event("d", json!({"id": "x"}), NULL), "cannot be set aside"),
         (event("u", json!({"id": null}), note(1, "b")), "REPLICA IDENTITY FULL"),
     ] {
         let outcome = notes().rejecting().json(lines([create.clone(), removal, create.clone()]));
@@ -137,9 +138,9 @@ fn an_event_that_removes_rows_is_never_set_aside() {
 
 #[test]
 fn without_a_schema_no_column_is_made_for_what_may_be_encoded() {
-    let created = |value| Run::create().flags(DEBEZIUM).json(create(Value::Null, value));
+    let created = |value| Run::create().flags(DEBEZIUM).json(create(NULL, value));
     let scaled = json!({"scale": 2, "value": "AOE="});
-    for value in [json!(19753), json!(-1_706_695_200_000_i64), json!("AJY="), scaled, Value::Null] {
+    for value in [json!(19753), json!(-1_706_695_200_000_i64), json!("AJY="), scaled, NULL] {
         let outcome = created(value);
         outcome.fails(&["\"v\"", "no schema", "schemas.enable"]);
         assert!(outcome.statements.is_empty());
@@ -152,7 +153,7 @@ fn without_a_schema_no_column_is_made_for_what_may_be_encoded() {
 #[test]
 fn the_placeholder_is_never_a_value() {
     let update = |before| event("u", before, note(1, TOAST)).to_string();
-    assert_eq!(notes().json(update(Value::Null)).rows(), ["+U 1|UNCHANGED"]);
+    assert_eq!(notes().json(update(NULL)).rows(), ["+U 1|UNCHANGED"]);
     assert_eq!(notes().json(update(note(1, TOAST))).rows(), ["-U 1|NULL", "+U 1|UNCHANGED"]);
     assert_eq!(notes().json(update(note(1, "big"))).rows(), ["-U 1|big", "+U 1|big"]);
 
@@ -163,34 +164,22 @@ fn the_placeholder_is_never_a_value() {
         (STRING, json!({TOAST: TOAST})),
         (STRING, json!(json!({TOAST: TOAST}).to_string())),
     ] {
-        assert_eq!(
-            into(value_type).json(create(Value::Null, placeholder)).rows(),
-            ["+I UNCHANGED"]
-        );
+        assert_eq!(into(value_type).json(create(NULL, placeholder)).rows(), ["+I UNCHANGED"]);
     }
 }
 
 #[test]
 fn the_schema_gives_encodings_and_the_types_of_new_columns() {
     let debezium = |literal, name| named(literal, &format!("io.debezium.{name}"));
+    let (nanos, scaled) = (format!("{MOMENT}001"), json!({"scale": 3, "value": "MDk="}));
     let dates = json!({"type": "array", "items": debezium("int32", "time.Date")});
     for (schema, value, sql_type, shown) in [
         (debezium("int32", "time.Date"), json!(19753), "DATE", "2024-01-31"),
         (debezium("int32", "time.Time"), json!(3_723_004), "TIME(3)", "01:02:03.004"),
         (debezium("int64", "time.MicroTime"), json!(3_723_004_000_i64), "TIME(3)", "01:02:03.004"),
         (debezium("int64", "time.Timestamp"), json!(-1), "TIMESTAMP(3)", "1969-12-31T23:59:59.999"),
-        (
-            debezium("int64", "time.MicroTimestamp"),
-            json!(1_529_507_596_945_104_i64),
-            "TIMESTAMP(6)",
-            "2018-06-20T15:13:16.945104",
-        ),
-        (
-            debezium("int64", "time.NanoTimestamp"),
-            json!(1_529_507_596_945_104_001_i64),
-            "TIMESTAMP(9)",
-            "2018-06-20T15:13:16.945104001",
-        ),
+        (debezium("int64", "time.MicroTimestamp"), json!(MICROS), "TIMESTAMP(6)", MOMENT),
+        (debezium("int64", "time.NanoTimestamp"), json!(MICROS * 1000 + 1), "TIMESTAMP(9)", &nanos),
         (
             debezium("string", "time.ZonedTimestamp"),
             json!("2018-06-20T15:13:16.945104+02:00"),
@@ -200,12 +189,7 @@ fn the_schema_gives_encodings_and_the_types_of_new_columns() {
         (named("int32", "org.apache.kafka.connect.data.Date"), json!(-1), "DATE", "1969-12-31"),
         (decimal_schema(), json!("MDk="), "DECIMAL(10, 2)", "123.45"),
         (decimal_schema(), json!("+w=="), "DECIMAL(10, 2)", "-0.05"),
-        (
-            debezium("struct", "data.VariableScaleDecimal"),
-            json!({"scale": 3, "value": "MDk="}),
-            "STRING",
-            "12.345",
-        ),
+        (debezium("struct", "data.VariableScaleDecimal"), scaled, "STRING", "12.345"),
         (json!({"type": "bytes"}), json!("3q2+7w=="), "BYTES", "deadbeef"),
         (json!({"type": "int16"}), json!(7), "SMALLINT", "7"),
         (dates, json!([0, null]), "ARRAY<DATE>", "[1970-01-01, NULL]"),
@@ -222,7 +206,7 @@ fn without_a_schema_the_column_implies_the_encoding() {
     for (value_type, value, shown) in [
         (DATE.into(), json!(19753), "2024-01-31"),
         (timestamp(3), json!(1_529_507_596_945_i64), "2018-06-20T15:13:16.945"),
-        (timestamp(6), json!(1_529_507_596_945_104_i64), "2018-06-20T15:13:16.945104"),
+        (timestamp(6), json!(MICROS), MOMENT),
         (timestamp(6), json!(0), "1970-01-01T00:00:00"),
         (time(6), json!(3_723_000_000_i64), "01:02:03"),
         (PRICE.into(), json!("12.50"), "12.50"),
@@ -231,21 +215,17 @@ fn without_a_schema_the_column_implies_the_encoding() {
         (DOUBLE.into(), json!("Infinity"), "inf"),
         (DataType::Binary.into(), json!("3q2+7w=="), "deadbeef"),
     ] {
-        assert_eq!(
-            into(value_type).json(create(Value::Null, value)).rows(),
-            [format!("+I {shown}")]
-        );
+        assert_eq!(into(value_type).json(create(NULL, value)).rows(), [format!("+I {shown}")]);
     }
 }
 
 #[test]
 fn without_a_schema_what_would_be_misread_stops() {
-    let bare = |value| create(Value::Null, value);
+    let bare = |value| create(NULL, value);
     for base64 in ["MDk=", "1234"] {
         into(PRICE).json(bare(json!(base64))).fails(&["scale", "decimal.handling.mode"]);
     }
-    let (millis, micros) =
-        (bare(json!(1_529_507_596_945_i64)), bare(json!(1_529_507_596_945_000_i64)));
+    let (millis, micros) = (bare(json!(MICROS / 1000)), bare(json!(MICROS - 104)));
     into(ValueType::timestamp(6, false)).json(&millis).fails(&["--epoch-unit"]);
     into(ValueType::timestamp(3, false)).json(micros).fails(&["--epoch-unit"]);
     into(time(0)).json(bare(json!(3_723_000_000_i64))).fails(&["precision"]);
@@ -261,7 +241,7 @@ fn a_decimal_is_not_rounded_to_the_column() {
 
 #[test]
 fn events_and_plain_rows_are_not_mistaken_for_each_other() {
-    let created = Run::create().json(event("c", Value::Null, note(1, "a")).to_string());
+    let created = Run::create().json(event("c", NULL, note(1, "a")).to_string());
     created.fails(&["line 1", "--input-format debezium-json"]);
     assert!(created.statements.is_empty());
     notes().json(note(1, "a").to_string()).fails(&["--input-format json"]);

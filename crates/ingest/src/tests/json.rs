@@ -130,8 +130,6 @@ fn a_payload_that_kcat_could_not_decode_is_bad() {
 #[test]
 fn a_table_made_for_envelopes_stores_them() {
     let table = Run::into([column("topic", STRING), column("payload", STRING)]);
-    assert_eq!(
-        table.flags("--ignore-unknown").json(lines([kcat("notes", 0, 1, "hi")])).rows(),
-        ["notes|hi"]
-    );
+    let outcome = table.flags("--ignore-unknown").json(kcat("notes", 0, 1, "hi").to_string());
+    assert_eq!(outcome.rows(), ["notes|hi"]);
 }

@@ -12,11 +12,8 @@ fn ids() -> Run {
 
 /// Each message's row has its offset as `id`.
 fn messages(places: &[(&str, i32, i64)]) -> String {
-    lines(
-        places
-            .iter()
-            .map(|&(topic, part, id)| kcat(topic, part, id, json!({"id": id}).to_string())),
-    )
+    let row = |id: i64| json!({"id": id}).to_string();
+    lines(places.iter().map(|&(topic, partition, id)| kcat(topic, partition, id, row(id))))
 }
 
 #[test]

@@ -3,13 +3,12 @@
 use itertools::Itertools;
 
 use super::records::{Dialect, Quoting, Record};
-use crate::DecimalMark;
 use crate::convert::{Moment, Numeral};
-use crate::names::find_name;
 use crate::schema::Target;
+use crate::{DecimalMark, find_name};
 
 #[derive(Debug)]
-pub(super) struct Header {
+pub struct Header {
     /// Trimmed. A column with no name has an empty one.
     pub names: Vec<String>,
     pub dialect: Dialect,
@@ -24,7 +23,7 @@ impl Header {
 }
 
 /// A record near the top of the file, as one delimiter splits it.
-pub(super) struct Candidate {
+pub struct Candidate {
     pub fields: Vec<String>,
     pub quoting: Quoting,
     pub delimiter: u8,
@@ -78,17 +77,17 @@ impl Candidate {
 }
 
 /// A header's field, without what may cling to it: a mark stays where files were joined.
-pub(super) fn name(field: &str) -> &str {
+pub fn name(field: &str) -> &str {
     field.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\u{feff}'))
 }
 
 /// Whether a field is a number or a date, but for a year, which may name a column.
-pub(super) fn looks_like_data(name: &str) -> bool {
+pub fn looks_like_data(name: &str) -> bool {
     is_value(name) && !name.parse().is_ok_and(|year: u16| (1900..2100).contains(&year))
 }
 
 /// Whether a field is a number or a date.
-pub(super) fn is_value(field: &str) -> bool {
+pub fn is_value(field: &str) -> bool {
     let is_number = |mark| Numeral::read(field, Some(mark)).is_ok();
     [DecimalMark::Point, DecimalMark::Comma].into_iter().any(is_number)
         || Moment::read_any(field).is_some()

@@ -4,11 +4,9 @@ use itertools::Itertools;
 
 use super::candidate::{Header, name};
 use super::records::{Quoting, Record};
-use crate::names::unnamed;
-use crate::problem::Problem;
 use crate::rows::{Cell, Cells, Field, Kind, Origin, Rows, Status, Values};
 use crate::schema::{Column, Target};
-use crate::{Options, Skipped};
+use crate::{Options, Problem, Skipped, unnamed};
 
 const CUT: &str = "the pipe ends in this line, with no line end, so its last value may be cut \
                    short. If it is whole, add the line end, or name the file instead of piping it";
@@ -16,7 +14,7 @@ const NAMELESS: &str =
     "stands in a column with no name. Name it, or pass --ignore-unknown to drop it";
 
 pub(super) struct Grid<'a> {
-    header: &'a Header,
+    pub header: &'a Header,
     options: &'a Options,
     buffers: Vec<Buffer>,
     offset_fields: Vec<usize>,
@@ -41,19 +39,15 @@ struct Buffer {
 }
 
 impl<'a> Grid<'a> {
-    pub fn new(
-        header: &'a Header,
-        has_spare_field: bool,
-        options: &'a Options,
-        target: &Target,
-    ) -> Result<Self, Problem> {
-        let columns = columns_of(header, options, target)?;
+    pub fn new(header: &'a Header, has_spare: bool, target: &'a Target) -> Result<Self, Problem> {
+        let options = &*target.options;
+        let columns = columns_of(header, target)?;
         let offset_fields = target.find_offset_fields(&header.names)?;
         let is_nameless = |at: &usize| header.names[*at].is_empty() && columns[*at].is_none();
         let nameless = (0..columns.len()).filter(|at| is_nameless(at) && !options.ignore_unknown);
         let nameless = nameless.collect_vec();
         let may_number_rows = nameless.first() == Some(&0) && target.spares_row_numbers(&columns);
-        let keeps_repeats = keeps_repeats(header, &columns, options, target);
+        let keeps_repeats = keeps_repeats(header, &columns, target);
         let buffer = |(index, name): (usize, Option<String>)| {
             let column = name.as_ref().and_then(|name| target.column(name));
             let is_text = column.is_some_and(|column| {
@@ -73,7 +67,7 @@ impl<'a> Grid<'a> {
             nameless,
             may_number_rows,
             least_width: header.least_width(),
-            has_spare_field,
+            has_spare_field: has_spare,
             keeps_repeats,
             skipped: Skipped::default(),
         })
@@ -156,8 +150,8 @@ impl<'a> Grid<'a> {
     }
 
     pub fn finish(self, origin: Origin, statuses: Vec<Status>) -> Rows {
-        let offsets =
-            self.offset_fields.iter().filter_map(|at| self.buffers[*at].cells.clone()).collect();
+        let cells = |at: &usize| self.buffers[*at].cells.clone();
+        let offset_fields = self.offset_fields.iter().filter_map(cells).collect();
         let field = |buffer: Buffer| {
             Some(Field {
                 name: buffer.column?,
@@ -166,7 +160,7 @@ impl<'a> Grid<'a> {
             })
         };
         let fields = self.buffers.into_iter().filter_map(field).collect();
-        Rows { skipped: self.skipped, ..Rows::new(origin, statuses, fields, offsets) }
+        Rows { skipped: self.skipped, offset_fields, ..Rows::new(origin, statuses, fields) }
     }
 }
 
@@ -177,15 +171,11 @@ pub(super) fn ends_in_spare_field(record: &Record, header: &Header) -> bool {
 
 /// The column of each field. A query takes all that have no name, and a table those at the start,
 /// where a data frame has its index.
-fn columns_of(
-    header: &Header,
-    options: &Options,
-    target: &Target,
-) -> Result<Vec<Option<String>>, Problem> {
+fn columns_of(header: &Header, target: &Target) -> Result<Vec<Option<String>>, Problem> {
     let mut names = header.names.clone();
     let index_width = names.iter().take_while(|name| name.is_empty()).count();
     for (at, name) in names.iter_mut().enumerate().filter(|(_, name)| name.is_empty()) {
-        let may_be_new = at < index_width && target.evolves() && !options.ignore_unknown;
+        let may_be_new = at < index_width && target.evolves() && !target.options.ignore_unknown;
         let is_wanted = target.is_as_written || may_be_new || target.column(&unnamed(at)).is_some();
         if is_wanted && !header.names.contains(&unnamed(at)) {
             *name = unnamed(at);
@@ -196,21 +186,16 @@ fn columns_of(
 
 /// A line that equals the header can be a row only if the columns are text. Even so it mostly
 /// comes from joined files, and `ingest` counts it as that. A query has no summary to count it in.
-fn keeps_repeats(
-    header: &Header,
-    columns: &[Option<String>],
-    options: &Options,
-    target: &Target,
-) -> bool {
+fn keeps_repeats(header: &Header, columns: &[Option<String>], target: &Target) -> bool {
     let mut known = columns.iter().flatten().map(|name| target.column(name));
     let is_text = |column: &Column| column.value_type.arrow.is_string();
-    if options.no_header {
+    if target.options.no_header {
         true
     } else if header.least_width() == 1 {
         known.flatten().all(is_text)
     } else if target.is_as_written {
         target.is_all_text
     } else {
-        options.skip_lines.is_some() && known.all(|column| column.is_some_and(is_text))
+        target.options.skip_lines.is_some() && known.all(|column| column.is_some_and(is_text))
     }
 }

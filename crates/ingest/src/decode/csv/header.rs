@@ -11,21 +11,18 @@ use itertools::Itertools;
 use super::candidate::{Candidate, Header, looks_like_data};
 use super::records::{Dialect, Quoting, Records};
 use super::titles;
-use crate::Options;
-use crate::problem::{Excerpt, Problem};
+
 use crate::rows::Block;
 use crate::schema::Target;
+use crate::{Excerpt, Problem};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How many records are searched.
 const WINDOW: usize = 100;
 
 /// The header and its place in the block, or `None` if the block ends too soon to tell.
-pub(super) fn find(
-    block: &Block,
-    options: &Options,
-    target: &Target,
-) -> Result<Option<(Header, Range<usize>)>, Problem> {
+pub fn find(block: &Block, target: &Target) -> Result<Option<(Header, Range<usize>)>, Problem> {
+    let options = &target.options;
     let mut start = (0..options.skip_lines.unwrap_or(0))
         .try_fold(0, |start, _| next_line(&block.text, start))
         .unwrap_or(block.text.len());

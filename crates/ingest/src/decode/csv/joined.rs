@@ -7,26 +7,19 @@ use memchr::{memchr2, memchr3};
 
 use super::candidate::{Candidate, Header, looks_like_data, name};
 use super::records::Records;
-use crate::Options;
-use crate::names::find_name;
-use crate::problem::Problem;
+
 use crate::schema::Target;
+use crate::{Problem, find_name};
 
 /// A line that names the columns otherwise than the header before it.
-pub(super) struct LaterHeader {
+pub struct LaterHeader {
     pub span: Range<usize>,
     /// Its `line` is not set. It is a problem if the line could as well be a row.
     pub header: Result<Header, Problem>,
 }
 
 /// The first such line in `text`, from the record at `start` on.
-pub(super) fn find(
-    text: &str,
-    start: usize,
-    header: &Header,
-    options: &Options,
-    target: &Target,
-) -> Option<LaterHeader> {
+pub fn find(text: &str, start: usize, header: &Header, target: &Target) -> Option<LaterHeader> {
     let (bytes, dialect) = (text.as_bytes(), header.dialect);
     let names = header.names.iter().chain(target.columns.iter().map(|column| &column.name));
     let known_ends = names.clone().filter_map(|name| ends(name)).collect_vec();
@@ -56,7 +49,7 @@ pub(super) fn find(
             let record = records.next()?;
             if open.is_none() && !record.fields.iter().map(|field| name(field)).eq(&header.names) {
                 let line = Candidate::new(&record, dialect.delimiter);
-                if let Some(header) = classify(&line, header, options, target) {
+                if let Some(header) = classify(&line, header, target) {
                     return Some(LaterHeader { span: record.span, header });
                 }
             }
@@ -73,12 +66,7 @@ fn ends(name: &str) -> Option<[u8; 2]> {
 }
 
 /// `None` if the line is a row.
-fn classify(
-    line: &Candidate,
-    header: &Header,
-    options: &Options,
-    target: &Target,
-) -> Option<Result<Header, Problem>> {
+fn classify(line: &Candidate, header: &Header, target: &Target) -> Option<Result<Header, Problem>> {
     let old = header.names.iter().filter(|name| !name.is_empty()).collect_vec();
     let new = line.names().filter(|name| !name.is_empty()).collect_vec();
     let has_all = old.iter().all(|name| find_name(name, &new).is_some());
@@ -98,7 +86,7 @@ fn classify(
     if is_no_row {
         return Some(Ok(Header { dialect: header.dialect, ..line.header(0) }));
     }
-    (old.len() > 1 && options.skip_lines.is_none()).then(|| {
+    (old.len() > 1 && target.options.skip_lines.is_none()).then(|| {
         Err(Problem::of_row(
             "this line has names of columns, but not as the header has them, so it may be a row or \
              the header of a file that was joined on. Read such files one by one. \

@@ -17,11 +17,9 @@ use self::grid::Grid;
 use self::records::{Quoting, Records};
 use super::text::{Text, check_size};
 use super::{Decoder, Format, Input, Piece};
-use crate::Skipped;
-use crate::lines::{count_lines, is_line_end};
-use crate::problem::Problem;
 use crate::rows::{Block, Origin, Rows, Status};
 use crate::schema::Target;
+use crate::{Problem, Skipped, count_lines, is_line_end};
 
 /// After this many rows, their size tells how much room a block's others need.
 const SAMPLE_ROWS: usize = 64;
@@ -74,7 +72,7 @@ impl Decoder for Csv {
 impl Csv {
     /// Makes a piece for each of a block's headers. What needs the next block is given back.
     fn split(&mut self, mut block: Block, target: &Target) -> Result<()> {
-        let input @ Input { options, .. } = &self.text.input.clone();
+        let (input, options) = (&self.text.input.clone(), &target.options);
         let (mut header, mut start) = match &self.header {
             Some(header) => (Arc::clone(header), 0),
             // A run that resumes would not see it again.
@@ -82,7 +80,7 @@ impl Csv {
                 return Err(Error::invalid("messages need the option `no_header`").context(input));
             }
             None => {
-                let found = header::find(&block, options, target);
+                let found = header::find(&block, target);
                 let found = found.map_err(|problem| input.error_in_line(block.line, &problem))?;
                 let Some((header, span)) = found else { return self.await_header(&block) };
                 self.text.skipped.titles += header.line - block.line;
@@ -98,7 +96,7 @@ impl Csv {
 
         let mut taken = 0;
         while !options.no_header
-            && let Some(later) = joined::find(&block.text, start, &header, options, target)
+            && let Some(later) = joined::find(&block.text, start, &header, target)
         {
             let text = block.text[taken..later.span.start].to_owned();
             let run = Block { text, line: block.line, ..Block::default() };
@@ -126,9 +124,9 @@ impl Csv {
         self.header = Some(Arc::clone(&header));
         let (input, has_spare) = (self.text.input.clone(), self.has_spare_field == Some(true));
         self.ready.push_back(Ok(Box::new(move |target| {
-            let grid = Grid::new(&header, has_spare, &input.options, target);
+            let grid = Grid::new(&header, has_spare, target);
             let grid = grid.map_err(|problem| input.error_in_line(header.line, &problem))?;
-            parse(block, start, &header, grid, &input)
+            parse(block, start, grid, &input)
         })));
     }
 
@@ -162,15 +160,9 @@ fn has_spare_field(text: &str, start: usize, header: &Header) -> Option<bool> {
     (rows > 0).then_some(2 * longer >= rows)
 }
 
-fn parse(
-    block: Block,
-    start: usize,
-    header: &Header,
-    mut grid: Grid,
-    input: &Input,
-) -> Result<Rows> {
+fn parse(block: Block, start: usize, mut grid: Grid, input: &Input) -> Result<Rows> {
     let (mut spans, mut statuses, mut end) = (Vec::new(), Vec::new(), start);
-    let mut records = Records::new(&block.text, start, header.dialect);
+    let mut records = Records::new(&block.text, start, grid.header.dialect);
     while let Some(record) = records.next() {
         let span = record.span.clone();
         let fail = |why| Err(input.error_at(&block.place_at(span.start), &Problem::of_row(why)));

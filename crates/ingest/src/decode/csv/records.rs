@@ -8,11 +8,11 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr3, memrchr2};
 
-use crate::lines::is_line_end;
+use crate::is_line_end;
 
 /// What separates fields. The delimiter is ASCII.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Dialect {
+pub struct Dialect {
     pub delimiter: u8,
     /// Whether a space follows every delimiter, and so belongs to no value.
     pub is_padded: bool,
@@ -41,7 +41,7 @@ impl Dialect {
     }
 }
 
-pub(super) struct Records<'a> {
+pub struct Records<'a> {
     text: &'a str,
     at: usize,
     dialect: Dialect,
@@ -49,7 +49,7 @@ pub(super) struct Records<'a> {
     empty_strings: Vec<usize>,
 }
 
-pub(super) struct Record<'a> {
+pub struct Record<'a> {
     pub fields: &'a [Cow<'a, str>],
     /// The positions of the fields that are only two quotes.
     pub empty_strings: &'a [usize],
@@ -60,7 +60,7 @@ pub(super) struct Record<'a> {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Quoting {
+pub enum Quoting {
     Bare,
     Sound,
     /// A quoted field goes on after its closing quote.

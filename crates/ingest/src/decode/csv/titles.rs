@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::candidate::{Candidate, is_value, looks_like_data};
 use super::records::Quoting;
-use crate::lines::count_lines;
+use crate::count_lines;
 use crate::schema::Target;
 
 /// More lines of text than this may be a column.

@@ -5,9 +5,9 @@
 //! column admits it, or else with a zero. Nothing in the event says that it has done so.
 
 use super::schema::Schema;
-use crate::Options;
+
+use crate::find_name;
 use crate::json::Object;
-use crate::names::find_name;
 use crate::rows::{Cell, Change, Kind, Layout};
 use crate::schema::Target;
 
@@ -20,14 +20,14 @@ pub(super) struct Key {
 }
 
 impl Key {
-    pub fn new(options: &Options, target: &Target) -> Self {
+    pub fn new(target: &Target) -> Self {
         let columns = || target.columns.iter().filter(|column| column.key);
         let mut names: Vec<_> = columns().map(|column| column.name.clone()).collect();
         let mut is_added = columns().any(|c| c.partitions || c.value_type.arrow.is_temporal());
         // The table is still to be made.
         if names.is_empty() {
-            names.clone_from(&options.primary_key);
-            is_added = !options.partition_by.is_empty();
+            names.clone_from(&target.options.primary_key);
+            is_added = !target.options.partition_by.is_empty();
         }
         let is_computed = names.iter().any(|name| target.is_computed(name));
         Self { seems_extended: names.len() > 1 && (is_added || is_computed), names, is_computed }
@@ -55,8 +55,7 @@ impl Key {
         if !layout.table.may_be_postgres {
             return Change::INSERT;
         }
-        let (mut has_value, mut has_more, mut has_optional, mut lacks_key) =
-            (false, false, false, false);
+        let [mut has_value, mut has_more, mut has_optional, mut lacks_key] = [false; 4];
         for (name, cell) in before.0.iter().filter(|(_, cell)| cell.has_value()) {
             let field = schema.and_then(|schema| schema.field(name));
             let is_key = find_name(name, &self.names).is_some();

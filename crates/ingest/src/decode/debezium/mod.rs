@@ -23,15 +23,14 @@ use self::identity::Key;
 use self::layout::{NamedTable, layout_of};
 use self::schema::Schema;
 pub use self::value::check_plain_values;
-use self::value::{ValueDecoder, is_placeholder};
+use self::value::{Decoded, ValueDecoder, is_placeholder};
 use super::json::{self, Buffer, Builder, ObjectReader, Scope};
 use super::text::Text;
 use super::{Format, Input};
-use crate::Options;
 use crate::json::Object;
-use crate::problem::Problem;
 use crate::rows::{Cell, Change, Kind, Layout, SourceTable, Status};
 use crate::schema::Target;
+use crate::{EpochUnit, Options, Problem};
 
 impl Format {
     /// Debezium's change events.
@@ -63,9 +62,7 @@ pub(super) fn unfit_offset(options: &Options) -> Option<Problem> {
 }
 
 struct Debezium {
-    decoder: ValueDecoder,
     key: Key,
-    wanted: Vec<String>,
     unfit_offset: Option<Problem>,
     /// The latest schema and its text. Every event repeats it, and it seldom changes.
     schema: Option<(String, Arc<Schema>)>,
@@ -77,17 +74,9 @@ struct Debezium {
 }
 
 impl ObjectReader for Debezium {
-    fn new(Input { options, .. }: &Input, target: &Target) -> Self {
-        Self {
-            decoder: ValueDecoder { epoch_unit: options.epoch_unit },
-            key: Key::new(options, target),
-            wanted: options.source_table.clone(),
-            unfit_offset: unfit_offset(options),
-            schema: None,
-            table: None,
-            layout: None,
-            may_move: false,
-        }
+    fn new(_: &Input, target: &Target) -> Self {
+        let (key, unfit_offset) = (Key::new(target), unfit_offset(&target.options));
+        Self { key, unfit_offset, schema: None, table: None, layout: None, may_move: false }
     }
 
     fn read(&mut self, rows: &mut Builder, scope: &Scope, object: &Object) -> Result<(), Problem> {
@@ -123,8 +112,11 @@ impl Debezium {
         if op == "m" {
             return Err(Status::Empty);
         }
-        let source = event.text("source");
-        let table = self.table(source.unwrap_or_default());
+        let (source, options) = (event.text("source"), &rows.target.options);
+        let named = source.unwrap_or_default();
+        self.table.take_if(|last| !last.is_in(named));
+        let last = self.table.get_or_insert_with(|| NamedTable::new(named, &options.source_table));
+        let table = Arc::clone(&last.table);
         table.choice.ok_or(Status::Foreign)?;
         if op == "t" {
             let layout = Some(Arc::new(Layout { table, ..Layout::default() }));
@@ -152,13 +144,20 @@ impl Debezium {
 
         let schema = self.row_schema(schema)?;
         let schema = schema.as_deref();
-        let layout = self.layout(table, newest, schema, scope);
+        let layout = match &self.layout {
+            Some(last) if last.table == table && newest.keys().eq(&last.fields) => Arc::clone(last),
+            _ => {
+                let layout = layout_of(table, newest, schema, scope.envelope());
+                self.may_move = self.key.may_move(&layout);
+                Arc::clone(self.layout.insert(layout.into()))
+            }
+        };
         let scope = scope.within(newest);
         let old = old.map(|old| (RowKind::UpdateBefore, old));
         // A change of key comes as a delete and a create with one `source`.
         let source = source.filter(|_| matches!(op, "c" | "d"));
-        let pair_id =
-            source.map_or(0, |text| BuildHasherDefault::<DefaultHasher>::new().hash_one(text));
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        let pair_id = source.map_or(0, |text| hasher.hash_one(text));
         for (kind, row) in old.into_iter().chain([(kind, newest)]) {
             let change = match kind {
                 RowKind::Insert => Change::INSERT,
@@ -169,40 +168,16 @@ impl Debezium {
             };
             let change = Change { kind, pair_id, layout: Some(Arc::clone(&layout)), ..change };
             let image = Image {
-                decoder: self.decoder,
+                epoch_unit: options.epoch_unit,
                 schema,
                 before: before.as_ref(),
                 is_old: change.retracts(),
                 is_partial: change.is_partial,
                 may_withhold: before.is_none() && op != "r" && layout.table.may_be_postgres,
             };
-            rows.push(&scope, change, row, |key, cell, buffer| image.value(key, cell, buffer));
+            rows.push(&scope, change, row, |key, cell, buffer| image.read(key, cell, buffer));
         }
         Ok(())
-    }
-
-    fn table(&mut self, source: &str) -> Arc<SourceTable> {
-        match &self.table {
-            Some(last) if last.is_in(source) => Arc::clone(&last.table),
-            _ => Arc::clone(&self.table.insert(NamedTable::new(source, &self.wanted)).table),
-        }
-    }
-
-    fn layout(
-        &mut self,
-        table: Arc<SourceTable>,
-        row: &Object,
-        schema: Option<&Schema>,
-        scope: &Scope,
-    ) -> Arc<Layout> {
-        match &self.layout {
-            Some(last) if last.table == table && row.keys().eq(&last.fields) => Arc::clone(last),
-            _ => {
-                let layout = layout_of(table, row, schema, scope.envelope());
-                self.may_move = self.key.may_move(&layout);
-                Arc::clone(self.layout.insert(layout.into()))
-            }
-        }
     }
 
     /// The schema of `before` and `after`, given the text of the event's.
@@ -225,7 +200,7 @@ impl Debezium {
 
 /// How to read the values of one row of an event.
 struct Image<'a> {
-    decoder: ValueDecoder,
+    epoch_unit: Option<EpochUnit>,
     schema: Option<&'a Schema>,
     before: Option<&'a Object<'a>>,
     is_old: bool,
@@ -236,33 +211,29 @@ struct Image<'a> {
 
 impl Image<'_> {
     /// What stands in the place of `cell`, if anything does.
-    fn value(
-        &self,
-        key: &str,
-        cell: &Cell,
-        buffer: &mut Buffer,
-    ) -> Result<Option<Cell<'static>>, String> {
+    fn read(&self, key: &str, cell: &Cell, buffer: &mut Buffer) -> Decoded<Option<Cell<'static>>> {
         let field = self.schema.and_then(|schema| schema.field(key));
         if buffer.declared.is_none() && buffer.value_type.is_none() {
             buffer.declared = field.map(Schema::value_type);
         }
-        let column = buffer.value_type.map(|column| &column.arrow);
+        let column = buffer.value_type;
         if cell.kind == Kind::Null && self.may_withhold {
-            let is_list = || matches!(column, Some(DataType::List(_)));
+            let is_list = || column.is_some_and(|c| matches!(c.arrow, DataType::List(_)));
             let is_unsure = field.map_or_else(is_list, Schema::withholds_by_null);
             return Ok(is_unsure.then(|| Cell::new(Kind::Unsure, "")));
         }
         // The zero of a `jsonb` is no map.
-        if self.is_partial && cell.text.is_empty() && column.is_some_and(|c| !c.is_string()) {
+        if self.is_partial && cell.text.is_empty() && column.is_some_and(|c| !c.arrow.is_string()) {
             return Ok(Some(Cell::NULL));
         }
+        let decoder = ValueDecoder { schema: field, column, epoch_unit: self.epoch_unit };
         if !is_placeholder(cell) {
-            return self.decoder.decode(cell, field, buffer.value_type);
+            return decoder.decode(cell);
         }
         // With REPLICA IDENTITY FULL, the value that did not change is in the old row.
         let old = self.before.and_then(|before| before.get(key));
         match old.filter(|old| old.has_value() && !is_placeholder(old)) {
-            Some(old) => self.decoder.decode_owned(old, field, buffer.value_type).map(Some),
+            Some(old) => decoder.decode_owned(old).map(Some),
             None if self.is_old => Ok(Some(Cell::NULL)),
             None => Ok(Some(Cell::UNCHANGED)),
         }

@@ -6,9 +6,8 @@ use std::str::FromStr;
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use serde::Deserialize;
 
-use crate::EpochUnit;
-use crate::names::column_name;
 use crate::schema::ValueType;
+use crate::{EpochUnit, column_name};
 
 #[derive(Debug, Clone, Deserialize)]
 pub(super) struct Schema {

@@ -14,11 +14,9 @@ use itertools::Itertools;
 use super::schema::{Encoding, Schema};
 use crate::convert::Numeral;
 use crate::json::{self, Object};
-use crate::names::find_name;
-use crate::problem::Problem;
 use crate::rows::{Cell, Kind};
 use crate::schema::ValueType;
-use crate::{DecimalMark, EpochUnit};
+use crate::{DecimalMark, EpochUnit, Problem, find_name};
 
 const PLACEHOLDER: &str = "__debezium_unavailable_value";
 /// The placeholder as text, as bytes, and as the UUID that stands in an array of UUIDs.
@@ -93,28 +91,25 @@ pub fn check_plain_values<'a>(
 }
 
 /// A value, or the rest of a sentence that says why there is none.
-type Decoded<T> = Result<T, String>;
+pub type Decoded<T> = Result<T, String>;
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct ValueDecoder {
+pub(super) struct ValueDecoder<'a> {
+    pub schema: Option<&'a Schema>,
+    pub column: Option<&'a ValueType>,
     pub epoch_unit: Option<EpochUnit>,
 }
 
-impl ValueDecoder {
+impl ValueDecoder<'_> {
     /// The plain form of a value, or `None` if it is plain already.
-    pub fn decode(
-        self,
-        cell: &Cell,
-        schema: Option<&Schema>,
-        column: Option<&ValueType>,
-    ) -> Decoded<Option<Cell<'static>>> {
-        let encoding = match (schema, column) {
+    pub fn decode(self, cell: &Cell) -> Decoded<Option<Cell<'static>>> {
+        let encoding = match (self.schema, self.column) {
             _ if !cell.has_value() => return Ok(None),
             (Some(schema), _) => schema.encoding(),
             (None, Some(column)) => self.implied(cell, column)?,
             (None, None) => return Ok(None),
         };
-        let text = &*cell.text;
+        let (text, is_text) = (&*cell.text, self.column.is_some_and(|c| c.arrow.is_string()));
         let string = |text: Option<String>| {
             text.map(|text| Cell::new(Kind::String, text)).ok_or("is outside the range of its type")
         };
@@ -126,30 +121,22 @@ impl ValueDecoder {
                 decimal(text, scale.ok_or(NO_SCALE)?)?
             }
             (Some(Encoding::VariableDecimal), Kind::Nested) => variable_decimal(text)?,
-            (Some(Encoding::Bytes), Kind::String)
-                if !column.is_some_and(|c| c.arrow.is_string()) =>
-            {
+            (Some(Encoding::Bytes), Kind::String) if !is_text => {
                 let hex = base64(text)?.iter().map(|byte| format!("{byte:02x}")).join("");
                 Cell::new(Kind::String, hex)
             }
-            (None, Kind::Nested) => self.nested(text, schema, column.map(|c| &c.arrow))?,
+            (None, Kind::Nested) => self.nested(text)?,
             _ => return Ok(None),
         }))
     }
 
-    pub fn decode_owned(
-        self,
-        cell: &Cell,
-        schema: Option<&Schema>,
-        column: Option<&ValueType>,
-    ) -> Decoded<Cell<'static>> {
-        let decoded = self.decode(cell, schema, column)?;
-        Ok(decoded.unwrap_or_else(|| Cell::new(cell.kind, cell.text.to_string())))
+    pub fn decode_owned(self, cell: &Cell) -> Decoded<Cell<'static>> {
+        Ok(self.decode(cell)?.unwrap_or_else(|| Cell::new(cell.kind, cell.text.to_string())))
     }
 
     /// The encoding that Debezium uses by default for a source column like this one.
     fn implied(self, cell: &Cell, column: &ValueType) -> Decoded<Option<Encoding>> {
-        let unit = match column.precision.unwrap_or_else(|| column.unit_digits()) {
+        let unit = match column.declared_digits() {
             ..=3 => EpochUnit::Ms,
             4..=6 => EpochUnit::Us,
             _ => EpochUnit::Ns,
@@ -176,28 +163,22 @@ impl ValueDecoder {
     }
 
     /// Decodes each part of an array, map or struct.
-    fn nested(
-        self,
-        text: &str,
-        schema: Option<&Schema>,
-        column: Option<&DataType>,
-    ) -> Decoded<Cell<'static>> {
+    fn nested(self, text: &str) -> Decoded<Cell<'static>> {
+        let (schema, column) = (self.schema, self.column.map(|column| &column.arrow));
         let part = |cell: &Cell, schema: Option<&Schema>, field: Option<&Arc<Field>>| {
             let column = field.map(|field| ValueType::of(field));
-            self.decode_owned(cell, schema, column.as_ref()).map(|plain| json::encode(&plain))
+            let decoder = ValueDecoder { schema, column: column.as_ref(), ..self };
+            decoder.decode_owned(cell).map(|plain| json::encode(&plain))
         };
         let plain = if let Ok(elements) = json::array(text) {
             let item = if let Some(DataType::List(item)) = column { Some(item) } else { None };
             let items = schema.and_then(|schema| schema.items.as_deref());
-            let parts: Vec<_> =
-                elements.iter().map(|cell| part(cell, items, item)).try_collect()?;
+            let parts: Vec<_> = elements.iter().map(|e| part(e, items, item)).try_collect()?;
             format!("[{}]", parts.join(","))
         } else {
             let member = |(key, cell): &(std::borrow::Cow<str>, Cell)| {
-                let schema =
-                    schema.and_then(|schema| schema.field(key).or(schema.values.as_deref()));
-                let value =
-                    part(cell, schema, column.and_then(|column| member_field(column, key)))?;
+                let schema = schema.and_then(|all| all.field(key).or(all.values.as_deref()));
+                let value = part(cell, schema, column.and_then(|all| member_field(all, key)))?;
                 Decoded::Ok(format!("{}:{value}", serde_json::Value::from(&**key)))
             };
             let object = Object::parse(text).map_err(|cause| format!("is not JSON: {cause}"))?;

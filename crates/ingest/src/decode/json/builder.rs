@@ -5,10 +5,9 @@ use std::ops::Range;
 
 use crate::decode::kcat;
 use crate::json::Object;
-use crate::names::find_name;
-use crate::problem::Problem;
 use crate::rows::{Block, Cell, Cells, Change, Field, Kind, Origin, Rows, Status, Values};
 use crate::schema::{Target, ValueType};
+use crate::{Problem, find_name};
 
 /// Bounds the memory that input takes whose every row has keys of its own.
 const MAX_NEW_COLUMNS: usize = 1000;
@@ -147,8 +146,14 @@ impl<'a> Builder<'a> {
         };
         let fields = self.buffers.into_iter().map(field).collect();
         let origin = Origin::Text { block, spans: self.spans };
-        let rows = Rows::new(origin, self.statuses, fields, self.offset_fields);
-        Rows { changes: self.changes, kafka: self.kafka, has_unknown: self.has_unknown, ..rows }
+        let Self { changes, offset_fields, kafka, has_unknown, .. } = self;
+        Rows {
+            changes,
+            offset_fields,
+            kafka,
+            has_unknown,
+            ..Rows::new(origin, self.statuses, fields)
+        }
     }
 
     #[inline]
@@ -163,13 +168,10 @@ impl<'a> Builder<'a> {
         let buffer = match self.by_key.get(key) {
             Some(buffer) => *buffer,
             None => {
-                let is_known = self
-                    .target
-                    .position(key)
-                    .or_else(|| find_name(key, &self.target.offset_fields));
-                self.has_unknown |= is_known.is_none();
-                let buffer =
-                    self.target.column_for(key)?.map(|name| self.open(name)).transpose()?;
+                let target = self.target;
+                let known = target.position(key).or_else(|| find_name(key, &target.offset_fields));
+                self.has_unknown |= known.is_none();
+                let buffer = target.column_for(key)?.map(|name| self.open(name)).transpose()?;
                 self.by_key.insert(key.to_owned(), buffer);
                 buffer
             }

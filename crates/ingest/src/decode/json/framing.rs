@@ -6,8 +6,8 @@ use headwater_base::{Error, Result};
 use memchr::{memchr2, memchr2_iter};
 use serde::de::IgnoredAny;
 
+use crate::Problem;
 use crate::decode::text::Text;
-use crate::problem::Problem;
 use crate::rows::Block;
 
 /// How far an input has come.

@@ -10,11 +10,10 @@ pub use self::framing::is_json;
 use self::framing::{Framing, JsonBlock, content};
 use super::text::{Text, check_size};
 use super::{Decoder, Input, Piece, kcat};
-use crate::Skipped;
 use crate::json::Object;
-use crate::problem::Problem;
 use crate::rows::{Origin, Rows, Status};
 use crate::schema::Target;
+use crate::{Problem, Skipped};
 
 /// What the objects of a JSON format mean. There is one for each piece.
 pub trait ObjectReader {

@@ -9,7 +9,6 @@ use itertools::Itertools;
 use crate::load::table::Table;
 use crate::read::Chunk;
 use crate::rows::Kind;
-use crate::schema::Merge;
 
 /// Half of PostgreSQL's limit, since sizes here are only estimates of those there.
 const ROW_LIMIT: usize = 1000;
@@ -43,7 +42,7 @@ impl<'a> Gaps<'a> {
     /// lose only what the event takes back.
     pub fn is_stand_in(&self, column: usize, row: usize) -> bool {
         let column = &self.table.columns[column];
-        self.chunk.changes[row].is_partial && !column.key && column.merge != Merge::Aggregate
+        self.chunk.changes[row].is_partial && !column.key && !column.is_aggregated
     }
 
     /// The columns whose NULL may also stand for a large value that did not change.
@@ -68,8 +67,8 @@ impl<'a> Gaps<'a> {
         if !may_be_withheld(earlier, column)? {
             return Ok(());
         }
-        let (key, table, name) =
-            (self.key(row), &self.table.name, &self.table.columns[column].name);
+        let (key, table) = (self.key(row), &self.table.name);
+        let name = &self.table.columns[column].name;
         let message = format!(
             "an update of the row {key} of table {table} has null for column \"{name}\", whose value \
              is large. Debezium sends that too if the value did not change. Set REPLICA IDENTITY \
@@ -90,8 +89,8 @@ impl<'a> Gaps<'a> {
     }
 
     pub fn no_earlier_row(&self, row: usize, column: usize) -> Error {
-        let (key, table, name) =
-            (self.key(row), &self.table.name, &self.table.columns[column].name);
+        let (key, table) = (self.key(row), &self.table.name);
+        let name = &self.table.columns[column].name;
         let message = format!(
             "an event leaves column \"{name}\" unchanged, but table {table} has no earlier row for \
              its key {key}: load a snapshot first, or set REPLICA IDENTITY FULL"
@@ -103,10 +102,8 @@ impl<'a> Gaps<'a> {
     fn key(&self, row: usize) -> String {
         let key = self.table.columns.iter().zip(self.rows.columns()).filter(|(c, _)| c.key);
         let text = |values| array_value_to_string(values, row).unwrap_or_default();
-        format!(
-            "({})",
-            key.map(|(c, values)| format!("{} = {:.80}", c.name, text(values))).join(", ")
-        )
+        let mut parts = key.map(|(c, values)| format!("{} = {:.80}", c.name, text(values)));
+        format!("({})", parts.join(", "))
     }
 }
 

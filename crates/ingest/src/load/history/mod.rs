@@ -59,12 +59,9 @@ struct Earlier<'a> {
 /// Whether a row may be the one that was just retracted, under another key. Being next is not
 /// enough, since the partitions of a topic arrive mixed.
 fn continues(retraction: &Change, next: &Change) -> bool {
-    use RowKind as K;
-    retraction.pair_id == next.pair_id
-        && matches!(
-            (retraction.kind, next.kind),
-            (K::UpdateBefore, K::UpdateAfter) | (K::Delete, K::Insert)
-        )
+    let is_delete = retraction.kind == RowKind::Delete;
+    let second = if is_delete { RowKind::Insert } else { RowKind::UpdateAfter };
+    retraction.pair_id == next.pair_id && next.kind == second
 }
 
 impl History {
@@ -76,13 +73,12 @@ impl History {
             true => ScalarValue::try_new_null(&column.value_type.arrow)?.to_array(),
             false => ScalarValue::new_default(&column.value_type.arrow)?.to_array(),
         });
+        let uncommitted = || Uncommitted::new(&table.schema, CACHE_KIB);
         Ok(Self {
             converter: RowConverter::new(fields.collect())?,
             key,
             blank: RecordBatch::try_new(table.schema.clone(), blank.try_collect()?)?,
-            uncommitted: (!is_realtime)
-                .then(|| Uncommitted::new(&table.schema, CACHE_KIB))
-                .transpose()?,
+            uncommitted: (!is_realtime).then(uncommitted).transpose()?,
             retracted: None,
         })
     }
@@ -142,9 +138,8 @@ impl History {
                 });
             }
             retracted = change.retracts().then_some((change, source));
-            earlier
-                .latest
-                .insert(keys.row(row), if change.retracts() { NOTHING } else { (OWN, row) });
+            let latest = if change.retracts() { NOTHING } else { (OWN, row) };
+            earlier.latest.insert(keys.row(row), latest);
         }
 
         earlier.batches[OWN] = earlier.gather(&picks)?;
@@ -152,11 +147,9 @@ impl History {
         let row_at = |(batch, row): Slot| batches[batch].slice(row, 1);
         self.retracted = retracted.map(|(last, source)| (last.clone(), source.map(row_at)));
         if let Some(uncommitted) = &self.uncommitted {
-            let deleted = latest.iter().filter(|(_, slot)| **slot == NOTHING);
-            uncommitted.delete(deleted.map(|(key, _)| *key))?;
-            let written = latest.into_iter().filter(|(_, (batch, _))| *batch == OWN);
-            uncommitted
-                .insert(&batches[OWN], written.map(|(key, (_, row))| (key, row)).sorted())?;
+            let changed = latest.into_iter().filter(|(_, slot)| slot.0 == OWN || *slot == NOTHING);
+            let changed = changed.map(|(key, (batch, row))| (key, (batch == OWN).then_some(row)));
+            uncommitted.insert(&batches[OWN], changed.sorted())?;
         }
         Ok(Ok(batches.swap_remove(OWN)))
     }
@@ -182,13 +175,9 @@ impl History {
             Ok(())
         };
         if let Some(uncommitted) = &self.uncommitted {
-            let found = uncommitted.get(wanted.values().map(|row| keys.row(*row)))?;
+            let (found, deleted) = uncommitted.get(wanted.values().map(|row| keys.row(*row)))?;
+            deleted.iter().for_each(|key| _ = wanted.remove(key.data()));
             note(&mut wanted, found)?;
-            for key in wanted.keys().copied().collect_vec() {
-                if uncommitted.is_deleted(key)? {
-                    wanted.remove(key);
-                }
-            }
         }
         if wanted.is_empty() {
             return Ok(earlier);

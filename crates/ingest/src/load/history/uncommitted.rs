@@ -31,46 +31,38 @@ impl Uncommitted {
         Ok(Self { schema: schema.clone(), converter, database })
     }
 
-    /// Notes rows of `batch`, each given by its key and its position. Later ones replace earlier.
+    /// Notes the position in `batch` of each key's row, or that it has none any more.
     pub fn insert<'a>(
         &self,
         batch: &RecordBatch,
-        rows: impl IntoIterator<Item = (Row<'a>, usize)>,
+        rows: impl IntoIterator<Item = (Row<'a>, Option<usize>)>,
     ) -> Result<()> {
         let encoded = self.converter.convert_columns(batch.columns())?;
         let insert = self.database.prepare_cached("INSERT OR REPLACE INTO latest VALUES (?, ?)");
         let mut insert = insert.map_err(failed)?;
         for (key, row) in rows {
-            insert.execute([key.data(), encoded.row(row).data()]).map_err(failed)?;
+            insert.execute((key.data(), row.map(|row| encoded.row(row).data()))).map_err(failed)?;
         }
         Ok(())
     }
 
-    /// Notes that these keys have no row, whatever the table still shows.
-    pub fn delete<'a>(&self, keys: impl IntoIterator<Item = Row<'a>>) -> Result<()> {
-        let delete = self.database.prepare_cached("INSERT OR REPLACE INTO latest VALUES (?, NULL)");
-        let mut delete = delete.map_err(failed)?;
-        keys.into_iter().try_for_each(|key| delete.execute([key.data()]).map(drop)).map_err(failed)
-    }
-
-    pub fn is_deleted(&self, key: &[u8]) -> Result<bool> {
-        let select =
-            self.database.prepare_cached("SELECT 1 FROM latest WHERE key = ? AND row ISNULL");
-        select.and_then(|mut select| select.exists([key])).map_err(failed)
-    }
-
-    /// The rows of those keys that have one.
-    pub fn get<'a>(&self, keys: impl IntoIterator<Item = Row<'a>>) -> Result<RecordBatch> {
-        let select =
-            self.database.prepare_cached("SELECT row FROM latest WHERE key = ? AND row NOTNULL");
-        let (mut select, mut found) = (select.map_err(failed)?, Vec::<Vec<u8>>::new());
+    /// The rows of those keys that have one, and the keys whose rows were deleted.
+    pub fn get<'a>(
+        &self,
+        keys: impl Iterator<Item = Row<'a>>,
+    ) -> Result<(RecordBatch, Vec<Row<'a>>)> {
+        let select = self.database.prepare_cached("SELECT row FROM latest WHERE key = ?");
+        let (mut select, mut found, mut deleted) = (select.map_err(failed)?, vec![], vec![]);
         for key in keys {
-            let row = select.query_row([key.data()], |row| row.get::<_, Vec<u8>>(0));
-            found.extend(row.optional().map_err(failed)?);
+            let row = select.query_row([key.data()], |row| row.get::<_, Option<Vec<u8>>>(0));
+            match row.optional().map_err(failed)? {
+                Some(None) => deleted.push(key),
+                row => found.extend(row.flatten()),
+            }
         }
         let parser = self.converter.parser();
         let columns = self.converter.convert_rows(found.iter().map(|row| parser.parse(row)))?;
-        Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
+        Ok((RecordBatch::try_new(self.schema.clone(), columns)?, deleted))
     }
 
     pub fn clear(&self) -> Result<()> {
@@ -96,17 +88,17 @@ mod tests {
     fn rows_beyond_the_cache_are_found_until_they_are_cleared() {
         let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(0..2000));
         let notes = StringViewArray::from_iter_values((0..2000).map(|id| format!("{id:500}")));
-        let batch =
-            RecordBatch::try_from_iter([("id", ids.clone()), ("note", Arc::new(notes))]).unwrap();
+        let columns = [("id", ids.clone()), ("note", Arc::new(notes))];
+        let batch = RecordBatch::try_from_iter(columns).unwrap();
         let converter = RowConverter::new(vec![SortField::new(DataType::Int64)]).unwrap();
         let keys = converter.convert_columns(&[ids]).unwrap();
 
         let rows = Uncommitted::new(batch.schema_ref(), 64).unwrap();
-        rows.insert(&batch, keys.iter().zip(0..)).unwrap();
-        assert_eq!(rows.get(&keys).unwrap(), batch);
-        rows.insert(&batch, [(keys.row(0), 7)]).unwrap();
-        assert_eq!(rows.get([keys.row(0)]).unwrap(), batch.slice(7, 1));
+        rows.insert(&batch, keys.iter().zip((0..).map(Some))).unwrap();
+        assert_eq!(rows.get(keys.iter()).unwrap().0, batch);
+        rows.insert(&batch, [(keys.row(0), Some(7))]).unwrap();
+        assert_eq!(rows.get(keys.iter().take(1)).unwrap().0, batch.slice(7, 1));
         rows.clear().unwrap();
-        assert_eq!(rows.get(&keys).unwrap().num_rows(), 0);
+        assert_eq!(rows.get(keys.iter()).unwrap().0.num_rows(), 0);
     }
 }

@@ -187,8 +187,8 @@ impl Text {
     }
 
     fn not_unicode(&self, line: u64) -> Error {
-        let reason = "this is not UTF-8, nor UTF-16 with a byte-order mark. Save it as \"CSV UTF-8\", \
-                      or name its encoding, as in --encoding windows-1252. \
+        let reason = "this is not UTF-8, nor UTF-16 with a byte-order mark. Save it as \
+                      \"CSV UTF-8\", or name its encoding, as in --encoding windows-1252. \
                       If it is Parquet, pass --input-format parquet";
         self.input.error_in_line(line, &Problem::of_row(reason))
     }

@@ -97,6 +97,9 @@ impl Ingest {
 
     async fn load(&mut self, report: &mut (dyn FnMut(Progress) + Send)) -> Result<Summary> {
         let Self { session, job, missing } = self;
+        if job.options.delimiter.is_some_and(|byte| !byte.is_ascii() || b"\"\r\n".contains(&byte)) {
+            return Err(Error::invalid("a delimiter is ASCII, and neither a quote nor a line end"));
+        }
         let mut destination = tokio::select! {
             opened = Destination::open(&**session, job) => opened?,
             () = job.stop.requested(1) => return Err(Stop::error()),

@@ -26,7 +26,7 @@ pub(super) struct Drift {
     written: HashSet<String>,
     /// The table that each choice of `--source-table` has turned out to mean.
     tables: HashMap<Option<usize>, String>,
-    /// The latest layout in each partition, where alone events are in order, and if it was replayed.
+    /// The latest layout of each partition, and whether it was replayed. Only there is an order.
     latest: HashMap<String, (Arc<Layout>, bool)>,
 }
 

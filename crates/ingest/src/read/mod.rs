@@ -175,7 +175,7 @@ impl Reader {
 
     fn load(&mut self, input: &Input) -> Result<()> {
         let mut pass = Pass::open(input, &self.target)?;
-        // While rows may bring new columns, the next cannot be decoded ahead. A file's were surveyed.
+        // While rows may bring new columns, none can be decoded ahead. A file's were surveyed.
         while (self.is_creating() || self.target.evolves() && input.is_stream())
             && let Some(rows) = pass.decoder.next(&self.target)?
         {

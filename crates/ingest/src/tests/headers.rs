@@ -31,7 +31,7 @@ fn a_line_that_could_be_data_is_no_title() {
 }
 
 #[test]
-fn the_flag_settles_which_line_is_the_header() {
+fn the_flag_decides_which_line_is_the_header() {
     let table = Run::create().flags("--skip-lines 0").rejecting();
     assert_eq!(table.csv("city,tree\nRome,oak\nBern,elm,x\nRiga,fir,y\n").rows(), ["Rome|oak"]);
     assert_eq!(table.rejects().len(), 2);

@@ -28,7 +28,7 @@ use super::json::{self, Buffer, Builder, ObjectReader, Scope};
 use super::text::Text;
 use super::{Format, Input};
 use crate::json::Object;
-use crate::rows::{Cell, Change, Kind, Layout, SourceTable, Status};
+use crate::rows::{Cell, Change, Kind, Layout, Status};
 use crate::schema::Target;
 use crate::{EpochUnit, Options, Problem};
 

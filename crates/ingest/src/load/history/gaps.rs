@@ -70,10 +70,10 @@ impl<'a> Gaps<'a> {
         let (key, table) = (self.key(row), &self.table.name);
         let name = &self.table.columns[column].name;
         let message = format!(
-            "an update of the row {key} of table {table} has null for column \"{name}\", whose value \
-             is large. Debezium sends that too if the value did not change. Set REPLICA IDENTITY \
-             FULL on the source table. If it is NULL there, make it so here with UPDATE and run \
-             again, or else load a new snapshot"
+            "an update of the row {key} of table {table} has null for column \"{name}\", whose \
+             value is large. Debezium sends that too if the value did not change. Set REPLICA \
+             IDENTITY FULL on the source table. If it is NULL there, make it so here with UPDATE \
+             and run again, or else load a new snapshot"
         );
         Err(Error::invalid(message).about(Subject::Column, name).about(Subject::Table, table))
     }
@@ -81,9 +81,10 @@ impl<'a> Gaps<'a> {
     pub fn no_such_key(&self, row: usize) -> Error {
         let (key, table) = (self.key(row), &self.table.name);
         let message = format!(
-            "an event changes the row {key}, which table {table} does not have. The table's key has \
-             a column that the source's may lack, and the event does not give its old value, so it \
-             may mean another row: set REPLICA IDENTITY FULL on the source table, and load a snapshot"
+            "an event changes the row {key}, which table {table} does not have. The table's key \
+             has a column that the source's may lack, and the event does not give its old value, \
+             so it may mean another row: set REPLICA IDENTITY FULL on the source table, and load a \
+             snapshot"
         );
         Error::invalid(message).about(Subject::Table, table)
     }

@@ -5,7 +5,7 @@
 #[path = "../../crates/spec/src/fuzz/metadata.rs"]
 mod metadata_targets;
 #[path = "../../crates/spec/src/fuzz/rows.rs"]
-mod row_targets;
+pub mod row_targets;
 
 mod cola_target;
 #[path = "../../crates/cola/src/file/mod.rs"]
@@ -60,5 +60,6 @@ pub use self::cola_target::cola_file;
 use self::lines::is_line_end;
 pub use self::metadata_targets::*;
 pub use self::realtime::durable::fuzz::realtime_log;
-pub use self::row_targets::*;
+// `deletion_vector` is not among them, as its file imports that name from here.
+pub use self::row_targets::{binary_row, btree_block, btree_file, btree_meta, hash_index};
 pub use self::text_targets::*;

@@ -10,7 +10,6 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use headwater_base::Result;
 use headwater_core::changes::{Checkpoint, Span, Start, follow};
-use headwater_core::operation::flush_if_here;
 use headwater_core::table::{Table, Version};
 
 use crate::provider::{ChangeRange, ChangesTable, Detail};
@@ -118,7 +117,8 @@ impl ChangeFeed {
     /// A realtime table is flushed first, if this connection has its store.
     pub async fn save_checkpoint(&self, name: &str, at: impl Into<Version>) -> Result<()> {
         let at = at.into();
-        Checkpoint::save(&flush_if_here(&self.table).await?, name, Some(&at)).await.map(drop)
+        let table = self.session.warehouse().maintenance.flush_if_here(&self.table).await?;
+        Checkpoint::save(&table, name, Some(&at)).await.map(drop)
     }
 
     /// Removes a checkpoint.
@@ -155,7 +155,7 @@ impl ChangeFeed {
     ) -> BoxFuture<'_, Result<DataFrame>> {
         Box::pin(async move {
             let range =
-                ChangeRange::load(&self.session.warehouse, self.table.latest(), start, end).await?;
+                ChangeRange::load(&self.session.catalog, self.table.latest(), start, end).await?;
             Ok(self.session.context.read_table(range.into_provider(detail).await?)?)
         })
     }

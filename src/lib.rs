@@ -24,6 +24,8 @@
 //! | To | Start at |
 //! |---|---|
 //! | Use an application's own `SessionContext`, object store or clock | [`HeadwaterBuilder`] |
+//! | List, create, describe and scan tables without SQL | [`Table`], [`Schema`] |
+//! | Serve many users from one warehouse | [`Headwater::session`] |
 //! | Write Arrow batches from many tasks, with source offsets | [`Writer`] |
 //! | Read or follow a table's changes | [`ChangeFeed`] |
 //! | Schedule the compaction of an append table | [`AppendCompactCoordinator`] |
@@ -53,16 +55,22 @@ mod distributed;
 
 mod feed;
 
+mod schema;
+mod writer;
+
 mod context;
 
+mod builder;
 pub mod ingest;
+mod table;
 
 /// The DataFusion that this crate is built on, so that an application uses the same one.
 pub use datafusion;
 pub use headwater_base::{Error, ErrorKind, Result, Subject};
 #[doc(inline)]
 pub use headwater_cola as cola;
-pub use headwater_core::maintenance::{AppendCompactCoordinator, AppendCompactTask, CommitMessage};
+pub use headwater_core::commit::CommitMessage;
+pub use headwater_core::maintenance::{AppendCompactCoordinator, AppendCompactTask};
 pub use headwater_core::memory::default_memory_limit;
 pub use headwater_core::operation::{TableColumn, WriteBatch, Writer};
 pub use headwater_core::storage::Clock;
@@ -71,7 +79,11 @@ pub use headwater_spec::RowKind;
 /// The crate whose stores [`HeadwaterBuilder::object_store`] takes.
 pub use object_store;
 
-pub use crate::context::{Headwater, HeadwaterBuilder, WriterBuilder};
+pub use crate::builder::HeadwaterBuilder;
+pub use crate::context::Headwater;
 #[cfg(feature = "distributed")]
 pub use crate::distributed::Worker;
 pub use crate::feed::{ChangeFeed, CommitChanges, CommitStream};
+pub use crate::schema::Schema;
+pub use crate::table::Table;
+pub use crate::writer::WriterBuilder;

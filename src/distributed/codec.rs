@@ -13,22 +13,22 @@ use datafusion_proto::protobuf::PhysicalExprNode;
 use headwater_base::{Error, Result};
 use headwater_core::changes::Span;
 use headwater_core::scan::{Predicate, ScanFilter};
-use headwater_core::table::Catalog;
+use headwater_core::warehouse::Warehouse;
 use headwater_spec::{Bucket, BucketId, DataField, output_schema};
 use itertools::Itertools;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::Plan;
 use super::deal::Leaf;
 use super::failure::encoded;
+use super::plans::Plan;
 use super::wire::{WireSplit, WireTable, WireTasks};
 use crate::exec::{ChangesExec, ScanExec, ScanParts, Selection, Work};
 use crate::sql::corrections::FenceExec;
 
 #[derive(Debug)]
 pub struct Codec {
-    catalog: Catalog,
+    warehouse: Warehouse,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,8 +48,8 @@ enum WireWork {
 }
 
 impl Codec {
-    pub fn new(catalog: Catalog) -> Self {
-        Self { catalog }
+    pub fn new(warehouse: Warehouse) -> Self {
+        Self { warehouse }
     }
 
     fn encode(
@@ -63,7 +63,7 @@ impl Codec {
                     scan.to_parts();
                 let shares = shares.iter().map(|share| share.iter().map(WireSplit::new).collect());
                 WireLeaf {
-                    table: WireTable::new(&table, &self.catalog)?,
+                    table: WireTable::new(&table, &self.warehouse)?,
                     fields,
                     predicate,
                     expressions: dynamic_filters.iter().map(expression).try_collect()?,
@@ -73,15 +73,15 @@ impl Codec {
             Leaf::Changes(changes, shares) => {
                 let (span, _, Selection { fields, returned, filter, condition }) = changes.parts();
                 WireLeaf {
-                    table: WireTable::new(&span.after, &self.catalog)?,
+                    table: WireTable::new(&span.after, &self.warehouse)?,
                     fields: fields.clone(),
                     // The filter's conditions on partitions are part of `condition` too.
                     predicate: filter.predicate.clone(),
                     expressions: condition.iter().map(expression).try_collect()?,
                     work: WireWork::Changes {
-                        before: WireTable::new(&span.before, &self.catalog)?,
+                        before: WireTable::new(&span.before, &self.warehouse)?,
                         returned: *returned,
-                        tasks: WireTasks::new(shares, &self.catalog)?,
+                        tasks: WireTasks::new(shares, &self.warehouse)?,
                     },
                 }
             }
@@ -93,7 +93,7 @@ impl Codec {
         WireLeaf { table, fields, predicate, expressions, work }: WireLeaf,
         expression: impl Fn(&[u8], &Schema) -> Result<Arc<dyn PhysicalExpr>>,
     ) -> Result<Plan> {
-        let table = table.open(&self.catalog)?;
+        let table = table.open(&self.warehouse)?;
         let schema = output_schema(&fields);
         let mut expressions: Vec<_> =
             expressions.iter().map(|bytes| expression(bytes, &schema)).try_collect()?;
@@ -107,7 +107,7 @@ impl Codec {
                     share.into_iter().map(WireSplit::open).collect::<Result<_>>()
                 };
                 Arc::new(ScanExec::from_parts(ScanParts {
-                    table: Arc::new(table),
+                    table: Arc::new(table.into()),
                     fields,
                     predicate,
                     dynamic_filters: expressions,
@@ -116,8 +116,8 @@ impl Codec {
                 })?)
             }
             WireWork::Changes { before, returned, tasks } => {
-                let span = Span { before: before.open(&self.catalog)?, after: table };
-                let work = Work::Net(Arc::new(tasks.open(&self.catalog)?));
+                let span = Span { before: before.open(&self.warehouse)?, after: table };
+                let work = Work::Net(Arc::new(tasks.open(&self.warehouse)?));
                 let (returned, filter) = (returned.min(fields.len()), ScanFilter::new(predicate));
                 let selection =
                     Selection { fields, returned, filter, condition: expressions.pop() };

@@ -21,7 +21,7 @@ use datafusion_distributed::{
 };
 use headwater_base::Error;
 use headwater_core::storage::Location;
-use headwater_core::table::Catalog;
+use headwater_core::warehouse::Warehouse;
 use url::Url;
 
 use super::client::Connections;
@@ -30,15 +30,15 @@ use super::deal::{DivideSmallLeaves, count_tasks, divide_leaf};
 use super::handshake::Handshake;
 use super::in_order::InOrderExec;
 use super::placement::{Placement, limit_tasks};
-use super::{Plan, has, with_children};
-use crate::exec::{KeepRowOrder, bounded};
+use super::plans::{Plan, has, with_children};
+use crate::exec::{KeepRowOrder, WriteExec, bounded};
 
 /// How much of one stream's rows may wait for their reader.
 const BUFFER_BYTES: usize = 16 << 20;
 
 /// What makes a session run its queries on workers.
 pub struct Coordinator {
-    catalog: Catalog,
+    warehouse: Warehouse,
     workers: Workers,
     connections: Connections,
 }
@@ -53,9 +53,9 @@ struct Planner {
 }
 
 impl Coordinator {
-    pub(super) fn new(catalog: &Catalog, urls: Vec<Url>, handshake: Handshake) -> Self {
+    pub(super) fn new(warehouse: &Warehouse, urls: Vec<Url>, handshake: Handshake) -> Self {
         Self {
-            catalog: catalog.clone(),
+            warehouse: warehouse.clone(),
             workers: Workers(urls),
             connections: Connections::new(handshake),
         }
@@ -64,7 +64,7 @@ impl Coordinator {
     pub fn register(self, context: &SessionContext) {
         let (state, workers) = (context.state(), self.workers.clone());
         let local = Arc::clone(state.query_planner());
-        let planner = Planner { local, warehouse: self.catalog.root().clone() };
+        let planner = Planner { local, warehouse: self.warehouse.root.clone() };
         let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> =
             vec![Arc::new(DivideSmallLeaves)];
         rules.extend_from_slice(state.physical_optimizers());
@@ -79,7 +79,7 @@ impl Coordinator {
             .with_distributed_option_extension(settings)
             .with_distributed_worker_resolver(self.workers)
             .with_distributed_channel_resolver(self.connections)
-            .with_distributed_user_codec(Codec::new(self.catalog))
+            .with_distributed_user_codec(Codec::new(self.warehouse))
             .with_distributed_desired_task_count_handler(limit_tasks)
             .with_distributed_desired_task_count_handler(count_tasks)
             .with_distributed_scale_up_leaf_node_handler(divide_leaf)
@@ -142,6 +142,10 @@ impl Planner {
         query: &LogicalPlan,
         mut state: SessionState,
     ) -> Result<Plan> {
+        // The query of a write is distributed when it is planned.
+        if has(&plan, &|node| node.is::<WriteExec>()) {
+            return Ok(plan);
+        }
         let keeps_order = state.config().get_extension::<KeepRowOrder>().is_some();
         let placement = Placement { warehouse: self.warehouse.clone(), keeps_order };
         let analyzed = plan.downcast_ref::<AnalyzeExec>().map(AnalyzeExec::input);

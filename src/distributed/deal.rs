@@ -17,7 +17,7 @@ use datafusion_distributed::{
 use headwater_core::changes::Task;
 use headwater_core::scan::{Part, Split, spread};
 
-use super::Plan;
+use super::plans::Plan;
 use crate::exec::{ChangesExec, ScanExec, Work};
 
 /// A leaf whose work can be divided.

@@ -19,7 +19,7 @@ use headwater_base::{Error, ErrorKind};
 use tonic::{Code, Status};
 use url::Url;
 
-use super::{Plan, with_children};
+use super::plans::{Plan, with_children};
 use crate::exec::bounded;
 
 /// The protocol keeps only the text of a foreign error, so ours travels as JSON. It may be that

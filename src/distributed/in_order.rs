@@ -17,7 +17,7 @@ use futures::{StreamExt, stream};
 use headwater_base::Error;
 use itertools::Itertools;
 
-use super::Plan;
+use super::plans::Plan;
 
 #[derive(Debug)]
 pub struct InOrderExec {

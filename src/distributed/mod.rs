@@ -13,24 +13,19 @@ mod failure;
 mod handshake;
 mod in_order;
 mod placement;
+mod plans;
 mod portable;
 mod wire;
 mod worker;
 
-use std::sync::Arc;
-
-use datafusion::error::Result as DataFusionResult;
-use datafusion::physical_plan::{ChildrenPropertiesMode, ExecutionPlan, ReplaceChildrenOptions};
 use headwater_base::{Error, Result};
-use headwater_core::table::Catalog;
+use headwater_core::warehouse::Warehouse;
 use itertools::Itertools;
 use url::Url;
 
 use self::coordinator::Coordinator;
 use self::handshake::Handshake;
 pub use self::worker::Worker;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 /// The workers of a connection and their secret, as the user gave them.
 #[derive(Clone, Default)]
@@ -41,13 +36,13 @@ pub struct Cluster {
 
 impl Cluster {
     /// `None` if there are no workers.
-    pub fn coordinator(&self, catalog: &Catalog) -> Result<Option<Coordinator>> {
+    pub fn coordinator(&self, warehouse: &Warehouse) -> Result<Option<Coordinator>> {
         if self.urls.is_empty() {
             return Ok(None);
         }
         let urls: Vec<_> = self.urls.iter().map(|text| worker_url(text)).try_collect()?;
         let handshake = Handshake::new(self.token.as_deref())?;
-        Ok(Some(Coordinator::new(catalog, urls.into_iter().unique().collect(), handshake)))
+        Ok(Some(Coordinator::new(warehouse, urls.into_iter().unique().collect(), handshake)))
     }
 }
 
@@ -59,14 +54,4 @@ fn worker_url(text: &str) -> Result<Url> {
     url.filter(|url| url.scheme() == "http" && is_plain(url)).ok_or_else(|| {
         Error::invalid(format!("'{text}' is not the URL of a worker: use http://host:port"))
     })
-}
-
-fn with_children(node: &Plan, children: Vec<Plan>) -> DataFusionResult<Plan> {
-    let options = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
-    Arc::clone(node).replace_children(children, options)
-}
-
-/// Whether any operator of a plan passes the test.
-fn has(plan: &Plan, test: &impl Fn(&Plan) -> bool) -> bool {
-    test(plan) || plan.children().into_iter().any(|child| has(child, test))
 }

@@ -21,8 +21,8 @@ use headwater_core::storage::Location;
 use itertools::Itertools;
 
 use super::deal::Leaf;
+use super::plans::{Plan, has, with_children};
 use super::portable::is_portable;
-use super::{Plan, has, with_children};
 
 pub struct Placement {
     pub warehouse: Location,

@@ -24,8 +24,8 @@ use headwater_core::storage::Location;
 use prost::Message;
 
 use super::deal::Leaf;
+use super::plans::{Plan, has};
 use super::wire::{files_of, is_in_table};
-use super::{Plan, has};
 use crate::sql::corrections::{FenceExec, aggregate_functions, scalar_functions, windows_of};
 
 /// Rows in memory travel inside the plan, up to this size.

@@ -15,7 +15,7 @@ use datafusion_distributed::{
 };
 use futures::future::{self, BoxFuture, FutureExt};
 use headwater_base::{Error, Result};
-use headwater_core::table::Catalog;
+use headwater_core::warehouse::Warehouse;
 use tonic::Request;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
@@ -56,7 +56,11 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub(crate) fn bind(catalog: &Catalog, cluster: &Cluster, address: SocketAddr) -> Result<Self> {
+    pub(crate) fn bind(
+        warehouse: &Warehouse,
+        cluster: &Cluster,
+        address: SocketAddr,
+    ) -> Result<Self> {
         let handshake = Handshake::new(cluster.token.as_deref())?;
         if !handshake.has_token() {
             return Err(Error::invalid(format!(
@@ -71,9 +75,9 @@ impl Worker {
             TcpIncoming::bind(address).map_err(|cause| failed(&cause))?.with_nodelay(Some(true));
         let address = incoming.local_addr().map_err(|cause| failed(&cause))?;
 
-        let runtime = without_files(&catalog.environment().runtime())?;
-        let (catalog, connections) = (catalog.clone(), Connections::new(handshake.clone()));
-        let sessions = move |task| future::ready(session(task, &catalog, &connections));
+        let runtime = without_files(&warehouse.resources.compute.runtime())?;
+        let (warehouse, connections) = (warehouse.clone(), Connections::new(handshake.clone()));
+        let sessions = move |task| future::ready(session(task, &warehouse, &connections));
         let tasks = datafusion_distributed::Worker::from_session_builder(sessions)
             .with_runtime_env(runtime);
         let admit =
@@ -118,7 +122,7 @@ fn without_files(runtime: &RuntimeEnv) -> Result<Arc<RuntimeEnv>> {
 
 fn session(
     WorkerQueryContext { mut builder, headers }: WorkerQueryContext,
-    catalog: &Catalog,
+    warehouse: &Warehouse,
     connections: &Connections,
 ) -> DataFusionResult<SessionState> {
     receive_settings(&headers, builder.config().get_or_insert_default().options_mut())?;
@@ -131,7 +135,7 @@ fn session(
         guarded(event.plan).map(WorkerPlanRewriteEventResponse::new)
     };
     Ok(builder
-        .with_distributed_user_codec(Codec::new(catalog.clone()))
+        .with_distributed_user_codec(Codec::new(warehouse.clone()))
         .with_distributed_channel_resolver(connections.clone())
         .with_distributed_worker_plan_rewrite_handler(guard)
         .build())

@@ -26,6 +26,7 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use headwater_base::{Error, Result};
 use headwater_core::changes::{ChangeBatch, ChangeRead, ChangeStream, Span, Task, commit_changes};
 use headwater_core::merge::BatchStream;
+use headwater_core::realtime::TableView;
 use headwater_core::scan::ScanFilter;
 use headwater_core::table::Table;
 use headwater_spec::{DataField, RowKind, TableSchema, TypeKind, batch_of, output_schema};
@@ -85,7 +86,7 @@ pub struct ChangesExec {
     work: Work,
     selection: Arc<Selection>,
     /// While this lives, the query's other scans of the table take the same version as latest.
-    _latest: Option<Arc<Table>>,
+    _latest: Option<Arc<TableView>>,
     /// Of all of the selection's fields.
     unfiltered: SchemaRef,
     properties: Arc<PlanProperties>,
@@ -93,7 +94,12 @@ pub struct ChangesExec {
 }
 
 impl ChangesExec {
-    pub fn new(span: Span, work: Work, selection: Selection, latest: Option<Arc<Table>>) -> Self {
+    pub fn new(
+        span: Span,
+        work: Work,
+        selection: Selection,
+        latest: Option<Arc<TableView>>,
+    ) -> Self {
         let returned = &selection.fields[..selection.returned];
         let by_snapshot = returned.iter().find_position(|field| field.id == SNAPSHOT_ID);
         let ordering = by_snapshot.map(|(position, field)| {

@@ -1,5 +1,4 @@
-//! Physical operators. Those that read or write files are leaves, so no optimizer can part runs
-//! that must merge, or reorder rows that are to be written.
+//! Physical operators. Those that read files are leaves, so no optimizer can part runs that must merge.
 
 mod bounded;
 mod changes;
@@ -14,4 +13,4 @@ pub use self::realtime::RealtimeExec;
 pub use self::scan::ScanExec;
 #[cfg(feature = "distributed")]
 pub use self::scan::ScanParts;
-pub use self::write::{Input, KeepRowOrder, WriteExec, WritePlan, WritePlanner};
+pub use self::write::{Input, KeepRowOrder, ShowQueries, WriteExec, WritePlan, WritePlanner};

@@ -25,7 +25,7 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use headwater_base::{Error, Result};
 use headwater_core::merge::BatchStream;
 use headwater_core::read::{RowIds, row_id_fields};
-use headwater_core::realtime::{Replaced, Unflushed};
+use headwater_core::realtime::{Replaced, TableView, Unflushed};
 use headwater_core::scan::ScanFilter;
 use headwater_core::table::Table;
 use headwater_spec::{DataField, batch_of, output_schema};
@@ -38,7 +38,7 @@ use super::statistics::matching_keys;
 pub struct RealtimeExec {
     /// The snapshot's rows, in the [committed fields](Self::committed_fields).
     input: Arc<dyn ExecutionPlan>,
-    table: Arc<Table>,
+    table: Arc<TableView>,
     unflushed: Unflushed,
     fields: Vec<DataField>,
     filter: ScanFilter,
@@ -66,7 +66,7 @@ impl RealtimeExec {
 
     pub fn new(
         input: Arc<dyn ExecutionPlan>,
-        table: Arc<Table>,
+        table: Arc<TableView>,
         unflushed: Unflushed,
         fields: Vec<DataField>,
         filter: ScanFilter,

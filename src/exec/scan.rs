@@ -27,6 +27,7 @@ use headwater_base::Result;
 use headwater_core::memory::Budget;
 use headwater_core::merge::BatchStream;
 use headwater_core::read::{IndexMetrics, IndexSearch, ReadMetrics, TableRead};
+use headwater_core::realtime::TableView;
 use headwater_core::scan::{
     DynamicFilter, Predicate, Pruning, ScanFilter, ScanPlan, Split, spread,
 };
@@ -42,7 +43,7 @@ const SPLIT_BYTES: usize = 32 << 20;
 
 #[derive(Debug, Clone)]
 pub struct ScanExec {
-    table: Arc<Table>,
+    table: Arc<TableView>,
     fields: Arc<[DataField]>,
     predicate: Predicate,
     /// From joins and top-k sorts. They tighten as the query runs, so each split reads them anew.
@@ -58,7 +59,7 @@ pub struct ScanExec {
 
 impl ScanExec {
     pub fn new(
-        table: Arc<Table>,
+        table: Arc<TableView>,
         fields: Vec<DataField>,
         predicate: &Predicate,
         plan: ScanPlan,
@@ -139,7 +140,7 @@ impl ScanExec {
 
 /// All that another process needs to run a scan.
 pub struct ScanParts {
-    pub table: Arc<Table>,
+    pub table: Arc<TableView>,
     pub fields: Vec<DataField>,
     pub predicate: Predicate,
     pub dynamic_filters: Vec<Arc<dyn PhysicalExpr>>,
@@ -300,7 +301,7 @@ impl ExecutionPlan for ScanExec {
         let reads = splits.map(move |split| scan.open(split, &dynamic, &metrics));
         let share = Budget::of(&self.table, "Scan").share();
         let mut batches = match (share / SPLIT_BYTES).min(CONCURRENT_SPLITS) {
-            count @ 2.. if !self.table.root().is_local() => overlapped(reads, count),
+            count @ 2.. if !self.table.root().can().seek_cheaply => overlapped(reads, count),
             _ => reads.try_flatten().boxed(),
         };
         let output = stream::poll_fn(move |context| {

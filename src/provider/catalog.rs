@@ -1,6 +1,6 @@
-//! The warehouse as a `CatalogProvider`, and each database as a `SchemaProvider`.
+//! The warehouse as one session's `CatalogProvider`, and each database as a `SchemaProvider`.
 //!
-//! Beside its Paimon tables, a database has session tables, which last as long as the process:
+//! Beside its Paimon tables, a database has session tables, which last as long as the session:
 //! views, external tables and whatever the application registers.
 
 use std::collections::HashMap;
@@ -14,7 +14,9 @@ use datafusion::datasource::MemTable;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::TableType;
 use headwater_base::{Error, Result};
-use headwater_core::table::{Catalog, DEFAULT_DATABASE, Table, TableName};
+use headwater_core::catalog::{DEFAULT_DATABASE, TableName};
+use headwater_core::table::Table;
+use headwater_core::warehouse::Warehouse;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
@@ -29,25 +31,21 @@ use super::versions::{Loaded, Versions};
 pub const CATALOG_NAME: &str = "paimon";
 
 #[derive(Debug, Clone)]
-pub struct Warehouse {
-    catalog: Catalog,
+pub struct SessionCatalog {
+    pub warehouse: Warehouse,
     pub(super) versions: Arc<Versions>,
     session_tables: Arc<Mutex<HashMap<String, Arc<dyn SchemaProvider>>>>,
 }
 
-impl Warehouse {
-    pub fn new(catalog: Catalog) -> Self {
-        Self { catalog, versions: Arc::default(), session_tables: Arc::default() }
-    }
-
-    pub fn catalog(&self) -> &Catalog {
-        &self.catalog
+impl SessionCatalog {
+    pub fn new(warehouse: Warehouse) -> Self {
+        let versions = Arc::new(Versions::new(Arc::clone(&warehouse.realtime)));
+        Self { warehouse, versions, session_tables: Arc::default() }
     }
 
     /// A provider of the latest version of a table, wherever that is.
     pub fn provider_of(&self, table: Table) -> Arc<dyn TableProvider> {
-        let loaded = Loaded::now(table.storage());
-        Arc::new(PaimonTable::latest(table, loaded, &self.versions))
+        Arc::new(PaimonTable::latest(table, Loaded::LONG_AGO, &self.versions))
     }
 
     /// Keeps the names of an application's own catalog working now that ours is the default.
@@ -73,11 +71,11 @@ impl Warehouse {
     pub async fn find(&self, database: &str, name: &str) -> Result<Option<Table>> {
         let name = TableName::new(database, name)?;
         let Some(registered) = self.session_table(database, &name.table).await? else {
-            return self.catalog.find(&name).await;
+            return self.warehouse.find(&name).await;
         };
         match registered.downcast_ref::<PaimonTable>() {
             Some(external) => {
-                Table::open(self.catalog.environment(), name, external.table().root().clone()).await
+                self.warehouse.find_external(name, external.table().root().clone()).await
             }
             None => Err(Error::invalid(format!("{name} is not a Paimon table"))),
         }
@@ -134,7 +132,7 @@ impl Warehouse {
             let table = self.find(database, name).await?.ok_or_else(missing)?;
             let table = travel(&table, version).await?;
             return Ok(Some(match system {
-                Some(system) => Arc::new(system.of_version(table)),
+                Some(system) => Arc::new(system.of(table, &self.warehouse.realtime, false)),
                 None => Arc::new(PaimonTable::fixed(table)),
             }));
         }
@@ -147,10 +145,10 @@ impl Warehouse {
         if TableName::new(database, name).is_err() {
             return Ok(None);
         }
-        let loaded = Loaded::now(&self.catalog.environment().storage);
+        let loaded = Loaded::now(&self.warehouse.resources.storage);
         let Some(table) = self.find(database, name).await? else { return Ok(None) };
         Ok(Some(match system {
-            Some(system) => Arc::new(system.of(table)),
+            Some(system) => Arc::new(system.of(table, &self.warehouse.realtime, true)),
             None => Arc::new(PaimonTable::latest(table, loaded, &self.versions)),
         }))
     }
@@ -163,17 +161,17 @@ fn listed<T: Default + Send + 'static>(
     block_on(listing).inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default()
 }
 
-impl CatalogProvider for Warehouse {
+impl CatalogProvider for SessionCatalog {
     fn schema_names(&self) -> Vec<String> {
-        let catalog = self.catalog.clone();
+        let catalog = Arc::clone(&self.warehouse.catalog);
         let stored = listed(async move { catalog.databases().await });
         stored.into_iter().chain(self.session_tables.lock().keys().cloned()).unique().collect()
     }
 
     /// Whether the database exists shows when a table is looked for in it.
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
-        let (warehouse, name) = (self.clone(), name.to_owned());
-        Some(Arc::new(Database { warehouse, name, is_being_listed: AtomicBool::new(false) }))
+        let (session, name) = (self.clone(), name.to_owned());
+        Some(Arc::new(Database { session, name, is_being_listed: AtomicBool::new(false) }))
     }
 
     fn register_schema(
@@ -187,7 +185,7 @@ impl CatalogProvider for Warehouse {
 
 #[derive(Debug)]
 struct Database {
-    warehouse: Warehouse,
+    session: SessionCatalog,
     name: String,
     /// `information_schema` asks for the names and then opens every table. One that cannot be
     /// opened must not hide the others.
@@ -196,7 +194,7 @@ struct Database {
 
 impl Database {
     fn has_stored(&self, table: &str) -> bool {
-        let catalog = self.warehouse.catalog.clone();
+        let catalog = Arc::clone(&self.session.warehouse.catalog);
         TableName::new(&self.name, table)
             .is_ok_and(|name| listed(async move { catalog.has_table(&name).await }))
     }
@@ -206,15 +204,14 @@ impl Database {
 impl SchemaProvider for Database {
     fn table_names(&self) -> Vec<String> {
         self.is_being_listed.store(true, Ordering::Relaxed);
-        let (catalog, database) = (self.warehouse.catalog.clone(), self.name.clone());
+        let (catalog, database) = (Arc::clone(&self.session.warehouse.catalog), self.name.clone());
         let stored = listed(async move { catalog.tables(&database).await });
-        let registered =
-            self.warehouse.session_tables(&self.name).map(|tables| tables.table_names());
+        let registered = self.session.session_tables(&self.name).map(|tables| tables.table_names());
         stored.into_iter().chain(registered.into_iter().flatten()).unique().collect()
     }
 
     async fn table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
-        match self.warehouse.provider(&self.name, name).await {
+        match self.session.provider(&self.name, name).await {
             Err(error) if self.is_being_listed.load(Ordering::Relaxed) => {
                 Ok(Some(Arc::new(Unopened(error))))
             }
@@ -224,12 +221,12 @@ impl SchemaProvider for Database {
 
     /// It is asked only of listed tables, and one that cannot be opened should still be listed.
     async fn table_type(&self, name: &str) -> DataFusionResult<Option<TableType>> {
-        let registered = self.warehouse.session_table(&self.name, name).await?;
+        let registered = self.session.session_table(&self.name, name).await?;
         Ok(Some(registered.map_or(TableType::Base, |table| table.table_type())))
     }
 
     fn table_exist(&self, name: &str) -> bool {
-        self.warehouse.session_tables(&self.name).is_some_and(|tables| tables.table_exist(name))
+        self.session.session_tables(&self.name).is_some_and(|tables| tables.table_exist(name))
             || self.has_stored(name)
     }
 
@@ -253,7 +250,7 @@ impl SchemaProvider for Database {
         if self.has_stored(&name) {
             return Err(Error::table_exists(format_args!("{}.{name}", self.name)).into());
         }
-        let mut databases = self.warehouse.session_tables.lock();
+        let mut databases = self.session.session_tables.lock();
         let tables = databases
             .entry(self.name.clone())
             .or_insert_with(|| Arc::new(MemorySchemaProvider::new()));
@@ -261,7 +258,7 @@ impl SchemaProvider for Database {
     }
 
     fn deregister_table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
-        match self.warehouse.session_tables(&self.name).filter(|tables| tables.table_exist(name)) {
+        match self.session.session_tables(&self.name).filter(|tables| tables.table_exist(name)) {
             Some(tables) => tables.deregister_table(name),
             None if self.has_stored(name) => Err(Error::invalid(format!(
                 "{name} is a Paimon table: run DROP TABLE through Headwater::sql"

@@ -7,13 +7,13 @@ use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::CreateExternalTable;
 use headwater_base::{Error, Result, Subject};
-use headwater_core::table::{Table, TableName};
+use headwater_core::catalog::TableName;
 
 use super::versions::Loaded;
-use super::{PaimonTable, Warehouse};
+use super::{PaimonTable, SessionCatalog};
 
 #[derive(Debug)]
-pub struct PaimonFactory(pub Warehouse);
+pub struct PaimonFactory(pub SessionCatalog);
 
 impl PaimonFactory {
     async fn open(&self, database: &str, command: &CreateExternalTable) -> Result<PaimonTable> {
@@ -26,11 +26,13 @@ impl PaimonFactory {
                 "STORED AS PAIMON takes one LOCATION and nothing else: the table has its own columns and options",
             ));
         };
-        let environment = self.0.catalog().environment();
+        let warehouse = &self.0.warehouse;
         let name = TableName::new(command.name.schema().unwrap_or(database), command.name.table())?;
-        let (root, loaded) =
-            (environment.storage.locate(location)?, Loaded::now(&environment.storage));
-        let table = Table::open(environment, name, root.clone()).await?.ok_or_else(|| {
+        let (root, loaded) = (
+            warehouse.resources.storage.locate(location)?,
+            Loaded::now(&warehouse.resources.storage),
+        );
+        let table = warehouse.find_external(name, root.clone()).await?.ok_or_else(|| {
             Error::not_found(
                 Subject::Table,
                 &root,

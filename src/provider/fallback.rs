@@ -12,7 +12,7 @@ use headwater_core::table::Table;
 use headwater_spec::DataField;
 use itertools::Itertools;
 
-use super::PaimonTable;
+use super::filters::scan_filter;
 use crate::exec::ScanExec;
 
 /// Adds the fallback branch's rows, if the table has such a branch, to `scan` of its `fields`.
@@ -30,7 +30,7 @@ pub async fn with_fallback(
     if let Some(snapshot) = table.snapshot().filter(|_| !is_latest) {
         branch = branch.at(branch.snapshot_as_of(snapshot.time_millis).await?);
     }
-    let filter = PaimonTable::scan_filter(&branch, session, filters)?;
+    let filter = scan_filter(&branch, session, filters)?;
     let (mut plan, own) =
         (plan_scan(&branch, &filter, Level0::AsQueries).await?, table.files().await?);
     plan.splits.retain(|split| {
@@ -46,7 +46,7 @@ pub async fn with_fallback(
     };
     let fields = fields.iter().map(counterpart).try_collect()?;
     let partitions = session.config().target_partitions();
-    let rest = ScanExec::new(Arc::new(branch), fields, &filter.predicate, plan, partitions)?;
+    let rest = ScanExec::new(Arc::new(branch.into()), fields, &filter.predicate, plan, partitions)?;
     Ok(UnionExec::try_new(vec![scan, Arc::new(rest)])?)
 }
 

@@ -12,46 +12,36 @@ use headwater_core::table::Table;
 use headwater_spec::{DataField, arrow_schema};
 use itertools::Itertools;
 
-use super::PaimonTable;
+/// Whether a filter is decided by the partition alone.
+pub fn is_partition_filter(table: &Table, filter: &Expr) -> bool {
+    let keys = &table.schema().partition_keys;
+    !filter.is_volatile()
+        && !has_subquery(filter)
+        && filter.column_refs().iter().all(|c| keys.contains(&c.name))
+}
 
-impl PaimonTable {
-    /// Whether a filter is decided by the partition alone.
-    pub fn is_partition_filter(table: &Table, filter: &Expr) -> bool {
-        let keys = &table.schema().partition_keys;
-        !filter.is_volatile()
-            && !has_subquery(filter)
-            && filter.column_refs().iter().all(|c| keys.contains(&c.name))
+/// Translates filters over the table's columns.
+pub fn scan_filter(table: &Table, session: &dyn Session, filters: &[Expr]) -> Result<ScanFilter> {
+    let mut filter = ScanFilter::default();
+    if filters.is_empty() {
+        return Ok(filter);
     }
-
-    /// Translates filters over the table's columns.
-    pub fn scan_filter(
-        table: &Table,
-        session: &dyn Session,
-        filters: &[Expr],
-    ) -> Result<ScanFilter> {
-        let mut filter = ScanFilter::default();
-        if filters.is_empty() {
-            return Ok(filter);
+    let fields = table.schema().fields.iter().cloned().chain(row_id_fields()).collect_vec();
+    let physical = |expr: &Expr, fields: &[DataField]| {
+        session.create_physical_expr(
+            unnormalize_col(expr.clone()),
+            &DFSchema::try_from(arrow_schema(fields))?,
+        )
+    };
+    let mut terms = Vec::new();
+    for expr in filters {
+        if is_partition_filter(table, expr) {
+            filter.partition_conditions.push(physical(expr, &table.schema().partition_fields()?)?);
         }
-        let fields = table.schema().fields.iter().cloned().chain(row_id_fields()).collect_vec();
-        let physical = |expr: &Expr, fields: &[DataField]| {
-            session.create_physical_expr(
-                unnormalize_col(expr.clone()),
-                &DFSchema::try_from(arrow_schema(fields))?,
-            )
-        };
-        let mut terms = Vec::new();
-        for expr in filters {
-            if Self::is_partition_filter(table, expr) {
-                filter
-                    .partition_conditions
-                    .push(physical(expr, &table.schema().partition_fields()?)?);
-            }
-            // DataFusion applies the others itself, and will report one that cannot be planned.
-            terms.extend(physical(expr, &fields).map(|expr| Predicate::from_expr(&expr, &fields)));
-        }
-        Ok(ScanFilter { predicate: Predicate::and(terms), ..filter })
+        // DataFusion applies the others itself, and will report one that cannot be planned.
+        terms.extend(physical(expr, &fields).map(|expr| Predicate::from_expr(&expr, &fields)));
     }
+    Ok(ScanFilter { predicate: Predicate::and(terms), ..filter })
 }
 
 pub(super) fn has_subquery(expr: &Expr) -> bool {

@@ -16,10 +16,11 @@ mod unopened;
 mod versions;
 
 pub use self::blocking::block_on;
-pub use self::catalog::{CATALOG_NAME, Warehouse};
+pub use self::catalog::{CATALOG_NAME, SessionCatalog};
 pub use self::changes::{ChangeRange, ChangesTable, Detail, register_change_functions};
 pub use self::external::PaimonFactory;
 pub use self::files::{AssignRule, register_files};
+pub use self::filters::{is_partition_filter, scan_filter};
 pub(crate) use self::report::row;
 pub use self::report::{Cell, Report};
 pub use self::table::{PaimonTable, Reads, default_value};

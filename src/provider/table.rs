@@ -14,7 +14,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::scalar::ScalarValue;
 use headwater_base::Result;
 use headwater_core::read::row_id_fields;
-use headwater_core::realtime::Unflushed;
+use headwater_core::realtime::TableView;
 use headwater_core::scan::{Level0, Predicate, ScanFilter, plan_scan};
 use headwater_core::table::Table;
 use headwater_spec::{DataField, output_schema};
@@ -22,6 +22,7 @@ use parking_lot::Mutex;
 
 use super::columns::used_columns;
 use super::fallback::with_fallback;
+use super::filters::{is_partition_filter, scan_filter};
 use super::versions::{Loaded, Versions};
 use crate::exec::{RealtimeExec, ScanExec};
 
@@ -30,7 +31,7 @@ pub type Reads = Arc<Mutex<Vec<ScanFilter>>>;
 
 #[derive(Debug, Clone)]
 pub struct PaimonTable {
-    table: Table,
+    table: TableView,
     version: Version,
     fields: Vec<DataField>,
     schema: SchemaRef,
@@ -53,15 +54,15 @@ impl PaimonTable {
     /// `table` must have been loaded after `loaded`.
     pub(super) fn latest(table: Table, loaded: Loaded, versions: &Arc<Versions>) -> Self {
         let fields = table.schema().fields.clone();
-        Self::new(table, fields, Version::Latest { loaded, versions: Arc::clone(versions) })
+        Self::new(table.into(), fields, Version::Latest { loaded, versions: Arc::clone(versions) })
     }
 
-    pub(super) fn fixed(table: Table) -> Self {
+    pub fn fixed(table: Table) -> Self {
         let fields = table.schema().fields.clone();
-        Self::new(table, fields, Version::Fixed)
+        Self::new(table.into(), fields, Version::Fixed)
     }
 
-    fn new(table: Table, fields: Vec<DataField>, version: Version) -> Self {
+    fn new(table: TableView, fields: Vec<DataField>, version: Version) -> Self {
         Self {
             schema: output_schema(&fields),
             defaults: fields.iter().map(default_value).collect(),
@@ -73,14 +74,14 @@ impl PaimonTable {
     }
 
     /// The same columns in the version that a write builds on. Scans are noted in `reads`.
-    pub fn read_by_write(&self, base: &Table, reads: &Reads) -> Self {
+    pub fn read_by_write(&self, base: &TableView, reads: &Reads) -> Self {
         let version = Version::BaseOfWrite { reads: Arc::clone(reads), within: Predicate::TRUE };
         Self { table: base.clone(), version, ..self.clone() }
     }
 
     /// The rows that a write changes: in an append table, with the columns that identify them.
     /// Rows that fail `within` may be left out.
-    pub fn target_of_write(base: &Table, reads: &Reads, within: Predicate) -> Self {
+    pub fn target_of_write(base: &TableView, reads: &Reads, within: Predicate) -> Self {
         let row_id = row_id_fields().into_iter().filter(|_| !base.schema().has_primary_key());
         let fields = base.schema().fields.iter().cloned().chain(row_id).collect();
         let version = Version::BaseOfWrite { reads: Arc::clone(reads), within };
@@ -101,7 +102,7 @@ impl PaimonTable {
     }
 
     /// The version that the session's query reads.
-    pub async fn version(&self, session: &dyn Session) -> Result<Arc<Table>> {
+    pub async fn version(&self, session: &dyn Session) -> Result<Arc<TableView>> {
         let Version::Latest { loaded, versions } = &self.version else {
             return Ok(Arc::new(self.table.clone()));
         };
@@ -112,7 +113,9 @@ impl PaimonTable {
 
     /// Like [`Self::version`] without the unflushed rows, for a statement that reads none.
     pub async fn committed_version(&self, session: &dyn Session) -> Result<Table> {
-        let Version::Latest { loaded, .. } = &self.version else { return Ok(self.table.clone()) };
+        let Version::Latest { loaded, .. } = &self.version else {
+            return Ok(self.table.table.clone());
+        };
         loaded.refresh(&self.table, session.execution_props().query_execution_start_time).await
     }
 }
@@ -142,7 +145,7 @@ impl TableProvider for PaimonTable {
         &self,
         filters: &[&Expr],
     ) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
-        let support = |filter: &&Expr| match Self::is_partition_filter(&self.table, filter) {
+        let support = |filter: &&Expr| match is_partition_filter(&self.table, filter) {
             true => TableProviderFilterPushDown::Exact,
             false => TableProviderFilterPushDown::Inexact,
         };
@@ -166,7 +169,7 @@ impl TableProvider for PaimonTable {
             .map_err(|error| table.context(error))?;
         fields.truncate(returned);
 
-        let mut filter = Self::scan_filter(&table, session, filters)?;
+        let mut filter = scan_filter(&table, session, filters)?;
         // Rows that queries saw in the store must not vanish between their flush and their compaction.
         // An earlier version reads as it does in the change functions and in other engines.
         let shows_all = table.is_realtime()? && !matches!(self.version, Version::Fixed);
@@ -178,7 +181,7 @@ impl TableProvider for PaimonTable {
         }
         let mut plan = plan_scan(&table, &filter, level_0).await?;
         let partitions = session.config().target_partitions();
-        if let Some(unflushed) = Unflushed::of(&table).cloned() {
+        if let Some(unflushed) = table.unflushed.clone() {
             let read = RealtimeExec::committed_fields(&table, &unflushed, &fields)?;
             let scan =
                 ScanExec::new(Arc::clone(&table), read, &filter.predicate, plan, partitions)?;
@@ -191,7 +194,7 @@ impl TableProvider for PaimonTable {
             )));
         }
         if let Some(limit) =
-            limit.filter(|_| filters.iter().all(|f| Self::is_partition_filter(&table, f)))
+            limit.filter(|_| filters.iter().all(|f| is_partition_filter(&table, f)))
         {
             plan.limit(limit);
         }

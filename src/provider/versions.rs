@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use chrono::{DateTime, Utc};
 use headwater_base::Result;
-use headwater_core::realtime::Unflushed;
+use headwater_core::realtime::{RealtimeFolder, TableView};
 use headwater_core::storage::Storage;
 use headwater_core::table::Table;
 use parking_lot::Mutex;
@@ -22,6 +22,8 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    pub const LONG_AGO: Self = Self { time: DateTime::<Utc>::MIN_UTC, millis: 0 };
+
     pub fn now(storage: &Storage) -> Self {
         #[expect(clippy::disallowed_methods, reason = "only its order with DataFusion's counts")]
         Self { time: Utc::now(), millis: storage.now_millis() }
@@ -37,22 +39,29 @@ impl Loaded {
 }
 
 /// The versions that running queries read, each under the time at which its query started.
-#[derive(Debug, Default)]
-pub struct Versions(Mutex<Vec<(DateTime<Utc>, Weak<Table>)>>);
+#[derive(Debug)]
+pub struct Versions {
+    realtime: Arc<RealtimeFolder>,
+    pinned: Mutex<Vec<(DateTime<Utc>, Weak<TableView>)>>,
+}
 
 impl Versions {
+    pub fn new(realtime: Arc<RealtimeFolder>) -> Self {
+        Self { realtime, pinned: Mutex::default() }
+    }
+
     /// The version of `table`, loaded at `loaded`, for the query that started at `start`.
     pub async fn for_query(
         &self,
         table: &Table,
         loaded: Loaded,
         start: Option<DateTime<Utc>>,
-    ) -> Result<Arc<Table>> {
+    ) -> Result<Arc<TableView>> {
         let Some(start) = start else {
-            return Unflushed::pin(table.latest().await?).await.map(Arc::new);
+            return self.realtime.view(table.latest().await?).await.map(Arc::new);
         };
         let shared = || {
-            let pinned = self.0.lock();
+            let pinned = self.pinned.lock();
             let mut live = pinned
                 .iter()
                 .filter(|(at, _)| *at == start)
@@ -62,12 +71,13 @@ impl Versions {
         if let Some(version) = shared() {
             return Ok(version);
         }
-        let version = Arc::new(Unflushed::pin(loaded.refresh(table, Some(start)).await?).await?);
+        let version =
+            Arc::new(self.realtime.view(loaded.refresh(table, Some(start)).await?).await?);
         // Both sides of a join may have been planned side by side.
         if let Some(version) = shared() {
             return Ok(version);
         }
-        let mut pinned = self.0.lock();
+        let mut pinned = self.pinned.lock();
         pinned.retain(|(_, table)| table.strong_count() > 0);
         pinned.push((start, Arc::downgrade(&version)));
         Ok(version)

@@ -6,8 +6,10 @@ mod dml;
 mod output_files;
 mod parser;
 mod procedures;
+mod run;
 mod session;
 
+pub use self::ddl::drop_table;
 pub use self::dml::{DmlRule, ValuesPlanner};
 pub use self::output_files::OutputFilesRule;
 pub use self::procedures::register_procedure_help;

@@ -14,14 +14,14 @@ use headwater_base::{Error, Result};
 use headwater_core::metadata::SchemaStore;
 use headwater_core::realtime::DEFAULT_FOLDER;
 use headwater_core::storage::Location;
-use headwater_core::table::Catalog;
+use headwater_core::warehouse::Warehouse;
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
 use crate::provider::block_on;
 
 #[derive(Debug)]
-pub struct OutputFilesRule(pub Catalog);
+pub struct OutputFilesRule(pub Warehouse);
 
 impl AnalyzerRule for OutputFilesRule {
     fn name(&self) -> &str {
@@ -55,7 +55,7 @@ impl AnalyzerRule for OutputFilesRule {
 
 impl OutputFilesRule {
     fn check(&self, url: &ListingTableUrl) -> Result<()> {
-        let (storage, root) = (&self.0.environment().storage, self.0.root());
+        let (storage, root) = (&self.0.resources.storage, &self.0.root);
         let on_disk = |path: &Path| storage.locate(&without_links(path).to_string_lossy());
         let target = match url.get_url().to_file_path() {
             Ok(path) if url.scheme() == "file" => on_disk(&path)?,
@@ -65,8 +65,7 @@ impl OutputFilesRule {
                 Err(_) => return Ok(()),
             },
         };
-        let warehouse =
-            if root.is_local() { on_disk(Path::new(&root.to_string()))? } else { root.clone() };
+        let warehouse = root.local_path().map_or_else(|| Ok(root.clone()), on_disk)?;
         let inside = target.relative_to(&warehouse);
         let top = inside.and_then(|path| path.split('/').next()).unwrap_or_default();
         let why = if storage.is_read_only() && (inside.is_some() || target == warehouse) {

@@ -1,137 +1,66 @@
-//! Runs one statement: ours here, and all others through DataFusion.
+//! What is one session's own: its settings, its current database, and its views and external tables.
 
-use std::sync::Arc;
+use std::fmt;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType as ArrowType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, TableReference};
-use datafusion::datasource::ViewTable;
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::{
-    CreateView, DdlStatement, Expr, LogicalPlan, LogicalPlanBuilder, Volatility,
-};
-use datafusion::physical_plan::collect;
-use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::logical_expr::{Expr, Volatility};
+use datafusion::prelude::SessionContext;
 use datafusion::scalar::ScalarValue;
-use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast;
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use headwater_base::{Error, Result};
+use headwater_core::catalog::TableName;
 use headwater_core::table::Table;
+use headwater_core::warehouse::Warehouse;
 
-use super::parser::{self, Statement};
-use super::{corrections, ddl, dml, procedures};
-use crate::provider::Warehouse;
+use super::corrections;
+use crate::provider::SessionCatalog;
 
 /// A DataFusion context and the warehouse that is registered with it.
 #[derive(Clone)]
 pub struct Session {
     pub context: SessionContext,
-    pub warehouse: Warehouse,
+    pub catalog: SessionCatalog,
+    /// Whether the warehouse's memory pool and spill folder follow this session's.
+    pub owns_runtime: bool,
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Session").field(&self.warehouse().root).finish()
+    }
 }
 
 impl Session {
-    pub fn run<'a>(&'a self, sql: &'a str) -> BoxFuture<'a, Result<DataFrame>> {
-        self.run_statement(sql).boxed()
+    pub fn warehouse(&self) -> &Warehouse {
+        &self.catalog.warehouse
     }
 
-    async fn run_statement(&self, sql: &str) -> Result<DataFrame> {
-        let state = self.context.state();
-        let statement = parser::parse(sql, state.config_options(), &|expr| self.constant(expr))?;
-        let result = match statement {
-            Statement::DataFusion(statement) => {
-                return self.run_in_datafusion(state, statement).await;
-            }
-            Statement::Ddl(statement) => ddl::run(self, statement).await?,
-            Statement::Call(call) => Some(procedures::run(self, call).await?.to_batch()?),
-        };
-        self.frame_of(result)
-    }
-
-    pub(super) async fn run_in_datafusion(
-        &self,
-        state: SessionState,
-        mut statement: DataFusionStatement,
-    ) -> Result<DataFrame> {
-        corrections::respell(&state, &mut statement).await?;
-        let has_types = match &statement {
-            DataFusionStatement::Statement(inner)
-                if let ast::Statement::Prepare { data_types, .. } = inner.as_ref() =>
-            {
-                !data_types.is_empty()
-            }
-            _ => false,
-        };
-        let plan = dml::plan_statement(&state, statement).await?;
-        let frame = match plan {
-            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) => {
-                return Err(Error::unsupported(
-                    "this would make a table in memory only: use CREATE TABLE … AS SELECT",
-                ));
-            }
-            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
-                return self.create_view(view).await;
-            }
-            LogicalPlan::Ddl(_) => self.context.execute_logical_plan(plan).await?,
-            LogicalPlan::Statement(statement) => {
-                let statement = corrections::with_exact_parameters(statement, has_types, &state)?;
-                self.context.execute_logical_plan(LogicalPlan::Statement(statement)).await?
-            }
-            plan => DataFrame::new(state, plan),
-        };
-        let plan = frame.logical_plan();
-        let has_own_columns = matches!(
-            plan,
-            LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) | LogicalPlan::Copy(_)
-        );
-        if has_own_columns || !plan.get_parameter_names()?.is_empty() {
-            return Ok(frame);
-        }
-        let (state, plan) = frame.into_parts();
-        if !matches!(plan, LogicalPlan::Dml(_)) {
-            let query = corrections::with_final_types(plan, state.config_options())?;
-            return Ok(DataFrame::new(state, query));
-        }
-        // A write that waited for `collect` would be lost by a caller who has no use for its count.
-        let write = dml::physical_plan(&state, plan).await?;
-        self.frame_of(collect(write, state.task_ctx()).await?.pop())
-    }
-
-    /// DataFusion would keep the query with its own choice of types.
-    async fn create_view(&self, view: CreateView) -> Result<DataFrame> {
-        let query = ViewTable::new(LogicalPlan::clone(&view.input), view.definition.clone());
-        let name = view.name.clone();
-        let done = self
-            .context
-            .execute_logical_plan(LogicalPlan::Ddl(DdlStatement::CreateView(view)))
-            .await?;
-        self.context.deregister_table(name.clone())?;
-        self.context.register_table(name, Arc::new(query))?;
-        Ok(done)
-    }
-
-    fn frame_of(&self, result: Option<RecordBatch>) -> Result<DataFrame> {
-        Ok(match result {
-            Some(batch) => self.context.read_batch(batch)?,
-            None => DataFrame::new(self.context.state(), LogicalPlanBuilder::empty(false).build()?),
-        })
+    /// The table of the warehouse that a name stands for, and whether a table or a view has it.
+    pub async fn new_name(&self, name: &TableReference) -> Result<(TableName, bool)> {
+        let (database, table) = self.resolve(name)?;
+        let name = TableName::new(&database, &table)?;
+        let own = self.catalog.session_tables(&database);
+        let is_taken = own.is_some_and(|own| own.table_exist(&table))
+            || self.warehouse().catalog.has_table(&name).await?;
+        Ok((name, is_taken))
     }
 
     /// The database and the table that a name stands for.
-    pub(super) fn resolve(&self, name: &TableReference) -> Result<(String, String)> {
-        Warehouse::resolve(&self.current_database(), name)
+    pub fn resolve(&self, name: &TableReference) -> Result<(String, String)> {
+        SessionCatalog::resolve(&self.current_database(), name)
     }
 
     /// The latest version of the table that text such as `t`, `db.t` or `db."T"` names.
     pub async fn table(&self, text: &str) -> Result<Table> {
-        self.warehouse.table_named(&self.current_database(), text).await
+        self.catalog.table_named(&self.current_database(), text).await
     }
 
     /// Like [`Self::table`], for a table that may not exist.
     pub async fn find_table(&self, text: &str) -> Result<Option<Table>> {
-        self.warehouse.find_named(&self.current_database(), text).await
+        self.catalog.find_named(&self.current_database(), text).await
     }
 
     fn current_database(&self) -> String {

@@ -1,4 +1,4 @@
-//! Input at and beyond the limits of `docs/limits.md`, and names that try to leave their folder.
+//! Input at and beyond the limits of `docs/reference/limits.md`, and names that try to leave their folder.
 
 use std::fs::File;
 use std::path::Path;

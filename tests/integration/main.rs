@@ -1,5 +1,6 @@
 //! Every integration test, in one binary.
 
+mod api;
 mod cancellation;
 mod changes;
 mod cleanup;
@@ -12,6 +13,7 @@ mod evolution;
 mod files;
 mod indexes;
 mod ingest;
+mod inserts;
 mod limits;
 mod manual;
 mod memory;

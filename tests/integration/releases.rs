@@ -3,9 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use sqllogictest::Runner;
-
-use crate::sql_files::Connection;
+use crate::sql_files::{Connection, runner};
 use crate::support::{TestWarehouse, in_project, walk};
 
 fn copy_of(original: &Path) -> TestWarehouse {
@@ -25,9 +23,7 @@ async fn the_warehouse_of_every_release_opens() {
     assert!(!scripts.is_empty());
     for script in scripts {
         let warehouse = copy_of(&script.with_file_name("warehouse"));
-        let mut runner = Runner::new(|| async {
-            Ok(Connection { db: warehouse.connect().await, warehouse: warehouse.path().to_owned() })
-        });
+        let mut runner = runner(|| async { Ok(Connection::to(&warehouse).await) });
         runner.run_file_async(&script).await.unwrap_or_else(|error| panic!("{error}"));
     }
 }

@@ -59,3 +59,23 @@ async fn a_reader_keeps_up_where_snapshot_ids_gain_a_digit() {
         }
     }
 }
+
+#[tokio::test]
+async fn readers_of_a_cold_table_fetch_each_file_as_often_as_one_does() {
+    let store = TestStore::default();
+    run(&store.connect().await, SETUP).await;
+    let fetches = async |readers: usize| {
+        let db = store.connect().await;
+        let (reads, mut requests) =
+            ((0..readers).map(|_| rows(&db, "SELECT * FROM t WHERE id = 25001")), Vec::new());
+        let slowly = async {
+            futures::future::join_all(reads).await;
+            requests = store.take_requests();
+        };
+        store.requests_and_round_trips(slowly).await;
+        let is_cached = |path: &str| path.contains("/manifest/") || path.contains("/bucket-");
+        requests.iter().filter(|(_, path)| is_cached(path)).count()
+    };
+    let alone = fetches(1).await;
+    assert!(alone > 4 && fetches(8).await == alone, "{alone}");
+}

@@ -55,8 +55,9 @@ fn key(warehouse: &TestWarehouse, path: &str) -> object_store::path::Path {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "it needs an S3 server: see .ci/with-s3"]
 async fn a_large_file_goes_up_in_parts() {
-    let Some(endpoint) = Endpoint::from_env() else { return };
+    let endpoint = Endpoint::from_env().expect("HEADWATER_TEST_S3 names no server");
     let warehouse = TestWarehouse::on_s3(&endpoint);
     run(
         &warehouse.connect().await,
@@ -76,8 +77,9 @@ async fn a_large_file_goes_up_in_parts() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "it needs an S3 server: see .ci/with-s3"]
 async fn a_listing_goes_past_a_thousand_entries() {
-    let Some(endpoint) = Endpoint::from_env() else { return };
+    let endpoint = Endpoint::from_env().expect("HEADWATER_TEST_S3 names no server");
     let warehouse = TestWarehouse::on_s3(&endpoint);
     let db = warehouse.connect().await;
     run(&db, "CREATE TABLE t AS SELECT 1 AS n").await;
@@ -94,8 +96,9 @@ async fn a_listing_goes_past_a_thousand_entries() {
 }
 
 #[test]
+#[ignore = "it needs an S3 server: see .ci/with-s3"]
 fn the_shell_takes_its_keys_from_a_profile_and_reads_s3a_urls() {
-    let Some(endpoint) = Endpoint::from_env() else { return };
+    let endpoint = Endpoint::from_env().expect("HEADWATER_TEST_S3 names no server");
     let warehouse = TestWarehouse::on_s3(&endpoint);
     csv(&warehouse, "CREATE TABLE t AS SELECT 7 AS n");
     let profiles = tempfile::NamedTempFile::new().unwrap();

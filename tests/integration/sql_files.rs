@@ -3,26 +3,76 @@
 //! `SLT=dml cargo test sql_files` runs only the files with that in their name. In a file,
 //! `__WAREHOUSE__` stands for the warehouse's folder, and `connection <name>` opens another session.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
+use datafusion::arrow::datatypes::{DataType, Fields};
+use datafusion::physical_plan::{ExecutionPlan, collect};
 use headwater::Headwater;
-use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
+use itertools::Itertools;
+use sqllogictest::{
+    AsyncDB, ColumnType, DBOutput, MakeConnection, Runner, strict_column_validator,
+};
 
 use crate::support::{TestWarehouse, cells, in_project};
 
 pub struct Connection {
     pub db: Headwater,
     pub warehouse: String,
+    /// Sees each statement with the plan that gives its rows.
+    pub check_plan: fn(&str, &dyn ExecutionPlan),
+}
+
+impl Connection {
+    pub async fn to(warehouse: &TestWarehouse) -> Self {
+        let (db, warehouse) = (warehouse.connect().await, warehouse.path().to_owned());
+        Self { db, warehouse, check_plan: |_, _| {} }
+    }
+}
+
+/// The letter of a column's type, as in DataFusion's own suite.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Letter(char);
+
+impl Letter {
+    fn of(data_type: &DataType) -> Self {
+        Self(match data_type {
+            DataType::Boolean => 'B',
+            DataType::Date32 | DataType::Time32(_) | DataType::Time64(_) => 'D',
+            DataType::Timestamp(..) => 'P',
+            _ if data_type.is_integer() => 'I',
+            _ if data_type.is_numeric() => 'R',
+            _ if data_type.is_string() => 'T',
+            _ => '?',
+        })
+    }
+}
+
+impl ColumnType for Letter {
+    fn from_char(letter: char) -> Option<Self> {
+        "BDIPRT?".contains(letter).then_some(Self(letter))
+    }
+
+    fn to_char(&self) -> char {
+        self.0
+    }
 }
 
 #[async_trait]
 impl AsyncDB for Connection {
     type Error = headwater::Error;
-    type ColumnType = DefaultColumnType;
+    type ColumnType = Letter;
 
-    async fn run(&mut self, sql: &str) -> headwater::Result<DBOutput<DefaultColumnType>> {
+    async fn run(&mut self, sql: &str) -> headwater::Result<DBOutput<Letter>> {
         let frame = self.db.sql(&sql.replace("__WAREHOUSE__", &self.warehouse)).await?;
-        let types = vec![DefaultColumnType::Any; frame.schema().fields().len()];
-        let mut rows = cells(&frame.collect().await?);
+        let letters =
+            |fields: &Fields| fields.iter().map(|f| Letter::of(f.data_type())).collect_vec();
+        let (types, context) = (letters(frame.schema().fields()), Arc::new(frame.task_ctx()));
+        let plan = frame.create_physical_plan().await?;
+        (self.check_plan)(sql, plan.as_ref());
+        let batches = collect(plan, context).await?;
+        assert!(batches.iter().all(|batch| letters(batch.schema().fields()) == types), "{sql}");
+        let mut rows = cells(&batches);
         for cell in rows.iter_mut().flatten().filter(|cell| cell.is_empty()) {
             *cell = "(empty)".to_owned();
         }
@@ -30,6 +80,12 @@ impl AsyncDB for Connection {
     }
 
     async fn shutdown(&mut self) {}
+}
+
+pub fn runner<M: MakeConnection<Conn = Connection>>(connect: M) -> Runner<Connection, M> {
+    let mut runner = Runner::new(connect);
+    runner.with_column_validator(strict_column_validator);
+    runner
 }
 
 pub fn files() -> Vec<std::path::PathBuf> {
@@ -47,9 +103,7 @@ async fn sql_files_pass() {
     let mut failures = Vec::new();
     for file in files() {
         let warehouse = TestWarehouse::anywhere();
-        let mut runner = Runner::new(|| async {
-            Ok(Connection { db: warehouse.connect().await, warehouse: warehouse.path().to_owned() })
-        });
+        let mut runner = runner(|| async { Ok(Connection::to(&warehouse).await) });
         for record in sqllogictest::parse_file(&file).unwrap() {
             failures.extend(runner.run_async(record).await.err().map(|error| error.to_string()));
         }

@@ -69,6 +69,11 @@ pub fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join(path)
 }
 
+/// A further seed for the simulation, which `.ci/run` takes from the hash of the commit.
+pub fn commit_seed() -> Option<u64> {
+    std::env::var("COMMIT_SEED").ok().map(|seed| seed.parse().unwrap())
+}
+
 /// Every file at or below a path.
 pub fn walk(path: &Path) -> Vec<PathBuf> {
     match std::fs::read_dir(path) {

@@ -121,6 +121,14 @@ impl Error {
         Self::already_exists(Subject::Table, &name, format_args!("table {name} already exists"))
     }
 
+    pub fn database_exists(name: &str) -> Self {
+        Self::already_exists(
+            Subject::Database,
+            name,
+            format_args!("database '{name}' already exists"),
+        )
+    }
+
     pub fn constraint(column: &str, message: impl Display) -> Self {
         Self::new(ErrorKind::Constraint, message).about(Subject::Column, column)
     }
@@ -205,8 +213,11 @@ impl Error {
         self
     }
 
-    /// For a failure of the very step that commits, which may have been done all the same.
+    /// For an error of the very step that commits, which a failing store may have done all the same.
     pub fn in_doubt(self) -> Self {
+        if self.kind() != ErrorKind::Storage {
+            return self;
+        }
         self.advise("The statement may have committed: check before you run it again")
             .with_kind(ErrorKind::CommitUnknown)
     }

@@ -10,6 +10,8 @@ pub mod storage;
 
 pub mod metadata;
 
+pub mod catalog;
+
 pub mod table;
 
 pub mod merge;
@@ -24,11 +26,15 @@ pub mod commit;
 
 pub mod write;
 
-pub mod maintenance;
-
 pub mod changes;
 
 pub mod realtime;
+
+pub mod transaction;
+
+pub mod maintenance;
+
+pub mod warehouse;
 
 pub mod operation;
 

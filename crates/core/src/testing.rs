@@ -4,22 +4,23 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int32Array};
 use arrow::datatypes::Int32Type;
-use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
 use headwater_spec::{DataField, Options, TableSchema, TypeKind};
 use tempfile::TempDir;
 
-use crate::commit::{Outcome, Replace, Retry};
-use crate::operation::{Transaction, create_table};
+use crate::catalog::TableName;
+use crate::commit::Replace;
+use crate::operation::{Route, Write};
 use crate::read::TableRead;
-use crate::realtime::{DurableStoreFactory, RealtimeFolder};
+use crate::realtime::{DurableStoreFactory, SourceStep};
 use crate::scan::{Level0, ScanFilter, plan_scan};
 use crate::storage::{Cache, Storage, SystemClock};
-use crate::table::{Catalog, Environment, Memory, Table, TableName};
+use crate::table::{Compute, Resources, Table};
+use crate::warehouse::Warehouse;
 
 /// The table `t (id INT, n INT)`.
 pub struct TestTable {
-    pub catalog: Catalog,
+    pub warehouse: Warehouse,
     pub name: TableName,
     pub folder: TempDir,
 }
@@ -33,47 +34,42 @@ impl TestTable {
     pub async fn create(folder: TempDir, key: &[&str], options: &[(&str, &str)]) -> Self {
         let storage = Arc::new(Storage::new(Arc::new(SystemClock), Cache::new(1 << 24), false));
         let root = storage.locate(folder.path().to_str().unwrap()).unwrap();
-        let environment = Environment {
-            storage,
-            memory: Arc::new(Memory::of(&SessionContext::new(), None)),
-            parallelism: 2,
-            metrics: Default::default(),
-            realtime: Arc::new(RealtimeFolder::new(None, Arc::new(DurableStoreFactory))),
-        };
-        let (catalog, name) =
-            (Catalog::new(environment.into(), root), TableName::new("default", "t").unwrap());
-        let fields = ["id", "n"].map(|name| DataField::new(0, name, TypeKind::Int.nullable()));
-        let (key, options) =
-            (key.iter().map(|name| name.to_string()), Options::from_iter(options.to_vec()));
-        let schema = TableSchema::first(fields.into(), Vec::new(), key.collect(), options);
-        create_table(&catalog, &name, schema).await.unwrap();
-        Self { catalog, name, folder }
+        let compute = Arc::new(Compute::new(Arc::default(), || None, 3, None));
+        let resources = Resources { storage, compute, metrics: Arc::default() };
+        let warehouse = Warehouse::open(root, resources, None, Arc::new(DurableStoreFactory));
+        let name = TableName::new("default", "t").unwrap();
+        warehouse.create_table(&name, schema(key, options)).await.unwrap();
+        Self { warehouse, name, folder }
     }
 
     pub async fn latest(&self) -> Table {
-        self.catalog.find(&self.name).await.unwrap().unwrap()
+        self.warehouse.find(&self.name).await.unwrap().unwrap()
+    }
+
+    /// A write of these rows to a snapshot, which is yet to be committed.
+    pub async fn begin(
+        &self,
+        replace: Replace,
+        rows: impl IntoIterator<Item = (i32, i32)>,
+    ) -> Write {
+        let (table, route) = (self.latest().await, Route::Snapshot(None));
+        let mut write = Write::begin(&self.warehouse, &table, route, replace).await.unwrap();
+        write.write(write.check(&columns(rows), None).unwrap()).await.unwrap();
+        write
     }
 
     pub async fn write(&self, replace: Replace, rows: impl IntoIterator<Item = (i32, i32)>) {
-        let table = self.latest().await;
-        let mut transaction = Transaction::begin(&table, replace).await.unwrap();
-        transaction.write(&columns(rows), None).await.unwrap();
-        assert!(matches!(
-            transaction.commit(&mut Retry::new(&table)).await,
-            Ok(Outcome::Committed(_))
-        ));
+        self.begin(replace, rows).await.commit_plain(SourceStep::default()).await.unwrap();
     }
 
-    /// Sorted.
+    /// Those of the latest snapshot, sorted.
     pub async fn rows(&self) -> Vec<(i32, i32)> {
         let (table, mut rows) = (self.latest().await, Vec::new());
         for split in plan_scan(&table, &ScanFilter::default(), Level0::Always).await.unwrap().splits
         {
             let mut batches = TableRead::new(&table, &table.schema().fields).split(split);
             while let Some(batch) = batches.try_next().await.unwrap() {
-                let column =
-                    |at: usize| batch.column(at).as_primitive::<Int32Type>().values().to_vec();
-                rows.extend(column(0).into_iter().zip(column(1)));
+                rows.extend(pairs(batch.columns()));
             }
         }
         rows.sort_unstable();
@@ -81,7 +77,19 @@ impl TestTable {
     }
 }
 
+pub fn schema(key: &[&str], options: &[(&str, &str)]) -> TableSchema {
+    let fields = ["id", "n"].map(|name| DataField::new(0, name, TypeKind::Int.nullable()));
+    let key = key.iter().map(|name| name.to_string()).collect();
+    TableSchema::first(fields.into(), Vec::new(), key, Options::from_iter(options.to_vec()))
+}
+
 pub fn columns(rows: impl IntoIterator<Item = (i32, i32)>) -> [ArrayRef; 2] {
     let (ids, values): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
     [Arc::new(Int32Array::from(ids)), Arc::new(Int32Array::from(values))]
+}
+
+/// The reverse of [`columns`].
+pub fn pairs(columns: &[ArrayRef]) -> Vec<(i32, i32)> {
+    let column = |at: usize| columns[at].as_primitive::<Int32Type>().values().to_vec();
+    column(0).into_iter().zip(column(1)).collect()
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use headwater_base::{Error, Result};
-use headwater_core::table::{Catalog, Table, TableName};
+use headwater_core::catalog::TableName;
+use headwater_core::table::Table;
+use headwater_core::warehouse::Warehouse;
 use headwater_spec::{Snapshot, TableSchema};
 use serde::{Deserialize, Serialize};
 
@@ -23,11 +25,11 @@ pub struct WireTable {
 }
 
 impl WireTable {
-    pub fn new(table: &Table, catalog: &Catalog) -> Result<Self> {
-        let folder = table.root().relative_to(catalog.root());
+    pub fn new(table: &Table, warehouse: &Warehouse) -> Result<Self> {
+        let folder = table.root().relative_to(&warehouse.root);
         let TableName { database, table: name, branch } = table.name().clone();
         Ok(Self {
-            warehouse: identity(catalog),
+            warehouse: identity(warehouse),
             folder: folder
                 .ok_or_else(|| Error::internal("an outside table cannot be sent"))?
                 .to_owned(),
@@ -41,9 +43,9 @@ impl WireTable {
         })
     }
 
-    pub fn open(self, catalog: &Catalog) -> Result<Table> {
-        let (own, root) = (identity(catalog), catalog.root().join(&self.folder));
-        if self.warehouse != own || !root.is_within(catalog.root()) {
+    pub fn open(self, warehouse: &Warehouse) -> Result<Table> {
+        let (own, root) = (identity(warehouse), warehouse.root.join(&self.folder));
+        if self.warehouse != own || !root.is_within(&warehouse.root) {
             return Err(Error::invalid(format!(
                 "it reads only its own warehouse, {own}, and the query needs {}/{}",
                 self.warehouse, self.folder
@@ -52,7 +54,8 @@ impl WireTable {
         let name = TableName::new(&self.database, &self.name)?;
         let name = self.branch.map_or(Ok(name.clone()), |branch| name.on_branch(&branch))?;
         let table = Table::adopt(
-            catalog.environment(),
+            &warehouse.resources,
+            &warehouse.catalog,
             name,
             root,
             self.latest_schema,
@@ -63,8 +66,8 @@ impl WireTable {
 }
 
 /// The same text for every spelling of a warehouse's path.
-fn identity(catalog: &Catalog) -> String {
-    let given = catalog.root().to_string();
-    let real = catalog.root().is_local().then(|| std::fs::canonicalize(&given).ok()).flatten();
+fn identity(warehouse: &Warehouse) -> String {
+    let given = warehouse.root.to_string();
+    let real = warehouse.root.local_path().and_then(|path| path.canonicalize().ok());
     real.map_or(given, |path| path.display().to_string())
 }

@@ -7,7 +7,7 @@ use headwater_base::{Error, Result};
 use headwater_core::changes::{Delta, Piece, Side, Task, View};
 use headwater_core::read::Rows;
 use headwater_core::scan::{KeyedFile, SplitFile};
-use headwater_core::table::Catalog;
+use headwater_core::warehouse::Warehouse;
 use headwater_spec::{BucketId, Datum, RowKind, TableSchema};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -80,13 +80,13 @@ pub fn files_of(task: &Task) -> Vec<&SplitFile> {
 }
 
 impl WireTasks {
-    pub fn new(shares: &[Vec<Task>], catalog: &Catalog) -> Result<Self> {
+    pub fn new(shares: &[Vec<Task>], warehouse: &Warehouse) -> Result<Self> {
         let mut shared = Shared::default();
         let share =
             |tasks: &Vec<Task>| tasks.iter().map(|task| shared.pack(task)).collect::<Result<_>>();
         let shares = shares.iter().map(share).try_collect()?;
         let view = |View { table, is_direct, lowest_level, has_own_writes }| {
-            WireTable::new(&table, catalog).map(|table| WireView {
+            WireTable::new(&table, warehouse).map(|table| WireView {
                 table,
                 is_direct,
                 lowest_level,
@@ -97,9 +97,14 @@ impl WireTasks {
         Ok(Self { views, schemas: shared.schemas, shares })
     }
 
-    pub fn open(self, catalog: &Catalog) -> Result<Vec<Vec<Task>>> {
+    pub fn open(self, warehouse: &Warehouse) -> Result<Vec<Vec<Task>>> {
         let view = |WireView { table, is_direct, lowest_level, has_own_writes }| {
-            table.open(catalog).map(|table| View { table, is_direct, lowest_level, has_own_writes })
+            table.open(warehouse).map(|table| View {
+                table,
+                is_direct,
+                lowest_level,
+                has_own_writes,
+            })
         };
         let views = self.views.into_iter().map(view).try_collect()?;
         let shared = Shared { views, schemas: self.schemas };

@@ -18,7 +18,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Operator, Plan, Round, Task};
+use super::operator::{Operator, Plan, Round, Task};
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     let input =

@@ -20,7 +20,7 @@ use headwater_core::memory::Batches;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{Operator, Plan, Task};
+use super::operator::{Operator, Plan, Task};
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     let window = plan.downcast_ref::<BoundedWindowAggExec>()?;

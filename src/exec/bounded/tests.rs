@@ -26,7 +26,8 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-use super::{Plan, bounded};
+use super::bounded;
+use super::operator::Plan;
 
 const JOIN_TYPES: [JoinType; 10] = {
     use JoinType::*;

@@ -18,7 +18,7 @@ use headwater_core::memory::{Batches, Gatherer, gathered, without_limit};
 use headwater_core::merge::{is_unbounded, row_bytes};
 use headwater_spec::batch_of;
 
-use super::{Operator, Plan, Task};
+use super::operator::{Operator, Plan, Task};
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     if let Some(files) = WideFiles::of(plan) {

@@ -18,7 +18,7 @@ use headwater_core::memory::Batches;
 use headwater_core::merge::{batch_bytes, pieces};
 use itertools::Itertools;
 
-use super::{LEAST_ASSURED, Operator, Plan, Task};
+use super::operator::{LEAST_ASSURED, Operator, Plan, Task};
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     let window = plan.downcast_ref::<WindowAggExec>()?;

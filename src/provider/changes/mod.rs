@@ -2,6 +2,7 @@
 
 mod arguments;
 mod files;
+mod range;
 mod rows;
 
 use std::sync::Arc;
@@ -11,46 +12,28 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::prelude::SessionContext;
 use headwater_base::Result;
 use headwater_core::changes::{Span, Start};
+use headwater_core::realtime::TableView;
 use headwater_core::table::{Table, Version};
 
 use self::arguments::{FUNCTIONS, Function, NamedArguments};
 use self::files::FileChanges;
+pub use self::range::{ChangeRange, Detail};
 pub use self::rows::ChangesTable;
-use super::Warehouse;
+use super::SessionCatalog;
 use super::blocking::block_on;
-use super::versions::{Loaded, Versions};
-
-/// What is told about a range of versions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Detail {
-    Net,
-    EachCommit,
-    Files,
-}
-
-/// A range of a table's versions, as a call names it. It is resolved anew by each query, so that
-/// a view over `changes_since` moves with its table.
-#[derive(Debug, Clone)]
-pub struct ChangeRange {
-    table: Table,
-    loaded: Loaded,
-    versions: Arc<Versions>,
-    start: Start,
-    /// `None` is the latest snapshot.
-    end: Option<Version>,
-}
+use super::versions::Loaded;
 
 impl ChangeRange {
     /// `latest` loads the table's latest version.
     pub async fn load(
-        warehouse: &Warehouse,
+        catalog: &SessionCatalog,
         latest: impl Future<Output = Result<Table>>,
         start: Start,
         end: Option<Version>,
     ) -> Result<Self> {
-        let loaded = Loaded::now(&warehouse.catalog().environment().storage);
+        let loaded = Loaded::now(&catalog.warehouse.resources.storage);
         let table = latest.await?;
-        Ok(Self { table, loaded, versions: Arc::clone(&warehouse.versions), start, end })
+        Ok(Self { table, loaded, versions: Arc::clone(&catalog.versions), start, end })
     }
 
     pub async fn into_provider(self, detail: Detail) -> Result<Arc<dyn TableProvider>> {
@@ -66,16 +49,16 @@ impl ChangeRange {
     }
 
     /// The version that the session's query takes as the latest.
-    async fn latest(&self, session: &dyn Session) -> Result<Arc<Table>> {
+    async fn latest(&self, session: &dyn Session) -> Result<Arc<TableView>> {
         let started = session.execution_props().query_execution_start_time;
         self.versions.for_query(&self.table, self.loaded, started).await
     }
 }
 
-pub fn register_change_functions(context: &SessionContext, warehouse: &Warehouse) -> Result<()> {
+pub fn register_change_functions(context: &SessionContext, catalog: &SessionCatalog) -> Result<()> {
     for function in &FUNCTIONS {
-        let warehouse = warehouse.clone();
-        context.register_udtf(function.name, Arc::new(ChangeFunction { function, warehouse }));
+        let catalog = catalog.clone();
+        context.register_udtf(function.name, Arc::new(ChangeFunction { function, catalog }));
     }
     Ok(context.register_relation_planner(Arc::new(NamedArguments))?)
 }
@@ -83,7 +66,7 @@ pub fn register_change_functions(context: &SessionContext, warehouse: &Warehouse
 #[derive(Debug)]
 struct ChangeFunction {
     function: &'static Function,
-    warehouse: Warehouse,
+    catalog: SessionCatalog,
 }
 
 impl TableFunctionImpl for ChangeFunction {
@@ -91,12 +74,12 @@ impl TableFunctionImpl for ChangeFunction {
         &self,
         arguments: TableFunctionArgs,
     ) -> DataFusionResult<Arc<dyn TableProvider>> {
-        let (function, warehouse) = (self.function, self.warehouse.clone());
+        let (function, catalog) = (self.function, self.catalog.clone());
         let call = function.bind(arguments.exprs())?;
         let database = arguments.session().config_options().catalog.default_schema.clone();
         Ok(block_on(async move {
-            let latest = warehouse.table_named(&database, &call.table);
-            let range = ChangeRange::load(&warehouse, latest, call.start, call.end).await?;
+            let latest = catalog.table_named(&database, &call.table);
+            let range = ChangeRange::load(&catalog, latest, call.start, call.end).await?;
             match call.advances {
                 true => Ok(Arc::new(ChangesTable::advancing(range).await?) as _),
                 false => range.into_provider(function.detail).await,

@@ -13,14 +13,15 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use headwater_base::{Error, Result};
 use headwater_core::changes::{Checkpoint, Progress, Span, Start, deal, plan_difference};
+use headwater_core::realtime::TableView;
 use headwater_core::table::Table;
 use headwater_spec::{DataField, arrow_schema, output_schema};
 
 use super::{ChangeRange, Detail};
 use crate::exec::{ChangesExec, Selection, Work, change_fields};
-use crate::provider::PaimonTable;
 use crate::provider::columns::used_columns;
 use crate::provider::filters::has_subquery;
+use crate::provider::scan_filter;
 
 #[derive(Debug, Clone)]
 pub struct ChangesTable {
@@ -100,7 +101,7 @@ impl ChangesTable {
         }
     }
 
-    async fn span(&self, session: &dyn Session) -> Result<(Span, Option<Arc<Table>>)> {
+    async fn span(&self, session: &dyn Session) -> Result<(Span, Option<Arc<TableView>>)> {
         match &self.source {
             Source::Fixed(span) => Ok((span.clone(), None)),
             Source::Range(range) => {
@@ -133,7 +134,7 @@ impl ChangesTable {
         let condition = conjunction(filters.iter().cloned().map(unnormalize_col))
             .map(|condition| session.create_physical_expr(condition, &schema))
             .transpose()?;
-        let filter = PaimonTable::scan_filter(&span.after, session, filters)?;
+        let filter = scan_filter(&span.after, session, filters)?;
         Ok(Selection { fields, returned, filter, condition })
     }
 }

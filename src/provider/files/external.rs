@@ -71,14 +71,3 @@ impl FileFormatFactory for Made {
         Arc::clone(&self.0)
     }
 }
-
-/// DataFusion's own format of this name, or the one that the application has put in its place.
-pub(super) fn session_format(
-    state: &SessionState,
-    name: &str,
-    options: &HashMap<String, String>,
-) -> Result<Arc<dyn FileFormat>> {
-    let missing =
-        || headwater_base::Error::unsupported(format!("the context has no format {name}"));
-    state.get_file_format_factory(name).ok_or_else(missing)?.create(state, options)
-}

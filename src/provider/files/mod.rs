@@ -6,6 +6,7 @@
 mod external;
 mod parquet;
 mod paths;
+mod session_format;
 mod text;
 
 use std::sync::Arc;
@@ -17,17 +18,17 @@ use headwater_ingest::Format;
 use self::external::ExternalFiles;
 use self::paths::FilesByPath;
 pub use self::text::AssignRule;
-use super::{CATALOG_NAME, Warehouse};
+use super::{CATALOG_NAME, SessionCatalog};
 
 /// Call it once the warehouse is registered.
-pub fn register_files(context: &SessionContext, warehouse: &Warehouse) {
+pub fn register_files(context: &SessionContext, catalog: &SessionCatalog) {
     let shared = context.state_ref();
     let mut state = shared.write();
 
     // An application that has not let SQL name files must not find that it now can.
     if state.catalog_list().is::<DynamicFileCatalog>() {
         let alone = Arc::new(MemoryCatalogProviderList::new());
-        alone.register_catalog(CATALOG_NAME.to_owned(), Arc::new(warehouse.clone()));
+        alone.register_catalog(CATALOG_NAME.to_owned(), Arc::new(catalog.clone()));
         let files = Arc::new(FilesByPath(Arc::downgrade(&shared)));
         if let Some(catalog) = DynamicFileCatalog::new(alone, files).catalog(CATALOG_NAME) {
             state.catalog_list().register_catalog(CATALOG_NAME.to_owned(), catalog);

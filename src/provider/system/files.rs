@@ -7,7 +7,8 @@ use headwater_spec::TypeKind::{self, BigInt, Int};
 use headwater_spec::{BinaryRow, ColumnStats, DataField, FileSource, TableSchema};
 use itertools::Itertools;
 
-use super::{Rows, SystemTable};
+use super::SystemTable;
+use super::definition::Rows;
 use crate::provider::{Report, row};
 
 pub static TABLE: SystemTable = SystemTable {
@@ -32,7 +33,7 @@ pub static TABLE: SystemTable = SystemTable {
         ("deleteRowCount", BigInt),
         ("file_source", TypeKind::STRING),
     ],
-    rows: |table| rows(table).boxed(),
+    rows: |table, _| rows(table).boxed(),
 };
 
 async fn rows(table: Table) -> Result<Rows> {

@@ -6,7 +6,8 @@ use headwater_core::metadata::{Named, SchemaStore};
 use headwater_core::table::Table;
 use headwater_spec::TypeKind::{self, BigInt};
 
-use super::{Rows, SystemTable};
+use super::SystemTable;
+use super::definition::Rows;
 use crate::provider::{Report, row};
 
 pub static TAGS: SystemTable = SystemTable {
@@ -20,19 +21,19 @@ pub static TAGS: SystemTable = SystemTable {
         ("create_time", Report::TIME),
         ("time_retained", TypeKind::STRING),
     ],
-    rows: |table| tags(table).boxed(),
+    rows: |table, _| tags(table).boxed(),
 };
 
 pub static BRANCHES: SystemTable = SystemTable {
     name: "branches",
     columns: &[("branch_name", TypeKind::STRING), ("create_time", Report::TIME)],
-    rows: |table| branches(table).boxed(),
+    rows: |table, _| branches(table).boxed(),
 };
 
 pub static CONSUMERS: SystemTable = SystemTable {
     name: "consumers",
     columns: &[("consumer_id", TypeKind::STRING), ("next_snapshot_id", BigInt)],
-    rows: |table| consumers(table).boxed(),
+    rows: |table, _| consumers(table).boxed(),
 };
 
 async fn tags(table: Table) -> Result<Rows> {

@@ -5,8 +5,9 @@ use headwater_base::Result;
 use headwater_core::table::Table;
 use headwater_spec::TypeKind::{self, BigInt};
 
+use super::SystemTable;
+use super::definition::Rows;
 use super::files::values;
-use super::{Rows, SystemTable};
 use crate::provider::row;
 
 pub static TABLE: SystemTable = SystemTable {
@@ -22,7 +23,7 @@ pub static TABLE: SystemTable = SystemTable {
         ("min_row_id", BigInt),
         ("max_row_id", BigInt),
     ],
-    rows: |table| rows(table).boxed(),
+    rows: |table, _| rows(table).boxed(),
 };
 
 async fn rows(table: Table) -> Result<Rows> {

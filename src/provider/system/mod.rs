@@ -1,5 +1,6 @@
 //! System tables, such as `t$snapshots`: a table's metadata, under Java's column names.
 
+mod definition;
 mod files;
 mod history;
 mod manifests;
@@ -20,12 +21,12 @@ use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use futures::future::BoxFuture;
 use headwater_base::{Error, Result, Subject};
+use headwater_core::realtime::RealtimeFolder;
 use headwater_core::table::Table;
-use headwater_spec::{Datum, TypeKind};
 use itertools::Itertools;
 
+pub use self::definition::SystemTable;
 pub(super) use self::files::partition_text;
 use super::Report;
 
@@ -43,16 +44,6 @@ const ALL: &[&SystemTable] = &[
     &snapshots::TABLE,
     &table_indexes::TABLE,
 ];
-
-type Rows = Vec<Vec<Datum>>;
-
-/// One kind of system table.
-#[derive(Debug)]
-pub struct SystemTable {
-    name: &'static str,
-    columns: &'static [(&'static str, TypeKind)],
-    rows: fn(Table) -> BoxFuture<'static, Result<Rows>>,
-}
 
 impl SystemTable {
     /// `t$files` as `t` and its system table. A name that has none is returned whole.
@@ -73,13 +64,14 @@ impl SystemTable {
         Ok((table, Some(system)))
     }
 
-    pub fn of(&'static self, table: Table) -> impl TableProvider {
-        SystemProvider { system: self, table, follows_latest: true }
-    }
-
-    /// Describes this very version of the table, whenever it is queried.
-    pub fn of_version(&'static self, table: Table) -> impl TableProvider {
-        SystemProvider { system: self, table, follows_latest: false }
+    /// Unless it `follows_latest`, it describes this very version of the table whenever it is queried.
+    pub fn of(
+        &'static self,
+        table: Table,
+        realtime: &Arc<RealtimeFolder>,
+        follows_latest: bool,
+    ) -> impl TableProvider + use<> {
+        SystemProvider { system: self, table, realtime: Arc::clone(realtime), follows_latest }
     }
 }
 
@@ -87,6 +79,7 @@ impl SystemTable {
 struct SystemProvider {
     system: &'static SystemTable,
     table: Table,
+    realtime: Arc<RealtimeFolder>,
     follows_latest: bool,
 }
 
@@ -109,7 +102,7 @@ impl TableProvider for SystemProvider {
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
         let table =
             if self.follows_latest { self.table.latest().await? } else { self.table.clone() };
-        let rows = (self.system.rows)(table).await?;
+        let rows = (self.system.rows)(table, Arc::clone(&self.realtime)).await?;
         let batch = Report::new(self.system.columns, rows).to_batch()?;
         Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], self.schema(), projection.cloned())?)
     }

@@ -1,13 +1,16 @@
 //! `t$offsets`: how far each source of a table's writers has been applied.
 
+use std::sync::Arc;
+
 use futures::FutureExt;
 use headwater_base::Result;
 use headwater_core::metadata::offsets::split_offset_name;
-use headwater_core::realtime::{Unflushed, stored_offsets};
+use headwater_core::realtime::{RealtimeFolder, stored_offsets};
 use headwater_core::table::Table;
 use headwater_spec::TypeKind::{self, BigInt};
 
-use super::{Rows, SystemTable};
+use super::SystemTable;
+use super::definition::Rows;
 use crate::provider::row;
 
 pub static TABLE: SystemTable = SystemTable {
@@ -18,11 +21,11 @@ pub static TABLE: SystemTable = SystemTable {
         ("last_offset", BigInt),
         ("snapshot_offset", BigInt),
     ],
-    rows: |table| rows(table).boxed(),
+    rows: |table, realtime| rows(table, realtime).boxed(),
 };
 
-async fn rows(table: Table) -> Result<Rows> {
-    let (table, unflushed) = Unflushed::load(&table).await?;
+async fn rows(table: Table, realtime: Arc<RealtimeFolder>) -> Result<Rows> {
+    let (table, unflushed) = realtime.unflushed(&table).await?;
     let in_snapshot = stored_offsets(&table, None).await?;
     let rows = stored_offsets(&table, unflushed.as_ref()).await?.into_iter().map(|(name, last)| {
         let (source, key) = split_offset_name(&name);

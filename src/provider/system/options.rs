@@ -5,13 +5,14 @@ use headwater_base::Result;
 use headwater_core::table::Table;
 use headwater_spec::TypeKind;
 
-use super::{Rows, SystemTable};
+use super::SystemTable;
+use super::definition::Rows;
 use crate::provider::row;
 
 pub static TABLE: SystemTable = SystemTable {
     name: "options",
     columns: &[("key", TypeKind::STRING), ("value", TypeKind::STRING)],
-    rows: |table| rows(table).boxed(),
+    rows: |table, _| rows(table).boxed(),
 };
 
 async fn rows(table: Table) -> Result<Rows> {

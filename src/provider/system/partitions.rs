@@ -7,7 +7,8 @@ use headwater_core::table::Table;
 use headwater_spec::TypeKind::{self, BigInt, Int};
 use itertools::Itertools;
 
-use super::{Rows, SystemTable};
+use super::SystemTable;
+use super::definition::Rows;
 use crate::provider::{Report, row};
 
 pub static TABLE: SystemTable = SystemTable {
@@ -21,7 +22,7 @@ pub static TABLE: SystemTable = SystemTable {
         ("total_buckets", Int),
         ("deleted_record_count", BigInt),
     ],
-    rows: |table| rows(table).boxed(),
+    rows: |table, _| rows(table).boxed(),
 };
 
 async fn rows(table: Table) -> Result<Rows> {

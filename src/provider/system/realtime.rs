@@ -1,12 +1,15 @@
 //! `t$realtime`: what a table's store holds. It has a row only where the store is.
 
+use std::sync::Arc;
+
 use futures::FutureExt;
 use headwater_base::Result;
-use headwater_core::realtime::Unflushed;
+use headwater_core::realtime::{RealtimeFolder, Unflushed};
 use headwater_core::table::Table;
 use headwater_spec::TypeKind::{self, BigInt};
 
-use super::{Rows, SystemTable};
+use super::SystemTable;
+use super::definition::Rows;
 use crate::provider::{Report, row};
 
 pub static TABLE: SystemTable = SystemTable {
@@ -20,10 +23,10 @@ pub static TABLE: SystemTable = SystemTable {
         ("oldest_row_time", Report::TIME),
         ("folder", TypeKind::STRING),
     ],
-    rows: |table| rows(table).boxed(),
+    rows: |table, realtime| rows(table, realtime).boxed(),
 };
 
-async fn rows(table: Table) -> Result<Rows> {
+async fn rows(table: Table, realtime: Arc<RealtimeFolder>) -> Result<Rows> {
     let row = |unflushed: Unflushed| {
         let summary = unflushed.summary();
         row![
@@ -36,5 +39,5 @@ async fn rows(table: Table) -> Result<Rows> {
             unflushed.store.folder().display().to_string(),
         ]
     };
-    Ok(Unflushed::load(&table).await?.1.map(row).into_iter().collect())
+    Ok(realtime.unflushed(&table).await?.1.map(row).into_iter().collect())
 }

@@ -6,7 +6,8 @@ use headwater_core::table::Table;
 use headwater_spec::TypeKind::{self, BigInt};
 use serde::Serialize;
 
-use super::{Rows, SystemTable};
+use super::SystemTable;
+use super::definition::Rows;
 use crate::provider::{Report, row};
 
 pub static TABLE: SystemTable = SystemTable {
@@ -20,7 +21,7 @@ pub static TABLE: SystemTable = SystemTable {
         ("comment", TypeKind::STRING),
         ("update_time", Report::TIME),
     ],
-    rows: |table| rows(table).boxed(),
+    rows: |table, _| rows(table).boxed(),
 };
 
 async fn rows(table: Table) -> Result<Rows> {

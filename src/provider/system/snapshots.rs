@@ -5,7 +5,8 @@ use headwater_base::Result;
 use headwater_core::table::Table;
 use headwater_spec::TypeKind::{self, BigInt};
 
-use super::{Rows, SystemTable};
+use super::SystemTable;
+use super::definition::Rows;
 use crate::provider::{Report, row};
 
 pub static TABLE: SystemTable = SystemTable {
@@ -26,7 +27,7 @@ pub static TABLE: SystemTable = SystemTable {
         ("watermark", BigInt),
         ("next_row_id", BigInt),
     ],
-    rows: |table| rows(table).boxed(),
+    rows: |table, _| rows(table).boxed(),
 };
 
 async fn rows(table: Table) -> Result<Rows> {

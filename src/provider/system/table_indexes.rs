@@ -7,8 +7,9 @@ use headwater_spec::TypeKind::{self, BigInt, Double, Int};
 use headwater_spec::{Bucket, Datum, IndexFileMeta};
 use itertools::Itertools;
 
+use super::SystemTable;
+use super::definition::Rows;
 use super::files::values;
-use super::{Rows, SystemTable};
 use crate::provider::row;
 
 pub static TABLE: SystemTable = SystemTable {
@@ -29,7 +30,7 @@ pub static TABLE: SystemTable = SystemTable {
         ("level", Int),
         ("coverage", Double),
     ],
-    rows: |table| rows(table).boxed(),
+    rows: |table, _| rows(table).boxed(),
 };
 
 async fn rows(table: Table) -> Result<Rows> {

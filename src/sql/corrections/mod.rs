@@ -38,6 +38,7 @@ use self::subqueries::Names;
 pub use self::syntax::respell;
 use self::types::{MarkedTypes, Operators, TableArguments};
 pub use self::types::{assigned, assigned_constant, has_char, with_exact_parts, with_text_of};
+use crate::exec::ShowQueries;
 
 /// Corrects every statement of a context. The rules of `first` see a plan before that.
 pub fn install(
@@ -62,6 +63,7 @@ pub fn install(
     *rules = optimizer::guarded(std::mem::take(rules));
     let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
     *rules = optimizer::guarded_physical(std::mem::take(rules));
+    rules.push(Arc::new(ShowQueries));
 
     let mut state = builder.build();
     if state.udf("timezone").is_err() {

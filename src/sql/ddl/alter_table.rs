@@ -2,9 +2,10 @@
 
 use datafusion::common::TableReference;
 use headwater_base::{Error, Result};
-use headwater_core::operation::{Hold, alter_table};
-use headwater_core::realtime::LogFolder;
-use headwater_core::table::{Table, TableName};
+use headwater_core::catalog::TableName;
+use headwater_core::operation::alter_table;
+use headwater_core::table::Table;
+use headwater_spec::options::keys;
 use headwater_spec::{ColumnPath, DataField, Options, SchemaChange, TableSchema};
 
 use super::create_table::field_of;
@@ -13,17 +14,15 @@ use crate::sql::parser::{AlterAction, AlterTable, ColumnDefinition};
 
 pub async fn run(session: &Session, statement: AlterTable) -> Result<()> {
     let (database, name) = session.resolve(&statement.name)?;
-    let table = match session.warehouse.find(&database, &name).await? {
+    let table = match session.catalog.find(&database, &name).await? {
         Some(table) => table,
         None if statement.if_exists => return Ok(()),
         None => return Err(Error::no_such_table(format_args!("{database}.{name}"))),
     };
     let table = table.with_options(&consent_in(&statement.actions));
-    let catalog = session.warehouse.catalog();
-    let hold = Hold::for_statement(&table).await?;
-    let table = hold.as_ref().map_or(&table, |hold| &hold.flushed.table);
+    let table = &session.warehouse().maintenance.flushed(&table).await?;
     let changes = changes_of(session, table, statement.actions).map_err(|e| table.context(e))?;
-    alter_table(catalog, table, &changes).await.map(drop)
+    alter_table(table, &changes).await.map(drop)
 }
 
 /// Consent to commit beside another engine counts for the flush that must precede it.
@@ -32,7 +31,7 @@ fn consent_in(actions: &[AlterAction]) -> Options {
         AlterAction::Change(SchemaChange::SetOption { key, value }) => Some((key, value)),
         _ => None,
     });
-    options.filter(|(key, _)| *key == "commit.other-engines.quiet-period").collect()
+    options.filter(|(key, _)| *key == keys::other_engines_quiet_period).collect()
 }
 
 /// `RENAME TO`. A new name without a database stays in the table's.
@@ -49,7 +48,7 @@ pub async fn rename(
     };
     let stored_name = |database: &str, table: &str| {
         let name = TableName::new(database, table)?;
-        let registered = session.warehouse.session_tables(database);
+        let registered = session.catalog.session_tables(database);
         if name.table != table || registered.is_some_and(|tables| tables.table_exist(table)) {
             return Err(Error::invalid(format!(
                 "{database}.{table} names a branch, a view or an external table: RENAME TO moves \
@@ -59,27 +58,9 @@ pub async fn rename(
         Ok(name)
     };
     let (from, to) = (stored_name(&database, &table)?, stored_name(&new_database, &new_table)?);
-    // A table that does not open can still be moved aside.
-    let hold = match session.warehouse.catalog().find(&from).await {
-        Ok(Some(table)) => Hold::for_statement(&table).await?,
-        _ => None,
-    };
-    match session.warehouse.catalog().rename_table(&from, &to).await? {
-        false if !if_exists => Err(Error::no_such_table(&from)),
-        true if hold.is_some() => {
-            let followed = async {
-                let Some(table) = session.warehouse.catalog().find(&to).await? else {
-                    return Ok(());
-                };
-                LogFolder::follow(&table).await
-            };
-            // The table has its new name either way, and its next writer does this too.
-            if let Err(error) = followed.await {
-                tracing::warn!("table {to}: its realtime store still has its old name: {error}");
-            }
-            Ok(())
-        }
-        _ => Ok(()),
+    match session.warehouse().rename_table(&from, &to).await? || if_exists {
+        true => Ok(()),
+        false => Err(Error::no_such_table(&from)),
     }
 }
 

@@ -8,9 +8,9 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuil
 use datafusion::prelude::DataFrame;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast;
+use futures::FutureExt;
 use headwater_base::{Error, Result};
-use headwater_core::operation::{create_filled_table, create_table};
-use headwater_core::table::{Table, TableName};
+use headwater_core::table::Table;
 use headwater_core::write::check_column;
 use headwater_spec::options::Names;
 use headwater_spec::{DataField, Datum, Options, TableSchema, TypeKind};
@@ -32,17 +32,9 @@ pub async fn run(session: &Session, statement: CreateTable) -> Result<()> {
         comment,
         query,
     } = statement;
-    let (database, table) = session.resolve(&reference)?;
-    let name = TableName::new(&database, &table)?;
-    let exists = || {
-        if if_not_exists { Ok(()) } else { Err(Error::table_exists(&name)) }
-    };
-    let catalog = session.warehouse.catalog();
-    let is_registered = session
-        .warehouse
-        .session_tables(&database)
-        .is_some_and(|tables| tables.table_exist(&table));
-    if is_registered || catalog.has_table(&name).await? {
+    let (name, is_taken) = session.new_name(&reference).await?;
+    let exists = || if if_not_exists { Ok(()) } else { Err(Error::table_exists(&name)) };
+    if is_taken {
         return exists();
     }
 
@@ -70,16 +62,19 @@ pub async fn run(session: &Session, statement: CreateTable) -> Result<()> {
         TableSchema { comment, ..TableSchema::first(fields, partition_keys, primary_key, options) };
     let created = match query {
         Some(query) => {
-            create_filled_table(catalog, &name, schema, |table| fill(session, table, query)).await?
+            session
+                .warehouse()
+                .create_filled_table(&name, schema, |table| fill(session, table, query).boxed())
+                .await?
         }
-        None => create_table(catalog, &name, schema).await?,
+        None => session.warehouse().create_table(&name, schema).await?,
     };
     if created { Ok(()) } else { exists() }
 }
 
 async fn fill(session: &Session, table: Table, query: LogicalPlan) -> Result<()> {
     let reference = table.name().reference();
-    let provider = session.warehouse.provider_of(table);
+    let provider = session.catalog.provider_of(table);
     let query = in_columns_of(query, &provider.schema())?;
     let target = provider_as_source(provider);
     let insert = LogicalPlanBuilder::insert_into(query, reference, target, InsertOp::Append)?;

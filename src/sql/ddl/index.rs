@@ -2,16 +2,15 @@
 
 use datafusion::common::utils::quote_identifier;
 use headwater_base::{Error, Result, Subject};
-use headwater_core::operation::{Hold, alter_table, reindex};
+use headwater_core::maintenance::reindex;
+use headwater_core::operation::alter_table;
 use headwater_core::table::Table;
+use headwater_spec::options::keys;
 use headwater_spec::{BucketMode, DataField, IndexDefinition, SchemaChange};
 use itertools::Itertools;
 
 use crate::sql::Session;
 use crate::sql::parser::IndexStatement;
-
-const VECTORS: &str = "deletion-vectors.enabled";
-const MERGE_ON_READ: &str = "deletion-vectors.merge-on-read";
 
 pub async fn create(session: &Session, statement: IndexStatement) -> Result<()> {
     let (table, field, is_indexed) = find(session, &statement).await?;
@@ -46,14 +45,13 @@ pub async fn remove(session: &Session, statement: IndexStatement) -> Result<()> 
 
 /// The writers of a realtime table wait for the new schema, but not for the payloads.
 async fn alter(session: &Session, table: &Table, change: SchemaChange) -> Result<Table> {
-    let _hold = Hold::for_statement(table).await?;
-    alter_table(session.warehouse.catalog(), table, &[change]).await
+    alter_table(&session.warehouse().maintenance.flushed(table).await?, &[change]).await
 }
 
 /// The table, the column, and whether it has an index.
 async fn find(session: &Session, statement: &IndexStatement) -> Result<(Table, DataField, bool)> {
     let (database, name) = session.resolve(&statement.table)?;
-    let table = session.warehouse.find(&database, &name).await?;
+    let table = session.catalog.find(&database, &name).await?;
     let table = table.ok_or_else(|| Error::no_such_table(format_args!("{database}.{name}")))?;
     table.check_writable()?;
     let schema = table.schema();
@@ -66,13 +64,13 @@ fn advice(table: &Table, statement: &IndexStatement) -> Result<Option<String>> {
     let (schema, name) = (table.schema(), statement.table.to_quoted_string());
     let mut settings = Vec::new();
     if !schema.options.deletion_vectors()? {
-        settings.push((VECTORS, "true"));
+        settings.push((keys::deletion_vectors, "true"));
     }
     if schema.options.deletion_vectors_merge_on_read()? {
-        settings.push((MERGE_ON_READ, "false"));
+        settings.push((keys::deletion_vectors_merge_on_read, "false"));
     }
     if schema.bucket_mode()? == BucketMode::Dynamic {
-        settings.extend([("bucket", "4"), (IndexDefinition::COLUMNS, &statement.column)]);
+        settings.extend([(keys::bucket, "4"), (IndexDefinition::COLUMNS, &statement.column)]);
         return Ok(Some(format!(
             "an index needs fixed buckets, and this table's are dynamic. Make a copy, with about \
              one bucket for each gigabyte of a partition:\n  {};",
@@ -97,7 +95,7 @@ fn copy_statement(table: &Table, name: &str, settings: Vec<(&str, &str)>) -> Str
     let options = options.iter().filter(|(key, _)| !key.starts_with("dynamic-bucket."));
     let partitioned = match &schema.partition_keys[..] {
         [] => String::new(),
-        keys => format!(" PARTITIONED BY ({})", list(keys)),
+        names => format!(" PARTITIONED BY ({})", list(names)),
     };
     format!(
         "CREATE TABLE {}.{} (PRIMARY KEY ({})){partitioned} WITH ({}) AS SELECT * FROM {name}",

@@ -9,9 +9,8 @@ mod show_create;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::TableReference;
 use datafusion::logical_expr::TableType;
-use headwater_base::{Error, Result, Subject};
-use headwater_core::operation::drop_table as drop_stored;
-use headwater_core::table::{DEFAULT_DATABASE, TableName};
+use headwater_base::{Error, Result};
+use headwater_core::catalog::{DEFAULT_DATABASE, TableName};
 use headwater_spec::TypeKind;
 
 use super::Session;
@@ -20,7 +19,7 @@ use crate::provider::{Report, row};
 
 /// Runs the statement, and returns its rows if it has any.
 pub async fn run(session: &Session, statement: Ddl) -> Result<Option<RecordBatch>> {
-    let catalog = session.warehouse.catalog();
+    let catalog = &session.warehouse().catalog;
     match statement {
         Ddl::CreateTable(table) => create_table::run(session, *table).await?,
         Ddl::AlterTable(statement) => alter_table::run(session, statement).await?,
@@ -33,11 +32,7 @@ pub async fn run(session: &Session, statement: Ddl) -> Result<Option<RecordBatch
         Ddl::DropTable { name, if_exists } => drop_table(session, &name, if_exists).await?,
         Ddl::CreateDatabase { name, if_not_exists } => {
             if !catalog.create_database(&name).await? && !if_not_exists {
-                return Err(Error::already_exists(
-                    Subject::Database,
-                    &name,
-                    format!("database '{name}' already exists"),
-                ));
+                return Err(Error::database_exists(&name));
             }
         }
         Ddl::DropDatabase { name, if_exists: true, .. } if !catalog.has_database(&name).await? => {}
@@ -59,11 +54,11 @@ fn use_database(session: &Session, name: String) {
 }
 
 async fn drop_database(session: &Session, name: &str, cascade: bool) -> Result<()> {
-    let catalog = session.warehouse.catalog();
+    let catalog = &session.warehouse().catalog;
     catalog.require_database(name).await?;
     if cascade {
         for table in catalog.tables(name).await? {
-            drop_stored(catalog, &TableName::new(name, &table)?).await?;
+            session.warehouse().drop_table(&TableName::new(name, &table)?).await?;
         }
     }
     catalog.drop_database(name, cascade).await?;
@@ -73,22 +68,22 @@ async fn drop_database(session: &Session, name: &str, cascade: bool) -> Result<(
     Ok(())
 }
 
-async fn drop_table(session: &Session, name: &TableReference, if_exists: bool) -> Result<()> {
+pub async fn drop_table(session: &Session, name: &TableReference, if_exists: bool) -> Result<()> {
     let (database, table) = session.resolve(name)?;
     // An external table is only forgotten: its files are not ours.
     if let Some(tables) =
-        session.warehouse.session_tables(&database).filter(|tables| tables.table_exist(&table))
+        session.catalog.session_tables(&database).filter(|tables| tables.table_exist(&table))
     {
         if tables.table_type(&table).await? == Some(TableType::View) {
             return Err(Error::invalid(format!("{name} is a view: use DROP VIEW")));
         }
         return Ok(tables.deregister_table(&table).map(drop)?);
     }
-    let (catalog, name) = (session.warehouse.catalog(), TableName::new(&database, &table)?);
+    let name = TableName::new(&database, &table)?;
     if name.branch.is_some() || table != name.table {
         return Err(Error::invalid(format!("{table} names a branch: use CALL delete_branch")));
     }
-    match drop_stored(catalog, &name).await? || if_exists {
+    match session.warehouse().drop_table(&name).await? || if_exists {
         true => Ok(()),
         false => Err(Error::no_such_table(&name)),
     }

@@ -13,7 +13,7 @@ use crate::sql::Session;
 /// The columns are those that DataFusion gives for a view.
 pub async fn run(session: &Session, name: TableReference) -> Result<RecordBatch> {
     let (database, table) = session.resolve(&name)?;
-    let definition = match session.warehouse.find(&database, &table).await {
+    let definition = match session.catalog.find(&database, &table).await {
         Ok(Some(found)) => statement(&name, found.schema()),
         Ok(None) => return Err(Error::no_such_table(format_args!("{database}.{table}"))),
         Err(error) => {

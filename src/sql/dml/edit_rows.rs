@@ -10,6 +10,7 @@ use datafusion::scalar::ScalarValue;
 use headwater_base::{Error, Result};
 use headwater_core::operation::{Action, Edits};
 use headwater_core::read::row_id_fields;
+use headwater_core::realtime::TableView;
 use headwater_core::scan::Predicate;
 use headwater_core::table::Table;
 use headwater_spec::DataField;
@@ -44,7 +45,7 @@ fn copied_fields(table: &Table) -> Vec<DataField> {
 
 /// A scan of the table to change, with its columns under `name` and their copies.
 pub fn target(
-    table: &Table,
+    table: &TableView,
     reads: &Reads,
     name: TableReference,
     within: Predicate,
@@ -83,13 +84,13 @@ fn project_all(
     project(table, &Edits::only(action), rows, new, lit(action as i8))
 }
 
-pub fn of_delete(table: &Table, reads: &Reads, rows: LogicalPlan) -> Result<LogicalPlan> {
+pub fn of_delete(table: &TableView, reads: &Reads, rows: LogicalPlan) -> Result<LogicalPlan> {
     let new = table.schema().fields.iter().map(|field| deleted(table, field)).try_collect()?;
     project_all(table, with_old_rows(table, reads, rows)?, new, Action::Delete)
 }
 
 /// `rows` has the table's columns as they are to be.
-pub fn of_update(table: &Table, reads: &Reads, rows: LogicalPlan) -> Result<LogicalPlan> {
+pub fn of_update(table: &TableView, reads: &Reads, rows: LogicalPlan) -> Result<LogicalPlan> {
     let LogicalPlan::Projection(Projection { expr, input, .. }) = rows else {
         return Err(Error::unsupported("an UPDATE must end in the columns of its table"));
     };
@@ -100,7 +101,7 @@ pub fn of_update(table: &Table, reads: &Reads, rows: LogicalPlan) -> Result<Logi
 }
 
 /// The same plan, with the copies carried up from the scan of the target.
-fn with_old_rows(table: &Table, reads: &Reads, plan: LogicalPlan) -> Result<LogicalPlan> {
+fn with_old_rows(table: &TableView, reads: &Reads, plan: LogicalPlan) -> Result<LogicalPlan> {
     match plan {
         LogicalPlan::TableScan(scan) if scan.filters.is_empty() && scan.fetch.is_none() => {
             Ok(target(table, reads, scan.table_name, Predicate::TRUE)?.build()?)

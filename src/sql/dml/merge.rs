@@ -9,6 +9,7 @@ use datafusion::logical_expr::expr::Case;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use headwater_base::Result;
 use headwater_core::operation::{Action, Edits};
+use headwater_core::realtime::TableView;
 use headwater_core::scan::Predicate;
 use headwater_core::table::Table;
 use headwater_spec::DataField;
@@ -50,7 +51,7 @@ fn sides(clause: &MergeIntoClause) -> (bool, bool) {
 
 pub async fn query(
     state: &SessionState,
-    table: &Table,
+    table: &TableView,
     reads: &Reads,
     name: TableReference,
     merge: MergeIntoOp,

@@ -41,8 +41,7 @@ pub async fn hold(
     on: &Expr,
     source: LogicalPlan,
 ) -> Result<(LogicalPlan, Predicate)> {
-    let limit =
-        table.environment().memory_limit().map_or(MAX_BYTES, |limit| MAX_BYTES.min(limit / 8));
+    let limit = table.compute().memory_limit().map_or(MAX_BYTES, |limit| MAX_BYTES.min(limit / 8));
     let reservation = table.reservation("MergeSource");
     let mut stream = execute_stream(state.create_physical_plan(&source).await?, state.task_ctx())?;
     // Positional names, since a source that joins may have one name twice.

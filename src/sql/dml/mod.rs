@@ -27,25 +27,21 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{
-    DmlStatement, Expr, LogicalPlan, LogicalPlanBuilder, TableSource, TableType, WriteOp,
+    DmlStatement, Expr, LogicalPlan, LogicalPlanBuilder, TableType, WriteOp,
 };
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use headwater_base::{Error, Result};
+use headwater_core::warehouse::Warehouse;
 
-use self::planner::DmlPlanner;
+use self::planner::{DmlPlanner, paimon_table};
 pub use self::statement::plan_statement;
 pub use self::values::ValuesPlanner;
 use crate::exec::WriteExec;
 use crate::provider::PaimonTable;
 
-/// The provider behind a table of a plan, if it is a Paimon table.
-fn paimon_table(source: &Arc<dyn TableSource>) -> Option<PaimonTable> {
-    source_as_provider(source).ok()?.downcast_ref::<PaimonTable>().cloned()
-}
-
 #[derive(Debug)]
-pub struct DmlRule;
+pub struct DmlRule(pub Warehouse);
 
 impl AnalyzerRule for DmlRule {
     fn name(&self) -> &str {
@@ -56,7 +52,11 @@ impl AnalyzerRule for DmlRule {
         let take_out = |plan| match plan {
             LogicalPlan::Dml(statement) if let Some(target) = paimon_table(&statement.target) => {
                 let name = statement.table_name.clone();
-                let stand_in = provider_as_source(Arc::new(StandIn { statement, target }));
+                let stand_in = provider_as_source(Arc::new(StandIn {
+                    warehouse: self.0.clone(),
+                    statement,
+                    target,
+                }));
                 let no_rows = Arc::new(LogicalPlanBuilder::empty(false).build()?);
                 let insert =
                     DmlStatement::new(name, stand_in, WriteOp::Insert(InsertOp::Append), no_rows);
@@ -70,6 +70,7 @@ impl AnalyzerRule for DmlRule {
 
 #[derive(Debug)]
 struct StandIn {
+    warehouse: Warehouse,
     statement: DmlStatement,
     target: PaimonTable,
 }
@@ -111,10 +112,10 @@ impl StandIn {
     async fn plan(&self, state: &SessionState) -> Result<Arc<dyn ExecutionPlan>> {
         let planner = DmlPlanner::new(state, &self.statement, &self.target)?;
         let table = match inserts_values(&self.statement) {
-            true => self.target.committed_version(state).await?,
+            true => self.target.committed_version(state).await?.into(),
             false => Arc::unwrap_or_clone(self.target.version(state).await?),
         };
-        Ok(Arc::new(WriteExec::new(Arc::new(planner), &table).await?))
+        Ok(Arc::new(WriteExec::new(&self.warehouse, Arc::new(planner), table).await?))
     }
 }
 

@@ -4,23 +4,28 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::datasource::provider_as_source;
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{
-    DmlStatement, LogicalPlan, Projection, SubqueryAlias, TableScan, WriteOp,
+    DmlStatement, LogicalPlan, Projection, SubqueryAlias, TableScan, TableSource, WriteOp,
 };
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use headwater_base::{Error, Result};
 use headwater_core::commit::Replace;
-use headwater_core::operation::{Action, Edits, RealtimeWrite};
+use headwater_core::operation::{Action, Edits, Route};
+use headwater_core::realtime::TableView;
 use headwater_core::scan::ScanFilter;
 use headwater_core::table::Table;
+use itertools::Itertools;
 
-use super::{checkpoints, edit_rows, insert_rows, merge, paimon_table, row_fields};
+use super::{checkpoints, edit_rows, insert_rows, merge, row_fields};
 use crate::exec::{Input, KeepRowOrder, WritePlan, WritePlanner};
-use crate::provider::{PaimonTable, Reads};
+use crate::provider::{PaimonTable, Reads, is_partition_filter, scan_filter};
 
 #[derive(Debug)]
 pub struct DmlPlanner {
@@ -46,7 +51,7 @@ impl DmlPlanner {
     }
 
     /// The statement, with every scan of its own table reading the version that it builds on.
-    fn pinned(statement: LogicalPlan, table: &Table, reads: &Reads) -> Result<DmlStatement> {
+    fn pinned(statement: LogicalPlan, table: &TableView, reads: &Reads) -> Result<DmlStatement> {
         let pin = |node| match node {
             LogicalPlan::TableScan(scan)
                 if let Some(scanned) = paimon_table(&scan.source)
@@ -64,7 +69,12 @@ impl DmlPlanner {
         }
     }
 
-    async fn input(&self, table: &Table, statement: DmlStatement, reads: &Reads) -> Result<Input> {
+    async fn input(
+        &self,
+        table: &TableView,
+        statement: DmlStatement,
+        reads: &Reads,
+    ) -> Result<Input> {
         let rows = Arc::unwrap_or_clone(statement.input);
         if matches!(statement.op, WriteOp::Insert(_) | WriteOp::Update) {
             row_fields::check_rows(&rows).map_err(|error| table.context(error))?;
@@ -82,7 +92,7 @@ impl DmlPlanner {
             WriteOp::Truncate => return Ok(Input::Partitions(ScanFilter::default())),
             WriteOp::Delete
                 if let Some(filter) = self.whole_partitions(table, &rows)?
-                    && !RealtimeWrite::takes_delete_of(table, &filter).await? =>
+                    && !Route::logs_delete_of(table, &filter).await? =>
             {
                 return Ok(Input::Partitions(filter));
             }
@@ -107,7 +117,7 @@ impl DmlPlanner {
     fn whole_partitions(&self, table: &Table, rows: &LogicalPlan) -> Result<Option<ScanFilter>> {
         let has_changelog = table.options().changelog_producer()?
             != headwater_spec::options::ChangelogProducer::None;
-        let is_by_partition = |condition| PaimonTable::is_partition_filter(table, condition);
+        let is_by_partition = |condition| is_partition_filter(table, condition);
         if has_changelog
             || table.options().deletes_by_row()?
             || matches!(rows, LogicalPlan::Filter(filter) if !is_by_partition(&filter.predicate))
@@ -124,7 +134,7 @@ impl DmlPlanner {
         }
         match scanned {
             LogicalPlan::TableScan(scan) if scan.fetch.is_none() => {
-                PaimonTable::scan_filter(table, &self.state, &scan.filters).map(Some)
+                scan_filter(table, &self.state, &scan.filters).map(Some)
             }
             _ => Ok(None),
         }
@@ -135,24 +145,44 @@ impl DmlPlanner {
             use LogicalPlan::*;
             Ok(matches!(node, Join(_) | Aggregate(_) | Window(_) | Sort(_) | Distinct(_)))
         })?;
+        if shuffles {
+            return Ok(self.state.create_physical_plan(query).await?);
+        }
+        // The rows have an order, which decides between rows of one key. These would lose it.
         let mut state = self.state.clone();
-        if !shuffles {
-            state.config_mut().set_extension(Arc::new(KeepRowOrder));
-        }
+        state.config_mut().set_extension(Arc::new(KeepRowOrder));
         let options = state.config_mut().options_mut();
-        if !shuffles {
-            // The rows have an order, which decides between rows of one key. These would lose it.
-            options.optimizer.repartition_file_scans = false;
-            options.optimizer.enable_round_robin_repartition = false;
-            options.execution.enable_file_stream_work_stealing = false;
+        options.optimizer.enable_round_robin_repartition = false;
+        options.execution.enable_file_stream_work_stealing = false;
+        let plan = state.create_physical_plan(query).await?;
+        if !plan.exists(|node| Ok(may_reorder_files(node)))? {
+            return Ok(plan);
         }
+        state.config_mut().options_mut().optimizer.repartition_file_scans = false;
         Ok(state.create_physical_plan(query).await?)
     }
 }
 
+/// Whether the rows of a file that was cut into partitions could leave this operator in another order.
+fn may_reorder_files(node: &Arc<dyn ExecutionPlan>) -> bool {
+    let scan = node.downcast_ref::<DataSourceExec>();
+    let Some(scan) = scan.and_then(|scan| scan.data_source().downcast_ref::<FileScanConfig>())
+    else {
+        let partitions =
+            |plan: &Arc<dyn ExecutionPlan>| plan.output_partitioning().partition_count();
+        return node.children().into_iter().map(partitions).sum::<usize>() > partitions(node);
+    };
+    let pieces = scan.file_groups.iter().flat_map(|group| group.iter());
+    let starts_apart = |(before, piece): (&PartitionedFile, &PartitionedFile)| {
+        piece.range().0 > 0
+            && (before.path() != piece.path() || before.range().1 != piece.range().0)
+    };
+    pieces.tuple_windows().any(starts_apart)
+}
+
 #[async_trait]
 impl WritePlanner for DmlPlanner {
-    async fn plan(&self, table: &Table) -> Result<WritePlan> {
+    async fn plan(&self, table: &TableView) -> Result<WritePlan> {
         let columns = |table: &Table| {
             table
                 .schema()
@@ -190,4 +220,9 @@ impl WritePlanner for DmlPlanner {
             reads: std::mem::take(&mut reads.lock()),
         })
     }
+}
+
+/// The provider behind a table of a plan, if it is a Paimon table.
+pub fn paimon_table(source: &Arc<dyn TableSource>) -> Option<PaimonTable> {
+    source_as_provider(source).ok()?.downcast_ref::<PaimonTable>().cloned()
 }

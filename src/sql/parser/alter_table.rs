@@ -1,33 +1,13 @@
 //! `ALTER TABLE`, as Flink, Spark and PostgreSQL spell it.
 
-use datafusion::common::TableReference;
-use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::keywords::Keyword::*;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use headwater_base::{Error, Result};
 use headwater_spec::{ColumnPath, Options, Position, SchemaChange};
 
-use super::{ColumnDefinition, Ddl, Parser};
-
-pub struct AlterTable {
-    pub name: TableReference,
-    pub if_exists: bool,
-    pub actions: Vec<AlterAction>,
-}
-
-pub enum AlterAction {
-    Change(SchemaChange),
-    AddColumn {
-        parent: ColumnPath,
-        column: Box<ColumnDefinition>,
-        position: Position,
-        if_not_exists: bool,
-    },
-    DropColumnIfExists(ColumnPath),
-    /// A `NOT NULL`, which is accepted only where it holds already.
-    KeepNotNull(ColumnPath),
-    SetDefault(ColumnPath, Box<ast::Expr>),
-}
+use super::Ddl;
+use super::statement::{AlterAction, AlterTable};
+use super::tokens::Parser;
 
 impl Parser<'_> {
     pub(super) fn alter_table(&mut self) -> Result<Ddl> {

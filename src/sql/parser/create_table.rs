@@ -1,30 +1,12 @@
 //! `CREATE TABLE`, with its clauses in any order.
 
-use datafusion::common::TableReference;
-use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::keywords::Keyword::*;
 use datafusion::sql::sqlparser::tokenizer::{Token, Word};
 use headwater_base::{Error, Result};
 use headwater_spec::{DataField, Options};
 
-use super::Parser;
-
-pub struct CreateTable {
-    pub name: TableReference,
-    pub if_not_exists: bool,
-    pub columns: Vec<ColumnDefinition>,
-    pub primary_key: Vec<String>,
-    pub partition_keys: Vec<String>,
-    pub options: Options,
-    pub comment: Option<String>,
-    pub query: Option<Box<ast::Query>>,
-}
-
-pub struct ColumnDefinition {
-    pub field: DataField,
-    pub default: Option<ast::Expr>,
-    pub is_primary_key: bool,
-}
+use super::statement::{ColumnDefinition, CreateTable};
+use super::tokens::Parser;
 
 impl Parser<'_> {
     pub(super) fn create_table(&mut self) -> Result<CreateTable> {

@@ -1,18 +1,10 @@
 //! `CREATE INDEX` and `DROP INDEX`.
 
-use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::keywords::Keyword::{self, ON, USING};
 use headwater_base::{Error, Result};
 
-use super::Parser;
-
-/// `[IF [NOT] EXISTS] [name] ON table [USING btree] (column)`.
-pub struct IndexStatement {
-    pub table: TableReference,
-    pub column: String,
-    /// Whether it is no error that there is nothing to do.
-    pub is_conditional: bool,
-}
+use super::statement::IndexStatement;
+use super::tokens::Parser;
 
 impl Parser<'_> {
     pub(super) fn index(&mut self, condition: &[Keyword]) -> Result<IndexStatement> {

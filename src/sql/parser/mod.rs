@@ -6,6 +6,7 @@ mod create_table;
 mod depth;
 mod foreign;
 mod index;
+mod statement;
 mod time_travel;
 mod time_zone;
 mod tokens;
@@ -14,9 +15,7 @@ mod types;
 use datafusion::common::TableReference;
 use datafusion::config::ConfigOptions;
 use datafusion::scalar::ScalarValue;
-use datafusion::sql::parser::{
-    DFParser, DFParserBuilder, ParserInput, Statement as DataFusionStatement,
-};
+use datafusion::sql::parser::{DFParserBuilder, ParserInput, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
 use datafusion::sql::sqlparser::keywords::Keyword::*;
@@ -25,37 +24,12 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use headwater_base::{Error, Result};
 
-pub use self::alter_table::{AlterAction, AlterTable};
 use self::clauses::Clauses;
-pub use self::create_table::{ColumnDefinition, CreateTable};
-pub use self::index::IndexStatement;
+pub use self::statement::{
+    AlterAction, AlterTable, Call, ColumnDefinition, CreateTable, Ddl, IndexStatement, Statement,
+};
 use self::time_travel::TimeTravel;
-
-pub enum Statement {
-    Ddl(Ddl),
-    Call(Call),
-    DataFusion(DataFusionStatement),
-}
-
-pub enum Ddl {
-    CreateDatabase { name: String, if_not_exists: bool },
-    DropDatabase { name: String, if_exists: bool, cascade: bool },
-    ShowDatabases,
-    Use(String),
-    CreateTable(Box<CreateTable>),
-    AlterTable(AlterTable),
-    CreateIndex(IndexStatement),
-    DropIndex(IndexStatement),
-    RenameTable { name: TableReference, if_exists: bool, new_name: TableReference },
-    ShowCreateTable(TableReference),
-    DropTable { name: TableReference, if_exists: bool },
-}
-
-/// `CALL [sys.]name(value, name => value)`.
-pub struct Call {
-    pub procedure: String,
-    pub arguments: Vec<(Option<String>, ast::Expr)>,
-}
+use self::tokens::Parser;
 
 /// `evaluate` gives the value of a constant, such as the time in `TIMESTAMP AS OF`.
 pub fn parse(
@@ -95,13 +69,6 @@ pub fn parse(
         _ if has_ended => Err(Error::invalid("one statement can be run at a time")),
         next => Ok(parser.inner.parser.expected("end of statement", next)?),
     }
-}
-
-struct Parser<'a> {
-    inner: DFParser<'a>,
-    folds_case: bool,
-    /// Half of a `>>` has closed a type, and the other half is still to be taken.
-    pending_close: bool,
 }
 
 impl Parser<'_> {

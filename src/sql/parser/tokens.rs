@@ -1,5 +1,6 @@
 //! Changes to a statement's tokens, where DataFusion would otherwise misread them.
 
+use datafusion::sql::parser::DFParser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::sql::corrections::number_of;
@@ -42,4 +43,11 @@ fn long_number(token: &Token) -> Option<Vec<Token>> {
         Token::make_keyword("DOUBLE"),
         Token::RParen,
     ])
+}
+
+pub struct Parser<'a> {
+    pub inner: DFParser<'a>,
+    pub folds_case: bool,
+    /// Half of a `>>` has closed a type, and the other half is still to be taken.
+    pub pending_close: bool,
 }

@@ -5,7 +5,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use headwater_base::{Error, Result};
 use headwater_spec::{DataField, DataType, MAX_NESTING, TypeKind};
 
-use super::Parser;
+use super::tokens::Parser;
 
 impl Parser<'_> {
     /// A type, with its `NOT NULL` if it has one.

@@ -3,11 +3,10 @@
 use futures::FutureExt;
 use headwater_base::Result;
 use headwater_core::changes::Checkpoint;
-use headwater_core::operation::flush_if_here;
 use headwater_core::table::Version;
 use headwater_spec::TypeKind;
 
-use super::{Arguments, Procedure};
+use super::procedure::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static SAVE: Procedure = Procedure {
@@ -28,7 +27,7 @@ const COLUMNS: &[(&str, TypeKind)] =
 async fn save(arguments: Arguments) -> Result<Report> {
     let name: String = arguments.required("name")?;
     let version = arguments.optional("snapshot")?.map(Version::Snapshot);
-    let table = flush_if_here(&arguments.table().await?).await?;
+    let table = arguments.maintenance().flush_if_here(&arguments.table().await?).await?;
     let saved = Checkpoint::save(&table, &name, version.as_ref()).await?;
     Ok(Report::new(COLUMNS, vec![row![name, saved.snapshot_id]]))
 }

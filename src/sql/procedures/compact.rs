@@ -5,9 +5,9 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use futures::FutureExt;
 use headwater_base::{Error, Result};
 use headwater_core::maintenance::{
-    Clustering, Eagerness, OrderStrategy, partition_predicate, with_overrides,
+    Clustering, CompactRequest, Eagerness, OrderStrategy, compact, partition_predicate,
+    with_overrides,
 };
-use headwater_core::operation::{CompactRequest, compact};
 use headwater_core::scan::{Predicate, ScanFilter};
 use headwater_core::table::Table;
 use headwater_spec::TypeKind::BigInt;
@@ -15,8 +15,8 @@ use headwater_spec::choice;
 use headwater_spec::options::{Millis, Names};
 use itertools::Itertools;
 
-use super::{Arguments, Procedure};
-use crate::provider::{PaimonTable, Report, row};
+use super::procedure::{Arguments, Procedure};
+use crate::provider::{Report, is_partition_filter, row, scan_filter};
 
 pub static PROCEDURE: Procedure = Procedure {
     name: "compact",
@@ -49,9 +49,10 @@ async fn run(arguments: Arguments) -> Result<Report> {
         clustering: clustering(&arguments, &table)?,
     };
     let done = compact(&table, &request).await?;
-    let snapshot = (done.files_removed + done.files_added > 0).then(|| done.table.snapshot_id());
+    let snapshot =
+        (done.files_removed() + done.files_added() > 0).then(|| done.table.snapshot_id());
     let columns = [("snapshot_id", BigInt), ("files_removed", BigInt), ("files_added", BigInt)];
-    Ok(Report::new(&columns, vec![row![snapshot, done.files_removed, done.files_added]]))
+    Ok(Report::new(&columns, vec![row![snapshot, done.files_removed(), done.files_added()]]))
 }
 
 fn clustering(arguments: &Arguments, table: &Table) -> Result<Option<Clustering>> {
@@ -90,13 +91,13 @@ pub fn partition_filter(arguments: &Arguments, table: &Table) -> Result<ScanFilt
     .expr;
     let condition =
         arguments.session.expression(expr, DFSchema::try_from(table.schema().to_arrow())?)?;
-    if !PaimonTable::is_partition_filter(table, &condition) {
+    if !is_partition_filter(table, &condition) {
         let keys = table.schema().partition_keys.join(", ");
         return Err(table.context(Error::invalid(format!(
             "'where' can use only the partition columns ({keys})"
         ))));
     }
-    let filter = PaimonTable::scan_filter(table, &arguments.session.context.state(), &[condition])?;
+    let filter = scan_filter(table, &arguments.session.context.state(), &[condition])?;
     Ok(ScanFilter { predicate: Predicate::and([named, filter.predicate]), ..filter })
 }
 

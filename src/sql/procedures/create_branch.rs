@@ -5,7 +5,7 @@ use headwater_base::Result;
 use headwater_core::maintenance::create_branch;
 use headwater_spec::TypeKind::{self, BigInt};
 
-use super::{Arguments, Procedure};
+use super::procedure::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {
@@ -15,7 +15,8 @@ pub static PROCEDURE: Procedure = Procedure {
 };
 
 async fn run(arguments: Arguments) -> Result<Report> {
-    let (table, branch) = (arguments.table().await?, arguments.required::<String>("branch")?);
+    let (table, branch) =
+        (arguments.flushed_table().await?, arguments.required::<String>("branch")?);
     let id =
         create_branch(&table, &branch, arguments.optional::<String>("tag")?.as_deref()).await?;
     let columns = [("branch_name", TypeKind::STRING), ("snapshot_id", BigInt)];

@@ -3,10 +3,9 @@
 use futures::FutureExt;
 use headwater_base::Result;
 use headwater_core::maintenance::create_tag;
-use headwater_core::operation::compact_own_level_0;
 use headwater_spec::TypeKind::{self, BigInt};
 
-use super::{Arguments, Procedure};
+use super::procedure::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {
@@ -16,12 +15,12 @@ pub static PROCEDURE: Procedure = Procedure {
 };
 
 async fn run(arguments: Arguments) -> Result<Report> {
-    let (table, tag) = (arguments.table().await?, arguments.required::<String>("tag")?);
+    let (table, tag) = (arguments.flushed_table().await?, arguments.required::<String>("tag")?);
     let (snapshot, lifetime) =
         (arguments.optional("snapshot")?, arguments.optional("time_retained")?);
     table.check_writable()?;
     if snapshot.is_none() {
-        compact_own_level_0(&table).await?;
+        arguments.maintenance().compact_own_level_0(&table).await?;
     }
     let id = create_tag(&table, &tag, snapshot, lifetime).await?;
     Ok(Report::new(&[("tag_name", TypeKind::STRING), ("snapshot_id", BigInt)], vec![row![tag, id]]))

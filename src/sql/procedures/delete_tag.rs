@@ -5,7 +5,7 @@ use headwater_base::Result;
 use headwater_core::maintenance::delete_tag;
 use headwater_spec::TypeKind::{self, BigInt};
 
-use super::{Arguments, Procedure};
+use super::procedure::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure =

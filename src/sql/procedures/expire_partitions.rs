@@ -3,10 +3,11 @@
 use futures::FutureExt;
 use headwater_base::{Error, Result};
 use headwater_core::maintenance::expire_partitions;
+use headwater_spec::options::keys;
 use headwater_spec::{Options, TypeKind};
 
 use super::compact::pairs;
-use super::{Arguments, Procedure};
+use super::procedure::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {
@@ -24,11 +25,11 @@ pub static PROCEDURE: Procedure = Procedure {
 
 /// The table option that each argument stands in for.
 const OPTIONS: [(&str, &str); 5] = [
-    ("expiration_time", "partition.expiration-time"),
-    ("timestamp_formatter", "partition.timestamp-formatter"),
-    ("timestamp_pattern", "partition.timestamp-pattern"),
-    ("expire_strategy", "partition.expiration-strategy"),
-    ("max_expires", "partition.expiration-max-num"),
+    ("expiration_time", keys::partition_expiration_time),
+    ("timestamp_formatter", keys::partition_time_format),
+    ("timestamp_pattern", keys::partition_time_pattern),
+    ("expire_strategy", keys::partition_age),
+    ("max_expires", keys::partition_expiration_limit),
 ];
 
 async fn run(arguments: Arguments) -> Result<Report> {
@@ -46,8 +47,7 @@ async fn run(arguments: Arguments) -> Result<Report> {
         }
     }
     overrides.check_definition()?;
-    let (_, expired) =
-        expire_partitions(&arguments.table().await?.with_options(&overrides)).await?;
+    let expired = expire_partitions(&arguments.flushed_table().await?, &overrides).await?;
     let rows = expired.into_iter().map(|partition| row![partition]).collect();
     Ok(Report::new(&[("expired_partitions", TypeKind::STRING)], rows))
 }

@@ -7,7 +7,7 @@ use headwater_spec::Options;
 use headwater_spec::TypeKind::BigInt;
 use headwater_spec::options::{Count, Instant};
 
-use super::{Arguments, Procedure};
+use super::procedure::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {

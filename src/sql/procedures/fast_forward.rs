@@ -4,8 +4,8 @@ use futures::FutureExt;
 use headwater_base::Result;
 use headwater_core::maintenance::fast_forward;
 
+use super::procedure::{Arguments, Procedure};
 use super::rollback::report;
-use super::{Arguments, Procedure};
 use crate::provider::Report;
 
 pub static PROCEDURE: Procedure = Procedure {
@@ -15,6 +15,7 @@ pub static PROCEDURE: Procedure = Procedure {
 };
 
 async fn run(arguments: Arguments) -> Result<Report> {
-    let (table, branch) = (arguments.table().await?, arguments.required::<String>("branch")?);
+    let (table, branch) =
+        (arguments.flushed_table().await?, arguments.required::<String>("branch")?);
     Ok(report(fast_forward(&table, &branch).await?))
 }

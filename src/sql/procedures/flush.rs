@@ -2,10 +2,10 @@
 
 use futures::FutureExt;
 use headwater_base::Result;
-use headwater_core::operation::{Flushed, flush, take_over};
+use headwater_core::maintenance::Flushed;
 use headwater_spec::TypeKind::BigInt;
 
-use super::{Arguments, Procedure};
+use super::procedure::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {
@@ -18,8 +18,8 @@ async fn run(arguments: Arguments) -> Result<Report> {
     let table = arguments.table().await?;
     table.check_writable()?;
     let Flushed { table, rows } = match arguments.optional("take_over")? {
-        Some(true) => take_over(&table).await?,
-        _ => flush(&table).await?,
+        Some(true) => arguments.maintenance().take_over(&table).await?,
+        _ => arguments.maintenance().flush(&table).await?,
     };
     let snapshot = (rows > 0).then(|| table.snapshot_id());
     let columns = [("snapshot_id", BigInt), ("rows_flushed", BigInt)];

@@ -2,11 +2,10 @@
 
 use futures::FutureExt;
 use headwater_base::{Error, Result};
-use headwater_core::operation::maintain;
 use headwater_spec::TypeKind::{self, BigInt};
 use itertools::Itertools;
 
-use super::{Arguments, Procedure};
+use super::procedure::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure =
@@ -18,7 +17,10 @@ async fn run(arguments: Arguments) -> Result<Report> {
     for name in arguments.table_names().await? {
         let maintained = async {
             let table = arguments.session.table(&name).await?;
-            Ok::<_, Error>((table.name().to_string(), maintain(&table).await?))
+            Ok::<_, Error>((
+                table.name().to_string(),
+                arguments.maintenance().catch_up(&table).await?,
+            ))
         };
         match maintained.await {
             Ok((name, done)) => rows.push(row![

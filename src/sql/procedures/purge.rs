@@ -5,7 +5,7 @@ use headwater_base::Result;
 use headwater_core::operation::purge;
 use headwater_spec::TypeKind::{self, BigInt};
 
-use super::{Arguments, Procedure};
+use super::procedure::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure =
@@ -13,8 +13,8 @@ pub static PROCEDURE: Procedure =
 
 async fn run(arguments: Arguments) -> Result<Report> {
     let (table, dry_run) =
-        (arguments.table().await?, arguments.optional("dry_run")?.unwrap_or(false));
-    let done = purge(arguments.session.warehouse.catalog(), &table, dry_run).await?;
+        (arguments.flushed_table().await?, arguments.optional("dry_run")?.unwrap_or(false));
+    let done = purge(&table, dry_run).await?;
     let unnamed = None::<&str>;
     let mut rows = vec![
         row!["files rewritten", unnamed, done.files_rewritten],

@@ -1,12 +1,15 @@
 //! `CALL rebuild_index`: builds an index's payloads anew, or those of every index.
 
+use std::sync::Arc;
+
 use futures::FutureExt;
 use headwater_base::{Error, Result, Subject};
-use headwater_core::operation::reindex;
+use headwater_core::maintenance::reindex;
+use headwater_spec::IndexFileMeta;
 use headwater_spec::TypeKind::BigInt;
 use itertools::Itertools;
 
-use super::{Arguments, Procedure};
+use super::procedure::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {
@@ -30,10 +33,13 @@ async fn run(arguments: Arguments) -> Result<Report> {
         )));
     }
     let done = reindex(&table, &fields).await?;
-    let changed = done.payloads_removed + done.payloads_added > 0;
-    let snapshot = changed.then(|| done.table.snapshot_id());
+    let payloads =
+        |files: &[Arc<IndexFileMeta>]| files.iter().filter_map(|f| f.as_payload()).count();
+    let removed: usize = done.changes.iter().map(|change| payloads(&change.removed_index)).sum();
+    let added: usize = done.changes.iter().map(|change| payloads(&change.added_index)).sum();
+    let snapshot = (removed + added > 0).then(|| done.table.snapshot_id());
     Ok(Report::new(
         &[("snapshot_id", BigInt), ("payloads_removed", BigInt), ("payloads_added", BigInt)],
-        vec![row![snapshot, done.payloads_removed, done.payloads_added]],
+        vec![row![snapshot, removed, added]],
     ))
 }

@@ -7,7 +7,7 @@ use headwater_core::operation::orphan_cutoff;
 use headwater_spec::TypeKind::{self, BigInt};
 use headwater_spec::options::Instant;
 
-use super::{Arguments, Procedure};
+use super::procedure::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {
@@ -19,7 +19,7 @@ pub static PROCEDURE: Procedure = Procedure {
 async fn run(arguments: Arguments) -> Result<Report> {
     let dry_run = arguments.optional("dry_run")?.unwrap_or(false);
     let older_than = arguments.optional::<Instant>("older_than")?;
-    let (catalog, mut rows) = (arguments.session.warehouse.catalog(), Vec::new());
+    let (catalog, mut rows) = (&arguments.session.warehouse().catalog, Vec::new());
     if let Some(database) =
         arguments.required::<String>("table")?.strip_suffix(".*").filter(|_| !dry_run)
     {
@@ -35,11 +35,11 @@ async fn run(arguments: Arguments) -> Result<Report> {
         }
         let orphans = if dry_run {
             table.check_readable()?;
-            find_orphans(catalog, &table, cutoff).await?
+            find_orphans(&table, cutoff).await?
         } else {
             table.check_writable()?;
             remove_strays(&table).await?;
-            remove_orphans(catalog, &table, cutoff).await?
+            remove_orphans(&table, cutoff).await?
         };
         rows.extend(orphans.iter().map(|file| row![file.location.to_string(), file.size]));
     }

@@ -5,7 +5,7 @@ use headwater_base::Result;
 use headwater_core::operation::rescale;
 use headwater_spec::TypeKind::{BigInt, Int};
 
-use super::{Arguments, Procedure};
+use super::procedure::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {
@@ -15,9 +15,10 @@ pub static PROCEDURE: Procedure = Procedure {
 };
 
 async fn run(arguments: Arguments) -> Result<Report> {
-    let (catalog, table) = (arguments.session.warehouse.catalog(), arguments.table().await?);
+    let table = arguments.flushed_table().await?;
     let filter = super::compact::partition_filter(&arguments, &table)?;
-    let done = rescale(catalog, table, arguments.optional("bucket_num")?, &filter).await?;
+    let done = rescale(arguments.maintenance(), &table, arguments.optional("bucket_num")?, &filter)
+        .await?;
     let snapshot = (done.partitions > 0).then(|| done.table.snapshot_id());
     let columns =
         [("snapshot_id", BigInt), ("bucket_num", Int), ("partitions", BigInt), ("rows", BigInt)];

@@ -7,8 +7,8 @@ use headwater_core::table::Version;
 use headwater_spec::TypeKind::BigInt;
 use headwater_spec::options::Instant;
 
+use super::procedure::{Arguments, Procedure};
 use super::rollback::version;
-use super::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {
@@ -18,13 +18,13 @@ pub static PROCEDURE: Procedure = Procedure {
 };
 
 async fn run(arguments: Arguments) -> Result<Report> {
-    let table = arguments.table().await?;
+    let table = arguments.flushed_table().await?;
     let version = match arguments.optional::<Instant>("timestamp")? {
         Some(time) if arguments.values.len() == 2 => Version::Timestamp(time.0),
         Some(_) => return Err(Error::invalid("give a 'timestamp' or a version, not both")),
         None => version(&arguments, &table).await?,
     };
-    let done = restore(&table, &version).await?;
+    let done = restore(arguments.maintenance(), &table, &version).await?;
     let columns =
         [("snapshot_id", BigInt), ("restored_snapshot_id", BigInt), ("rows_written", BigInt)];
     Ok(Report::new(&columns, vec![row![done.snapshot_id, done.restored_id, done.rows]]))

@@ -3,11 +3,10 @@
 use futures::FutureExt;
 use headwater_base::{Error, Result};
 use headwater_core::maintenance::{Discarded, rollback};
-use headwater_core::operation::compact_own_level_0;
 use headwater_core::table::{Table, Version};
 use headwater_spec::TypeKind::{self, BigInt};
 
-use super::{Arguments, Procedure};
+use super::procedure::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure = Procedure {
@@ -17,9 +16,9 @@ pub static PROCEDURE: Procedure = Procedure {
 };
 
 async fn run(arguments: Arguments) -> Result<Report> {
-    let table = arguments.table().await?;
+    let table = arguments.flushed_table().await?;
     let discarded = rollback(&table, &version(&arguments, &table).await?).await?;
-    if let Err(error) = compact_own_level_0(&table).await {
+    if let Err(error) = arguments.maintenance().compact_own_level_0(&table).await {
         table.warn_of_maintenance(
             "it is rolled back, but other engines lack rows until the next write",
             &error,

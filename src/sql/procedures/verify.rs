@@ -3,10 +3,9 @@
 use futures::FutureExt;
 use headwater_base::Result;
 use headwater_core::maintenance::verify;
-use headwater_core::realtime::Unflushed;
 use headwater_spec::TypeKind::BigInt;
 
-use super::{Arguments, Procedure};
+use super::procedure::{Arguments, Procedure};
 use crate::provider::{Report, row};
 
 pub static PROCEDURE: Procedure =
@@ -15,7 +14,7 @@ pub static PROCEDURE: Procedure =
 async fn run(arguments: Arguments) -> Result<Report> {
     let table = arguments.table().await?;
     let checked = verify(&table).await?;
-    Unflushed::verify(&table).await?;
+    arguments.session.warehouse().realtime.verify(&table).await?;
     let columns = [
         ("snapshot_id", BigInt),
         ("data_files", BigInt),

@@ -1,4 +1,4 @@
-//! Queries, writes and flushes that overlap, numbered as in `docs/realtime.md`. Most races hold a
+//! Queries, writes and flushes that overlap, numbered as in `docs/internals/realtime.md`. Most races hold a
 //! request to the object store. The last is in [`kills`](super::kills).
 
 use std::fs;

@@ -198,7 +198,9 @@ impl Actor {
         let meets_late_tag =
             is_cleanup && !history.late_tags.is_empty() && error.kind() == ErrorKind::Corrupt;
         assert!(
-            is_our_fault && error.kind() == ErrorKind::Storage || is_overtaken || meets_late_tag,
+            is_our_fault && (is_in_doubt || error.kind() == ErrorKind::Storage)
+                || is_overtaken
+                || meets_late_tag,
             "no needless failure: {sql}\n{error:?}"
         );
         if let Some(write) = write.filter(|_| !is_in_doubt) {

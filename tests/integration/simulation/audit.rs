@@ -1,11 +1,9 @@
-//! Compares the table with its history, straight from the bucket and while nothing else moves.
+//! Compares the table with its history, straight from its files and while nothing else moves.
 
 use std::sync::Arc;
 
-use futures::TryStreamExt;
 use headwater::Headwater;
 use itertools::Itertools;
-use object_store::ObjectStore;
 
 use super::process::Process;
 use super::world::World;
@@ -38,10 +36,7 @@ async fn sorted_rows(db: &Headwater, check: &str, sql: &str) -> Vec<String> {
 
 impl Auditor {
     pub async fn new(world: &Arc<World>) -> Self {
-        let builder = || {
-            let builder = Process::outside(world).builder();
-            builder.object_store(Arc::clone(&world.bucket) as _).read_only(true)
-        };
+        let builder = || Process::outside(world).builder().read_only(true);
         Self {
             world: Arc::clone(world),
             db: builder().open().await.unwrap(),
@@ -89,8 +84,7 @@ impl Auditor {
         assert_eq!(Some(&found), self.replicas.last(), "changes replay: at the end");
         self.world.history.lock().find("durable", &found, self.version, everything);
 
-        let objects: Vec<_> = self.world.bucket.list(None).try_collect().await.unwrap();
-        let data = objects.iter().filter(|object| object.location.as_ref().contains("/data-"));
+        let data = self.world.files().into_iter().filter(|path| path.contains("/data-"));
         let live = sorted_rows(&self.db, "no leak", "SELECT count(*) FROM t$files").await;
         assert_eq!(live, [data.count().to_string()], "no leak: the live and the stored data files");
     }

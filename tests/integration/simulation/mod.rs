@@ -1,5 +1,5 @@
-//! Writers, a reader and all kinds of upkeep on one table, over a store that fails, delays and
-//! reorders requests and loses replies, in processes that are killed. One seed decides it all.
+//! Writers, a reader and all kinds of maintenance on one table, over a store or a disk that fails,
+//! delays and reorders requests and loses replies, in processes that are killed. One seed decides it all.
 //!
 //! Everything runs on one thread. Whenever no task can go on, the [`World`] lets one waiting
 //! request, timer or disk write happen. The [`History`] notes what each commit should have done, and
@@ -11,6 +11,7 @@
 
 mod actors;
 mod audit;
+mod disk;
 mod history;
 mod process;
 mod races;
@@ -26,22 +27,22 @@ use tokio::sync::Notify;
 use self::actors::{Actor, CAST, Role};
 use self::audit::Auditor;
 use self::world::World;
+use crate::support::commit_seed;
 
-/// In the first cast, a tag is deleted under an expiry in 666, and the first snapshot expires under
-/// a write in 1943. In the second, a renamed table still has its old files in 24 and 2348, a
-/// narrowing `ALTER` overtakes a write in 127, and a request fails just after a rename in 279.
+/// Those beyond the first few have found faults.
 const USUAL_SEEDS: &str = "0..7,24,127,279,666,1943,2348";
+const USUAL_SEEDS_ON_DISK: &str = "0..4";
 const ROUNDS: usize = 2;
 /// A run that takes more steps than this is going in circles.
 const MAX_STEPS: usize = 200_000;
 
 #[derive(Debug, Clone, Copy)]
 enum Cast {
-    Upkeep,
+    Maintenance,
     Races,
 }
 
-async fn run_upkeep(world: &Arc<World>, idle: &Notify) {
+async fn run_maintenance(world: &Arc<World>, idle: &Notify) {
     let auditor = &mut Auditor::new(world).await;
     play(world, idle, Some(auditor), [Actor::new(world, Role::Founder).await.act()]).await;
     let mut actors = Vec::new();
@@ -82,15 +83,15 @@ async fn play<T: Send + 'static>(
 }
 
 /// Every statement and request of the seed's run, and whether all checks held.
-fn simulate(cast: Cast, seed: u64) -> (Vec<String>, bool) {
-    let (world, idle) = (World::new(seed), Arc::new(Notify::new()));
+fn simulate(cast: Cast, is_on_disk: bool, seed: u64) -> (Vec<String>, bool) {
+    let (world, idle) = (World::new(seed, is_on_disk), Arc::new(Notify::new()));
     let parked = Arc::clone(&idle);
     // It has no timer, so a sleep that bypasses the clock panics.
     let runtime =
         Builder::new_current_thread().on_thread_park(move || parked.notify_waiters()).build();
     let run = async {
         match cast {
-            Cast::Upkeep => run_upkeep(&world, &idle).await,
+            Cast::Maintenance => run_maintenance(&world, &idle).await,
             Cast::Races => races::run(&world, &idle, seed).await,
         }
     };
@@ -98,43 +99,55 @@ fn simulate(cast: Cast, seed: u64) -> (Vec<String>, bool) {
     (world.end(), passed)
 }
 
-fn seeds() -> impl Iterator<Item = u64> {
-    let text = std::env::var("SIMULATION_SEEDS").unwrap_or_else(|_| USUAL_SEEDS.into());
+fn seeds(is_on_disk: bool) -> impl Iterator<Item = u64> {
+    let usual = if is_on_disk { USUAL_SEEDS_ON_DISK } else { USUAL_SEEDS };
+    let text = std::env::var("SIMULATION_SEEDS").unwrap_or_else(|_| usual.into());
     let number = |text: &str| text.parse::<u64>().expect("SIMULATION_SEEDS is like 7,20..100");
     let range = |text: &str| match text.split_once("..") {
         Some((start, end)) => number(start)..number(end),
         None => number(text)..number(text) + 1,
     };
-    text.split(',').flat_map(range).collect_vec().into_iter()
+    text.split(',').flat_map(range).chain(commit_seed()).collect_vec().into_iter()
 }
 
 #[test]
 fn the_promises_hold_whatever_fails() {
-    check_all(Cast::Upkeep);
+    check_all(Cast::Maintenance, false);
 }
 
 #[test]
 fn the_promises_hold_beside_statements_on_whole_tables() {
-    check_all(Cast::Races);
+    check_all(Cast::Races, false);
 }
 
-fn check_all(cast: Cast) {
+#[test]
+fn the_promises_hold_on_a_disk_whatever_fails() {
+    check_all(Cast::Maintenance, true);
+}
+
+#[test]
+fn the_promises_hold_on_a_disk_beside_statements_on_whole_tables() {
+    check_all(Cast::Races, true);
+}
+
+fn check_all(cast: Cast, is_on_disk: bool) {
     let shows_requests = std::env::var_os("SIMULATION_TRACE").is_some();
     let fails = |seed: &u64| {
-        let (trace, passed) = simulate(cast, *seed);
+        let (trace, passed) = simulate(cast, is_on_disk, *seed);
         if !passed {
             let mut shown = trace.iter().filter(|line| shows_requests || line.contains('>'));
             println!("seed {seed} failed after\n{}", shown.join("\n"));
         }
         !passed
     };
-    assert_eq!(seeds().filter(fails).collect_vec(), [0; 0], "these seeds failed");
+    assert_eq!(seeds(is_on_disk).filter(fails).collect_vec(), [0; 0], "these seeds failed");
 }
 
 #[test]
 fn a_seed_repeats_exactly() {
-    for (seed, cast) in seeds().step_by(3).zip([Cast::Upkeep, Cast::Races].into_iter().cycle()) {
-        let (first, second) = (simulate(cast, seed).0, simulate(cast, seed).0);
+    let runs = [Cast::Maintenance, Cast::Races].into_iter().cartesian_product([false, true]);
+    for (seed, (cast, is_on_disk)) in seeds(false).step_by(3).zip(runs.cycle()) {
+        let [first, second] = [(); 2].map(|()| simulate(cast, is_on_disk, seed).0);
         assert!(first.len() > 300, "seed {seed} did next to nothing");
         let mut pairs = first.iter().zip_longest(&second).map(|pair| pair.left_and_right());
         assert_eq!(pairs.find(|(first, second)| first != second), None, "seed {seed}");

@@ -23,9 +23,9 @@ use object_store::{
 };
 use parking_lot::Mutex;
 use rand::Rng;
-use serde_json::Value;
 use tokio::sync::oneshot;
 
+use super::disk::Disk;
 use super::history::WriteId;
 use super::world::{Event, Fate, Kind, World};
 use crate::stores::failure;
@@ -37,7 +37,7 @@ pub const FAULT: &str = "simulated fault";
 #[derive(Clone)]
 pub struct Process {
     name: Arc<str>,
-    world: Arc<World>,
+    pub world: Arc<World>,
     state: Arc<Mutex<State>>,
 }
 
@@ -45,7 +45,6 @@ pub struct Process {
 struct State {
     is_dead: bool,
     is_outside: bool,
-    /// The write that its last statement was, if any.
     write: Option<WriteId>,
     interruption: Option<oneshot::Sender<()>>,
     faults: usize,
@@ -72,12 +71,16 @@ impl Process {
             .with_repartition_aggregations(false)
             .with_repartition_joins(false)
             .with_repartition_windows(false);
-        Headwater::builder("memory://simulation")
+        let builder = Headwater::builder("memory://simulation")
             .context(SessionContext::new_with_config(config))
             .clock(Arc::new(self.clone()))
-            .object_store(Arc::new(self.clone()))
             .realtime_dir(self.world.realtime_dir.path())
-            .realtime_store(Arc::new(self.clone()))
+            .realtime_store(Arc::new(self.clone()));
+        match &self.world.disk {
+            Some(folder) => builder.file_io(Arc::new(Disk::new(self, folder.path()))),
+            None if self.is_outside() => builder.object_store(Arc::clone(&self.world.bucket) as _),
+            None => builder.object_store(Arc::new(self.clone())),
+        }
     }
 
     /// Runs a statement, and gives its outcome unless it is interrupted.
@@ -116,6 +119,15 @@ impl Process {
         was_running
     }
 
+    pub fn is_outside(&self) -> bool {
+        self.state.lock().is_outside
+    }
+
+    /// The write that its last statement was, if any.
+    pub fn write(&self) -> Option<WriteId> {
+        self.state.lock().write
+    }
+
     pub fn is_dead(&self) -> bool {
         self.state.lock().is_dead
     }
@@ -135,7 +147,7 @@ impl Process {
         self.state.lock().faults
     }
 
-    fn schedule(&self, kind: Kind, label: String, happen: impl FnOnce(Fate) + Send + 'static) {
+    pub fn schedule(&self, kind: Kind, label: String, happen: impl FnOnce(Fate) + Send + 'static) {
         // The tasks of a dead process fail at their next request, and so let go of their locks.
         if !self.is_dead() || matches!(kind, Kind::Timer(_)) {
             let (process, happen) = (self.clone(), Box::new(happen));
@@ -197,7 +209,7 @@ impl Clock for Process {
     }
 
     fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
-        if self.state.lock().is_outside {
+        if self.is_outside() {
             return work();
         }
         self.schedule(Kind::Disk, "disk".into(), |_| work());
@@ -205,7 +217,7 @@ impl Clock for Process {
 }
 
 fn stamped(world: &World, object: ObjectMeta) -> ObjectMeta {
-    let millis = world.modified.lock()[&object.location];
+    let millis = world.modified.lock()[object.location.as_ref()];
     ObjectMeta { last_modified: DateTime::from_timestamp_millis(millis).unwrap(), ..object }
 }
 
@@ -214,20 +226,10 @@ impl ObjectStore for Process {
     async fn put_opts(&self, path: &Path, body: PutPayload, how: PutOptions) -> Result<PutResult> {
         let kind = if how.mode == PutMode::Create { Kind::Commit } else { Kind::Change };
         let label = format!("put {path} of {} bytes", body.content_length());
-        let (path, write) = (path.clone(), self.state.lock().write);
+        let (path, write) = (path.clone(), self.write());
         let put = move |world: Arc<World>| async move {
             let result = world.bucket.put_opts(&path, body.clone(), how).await?;
-            world.modified.lock().insert(path.clone(), world.now());
-            if path.as_ref().contains("/snapshot-") {
-                let snapshot = serde_json::from_slice(&bytes::Bytes::from(body)).unwrap();
-                world.history.lock().snapshot_created(&snapshot, write);
-            } else if let Some((table, _)) = path.as_ref().split_once("/tag/tag-") {
-                let tag: Value = serde_json::from_slice(&bytes::Bytes::from(body)).unwrap();
-                let snapshot = Path::from(format!("{table}/snapshot/snapshot-{}", tag["id"]));
-                if world.bucket.head(&snapshot).await.is_err() {
-                    world.history.lock().late_tags.insert(path.to_string());
-                }
-            }
+            world.note_put(path.as_ref(), &bytes::Bytes::from(body), write);
             Ok(result)
         };
         self.request(kind, label, put).await
@@ -290,7 +292,7 @@ impl ObjectStore for Process {
         let (label, from, to) = (format!("copy {from} to {to}"), from.clone(), to.clone());
         let copy = |world: Arc<World>| async move {
             world.bucket.copy_opts(&from, &to, how).await?;
-            world.modified.lock().insert(to, world.now());
+            world.modified.lock().insert(to.to_string(), world.now());
             Ok(())
         };
         self.request(Kind::Change, label, copy).await
@@ -308,12 +310,16 @@ impl RealtimeStoreFactory for Process {
 }
 
 impl WatchedStore {
-    fn attempt(&self, work: impl FnOnce() -> headwater::Result<()>) -> headwater::Result<()> {
-        let fault = |more| Error::new(ErrorKind::Storage, format!("{FAULT}{more}"));
+    /// `lost` is the kind of error when the work is done but its reply is lost.
+    fn attempt(
+        &self,
+        lost: ErrorKind,
+        work: impl FnOnce() -> headwater::Result<()>,
+    ) -> headwater::Result<()> {
         match self.1.world.fate(&self.1, Kind::Commit) {
             Fate::Done => work(),
-            Fate::Failed => Err(fault("")),
-            Fate::ReplyLost => work().and(Err(fault(". The rows may be stored"))),
+            Fate::Failed => Err(Error::new(ErrorKind::Storage, FAULT)),
+            Fate::ReplyLost => work().and(Err(Error::new(lost, FAULT))),
         }
     }
 }
@@ -323,11 +329,11 @@ impl RealtimeStore for WatchedStore {
         let Process { world, state, .. } = &self.1;
         let commit =
             |()| state.lock().write.into_iter().for_each(|id| world.history.lock().commit(id));
-        self.attempt(|| self.0.write(rows).map(commit))
+        self.attempt(ErrorKind::CommitUnknown, || self.0.write(rows).map(commit))
     }
 
     fn seal(&self) -> headwater::Result<()> {
-        self.attempt(|| self.0.seal())
+        self.attempt(ErrorKind::Storage, || self.0.seal())
     }
 
     fn sealed_segments(&self) -> headwater::Result<Vec<Arc<dyn RealtimeView>>> {
@@ -339,7 +345,7 @@ impl RealtimeStore for WatchedStore {
     }
 
     fn advance_committed_offset(&self, end: i64) -> headwater::Result<()> {
-        self.attempt(|| self.0.advance_committed_offset(end))
+        self.attempt(ErrorKind::Storage, || self.0.advance_committed_offset(end))
     }
 
     fn memory_usage(&self) -> usize {

@@ -3,10 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::TryStreamExt;
 use headwater::{Clock, Error, Headwater};
-use itertools::Itertools;
-use object_store::ObjectStore;
 use rand::Rng;
 use tokio::sync::Notify;
 
@@ -64,10 +61,5 @@ pub async fn run(world: &Arc<World>, idle: &Notify, seed: u64) {
 
     let mut client = Connection::new(world, "Heir").await;
     play(world, idle, None, [async move { script.end(&mut client).await }]).await;
-    let left: Vec<_> = world.bucket.list(None).try_collect().await.unwrap();
-    assert_eq!(
-        left.iter().map(|object| object.location.as_ref()).collect_vec(),
-        [""; 0],
-        "no leak"
-    );
+    assert_eq!(world.files(), [""; 0], "no leak");
 }

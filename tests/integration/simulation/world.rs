@@ -2,27 +2,33 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures::{FutureExt, TryStreamExt};
+use object_store::ObjectStore;
 use object_store::memory::InMemory;
-use object_store::path::Path;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
+use serde_json::Value;
 use tempfile::TempDir;
 
-use super::history::History;
+use super::history::{History, WriteId};
 use super::process::Process;
 use crate::model::{MODES, Mode};
+use crate::support::walk;
 
 const START_MILLIS: i64 = 1_800_000_000_000;
 
 pub struct World {
     pub scenario: Scenario,
     pub bucket: Arc<InMemory>,
-    /// When each object was last put, in simulated time.
-    pub modified: Mutex<HashMap<Path, i64>>,
+    /// The folder that has the files instead, in a run on a disk.
+    pub disk: Option<TempDir>,
+    /// When each file was last written, in simulated time.
+    pub modified: Mutex<HashMap<String, i64>>,
     pub realtime_dir: TempDir,
     pub history: Mutex<History>,
     state: Mutex<State>,
@@ -81,7 +87,7 @@ pub enum Fate {
 }
 
 impl World {
-    pub fn new(seed: u64) -> Arc<Self> {
+    pub fn new(seed: u64, is_on_disk: bool) -> Arc<Self> {
         let mut random = StdRng::seed_from_u64(seed);
         let scenario = Scenario {
             mode: MODES.choose(&mut random).unwrap(),
@@ -102,13 +108,15 @@ impl World {
             scheduled: 0,
             trace: vec![format!("> {scenario:?}")],
         };
+        // In memory if possible, where a sync takes no time.
+        let folder = || TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
         Arc::new(Self {
+            disk: is_on_disk.then(folder),
             history: Mutex::new(History::new(&scenario)),
             scenario,
             bucket: Arc::default(),
             modified: Mutex::default(),
-            // In memory if possible, where a sync takes no time.
-            realtime_dir: TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap(),
+            realtime_dir: folder(),
             state: Mutex::new(state),
         })
     }
@@ -125,6 +133,29 @@ impl World {
         let mut state = self.state.lock();
         let line = format!("{:>9} {process} {what}", state.now - START_MILLIS);
         state.trace.push(line);
+    }
+
+    /// The paths of all files.
+    pub fn files(&self) -> Vec<String> {
+        let Some(disk) = &self.disk else {
+            let objects = self.bucket.list(None).map_ok(|object| object.location.to_string());
+            return objects.try_collect().now_or_never().unwrap().unwrap();
+        };
+        let within = |path: PathBuf| path.strip_prefix(disk).unwrap().display().to_string();
+        walk(disk.path()).into_iter().map(within).collect()
+    }
+
+    /// Tells the history of a file that has just appeared, in the course of `write`.
+    pub fn note_put(&self, path: &str, content: &[u8], write: Option<WriteId>) {
+        self.modified.lock().insert(path.to_owned(), self.now());
+        let json = || serde_json::from_slice::<Value>(content).unwrap();
+        if path.contains("/snapshot-") {
+            self.history.lock().snapshot_created(&json(), write);
+        } else if let Some((table, _)) = path.split_once("/tag/tag-")
+            && !self.files().contains(&format!("{table}/snapshot/snapshot-{}", json()["id"]))
+        {
+            self.history.lock().late_tags.insert(path.to_owned());
+        }
     }
 
     /// Stops all faults, or lets them start.

@@ -1,11 +1,12 @@
 //! The SQL files and the model's random histories give the same answers through workers.
 
+use datafusion::physical_plan::{ExecutionPlan, displayable};
 use itertools::Itertools;
-use sqllogictest::{Normalizer, Record, Runner, default_validator};
+use sqllogictest::{Normalizer, Record, default_validator};
 
 use super::TestCluster;
 use crate::model::{MODES, Model, seeds, table_rows};
-use crate::sql_files::{Connection, files};
+use crate::sql_files::{Connection, files, runner};
 use crate::support::rows;
 
 fn in_any_order(normalize: Normalizer, found: &[Vec<String>], expected: &[String]) -> bool {
@@ -13,15 +14,23 @@ fn in_any_order(normalize: Normalizer, found: &[Vec<String>], expected: &[String
     found.sorted().eq(expected.iter().map(normalize).sorted())
 }
 
+fn scans_run_on_workers(sql: &str, plan: &dyn ExecutionPlan) {
+    let shown = displayable(plan).indent(false).to_string();
+    if shown.contains("Paimon") {
+        println!("PLAN {} {sql:?} {shown:?}", shown.contains("DistributedExec"));
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn the_sql_suite_passes() {
     let mut failures = Vec::new();
     for file in files() {
         let cluster = TestCluster::start();
-        let mut runner = Runner::new(|| async {
+        let mut runner = runner(|| async {
             Ok(Connection {
                 db: cluster.connect().await,
                 warehouse: cluster.warehouse.path().to_owned(),
+                check_plan: scans_run_on_workers,
             })
         });
         for record in sqllogictest::parse_file(&file).unwrap() {

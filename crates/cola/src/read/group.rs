@@ -15,7 +15,7 @@ use std::ops::Range;
 
 use headwater_base::Result;
 
-use super::Sources;
+use super::{Pair, Sources};
 use crate::STRIDE;
 use crate::file::{Block, MappedFile, compare, encode_block, partition_point, take, take_usize};
 
@@ -169,4 +169,20 @@ fn heads(sources: &Sources, [native, main, secondary]: [usize; 3]) -> Result<[Op
         Stream::Main.key(sources, main)?,
         Stream::Secondary.key(sources, secondary)?,
     ])
+}
+
+impl Pair {
+    /// Checks the index by deriving it again.
+    pub(super) fn verify(&self) -> Result<()> {
+        self.index().verify()?;
+        let mut number = 0;
+        Grouper::default().advance(self.sources(), usize::MAX, |expected| {
+            if self.index().block_bytes(number)? != expected {
+                let detail = format_args!("group {number} differs from the files that it indexes");
+                return Err(self.index().damaged(detail));
+            }
+            number += 1;
+            Ok(())
+        })
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use headwater_base::Result;
 
-use super::{Grouper, Run};
+use super::Run;
 use crate::file::{Id, MappedFile, Targets};
 
 /// The longest chain of main routes. A scheduler needs one pair for each doubling, so only a
@@ -105,20 +105,6 @@ impl Pair {
 
     pub(super) fn index(&self) -> &MappedFile {
         &self.index
-    }
-
-    /// Checks the index by deriving it again.
-    pub(super) fn verify(&self) -> Result<()> {
-        self.index.verify()?;
-        let mut number = 0;
-        Grouper::default().advance(&self.sources, usize::MAX, |expected| {
-            if self.index.block_bytes(number)? != expected {
-                let detail = format_args!("group {number} differs from the files that it indexes");
-                return Err(self.index.damaged(detail));
-            }
-            number += 1;
-            Ok(())
-        })
     }
 }
 

@@ -1,10 +1,8 @@
 //! A root: the pair of a single group from which every query starts.
 
-use std::ops::Bound;
-
 use headwater_base::Result;
 
-use super::{Cursor, Pair, Run, Scan};
+use super::{Cursor, Pair, Run};
 use crate::file::Id;
 
 /// One unchanging state of a COLA. It is cheap to clone, and it keeps all its files mapped and
@@ -25,16 +23,6 @@ impl Root {
     /// Every contribution for `key`, in the order of [`Self::runs`].
     pub fn lookup<'a>(&'a self, key: &'a [u8]) -> Cursor<'a> {
         Cursor::new(self.start(), key)
-    }
-
-    /// Every contribution, by ascending key and then in the order of [`Self::runs`].
-    pub fn scan(&self) -> Result<Scan> {
-        self.range(Bound::Unbounded, Bound::Unbounded)
-    }
-
-    /// The part of [`Self::scan`] between two bounds. It is empty if they cross.
-    pub fn range(&self, start: Bound<&[u8]>, end: Bound<&[u8]>) -> Result<Scan> {
-        Scan::new(self, start, end)
     }
 
     /// The runs that it reaches, newest first if a [`Scheduler`](crate::Scheduler) made it.

@@ -33,8 +33,20 @@ struct Head {
     end: usize,
 }
 
+impl Root {
+    /// Every contribution, by ascending key and then in the order of [`Self::runs`].
+    pub fn scan(&self) -> Result<Scan> {
+        self.range(Bound::Unbounded, Bound::Unbounded)
+    }
+
+    /// The part of [`Self::scan`] between two bounds. It is empty if they cross.
+    pub fn range(&self, start: Bound<&[u8]>, end: Bound<&[u8]>) -> Result<Scan> {
+        Scan::new(self, start, end)
+    }
+}
+
 impl Scan {
-    pub(super) fn new(root: &Root, start: Bound<&[u8]>, end: Bound<&[u8]>) -> Result<Self> {
+    fn new(root: &Root, start: Bound<&[u8]>, end: Bound<&[u8]>) -> Result<Self> {
         let starts = match start {
             Bound::Included(bound) => ranks(root, bound, Ordering::is_lt)?,
             Bound::Excluded(bound) => ranks(root, bound, Ordering::is_le)?,

@@ -8,7 +8,6 @@ use headwater_base::{Error, Result, Subject};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::span::version_or_empty;
 use crate::metadata::Consumer;
 use crate::storage::check_name;
 use crate::table::{Table, Version};
@@ -180,4 +179,12 @@ async fn unknown(table: &Table, name: &str) -> Result<Error> {
         name,
         format!("there is no checkpoint '{name}': {known}"),
     )))
+}
+
+/// Snapshot 0 is the empty table.
+pub async fn version_or_empty(latest: &Table, version: &Version) -> Result<Table> {
+    match version {
+        Version::Snapshot(0) => Ok(latest.at(None)),
+        _ => latest.version(version).await,
+    }
 }

@@ -15,6 +15,7 @@ mod multiset;
 mod narrowed;
 mod planner;
 mod progress;
+mod read;
 mod span;
 mod task;
 mod view;
@@ -30,8 +31,9 @@ pub use self::follow::follow;
 pub use self::keyed::Side;
 pub use self::planner::plan_difference;
 pub use self::progress::Progress;
+pub use self::read::ChangeRead;
 pub use self::span::{Span, Start};
-pub use self::task::{ChangeRead, Task, deal};
+pub use self::task::{Task, deal};
 pub use self::view::View;
 
 /// Some changed rows. A `-U` row is followed by its `+U` row, in the same batch.

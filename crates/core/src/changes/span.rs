@@ -8,6 +8,7 @@ use headwater_base::{Error, Result};
 use headwater_spec::TableSchema;
 
 use super::Checkpoint;
+use super::checkpoint::version_or_empty;
 use super::view::merges_alike;
 use crate::table::{Table, Version};
 
@@ -110,14 +111,6 @@ pub(super) fn rolled_back(version: &Table) -> Error {
         "snapshot {} was undone by a rollback, and its id now stands for another commit",
         version.snapshot_id()
     )))
-}
-
-/// Snapshot 0 is the empty table.
-pub(super) async fn version_or_empty(latest: &Table, version: &Version) -> Result<Table> {
-    match version {
-        Version::Snapshot(0) => Ok(latest.at(None)),
-        _ => latest.version(version).await,
-    }
 }
 
 /// The latest snapshot, with the columns that were altered since. Options that merge rows

@@ -1,7 +1,5 @@
 //! The units of work that a difference is made of, and how each is read.
 
-use std::sync::Arc;
-
 use arrow::array::Int8Array;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use headwater_base::Result;
@@ -10,12 +8,12 @@ use itertools::Itertools;
 
 use super::delta::{Delta, Piece};
 use super::keyed::{self, Side};
+use super::read::ChangeRead;
 use super::view::View;
 use super::{ChangeBatch, ChangeStream, multiset};
 use crate::merge::BatchStream;
-use crate::read::{ReadMetrics, TableRead};
+use crate::read::TableRead;
 use crate::scan::{Part, Predicate, Split, spread};
-use crate::table::Table;
 
 /// Less work than this is not worth a core of its own.
 const MIN_ROWS_PER_SHARE: u64 = 50_000;
@@ -33,17 +31,6 @@ pub enum Task {
     LookUp { before: Side, after: Side, touched: Vec<Piece> },
     /// Any key may differ.
     Compare { before: Side, after: Side },
-}
-
-/// Reads some columns of a table's changes.
-#[derive(Debug, Clone)]
-pub struct ChangeRead {
-    /// In the schema of the changes.
-    pub table: Table,
-    pub fields: Arc<[DataField]>,
-    /// Rows that fail it may be left out or be wrong, so the caller has to filter by it.
-    pub predicate: Predicate,
-    pub metrics: ReadMetrics,
 }
 
 impl ChangeRead {

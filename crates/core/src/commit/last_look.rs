@@ -5,9 +5,10 @@ use std::sync::Arc;
 use headwater_base::{Error, Result};
 use headwater_spec::Snapshot;
 
+use crate::catalog::{GRACE_MILLIS, TRUSTED_MILLIS};
 use crate::metadata::SchemaStore;
 use crate::storage::Staging;
-use crate::table::{GRACE_MILLIS, TRUSTED_MILLIS, Table};
+use crate::table::Table;
 
 /// The latest version of a table, and when it was asked for.
 pub struct Parent {
@@ -19,7 +20,7 @@ impl Parent {
     /// Whether a snapshot may still go on top. Its manifests were written at `prepared_millis`.
     pub async fn stands(&self, prepared_millis: i64) -> Result<bool> {
         let table = &self.table;
-        if table.root().is_local() {
+        if table.root().can().lock_files {
             return self.is_secure().await;
         }
         if table.holds_lock() {

@@ -1,10 +1,9 @@
 //! Keeps the list of manifests short, without rewriting the whole table's entries each time.
 
 use headwater_base::Result;
-use headwater_spec::{Changes, CommitKind, FileKind, ManifestEntry, ManifestFileMeta};
+use headwater_spec::{FileKind, ManifestEntry, ManifestFileMeta};
 use itertools::Itertools;
 
-use super::{Commit, Outcome, Retry};
 use crate::metadata::Draft;
 use crate::storage::Staging;
 use crate::table::Table;
@@ -30,28 +29,6 @@ pub async fn merge(
     let (new, drafts) = table.manifests().draft_manifests(staging, table.schema(), &merged)?;
     manifests.extend(new);
     Ok((manifests, drafts))
-}
-
-/// Commits the same files with no changelog and no entry of a removed file, whose key and column
-/// bounds are values of its rows. It makes no snapshot if the latest is already so.
-pub async fn rewrite_manifests(table: &Table) -> Result<Table> {
-    let mut retry = Retry::new(table);
-    loop {
-        let latest = table.latest().await?;
-        let Some(snapshot) = latest.snapshot() else { return Ok(latest) };
-        let manifests = latest.manifests().manifests(snapshot).await?;
-        if snapshot.changelog().is_none() && manifests.iter().all(|m| m.num_deleted_files == 0) {
-            return Ok(latest);
-        }
-        let staging = Staging::new(latest.storage());
-        let commit = Commit::new(&latest, CommitKind::Compact, Changes::new(), &staging);
-        if let Outcome::Committed(committed) =
-            (Commit { is_forced: true, ..commit }).run(&mut retry).await?
-        {
-            return Ok(committed);
-        }
-        retry.pause().await?;
-    }
 }
 
 /// The newest manifests are merged, back to the first that is more than twice their size. Each

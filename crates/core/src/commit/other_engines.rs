@@ -10,7 +10,9 @@ use crate::table::Table;
 /// Only the latest snapshot counts: if that is ours, its writer made this check of the one before.
 pub fn check_quiet(latest: &Table) -> Result<()> {
     let foreign = latest.snapshot().filter(|s| !s.is_ours());
-    let Some(snapshot) = foreign.filter(|_| !latest.root().is_local()) else { return Ok(()) };
+    let Some(snapshot) = foreign.filter(|_| !latest.root().can().stop_rivals) else {
+        return Ok(());
+    };
     let age = latest.storage().now_millis().saturating_sub(snapshot.time_millis).max(0);
     if age >= latest.options().other_engines_quiet_period()?.0 {
         return Ok(());

@@ -7,18 +7,17 @@
 use headwater_base::{Error, ErrorKind, Result};
 use headwater_spec::{Changes, CommitKind};
 
+use super::create::{continues, create};
 use super::last_look::Parent;
-use super::publish::{Prepared, continues, create, prepare};
+use super::prepare::{Prepared, prepare};
 use super::{Commit, properties};
-use crate::storage::Staging;
 use crate::table::Table;
 
 /// Returns once nothing can be built on `ours` any more.
 pub async fn close_off(parent: &Table, ours: &Prepared) -> Result<()> {
     let (snapshots, id) = (parent.snapshots(), ours.snapshot.id);
     let rival = parent.latest().await?.at(snapshots.get(id).await?);
-    let empty =
-        Commit::new(&rival, CommitKind::Append, Changes::new(), &Staging::new(rival.storage()));
+    let empty = Commit::new(&rival, CommitKind::Append, Changes::new());
     if rival.snapshot().is_some() {
         let prepared = prepare(&empty, &rival, &empty.changes).await?;
         properties::protect(&rival, &prepared.snapshot).await?;

@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use headwater_base::{Error, Result};
+use headwater_base::Result;
 use headwater_spec::Snapshot;
-use headwater_spec::options::{TagCreation, TagPeriods};
+use headwater_spec::options::TagPeriods;
 use itertools::Itertools;
 
-use super::tags::{check_is_no_source, delete_tag, new_tag};
+use super::tags::{check_is_no_source, delete_tag, new_tag, periods};
 use crate::metadata::{Named, Tag};
 use crate::table::Table;
 
@@ -73,22 +73,6 @@ pub async fn delete_automatic_tags(table: &Table) -> Result<usize> {
     let Some(periods) = periods else { return Ok(0) };
     delete_all(table, automatic(table, &periods).await?.into_iter().map(|(_, tag)| tag).collect())
         .await
-}
-
-/// Refuses a name that any engine would take for an automatic tag's, and so delete in time.
-pub(super) fn check_is_not_automatic(table: &Table, name: &str) -> Result<()> {
-    let is_limited = table.options().tags_retained_max()?.is_some();
-    match periods(table)?.is_some_and(|periods| is_limited && periods.start_of(name).is_some()) {
-        true => Err(table.context(Error::invalid(format!(
-            "its automatic tags have names like '{name}', and are deleted in time: choose another"
-        )))),
-        false => Ok(()),
-    }
-}
-
-fn periods(table: &Table) -> Result<Option<TagPeriods>> {
-    let is_on = table.options().tag_creation()? == TagCreation::ProcessTime;
-    is_on.then(|| TagPeriods::new(table.options())).transpose()
 }
 
 fn cache_key(table: &Table) -> String {

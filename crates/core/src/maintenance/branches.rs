@@ -2,12 +2,18 @@
 
 use headwater_base::{Error, Result, Subject};
 
+use super::FlushedTable;
 use super::cleanup::{BranchHistory, release, unless_damaged};
+use crate::catalog::Pending;
 use crate::metadata::{SchemaStore, SnapshotStore, Tag, TagStore};
-use crate::table::{Pending, Table};
+use crate::table::Table;
 
 /// Starts a branch from a tag, or else with no rows. Returns the id of its first snapshot.
-pub async fn create_branch(table: &Table, name: &str, tag: Option<&str>) -> Result<Option<i64>> {
+pub async fn create_branch(
+    table: &FlushedTable,
+    name: &str,
+    tag: Option<&str>,
+) -> Result<Option<i64>> {
     table.check_writable()?;
     let refuse = |why: String| Err(table.context(Error::invalid(why)));
     if table.name().on_branch(name)?.branch.is_none() || name.bytes().all(|c| c.is_ascii_digit()) {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use chrono::{DateTime, Local};
 use headwater_base::{Error, Result};
 use headwater_spec::options::{PartitionAge, TimeFormat};
-use headwater_spec::{BinaryRow, CommitKind, DataField, Datum, Files, stored_text};
+use headwater_spec::{BinaryRow, CommitKind, DataField, Datum, Files, Options, stored_text};
 use itertools::Itertools;
 
-use crate::commit::{Commit, Outcome, Retry};
+use super::FlushedTable;
+use crate::commit::{Commit, redo};
 use crate::scan::{Cut, Predicate, ScanFilter, ValueSet};
-use crate::storage::Staging;
 use crate::table::Table;
 
 /// When this process last looked for expired partitions of a table.
@@ -27,13 +27,18 @@ pub async fn expire_partitions_if_due(table: Table) -> Result<Table> {
     if cache.get::<LastCheck>(&key).is_some_and(|last| now - last.0 < interval.0) {
         return Ok(table);
     }
-    let (expired, _) = expire_partitions(&table).await?;
+    let (expired, _) = drop_expired_partitions(&table).await?;
     cache.insert(&key, Arc::new(LastCheck(now)), 0);
     Ok(expired)
 }
 
-/// Drops the expired partitions in one commit. Returns the table, and each of them as `k=v/…`.
-pub async fn expire_partitions(table: &Table) -> Result<(Table, Vec<String>)> {
+/// Drops the partitions that have expired under these options, and returns each as `k=v/…`.
+pub async fn expire_partitions(table: &FlushedTable, overrides: &Options) -> Result<Vec<String>> {
+    Ok(drop_expired_partitions(&table.table.clone().with_options(overrides)).await?.1)
+}
+
+/// Does so in one commit, and returns the table too.
+pub(super) async fn drop_expired_partitions(table: &Table) -> Result<(Table, Vec<String>)> {
     table.check_writable()?;
     let refuse = |why: &str| table.context(Error::invalid(why));
     let fields = table.schema().partition_fields()?;
@@ -44,26 +49,20 @@ pub async fn expire_partitions(table: &Table) -> Result<(Table, Vec<String>)> {
         refuse("give 'expiration_time', or set the option 'partition.expiration-time'")
     })?;
     let cutoff = table.storage().now_millis().saturating_sub(lifetime.0);
-    let (mut table, mut retry) = (table.clone(), Retry::new(table));
-    loop {
+    let fields = &fields;
+    let drop = |table: Table, retry| async move {
         let files = table.files().await?;
         let expired = expired_partitions(&table, &files, cutoff)?;
         let buckets = expired.iter().flat_map(|(_, partition)| files.partition(partition));
         let changes = buckets.map(|(id, bucket)| (id.clone(), bucket.removal())).collect();
-        let staging = Staging::new(table.storage());
-        let mut commit = Commit::new(&table, CommitKind::Overwrite, changes, &staging);
+        let mut commit = Commit::new(&table, CommitKind::Overwrite, changes);
         // A partition goes whole or not at all, so a write to it means looking again.
-        let selected = expired.iter().map(|(values, _)| having(&fields, values));
+        let selected = expired.iter().map(|(values, _)| having(fields, values));
         commit.reads.push(ScanFilter::new(Predicate::or(selected)));
-        match commit.run(&mut retry).await? {
-            Outcome::Committed(table) => {
-                let names = expired.iter().map(|(values, _)| describe(&fields, values));
-                return Ok((table, names.try_collect()?));
-            }
-            Outcome::Conflicted(_, latest) => table = latest,
-        }
-        retry.pause().await?;
-    }
+        let names = expired.iter().map(|(values, _)| describe(fields, values)).try_collect()?;
+        Ok(commit.run(&retry).await?.committed().map(|table| (table, names)))
+    };
+    redo(table.clone(), drop).await
 }
 
 /// The first `partition.expiration-max-num` partitions from before `cutoff`, with their values.

@@ -9,10 +9,12 @@ use headwater_base::{Error, Result};
 use headwater_spec::{Bucket, Snapshot, changed_merge_option, merged_types};
 use itertools::Itertools;
 
+use super::FlushedTable;
 use super::cleanup::{BranchHistory, History, abandon, unless_damaged};
 use super::tags::check_is_no_source;
+use crate::catalog::{Pending, Rewind};
 use crate::read::Retyped;
-use crate::table::{Pending, Rewind, Table, Version};
+use crate::table::{Table, Version};
 
 /// The snapshots and tags that were deleted, newest first.
 #[derive(Debug)]
@@ -23,7 +25,7 @@ pub struct Discarded {
 }
 
 /// Makes `version` the latest snapshot. The schema stays as it is.
-pub async fn rollback(table: &Table, version: &Version) -> Result<Discarded> {
+pub async fn rollback(table: &FlushedTable, version: &Version) -> Result<Discarded> {
     table.check_writable()?;
     table.exclusively(|table| async move { roll_back(&table, version).await }).await
 }
@@ -100,7 +102,7 @@ fn check_merges_as_then(table: &Table, target: &Table) -> Result<()> {
 }
 
 /// Makes the main branch continue as `name` does: its schemas, snapshots and tags.
-pub async fn fast_forward(table: &Table, name: &str) -> Result<Discarded> {
+pub async fn fast_forward(table: &FlushedTable, name: &str) -> Result<Discarded> {
     table.check_writable()?;
     table.exclusively(|table| async move { forward(&table, name).await }).await
 }
@@ -218,7 +220,7 @@ impl Discard {
 
 /// On an object store, the lists of ours among `released` that no other branch has.
 async fn spent_lists(table: &Table, released: &[Arc<Snapshot>]) -> Result<Vec<String>> {
-    if table.root().is_local() {
+    if table.root().can().lock_files {
         return Ok(Vec::new());
     }
     let end = released.iter().map(|snapshot| snapshot.id).max().unwrap_or(0);

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use headwater_base::{Error, ErrorKind, Result, Subject};
 use headwater_spec::Snapshot;
-use headwater_spec::options::Millis;
+use headwater_spec::options::{Millis, TagCreation, TagPeriods};
 
-use super::automatic_tags::check_is_not_automatic;
+use super::FlushedTable;
 use super::cleanup::release;
 use crate::metadata::{Tag, TagStore};
 use crate::table::{Table, Version};
@@ -14,7 +14,7 @@ use crate::table::{Table, Version};
 /// Tags the snapshot with this id, or else the latest. Returns the snapshot's id. Without a
 /// `lifetime` the tag lasts for `tag.default-time-retained`, which is for good unless set.
 pub async fn create_tag(
-    table: &Table,
+    table: &FlushedTable,
     name: &str,
     snapshot: Option<i64>,
     lifetime: Option<Millis>,
@@ -31,7 +31,9 @@ pub async fn create_tag(
         let snapshot = tagged.snapshot().ok_or_else(too_early)?;
         let tag = new_tag(&latest, snapshot, lifetime)?;
         // An object store cannot tell an equal tag from the one that we put.
-        if table.tags().get(name).await?.is_some() || !table.tags().create(name, &tag).await? {
+        if table.tags().get(name).await?.is_some()
+            || !table.tags().create(name, &tag).await.map_err(Error::in_doubt)?
+        {
             let message = format!("the tag '{name}' already exists");
             return Err(table.context(Error::already_exists(Subject::Tag, name, message)));
         }
@@ -101,4 +103,21 @@ pub(super) async fn check_is_no_source(
         }
     }
     Ok(())
+}
+
+/// Refuses a name that any engine would take for an automatic tag's, and so delete in time.
+fn check_is_not_automatic(table: &Table, name: &str) -> Result<()> {
+    let is_limited = table.options().tags_retained_max()?.is_some();
+    match periods(table)?.is_some_and(|periods| is_limited && periods.start_of(name).is_some()) {
+        true => Err(table.context(Error::invalid(format!(
+            "its automatic tags have names like '{name}', and are deleted in time: choose another"
+        )))),
+        false => Ok(()),
+    }
+}
+
+/// Those of the automatic tags, if the table has any.
+pub(super) fn periods(table: &Table) -> Result<Option<TagPeriods>> {
+    let is_on = table.options().tag_creation()? == TagCreation::ProcessTime;
+    is_on.then(|| TagPeriods::new(table.options())).transpose()
 }

@@ -41,12 +41,8 @@ impl Budget {
 
     /// The budget of some work on one of a table's buckets.
     pub fn of(table: &Table, work: &str) -> Self {
-        let environment = table.environment();
-        Self::new(
-            &environment.runtime(),
-            format!("{work}({})", table.name()),
-            environment.parallelism,
-        )
+        let compute = table.compute();
+        Self::new(&compute.runtime(), format!("{work}({})", table.name()), compute.parallelism)
     }
 
     /// Lets it take the shares of the others too, while they do not use them.

@@ -10,6 +10,7 @@ use headwater_base::{Error, Result};
 use headwater_spec::options::OptionValue;
 use headwater_spec::{DataField, Datum, TableSchema, TypeKind, choice};
 
+use super::steps::{Step, run};
 use super::{Total, collections};
 
 choice!(Function {
@@ -57,19 +58,6 @@ impl Function {
             _ => true,
         }
     }
-}
-
-/// What to do to a key's accumulator, with the value in the given row.
-#[derive(Debug, Clone, Copy)]
-pub enum Step {
-    Set(usize),
-    Clear,
-    Add(usize),
-    /// The value comes before all that the accumulator holds.
-    AddOlder(usize),
-    Retract(usize),
-    /// The key is complete.
-    End,
 }
 
 /// A function, set up for one column.
@@ -226,30 +214,6 @@ impl Aggregate {
         let lists = lists.map(|list| list.map(|(text, _)| text).or_else(nothing));
         Ok(Arc::new(StringViewArray::from_iter(lists)))
     }
-}
-
-/// Carries out the steps on accumulators of any type. `None` is NULL.
-pub(super) fn run<V>(
-    steps: impl IntoIterator<Item = Step>,
-    load: impl Fn(usize) -> Result<Option<V>>,
-    add: impl Fn(Option<V>, Option<V>) -> Result<Option<V>>,
-    retract: impl Fn(Option<V>, Option<V>) -> Result<Option<V>>,
-) -> Result<Vec<Option<V>>> {
-    let (mut results, mut held) = (Vec::new(), None);
-    for step in steps {
-        held = match step {
-            Step::Set(row) => load(row)?,
-            Step::Clear => None,
-            Step::Add(row) => add(held, load(row)?)?,
-            Step::AddOlder(row) => add(load(row)?, held)?,
-            Step::Retract(row) => retract(held, load(row)?)?,
-            Step::End => {
-                results.push(held);
-                None
-            }
-        };
-    }
-    Ok(results)
 }
 
 fn take_rows(values: &dyn Array, rows: Vec<Option<u32>>) -> Result<ArrayRef> {

@@ -1,30 +1,11 @@
 //! The changes that turn the old rows of some keys into their new rows.
 
-use arrow::array::{DynComparator, RecordBatch, make_comparator};
-use arrow::compute::SortOptions;
+use arrow::array::RecordBatch;
 use headwater_base::Result;
 use headwater_spec::RowKind;
-use itertools::Itertools;
 
+use super::comparer::RowComparer;
 use super::{Layout, Versions, interleave_rows};
-
-/// Compares rows of two batches by value. NULL equals NULL and NaN equals NaN, at any depth.
-pub struct RowComparer(Vec<(usize, DynComparator)>);
-
-impl RowComparer {
-    pub fn new(left: &RecordBatch, right: &RecordBatch, columns: &[usize]) -> Result<Self> {
-        let compare = |&column: &usize| {
-            make_comparator(left.column(column), right.column(column), SortOptions::default())
-                .map(|compare| (column, compare))
-        };
-        Ok(Self(columns.iter().map(compare).try_collect()?))
-    }
-
-    /// The first column in which the rows differ.
-    pub fn difference(&self, left: usize, right: usize) -> Option<usize> {
-        self.0.iter().find(|(_, compare)| compare(left, right).is_ne()).map(|(column, _)| *column)
-    }
-}
 
 /// The `+I`, `-U`/`+U` and `-D` rows for the keys of `after`. Both inputs are sorted, with one row
 /// per key. With `compared`, a row that is the same in those columns gives no change.

@@ -13,7 +13,7 @@ use arrow::row::{Row, RowConverter, Rows, SortField};
 use headwater_base::{Error, Result};
 use itertools::Itertools;
 
-use super::aggregate::Step;
+use super::steps::Step;
 
 type Items = Vec<usize>;
 

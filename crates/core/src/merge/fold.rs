@@ -9,8 +9,9 @@ use headwater_base::{Error, Result};
 use headwater_spec::{DataField, RowKind, TableSchema};
 use itertools::Itertools;
 
-use super::aggregate::{Aggregate, Function, Step};
+use super::aggregate::{Aggregate, Function};
 use super::layout::columns_at;
+use super::steps::Step;
 use super::{KeyEncoder, Keys, Layout, Total};
 
 /// What one version means for a group of columns.

@@ -7,12 +7,16 @@
 mod aggregate;
 mod changelog;
 mod collections;
+mod comparer;
 mod fold;
 mod keys;
 mod layout;
 mod memory;
 mod merged;
 mod merger;
+mod steps;
+#[cfg(test)]
+mod tests;
 mod totals;
 mod windows;
 
@@ -20,7 +24,8 @@ use arrow::array::RecordBatch;
 use futures::stream::BoxStream;
 use headwater_base::Result;
 
-pub use self::changelog::{RowComparer, changelog};
+pub use self::changelog::changelog;
+pub use self::comparer::RowComparer;
 pub use self::keys::{Key, KeyEncoder, Keys};
 pub use self::layout::{Layout, SEQUENCE_NUMBER_ID, VALUE_KIND_ID, system_fields};
 pub use self::memory::{

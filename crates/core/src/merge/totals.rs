@@ -9,7 +9,7 @@ use headwater_base::{Error, Result};
 use headwater_spec::{DataField, DataFileMeta, Datum, RowKind, TableSchema, TypeKind};
 use itertools::Itertools;
 
-use super::aggregate::{Step, run};
+use super::steps::{Step, run};
 
 /// A column that is summed or multiplied exactly.
 #[derive(Debug, Clone)]

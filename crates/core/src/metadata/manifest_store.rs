@@ -13,7 +13,7 @@ use headwater_spec::{
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
 
-use crate::storage::{Location, Staging, Storage, Tagged};
+use crate::storage::{FileStatus, Location, Staging, Storage};
 
 /// Roughly what a decoded entry takes, for the cache's accounts.
 const ENTRY_BYTES: usize = 1024;
@@ -158,12 +158,13 @@ impl ManifestStore {
             return Ok(whole);
         }
         let file = self.file(&manifest.file_name)?;
-        let load = async {
-            let content = read_whole(&file, Some(manifest.file_size)).await?;
+        let load = |file: Location, size| async move {
+            let content = read_whole(&file, Some(size)).await?;
             let blocks = ManifestBlocks::open(content).map_err(|error| error.in_file(&file))?;
             let bytes = blocks.bytes();
             Ok((blocks, bytes))
         };
+        let load = || load(file.clone(), manifest.file_size);
         let blocks = self.storage.cache().get_or_load(&file.to_string(), load).await?;
         if blocks.partitions.is_empty() {
             return Ok(whole);
@@ -180,11 +181,12 @@ impl ManifestStore {
             return self.read(&manifest.file_name, Some(manifest.file_size), Some).await;
         };
         let file = self.file(&manifest.file_name)?;
-        let load = async {
+        let name = format!("{file}/{number}");
+        let load = move || async move {
             let entries = blocks.entries(number).map_err(|error| error.in_file(&file))?;
             Ok((entries, BLOCK_RECORDS * ENTRY_BYTES))
         };
-        self.storage.cache().get_or_load(&format!("{file}/{number}"), load).await
+        self.storage.cache().get_or_load(&name, load).await
     }
 
     /// Notes the files of a snapshot that is made of `manifests`.
@@ -235,10 +237,10 @@ impl ManifestStore {
     }
 
     /// The lists that we have put on an object store, each with the id that it was meant for.
-    pub async fn own_lists(&self) -> Result<Vec<(Tagged, i64)>> {
+    pub async fn own_lists(&self) -> Result<Vec<(FileStatus, i64)>> {
         let listed = self.folder.tags_after(LIST_PREFIX).await?.into_iter().flatten();
         Ok(listed
-            .filter_map(|list| FileId::parse(&list.name).map(|(_, id)| (list, id as i64)))
+            .filter_map(|list| FileId::parse(list.location.name()).map(|(_, id)| (list, id as i64)))
             .collect())
     }
 
@@ -271,20 +273,21 @@ impl ManifestStore {
         Draft { name, content }
     }
 
-    async fn read<R: DeserializeOwned, T: Send + Sync + 'static>(
+    async fn read<R: DeserializeOwned + 'static, T: Send + Sync + 'static>(
         &self,
         name: &str,
         size: Option<u64>,
-        convert: impl Fn(R) -> Option<T>,
+        convert: fn(R) -> Option<T>,
     ) -> Result<Arc<Vec<T>>> {
         let file = self.file(name)?;
-        let load = async {
+        let name = file.to_string();
+        let load = move || async move {
             let bytes = read_whole(&file, size).await?;
             let records = avro::decode(&bytes).map_err(|error| error.in_file(&file))?;
             let weight = records.len() * ENTRY_BYTES;
             Ok((records.into_iter().filter_map(convert).collect_vec(), weight))
         };
-        self.storage.cache().get_or_load(&file.to_string(), load).await
+        self.storage.cache().get_or_load(&name, load).await
     }
 }
 

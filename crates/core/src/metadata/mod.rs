@@ -20,7 +20,7 @@ pub use self::paths::{ExternalPaths, TablePaths, file_in};
 pub use self::schema_store::{SchemaStore, Schemas};
 pub use self::snapshot_store::{Latest, SnapshotStore};
 pub use self::tag_store::{Tag, TagStore};
-use crate::storage::{Location, Tagged};
+use crate::storage::{FileStatus, Location};
 
 /// The numbers of the files named `<prefix><number>` in a folder, ascending.
 async fn numbered_files(folder: &Location, prefix: &str) -> Result<Vec<i64>> {
@@ -30,7 +30,9 @@ async fn numbered_files(folder: &Location, prefix: &str) -> Result<Vec<i64>> {
 }
 
 /// The highest-numbered `<prefix><number>` among some files, and its tag.
-fn highest(named: Vec<Tagged>, prefix: &str) -> Option<(i64, Option<String>)> {
-    let numbered = |file: Tagged| Some((file.name.strip_prefix(prefix)?.parse().ok()?, file.tag));
+fn highest(named: Vec<FileStatus>, prefix: &str) -> Option<(i64, Option<String>)> {
+    let numbered = |file: FileStatus| {
+        Some((file.location.name().strip_prefix(prefix)?.parse().ok()?, file.tag))
+    };
     named.into_iter().filter_map(numbered).max_by_key(|(number, _)| *number)
 }

@@ -3,7 +3,7 @@
 //! Every statement lists that folder on an object store, and so sees them for nothing. Their names
 //! sort after those of the schemas, where the listing starts. Other engines pass over them.
 
-use crate::storage::Tagged;
+use crate::storage::FileStatus;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Notices {
@@ -22,11 +22,11 @@ impl Notices {
     pub const SHARED: &str = "table-lock-shared-";
     pub const EXCLUSIVE: &str = "table-lock-exclusive-";
 
-    pub(super) fn of(listed: &[Tagged]) -> Self {
-        let named = |name| listed.iter().find(|file| file.name == name);
+    pub(super) fn of(listed: &[FileStatus]) -> Self {
+        let named = |name| listed.iter().find(|file| file.location.name() == name);
         Self {
             has_pending: named(Self::PENDING).is_some(),
-            is_locked: listed.iter().any(|file| file.name.starts_with(Self::EXCLUSIVE)),
+            is_locked: listed.iter().any(|file| file.location.name().starts_with(Self::EXCLUSIVE)),
             swept_millis: named(Self::SWEPT).map(|file| file.modified_millis),
         }
     }

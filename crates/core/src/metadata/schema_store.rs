@@ -9,7 +9,7 @@ use headwater_spec::{TableSchema, from_json, to_json};
 use parking_lot::Mutex;
 
 use super::{Notices, highest, numbered_files};
-use crate::storage::{Location, Storage, Tagged};
+use crate::storage::{FileStatus, Location, Storage};
 
 const FOLDER: &str = "schema";
 const PREFIX: &str = "schema-";
@@ -92,7 +92,7 @@ impl SchemaStore {
         })
     }
 
-    async fn load_listed(&self, listed: Option<Vec<Tagged>>) -> Result<Option<Arc<Schemas>>> {
+    async fn load_listed(&self, listed: Option<Vec<FileStatus>>) -> Result<Option<Arc<Schemas>>> {
         let name = self.folder.to_string();
         let known = self.storage.cache().get::<Schemas>(&name);
         let newest = match listed {

@@ -4,11 +4,13 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use headwater_base::{Error, Result};
 use headwater_spec::{Snapshot, from_json, to_json};
 
 use super::{highest, numbered_files};
-use crate::storage::{Creation, Location, Storage};
+use crate::storage::{Creation, Location, Question, Storage};
 
 const PREFIX: &str = "snapshot-";
 const LATEST: &str = "LATEST";
@@ -109,7 +111,7 @@ impl SnapshotStore {
         seen: Option<&Snapshot>,
     ) -> Result<Option<Arc<Snapshot>>> {
         const MAX_STEPS: i64 = 3;
-        if !self.folder.is_local() {
+        if self.folder.can().list_tags {
             return self.latest_listed_from(guess).await;
         }
         for id in guess..guess.saturating_add(MAX_STEPS) {
@@ -184,20 +186,23 @@ impl SnapshotStore {
         }
     }
 
-    /// Creates a snapshot's file once `ready` says yes, unless its id is taken. This is the commit.
+    /// Creates a snapshot's file once `ready` says yes, unless its id is taken.
     /// `may_be_undone` tells whether a rollback or a drop can have deleted that file again.
-    pub async fn create<F: Future<Output = Result<bool>>>(
+    pub async fn create(
         &self,
         snapshot: &Snapshot,
-        ready: impl Future<Output = Result<bool>>,
-        may_be_undone: impl Fn() -> F,
+        ready: BoxFuture<'_, Result<bool>>,
+        may_be_undone: &Question<'_>,
     ) -> Result<Creation> {
         let id = snapshot.id;
-        let may_have_gone = || async {
-            let ids = self.ids().await?;
-            Ok(ids.last() > Some(&id) && !ids.contains(&(id - 1)) || may_be_undone().await?)
+        let may_have_gone = || {
+            async move {
+                let ids = self.ids().await?;
+                Ok(ids.last() > Some(&id) && !ids.contains(&(id - 1)) || may_be_undone().await?)
+            }
+            .boxed()
         };
-        self.file(id).create_after(to_json(snapshot)?, ready, may_have_gone).await
+        self.file(id).create_after(to_json(snapshot)?, ready, &may_have_gone).await
     }
 
     /// Writes a snapshot that was committed earlier or elsewhere, over any other of its id.

@@ -6,18 +6,22 @@ use headwater_base::{Error, Result};
 use headwater_spec::options::MergeEngine;
 use headwater_spec::{DataField, TableSchema, TypeKind};
 
-/// A column of a [`Writer`](crate::Writer)'s table, with what its Arrow type does not say.
+/// A column of a [`Writer`](super::Writer)'s table, with what its Arrow type does not say.
 #[derive(Debug, Clone)]
 pub struct TableColumn {
     field: DataField,
     is_key: bool,
+    #[doc(hidden)]
     pub is_partition: bool,
+    #[doc(hidden)]
     pub merge_engine: MergeEngine,
+    #[doc(hidden)]
     pub is_aggregated: bool,
 }
 
 impl TableColumn {
-    pub(super) fn all(schema: &TableSchema) -> Vec<Self> {
+    #[doc(hidden)]
+    pub fn all(schema: &TableSchema) -> Vec<Self> {
         // An option that does not parse is for the write to report.
         let options = &schema.options;
         let merge_engine = options.merge_engine().unwrap_or(MergeEngine::Deduplicate);

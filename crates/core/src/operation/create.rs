@@ -1,19 +1,25 @@
-//! Creates a table, once every layer has accepted its schema, and drops one.
+//! Creates a table, once every layer has accepted its schema, and drops or renames one.
 
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use headwater_base::{Error, Result};
+use headwater_spec::options::keys;
 use headwater_spec::{Options, TableSchema, check_java_accepts, validate_schema};
 
-use crate::maintenance::cleanup;
+use crate::catalog::TableName;
+use crate::maintenance::cleanup::external_files;
 use crate::merge::Merger;
 use crate::metadata::{ExternalPaths, TablePaths};
-use crate::realtime::LogFolder;
-use crate::table::{Catalog, Table, TableName};
+use crate::storage::{Location, Storage};
+use crate::table::Table;
+use crate::warehouse::Warehouse;
 
 /// Checks that a table with this schema could be written and read.
-pub fn check_schema(catalog: &Catalog, schema: &TableSchema) -> Result<()> {
-    let storage = &catalog.environment().storage;
+pub fn check_schema(storage: &Arc<Storage>, root: &Location, schema: &TableSchema) -> Result<()> {
     validate_schema(schema)?;
-    TablePaths::new(storage, catalog.root(), schema)?;
+    TablePaths::new(storage, root, schema)?;
     ExternalPaths::new(storage, &schema.options)?;
     if schema.options.realtime_enabled()? && schema.options.fallback_branch()?.is_some() {
         return Err(Error::unsupported(
@@ -26,36 +32,94 @@ pub fn check_schema(catalog: &Catalog, schema: &TableSchema) -> Result<()> {
     Ok(())
 }
 
-/// Returns whether it created the table, rather than finding one of that name.
-pub async fn create_table(
-    catalog: &Catalog,
-    name: &TableName,
-    schema: TableSchema,
-) -> Result<bool> {
-    catalog.create_table(name, checked(catalog, name, schema)?).await
+impl Warehouse {
+    /// Returns whether it created the table, rather than finding one of that name.
+    pub async fn create_table(&self, name: &TableName, schema: TableSchema) -> Result<bool> {
+        self.catalog.create_table(name, checked(self, name, schema)?, None).await
+    }
+
+    /// The same for a table that appears only with the rows that `fill` commits.
+    pub async fn create_filled_table<'a>(
+        &'a self,
+        name: &'a TableName,
+        schema: TableSchema,
+        fill: impl FnOnce(Table) -> BoxFuture<'a, Result<()>> + Send + 'a,
+    ) -> Result<bool> {
+        let fill = move |root, schema, held| {
+            async move {
+                let table = Table::unpublished(
+                    &self.resources,
+                    &self.catalog,
+                    name.clone(),
+                    root,
+                    schema,
+                    held,
+                )
+                .await?;
+                // A realtime store would outlive a table that is given up.
+                let in_files = Options::default().with(keys::realtime_enabled, false);
+                fill(table.clone().with_options(&in_files)).await?;
+                table.publish().await
+            }
+            .boxed()
+        };
+        self.catalog.create_table(name, checked(self, name, schema)?, Some(Box::new(fill))).await
+    }
+
+    /// Deletes a table together with its realtime store. One that cannot be opened is deleted too.
+    /// Returns whether there was anything to delete.
+    pub async fn drop_table(&self, name: &TableName) -> Result<bool> {
+        let mut locks = None;
+        if let Ok(Some(table)) = self.find(name).await
+            && let Ok(Some(log)) = self.realtime.find(&table).await
+        {
+            table.check_is_not_read_only()?;
+            locks = Some((log.lock().await?, log.lock_flushes().await?));
+        }
+        let external = async { external_files(self.find(name).await, name).await };
+        let dropped = self.catalog.drop_table(name, external.boxed()).await?;
+        self.resources.metrics.set_level_0_files(name, 0);
+        if let Some((lock, _flushing)) = locks {
+            self.maintenance.stop_flushing(&lock.log);
+            self.realtime.remove(&lock.log)?;
+        }
+        Ok(dropped)
+    }
+
+    /// Returns false if there is no table `from`.
+    pub async fn rename_table(&self, from: &TableName, to: &TableName) -> Result<bool> {
+        // A table that does not open can still be moved aside.
+        let flushed = match self.find(from).await {
+            Ok(Some(table)) => Some(self.maintenance.flushed(&table).await?),
+            _ => None,
+        };
+        let renamed = self.catalog.rename_table(from, to).await?;
+        if renamed && flushed.as_ref().is_some_and(|flushed| flushed.write_lock().is_some()) {
+            let followed = async {
+                let Some(table) = self.find(to).await? else { return Ok(()) };
+                self.realtime.follow(&table).await
+            };
+            // The table has its new name either way, and its next writer does this too.
+            if let Err(error) = followed.await {
+                tracing::warn!("table {to}: its realtime store still has its old name: {error}");
+            }
+        }
+        Ok(renamed)
+    }
 }
 
-/// The same for a table that appears only with the rows that `fill` commits.
-pub async fn create_filled_table<F: Future<Output = Result<()>> + Send>(
-    catalog: &Catalog,
+fn checked(
+    warehouse: &Warehouse,
     name: &TableName,
-    schema: TableSchema,
-    fill: impl FnOnce(Table) -> F + Send,
-) -> Result<bool> {
-    // A realtime store would outlive a table that is given up.
-    let in_files = Options::from_iter([("realtime.enabled", "false")]);
-    let fill = |table: Table| fill(table.with_options(&in_files));
-    catalog.create_filled_table(name, checked(catalog, name, schema)?, fill).await
-}
-
-fn checked(catalog: &Catalog, name: &TableName, mut schema: TableSchema) -> Result<TableSchema> {
+    mut schema: TableSchema,
+) -> Result<TableSchema> {
     if name.branch.is_some() {
         return Err(Error::invalid(format!("{name} names a branch: use CALL create_branch")));
     }
     schema.options.add_defaults(schema.has_primary_key());
     let checked = schema.options.check_definition().and_then(|()| {
         schema.options.respell();
-        check_schema(catalog, &schema)?;
+        check_schema(&warehouse.resources.storage, &warehouse.root, &schema)?;
         check_java_accepts(&schema)?;
         match schema.options.fallback_branch()? {
             Some(branch) => Err(missing_fallback(&branch)),
@@ -71,19 +135,4 @@ pub(super) fn missing_fallback(branch: &str) -> Error {
         "'scan.fallback-branch' names '{branch}', which does not exist: CALL create_branch, and \
          then set the option with ALTER TABLE"
     ))
-}
-
-/// Deletes a table together with its realtime store. One that cannot be opened is deleted too.
-/// Returns whether there was anything to delete.
-pub async fn drop_table(catalog: &Catalog, name: &TableName) -> Result<bool> {
-    let mut store = None;
-    if let Ok(Some(table)) = catalog.find(name).await
-        && let Ok(Some(log)) = LogFolder::find(&table).await
-    {
-        table.check_is_not_read_only()?;
-        store = Some((log.lock().await?, log.lock_flushes().await?, table));
-    }
-    let dropped = cleanup::drop_table(catalog, name).await?;
-    catalog.environment().metrics.set_level_0_files(name, 0);
-    store.map_or(Ok(()), |(lock, _flushing, table)| lock.log.remove(&table)).map(|()| dropped)
 }

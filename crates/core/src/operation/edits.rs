@@ -141,9 +141,8 @@ impl Editor {
         let merger = schema.has_primary_key().then(|| Merger::new(schema, &schema.fields));
         let waits = merger.is_some()
             && [Action::Insert, Action::Delete].iter().all(|a| edits.actions.contains(a));
-        let spool = || {
-            Spool::new(Budget::of(table, "MergeInserts"), Spill::new(table.environment().runtime()))
-        };
+        let spool =
+            || Spool::new(Budget::of(table, "MergeInserts"), Spill::new(table.compute().runtime()));
         Ok(Self {
             edits: edits.clone(),
             schema: Arc::clone(schema),

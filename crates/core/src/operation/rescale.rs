@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 
 use futures::TryStreamExt;
 use headwater_base::{Error, Result};
+use headwater_spec::options::keys;
 use headwater_spec::{BucketMode, RowKind, SchemaChange};
 
-use super::{Transaction, alter_table};
-use crate::commit::{Outcome, Replace, Retry};
+use super::alter_table;
+use crate::commit::{Replace, redo};
+use crate::maintenance::{FlushedTable, MaintenanceService};
 use crate::read::TableRead;
 use crate::scan::{Level0, ScanFilter, plan_scan};
-use crate::table::{Catalog, Table};
+use crate::table::Table;
+use crate::transaction::{Ending, Transaction};
 
 /// What a rescale did.
 pub struct Rescaled {
@@ -22,25 +25,26 @@ pub struct Rescaled {
 
 /// Sets `bucket`, if a number is given, and brings the selected partitions to it in one snapshot.
 pub async fn rescale(
-    catalog: &Catalog,
-    mut table: Table,
+    maintenance: &MaintenanceService,
+    flushed: &FlushedTable,
     buckets: Option<i32>,
     filter: &ScanFilter,
 ) -> Result<Rescaled> {
+    let mut table = Table::clone(flushed);
     table.check_writable()?;
     fixed_buckets(&table)?;
     if let Some(buckets) = buckets {
-        let change = SchemaChange::SetOption { key: "bucket".into(), value: buckets.to_string() };
-        table = alter_table(catalog, &table, &[change]).await?;
+        let change =
+            SchemaChange::SetOption { key: keys::bucket.into(), value: buckets.to_string() };
+        table = alter_table(flushed, &[change]).await?;
     }
-    let mut retry = Retry::new(&table);
-    loop {
+    let rewrite = |table: Table, retry| async move {
         let (buckets, files) = (fixed_buckets(&table)?, table.files().await?);
         let mut selected = filter.buckets(table.schema(), &files)?;
         selected.retain(|(_, bucket)| !bucket.files.is_empty() && bucket.total_buckets != buckets);
         let partitions: BTreeSet<_> = selected.iter().map(|(id, _)| id.partition.clone()).collect();
         if partitions.is_empty() {
-            return Ok(Rescaled { table, buckets, partitions: 0, rows: 0 });
+            return Ok(Some(Rescaled { table, buckets, partitions: 0, rows: 0 }));
         }
         let job = table.job(selected.iter().flat_map(|(_, bucket)| &bucket.files), 1);
         let mut transaction = Transaction::begin(&table, Replace::WrittenPartitions).await?;
@@ -62,14 +66,13 @@ pub async fn rescale(
             }
         }
         job.end();
-        match transaction.commit(&mut retry).await? {
-            Outcome::Committed(table) => {
-                return Ok(Rescaled { table, buckets, partitions: partitions.len(), rows });
-            }
-            Outcome::Conflicted(..) => retry.pause().await?,
-        }
-        table = table.latest_with_files().await?;
-    }
+        let Ending::Committed(table, changes) = transaction.commit(&retry).await? else {
+            return Ok(None);
+        };
+        let table = maintenance.after_commit(table, changes).await;
+        Ok(Some(Rescaled { table, buckets, partitions: partitions.len(), rows }))
+    };
+    redo(table, rewrite).await
 }
 
 fn fixed_buckets(table: &Table) -> Result<i32> {

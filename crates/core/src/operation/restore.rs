@@ -10,12 +10,12 @@ use futures::TryStreamExt;
 use headwater_base::{Error, Result};
 use headwater_spec::{BinaryRow, DataField, RowKind};
 
-use super::Transaction;
-use crate::commit::{Outcome, Replace, Retry};
-use crate::maintenance::find_version;
+use crate::commit::{Replace, redo};
+use crate::maintenance::{FlushedTable, MaintenanceService, find_version};
 use crate::read::{Retyped, TableRead, conform_exactly};
 use crate::scan::{Level0, ScanFilter, plan_scan};
 use crate::table::{Table, Version};
+use crate::transaction::{Ending, Transaction};
 
 /// What a restore did.
 pub struct Restored {
@@ -26,11 +26,14 @@ pub struct Restored {
 }
 
 /// Rewrites the partitions that differ from those of `version`, in the table's present columns.
-pub async fn restore(table: &Table, version: &Version) -> Result<Restored> {
+pub async fn restore(
+    maintenance: &MaintenanceService,
+    table: &FlushedTable,
+    version: &Version,
+) -> Result<Restored> {
     table.check_writable()?;
-    let earlier = find_version(table, version).await?;
-    let (mut table, mut retry) = (table.clone(), Retry::new(table));
-    loop {
+    let earlier = &find_version(table, version).await?;
+    let rewrite = |table: Table, retry| async move {
         let (then, now) = (earlier.files().await?, table.files().await?);
         // Under a narrower type, equal files need not be equal rows.
         let buckets = match Retyped::narrowed(earlier.schema(), table.schema()).is_empty() {
@@ -41,14 +44,15 @@ pub async fn restore(table: &Table, version: &Version) -> Result<Restored> {
         let mut transaction = Transaction::begin(&table, Replace::WrittenPartitions).await?;
         transaction.depend_on([ScanFilter::default()]);
         transaction.replace_even_if_empty(buckets.into_iter());
-        let rows = copy_rows(&earlier, &partitions, &mut transaction).await?;
-        if let Outcome::Committed(done) = transaction.commit(&mut retry).await? {
-            let snapshot_id = (!partitions.is_empty()).then(|| done.snapshot_id());
-            return Ok(Restored { snapshot_id, restored_id: earlier.snapshot_id(), rows });
-        }
-        retry.pause().await?;
-        table = table.latest_with_files().await?;
-    }
+        let rows = copy_rows(earlier, &partitions, &mut transaction).await?;
+        let Ending::Committed(table, changes) = transaction.commit(&retry).await? else {
+            return Ok(None);
+        };
+        let done = maintenance.after_commit(table, changes).await;
+        let snapshot_id = (!partitions.is_empty()).then(|| done.snapshot_id());
+        Ok(Some(Restored { snapshot_id, restored_id: earlier.snapshot_id(), rows }))
+    };
+    redo(Table::clone(table), rewrite).await
 }
 
 async fn copy_rows(

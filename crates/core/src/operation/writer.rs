@@ -13,14 +13,12 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::column::default_of;
-use super::flush::flush;
-use super::{RealtimeWrite, TableColumn, Transaction};
-use crate::commit::Replace;
+use super::{TableColumn, Write};
 use crate::metadata::offsets::{SourceOffsets, offset_name, split_offset_name};
-use crate::realtime::{LogFolder, SourceStep, Unflushed, stored_offsets};
+use crate::realtime::{LogFolder, SourceStep, stored_offsets};
 use crate::storage::check_name;
 use crate::table::Table;
-use crate::write::RowCheck;
+use crate::warehouse::Warehouse;
 
 /// Rows for a [`Writer`], with what they do and where they came from.
 #[derive(Debug, Clone)]
@@ -103,6 +101,7 @@ impl From<RecordBatch> for WriteBatch {
 pub struct Writer(Arc<Shared>);
 
 struct Shared {
+    warehouse: Warehouse,
     source: Option<String>,
     /// The version that was last seen.
     table: Mutex<Table>,
@@ -126,22 +125,31 @@ enum State {
 #[derive(Default)]
 struct Pending {
     /// Never contended: the lock only lets tasks share what is around it.
-    transaction: Mutex<Option<Transaction>>,
+    write: Mutex<Option<Write>>,
     offsets: SourceOffsets,
 }
 
 impl Writer {
     #[doc(hidden)]
-    pub async fn open(table: Table, source: Option<String>) -> Result<Self> {
+    pub async fn open(warehouse: &Warehouse, table: Table, source: Option<String>) -> Result<Self> {
         table.check_writable()?;
         source.as_deref().map(|source| check_name("source", source)).transpose()?;
-        let log = if table.is_realtime()? { Some(LogFolder::claim(&table).await?) } else { None };
-        let (table, unflushed) = Unflushed::load(&table).await?;
+        let log =
+            if table.is_realtime()? { Some(warehouse.realtime.claim(&table).await?) } else { None };
+        let (table, unflushed) = warehouse.realtime.unflushed(&table).await?;
         let mut stored = stored_offsets(&table, unflushed.as_ref()).await?;
         stored.retain(|name, _| Some(split_offset_name(name).0) == source.as_deref());
         let known = table.schema().highest_field_id;
         let (table, stored, state) = (table.into(), stored.into(), State::Open(Box::default()));
-        Ok(Self(Arc::new(Shared { source, table, known, log, stored, state: state.into() })))
+        Ok(Self(Arc::new(Shared {
+            warehouse: warehouse.clone(),
+            source,
+            table,
+            known,
+            log,
+            stored,
+            state: state.into(),
+        })))
     }
 
     /// The table's columns, as of the last write.
@@ -183,7 +191,7 @@ impl Writer {
 
     /// Makes all that was written durable and visible.
     ///
-    /// It is a [conflict](crate::ErrorKind::Conflict) if another writer has moved the source's
+    /// It is a [conflict](headwater_base::ErrorKind::Conflict) if another writer has moved the source's
     /// offsets meanwhile, so two writers never apply one record twice.
     pub async fn commit(&self) -> Result<()> {
         Box::pin(self.commit_pending(&mut *self.0.state.write().await)).await
@@ -192,7 +200,7 @@ impl Writer {
     /// Commits, and puts a realtime table's rows in a snapshot, where other engines see them.
     pub async fn flush(&self) -> Result<()> {
         self.commit().await?;
-        Box::pin(flush(&self.table())).await.map(drop)
+        self.0.warehouse.maintenance.flush(&self.table()).await.map(drop)
     }
 
     /// Flushes, and refuses all further calls on any clone.
@@ -202,7 +210,7 @@ impl Writer {
             Box::pin(self.commit_pending(&mut state)).await?;
             *state = State::Closed;
         }
-        Box::pin(flush(&self.table())).await.map(drop)
+        self.0.warehouse.maintenance.flush(&self.table()).await.map(drop)
     }
 
     fn table(&self) -> Table {
@@ -218,48 +226,40 @@ impl Writer {
     async fn write_batch(&self, batch: WriteBatch) -> Result<()> {
         if batch.offsets.is_empty()
             && let State::Open(pending) = &*self.0.state.read().await
-            && pending.transaction.lock().is_none()
+            && pending.write.lock().is_none()
         {
             if self.store_as_last_seen(&batch).await? {
                 return Ok(());
             }
             let table = self.latest().await?;
             if table.is_realtime()? {
-                return self.checked(&table, batch).await?.commit(SourceStep::default()).await;
+                let mut write = Write::plain(&self.0.warehouse, &table).await?;
+                write.write(self.checked(&write, &batch)?).await?;
+                return write.commit_plain(SourceStep::default()).await;
             }
         }
         let mut state = self.0.state.write().await;
         let pending = self.pending(&mut state)?;
-        let table = match pending.transaction.get_mut() {
-            Some(transaction) => transaction.table().clone(),
-            None => self.latest().await?,
+        let mut fresh = None;
+        let write = match pending.write.get_mut() {
+            Some(write) => write,
+            None => fresh.insert(Write::plain(&self.0.warehouse, &self.latest().await?).await?),
         };
+        let (table, is_realtime) = (write.table().clone(), write.table().is_realtime()?);
+        let rows = self.checked(write, &batch);
         let offsets = self.offsets_after(pending, &batch).map_err(|error| table.context(error))?;
-        if pending.transaction.get_mut().is_none() && table.is_realtime()? {
-            if batch.rows.num_rows() == 0 {
-                pending.offsets = offsets;
-                return Ok(());
-            }
-            let write = self.checked(&table, batch).await?;
-            // If this fails, a later offset would skip the rows.
-            *state = State::Failed;
-            write.commit(self.step_to(&offsets)).await?;
-            *state = State::Open(Box::default());
-            self.0.stored.lock().extend(offsets);
+        if is_realtime && batch.rows.num_rows() == 0 {
+            pending.offsets = offsets;
             return Ok(());
         }
-        let check = RowCheck::new(table.schema())?;
-        let columns = batch.columns(&table, self.0.known);
-        let rows = columns.and_then(|columns| check.apply(&columns, batch.kinds));
-        let rows = rows.map_err(|error| table.context(error))?;
-        let mut transaction = match pending.transaction.get_mut().take() {
-            Some(transaction) => transaction,
-            None => Transaction::begin(&table, Replace::Nothing).await?,
-        };
+        let rows = rows?;
+        let write = fresh.or_else(|| pending.write.get_mut().take());
+        let mut write = write.ok_or_else(|| Error::internal("a writer has lost its write"))?;
+        // If this fails, a later offset would skip the rows.
         *state = State::Failed;
-        transaction.write_checked(rows).await?;
-        *state = State::Open(Box::new(Pending { transaction: Some(transaction).into(), offsets }));
-        Ok(())
+        write.write(rows).await?;
+        *state = State::Open(Box::new(Pending { write: Some(write).into(), offsets }));
+        if is_realtime { self.commit_pending(&mut state).await } else { Ok(()) }
     }
 
     /// Returns false, having stored nothing, if the table or the batch needs a closer look.
@@ -267,20 +267,25 @@ impl Writer {
         let table = self.table();
         match (&self.0.log, batch.columns(&table, self.0.known)) {
             (Some(log), Ok(columns)) if table.is_realtime()? => {
-                RealtimeWrite::try_store(&table, log, &columns, batch.kinds.clone()).await
+                Write::try_log(&self.0.warehouse, &table, log, &columns, batch.kinds.clone()).await
             }
             _ => Ok(false),
         }
     }
 
     async fn commit_pending(&self, state: &mut State) -> Result<()> {
-        let Pending { transaction, offsets } = std::mem::take(self.pending(state)?);
+        let Pending { write, offsets } = std::mem::take(self.pending(state)?);
         *state = State::Failed;
         let step = self.step_to(&offsets);
-        match transaction.into_inner() {
-            Some(transaction) => transaction.commit_with(&step).await?,
+        match write.into_inner() {
+            Some(write) => write.commit_plain(step).await?,
             None if offsets.is_empty() => {}
-            None => RealtimeWrite::begin(&self.latest().await?, None).await?.commit(step).await?,
+            None => {
+                Write::plain(&self.0.warehouse, &self.latest().await?)
+                    .await?
+                    .commit_plain(step)
+                    .await?
+            }
         }
         self.0.stored.lock().extend(offsets);
         *state = State::Open(Box::default());
@@ -316,10 +321,9 @@ impl Writer {
         SourceStep { from: self.0.stored.lock().clone(), to: offsets.clone() }
     }
 
-    async fn checked(&self, table: &Table, batch: WriteBatch) -> Result<RealtimeWrite> {
-        let columns = batch.columns(table, self.0.known).map_err(|error| table.context(error))?;
-        let mut write = RealtimeWrite::begin(table, None).await?;
-        write.write(&columns, batch.kinds).await.map(|()| write)
+    fn checked(&self, write: &Write, batch: &WriteBatch) -> Result<RecordBatch> {
+        let columns = batch.columns(write.table(), self.0.known);
+        write.check(&columns.map_err(|error| write.table().context(error))?, batch.kinds.clone())
     }
 }
 

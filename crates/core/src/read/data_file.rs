@@ -18,9 +18,8 @@ use headwater_spec::{
 use itertools::Itertools;
 
 use super::evolve::{ScalarCast, conform_by};
-use super::file_format::FileFormat;
+use super::format::{FileFormat, Zone, format_of};
 use super::row_ids::{FILE_NAME_ID, POSITION_ID};
-use super::zones::Zone;
 use super::{ReadMetrics, Rows};
 use crate::merge::{BATCH_ROWS, BatchStream, system_fields};
 use crate::scan::Predicate;
@@ -28,13 +27,14 @@ use crate::storage::{Location, Storage};
 use crate::table::Table;
 
 /// An open data file.
+#[derive(Clone)]
 pub struct DataFile {
     storage: Arc<Storage>,
     location: Location,
     written: Arc<TableSchema>,
     /// The columns that are the same in every row, by field id.
     constants: Vec<(i32, Datum)>,
-    format: FileFormat,
+    pub format: Arc<dyn FileFormat>,
     num_rows: u32,
 }
 
@@ -67,8 +67,9 @@ impl DataFile {
         Box::pin(async move {
             let location = table.paths().find_data_file(bucket, meta).await?;
             let written = table.schemas().get(meta.schema_id).await?;
-            let format =
-                FileFormat::open(table.storage().cache(), &location, meta, &written).await?;
+            let open =
+                format_of(&meta.file_name).map_err(|error| error.context(location.parent()))?;
+            let format = open(table.storage().cache(), &location, meta, &written).await?;
             let num_rows = format.row_groups().last().map_or(0, |rows| rows.end);
             if i64::from(num_rows) != meta.row_count {
                 return Err(Error::corrupt(
@@ -102,19 +103,6 @@ impl DataFile {
 
     pub fn row_groups(&self) -> &[Range<u32>] {
         self.format.row_groups()
-    }
-
-    /// Whether it is a file of 0.1.0 that Java before 2.1 reads wrong values from.
-    pub fn is_misread_by_java(&self) -> bool {
-        matches!(&self.format, FileFormat::Parquet(file) if file.is_misread_by_java())
-    }
-
-    /// Checks all bytes that have a checksum of ours.
-    pub async fn check_bytes(&self) -> Result<()> {
-        match &self.format {
-            FileFormat::Parquet(file) => file.check_pages().await,
-            FileFormat::Orc(..) => Ok(()),
-        }
     }
 
     pub fn all_rows(&self) -> Rows {
@@ -165,10 +153,6 @@ impl DataFile {
     pub fn reader_memory(&self, fields: &[DataField]) -> usize {
         let names = fields.iter().filter_map(|field| self.written.field_by_id(field.id));
         self.format.reader_memory(&names.filter_map(|f| self.format.column(&f.name)).collect_vec())
-    }
-
-    pub fn row_bytes(&self, meta: &DataFileMeta) -> usize {
-        self.format.row_bytes(meta)
     }
 
     pub fn read(&self, request: FileRead<'_>, metrics: &ReadMetrics) -> Result<BatchStream> {

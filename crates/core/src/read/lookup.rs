@@ -21,7 +21,6 @@ pub struct Lookup {
     table: Table,
     bucket: BucketId,
     key: Vec<DataField>,
-    encoder: KeyEncoder,
     /// Newest level first.
     files: Vec<KeyedFile>,
 }
@@ -38,13 +37,7 @@ impl Lookup {
     pub fn new(table: &Table, bucket: &BucketId, mut files: Vec<KeyedFile>) -> Result<Self> {
         files.sort_by_key(|file| file.file.meta.level);
         let key = table.schema().key_fields()?;
-        Ok(Self {
-            table: table.clone(),
-            bucket: bucket.clone(),
-            encoder: KeyEncoder::new(&key)?,
-            key,
-            files,
-        })
+        Ok(Self { table: table.clone(), bucket: bucket.clone(), key, files })
     }
 
     /// The newest live row of each key. `probes` is sorted, with each key once.
@@ -83,7 +76,7 @@ impl Lookup {
                 });
             }
             if !positions.is_empty() {
-                let bytes = positions.len().saturating_mul(opened.row_bytes(&file.meta));
+                let bytes = positions.len().saturating_mul(opened.format.row_bytes(&file.meta));
                 hits.push(Hits {
                     file: file.clone(),
                     rows: positions.into_iter().collect(),
@@ -106,11 +99,14 @@ impl Lookup {
     }
 
     async fn keys_of(&self, file: &DataFile, group: &Range<u32>) -> Result<Arc<Keys>> {
-        let load = async {
-            let batch = read_all(file, &self.key, rows_in(group.clone())).await?;
-            let keys = self.encoder.encode(batch.columns())?;
-            let bytes = keys.memory_size();
-            Ok((keys, bytes))
+        let load = || {
+            let (file, key, rows) = (file.clone(), self.key.clone(), rows_in(group.clone()));
+            async move {
+                let keys =
+                    KeyEncoder::new(&key)?.encode(read_all(&file, &key, rows).await?.columns())?;
+                let bytes = keys.memory_size();
+                Ok((keys, bytes))
+            }
         };
         // The encoding follows the key's types, which a later schema may have widened.
         let types = self.key.iter().map(DataField::kind).join(",");

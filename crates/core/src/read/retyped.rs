@@ -130,7 +130,7 @@ impl Retyped {
                 });
             }
         }
-        Ok(table.environment().run_all(jobs).await?.into_iter().flatten().collect())
+        Ok(table.compute().run_all(jobs).await?.into_iter().flatten().collect())
     }
 
     /// Whether each row of the file reads in the new type as the value that it reads as now.

@@ -84,7 +84,7 @@ impl RunRead {
 
     async fn open_all(self, runs: &[Run]) -> Result<Vec<SortedRun>> {
         let table = &self.read.table;
-        if runs.len() < 2 || table.environment().memory_limit().is_none() {
+        if runs.len() < 2 || table.compute().memory_limit().is_none() {
             return Ok(runs.iter().map(|run| self.run(run)).collect());
         }
         let sources = runs.iter().map(|run| self.source(run)).collect_vec();
@@ -138,7 +138,7 @@ impl RunRead {
     /// Copies the runs to disk. Neighbours of level 0 become one, as many as can be read at once.
     async fn spill_in_groups(&self, sources: Vec<Source>, budget: &Budget) -> Result<Vec<Source>> {
         let merger = Merger::new(self.read.table.schema(), self.layout.value_fields())?;
-        let spill = Spill::new(self.read.table.environment().runtime());
+        let spill = Spill::new(self.read.table.compute().runtime());
         let (mut sources, mut spilled) = (sources.into_iter().peekable(), Vec::new());
         while let Some(first) = sources.next() {
             budget.resize(first.bytes);

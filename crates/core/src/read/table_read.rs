@@ -123,7 +123,7 @@ impl TableRead {
         // A value filter below the merge would hide a new version and so reveal an old one.
         let part = self.keys_of_part(split, &key).await?;
         let mut keys = Predicate::and([self.predicate.on(&key), part.clone()]);
-        if !merger.folds() && split.runs.len() > 1 && self.table.root().is_local() {
+        if !merger.folds() && split.runs.len() > 1 && self.table.root().can().seek_cheaply {
             let wanted = Predicate::and([self.predicate.clone(), part]);
             keys = Predicate::and([keys, self.candidate_keys(split, &wanted).await?]);
         }
@@ -234,7 +234,7 @@ impl TableRead {
                 .then_some((field, values))
         });
         let Some((field, values)) =
-            lookup.filter(|_| request.fields.len() > 1 && file.location().is_local())
+            lookup.filter(|_| request.fields.len() > 1 && file.location().can().seek_cheaply)
         else {
             return Ok(());
         };

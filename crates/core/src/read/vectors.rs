@@ -30,17 +30,19 @@ pub fn load_vector<'a>(
 ) -> BoxFuture<'a, Result<Arc<DeletionVector>>> {
     Box::pin(async move {
         let location = table.paths().index_file(bucket, index)?;
-        let load = async {
-            // Whether the recorded length includes the frame depends on the format, so take enough.
-            let start = u64::from(meta.offset as u32);
-            let end = (start + u64::from(meta.length as u32) + FRAME_BYTES).min(index.file_size);
+        let name = format!("{location}#{}", meta.offset);
+        // Whether the recorded length includes the frame depends on the format, so take enough.
+        let start = u64::from(meta.offset as u32);
+        let end = (start + u64::from(meta.length as u32) + FRAME_BYTES).min(index.file_size);
+        let cardinality = meta.cardinality;
+        let load = move || async move {
             let bytes = location.read_range(start.min(end)..end).await?;
             let vector = codec::decode(&bytes).map_err(|error| error.in_file(&location))?;
-            if meta.cardinality.is_some_and(|count| count as u64 != vector.len()) {
+            if cardinality.is_some_and(|count| count as u64 != vector.len()) {
                 return Err(Error::corrupt(&location, "a vector's size is not the recorded one"));
             }
             Ok((vector, bytes.len()))
         };
-        table.storage().cache().get_or_load(&format!("{location}#{}", meta.offset), load).await
+        table.storage().cache().get_or_load(&name, load).await
     })
 }

@@ -11,74 +11,37 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::folders::{LogFolder, WriteLock};
+use super::StoreWrite;
+use super::folders::{LogFolder, RealtimeFolder, WriteLock};
 use super::unflushed::{Unflushed, stored_offsets};
-use super::{StoreWrite, Summary};
+use super::waiting::{Append, Appended, Waiting};
 use crate::merge::BATCH_ROWS;
 use crate::metadata::offsets::SourceOffsets;
 use crate::table::Table;
 
-/// How far one write takes its sources.
-#[derive(Debug, Clone, Default)]
-pub struct SourceStep {
-    /// The offsets that the writer believes the table to have.
-    pub from: SourceOffsets,
-    pub to: SourceOffsets,
-}
-
-impl SourceStep {
-    /// Refuses the step if another writer has moved one of its offsets.
-    pub fn check(&self, stored: &SourceOffsets) -> Result<()> {
-        match self.to.keys().find(|name| stored.get(*name) != self.from.get(*name)) {
-            Some(name) => Err(Error::conflict(format!(
-                "the offset of source '{name}' was changed by another writer or a rollback, so \
-                 nothing was written: open the writer again, and resume where it says"
-            ))),
-            None => Ok(()),
-        }
-    }
-}
-
-/// The rows of one statement: the table's columns and then, in a key table, the kinds. An append
-/// table's deletes end in the ids of their rows.
-#[derive(Debug, Clone)]
-pub struct Append {
-    /// The version that the rows were checked against.
-    pub table: Table,
-    pub rows: Vec<RecordBatch>,
-    pub sources: SourceStep,
-}
-
-#[derive(Debug, Clone)]
-pub enum Appended {
-    /// With all that is now unflushed.
-    Stored(Summary),
-    /// Nothing was stored, since too much is unflushed.
-    Full,
-    /// Nothing was stored, since the table or its store is not as the rows need it.
-    Unfit,
-}
-
-#[derive(Debug)]
-pub(super) struct Waiting(Append, oneshot::Sender<Result<Appended>>);
-
-impl LogFolder {
-    /// Stores the rows together with all others that are waiting for the lock.
-    pub async fn append(self: &Arc<Self>, append: Append) -> Result<Appended> {
-        if let Some(lock) = self.try_lock() {
-            return Arc::new(lock).append(&append).await;
+impl RealtimeFolder {
+    /// Stores the rows under `lock` or, without one, together with all others that wait for it.
+    pub async fn append(
+        self: &Arc<Self>,
+        log: &Arc<LogFolder>,
+        lock: Option<&Arc<WriteLock>>,
+        append: Append,
+    ) -> Result<Appended> {
+        if let Some(lock) = lock.cloned().or_else(|| log.try_lock().map(Arc::new)) {
+            return append_all(self, lock, &[append]).await?.pop().unwrap_or(Ok(Appended::Unfit));
         }
         let (reply, outcome) = oneshot::channel();
-        self.enqueue(Waiting(append, reply));
+        self.enqueue(log, Waiting(append, reply));
         outcome.await.map_err(|_| Error::internal("a write to the realtime store was cut short"))?
     }
 
-    fn enqueue(self: &Arc<Self>, write: Waiting) {
-        let mut waiting = self.waiting.lock();
+    fn enqueue(self: &Arc<Self>, log: &Arc<LogFolder>, write: Waiting) {
+        let mut waiting = log.waiting.lock();
         if let Some(group) = waiting.upgrade() {
             return group.lock().push(write);
         }
-        let (log, group) = (Arc::clone(self), Arc::new(Mutex::new(vec![write])));
+        let (realtime, log) = (Arc::clone(self), Arc::clone(log));
+        let group = Arc::new(Mutex::new(vec![write]));
         *waiting = Arc::downgrade(&group);
         // In a task, so that a caller who gives up cannot strand the others.
         tokio::spawn(async move {
@@ -87,7 +50,7 @@ impl LogFolder {
             let group = mem::take(&mut *group.lock());
             let (group, replies): (Vec<_>, Vec<_>) = group.into_iter().map(|w| (w.0, w.1)).unzip();
             let outcomes = match lock {
-                Ok(lock) => append_all(Arc::new(lock), &group).await,
+                Ok(lock) => append_all(&realtime, Arc::new(lock), &group).await,
                 // The table may have been dropped. Each writer finds that out by claiming it anew.
                 Err(_) => Ok(vec![Ok(Appended::Unfit); group.len()]),
             };
@@ -99,17 +62,14 @@ impl LogFolder {
     }
 }
 
-impl WriteLock {
-    pub async fn append(self: &Arc<Self>, append: &Append) -> Result<Appended> {
-        let mut outcomes = append_all(Arc::clone(self), std::slice::from_ref(append)).await?;
-        outcomes.pop().unwrap_or(Ok(Appended::Unfit))
-    }
-}
-
-async fn append_all(lock: Arc<WriteLock>, group: &[Append]) -> Result<Vec<Result<Appended>>> {
+async fn append_all(
+    realtime: &RealtimeFolder,
+    lock: Arc<WriteLock>,
+    group: &[Append],
+) -> Result<Vec<Result<Appended>>> {
     let Some(newest) = group.last() else { return Ok(Vec::new()) };
     let all = |outcome| Ok(vec![Ok(outcome); group.len()]);
-    let (table, Some(unflushed)) = Unflushed::load(&newest.table).await? else {
+    let (table, Some(unflushed)) = realtime.unflushed(&newest.table).await? else {
         return all(Appended::Unfit);
     };
     if !Arc::ptr_eq(&unflushed.log, &lock.log) || !takes_rows(&table, &unflushed).await? {

@@ -1,6 +1,7 @@
 //! A suite that every [`RealtimeStore`] must pass.
 //!
 //! ```
+//! # use headwater_core as headwater;
 //! use headwater::realtime::{MemoryStoreFactory, conformance};
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -12,9 +12,10 @@ use arrow::compute::{filter_record_batch, is_not_null};
 use arrow::row::{RowConverter, Rows as Encoded, SortField};
 use futures::TryStreamExt;
 use headwater_base::Result;
-use headwater_spec::{DataField, Datum, Snapshot, TypeKind};
+use headwater_spec::{DataField, Datum, TypeKind};
 use itertools::Itertools;
 
+use super::folders::Deleted;
 use super::request::{deleted_fields, offset_field};
 use super::unflushed::Unflushed;
 use crate::merge::batch_bytes;
@@ -26,15 +27,6 @@ use crate::table::Table;
 
 /// The most that moved rows take while the table is searched for them.
 const SEARCH_BYTES: usize = 64 << 20;
-
-/// What the deletes below an offset remove from one version of a table.
-#[derive(Debug, Clone)]
-pub(super) struct Deleted {
-    rows: Arc<RowIds>,
-    snapshot: Option<Arc<Snapshot>>,
-    schema_id: i64,
-    end_offset: i64,
-}
 
 impl Unflushed {
     /// Whether this is an append table's view with deletes.

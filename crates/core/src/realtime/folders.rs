@@ -11,23 +11,20 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
-use datafusion::common::runtime::SpawnedTask;
 use headwater_base::{Error, ErrorKind, Result};
 use headwater_spec::Snapshot;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 
-use super::append::Waiting;
-use super::deleted::Deleted;
 use super::disk::{create_folder, numbered, remove_folder};
 use super::lock::{FileGuard, FileLock};
 use super::owner::Owner;
-use super::unflushed::Unflushed;
+use super::waiting::Waiting;
 use super::{RealtimeStore, RealtimeStoreFactory, StoreRequest, label};
 use crate::commit::inherited_properties;
 use crate::metadata::offsets::flushed_offset;
+use crate::read::RowIds;
 use crate::storage::Location;
-use crate::table::{Table, TableName};
+use crate::table::Table;
 
 /// The realtime folder of a local warehouse, unless it is given another.
 pub const DEFAULT_FOLDER: &str = ".realtime";
@@ -44,7 +41,7 @@ pub struct RealtimeFolder {
 /// One table's part of the realtime folder.
 #[derive(Debug)]
 pub struct LogFolder {
-    pub(super) path: PathBuf,
+    pub path: PathBuf,
     factory: Arc<dyn RealtimeStoreFactory>,
     write_lock: FileLock,
     flush_lock: FileLock,
@@ -53,17 +50,6 @@ pub struct LogFolder {
     table: Mutex<Option<(Location, bool)>>,
     /// The writes that wait for the lock. They belong to the task that will store them.
     pub(super) waiting: Mutex<Weak<Mutex<Vec<Waiting>>>>,
-    pub flusher: Mutex<Option<Flusher>>,
-}
-
-/// The task that flushes a table by size and age.
-#[derive(Debug)]
-pub struct Flusher {
-    pub task: SpawnedTask<()>,
-    pub wake: Arc<Notify>,
-    /// The table's folder and schema id when it started. It knows of no later name or interval.
-    pub started_for: (Location, i64),
-    pub name: TableName,
 }
 
 /// Where a table's store is.
@@ -87,6 +73,15 @@ pub struct Store {
     pub(super) deleted: Mutex<Option<Deleted>>,
 }
 
+/// What the deletes below an offset remove from one version of a table.
+#[derive(Debug, Clone)]
+pub(super) struct Deleted {
+    pub rows: Arc<RowIds>,
+    pub snapshot: Option<Arc<Snapshot>>,
+    pub schema_id: i64,
+    pub end_offset: i64,
+}
+
 /// While it lives, nobody else adds rows to the table's store.
 #[derive(Debug)]
 pub struct WriteLock {
@@ -99,9 +94,93 @@ impl RealtimeFolder {
         Self { folder, factory, open: Mutex::default() }
     }
 
-    fn of(table: &Table) -> Result<&Self> {
-        let logs = table.environment().realtime.downcast_ref();
-        logs.ok_or_else(|| Error::internal("the connection has no realtime folder"))
+    /// The table's store, if it has one and that is in our realtime folder.
+    pub(super) async fn store_of(
+        &self,
+        table: &Table,
+    ) -> Result<Option<(Arc<LogFolder>, Arc<Store>)>> {
+        let Some(owner) = Owner::load(table).await? else { return Ok(None) };
+        match self.place(table, &owner).await? {
+            Place::Here(log) => log.store(table, owner).map(|store| Some((log, store))),
+            // Unless the table has been dropped just now.
+            Place::Lost(error)
+                if table.is_realtime()?
+                    && Owner::load(table).await?.is_some_and(|now| now.id == owner.id) =>
+            {
+                Err(error)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The table's log folder, if it has one and that is in our realtime folder.
+    pub async fn find(&self, table: &Table) -> Result<Option<Arc<LogFolder>>> {
+        let Some(owner) = Owner::load(table).await? else { return Ok(None) };
+        Ok(match self.place(table, &owner).await? {
+            Place::Here(log) => Some(log),
+            _ => None,
+        })
+    }
+
+    /// Whether the table has a log folder anywhere, or we have a folder to give it one.
+    pub async fn can_exist(&self, table: &Table) -> Result<bool> {
+        Ok(self.folder.is_some() || Owner::load(table).await?.is_some())
+    }
+
+    /// The table's log folder, which the first writer makes. It is an error if that is elsewhere.
+    pub async fn claim(&self, table: &Table) -> Result<Arc<LogFolder>> {
+        table.check_writable()?;
+        let folder = self.folder().map_err(|error| table.context(error))?;
+        let mut refused: Option<String> = None;
+        loop {
+            let stored = Owner::load(table).await?;
+            // If its reply was lost, it may have won after all, and be in a later epoch by now.
+            if let Some(id) = refused.filter(|id| stored.as_ref().is_none_or(|o| o.id != *id)) {
+                remove_folder(&folder.join(id))?;
+            }
+            if let Some(owner) = stored {
+                return match self.place(table, &owner).await? {
+                    Place::Here(log) => log.label(table).await.map(|()| log),
+                    Place::Lost(error) => Err(error),
+                    Place::Elsewhere => Err(table.context(Error::invalid(format!(
+                        "it is written through the realtime folder {}, and {} does not have its \
+                         log: write it from there. CALL flush('{}', take_over => true) moves it \
+                         here, and gives up the rows that were not flushed there",
+                        owner.folder,
+                        folder.display(),
+                        table.name()
+                    )))),
+                };
+            }
+            let create = |latest: Table| async move {
+                let owner = self.candidate(&latest, 0).await?;
+                Ok((!owner.create(&latest).await?).then_some(owner.id))
+            };
+            refused = table.sharing(create).await?;
+        }
+    }
+
+    /// Makes the log folder follow a table that has been renamed.
+    pub async fn follow(&self, table: &Table) -> Result<()> {
+        let Some(log) = self.find(table).await? else { return Ok(()) };
+        log.label(table).await
+    }
+
+    /// Gives the table a new, empty log folder here, wherever its last one was.
+    pub async fn take_over(&self, table: &Table) -> Result<()> {
+        /// The last owner may still commit a flush, whose end must lie below all our offsets.
+        const GAP: i64 = 1 << 40;
+        table.check_writable()?;
+        let replace = |latest: Table| async move {
+            self.candidate(&latest, GAP).await?.replace(&latest).await
+        };
+        table.sharing(replace).await
+    }
+
+    /// Deletes the log folder of a table that was dropped.
+    pub fn remove(&self, log: &LogFolder) -> Result<()> {
+        self.open.lock().retain(|_, open| open.path != log.path);
+        remove_folder(&log.path)
     }
 
     /// When the oldest row that an open store holds was written.
@@ -109,14 +188,6 @@ impl RealtimeFolder {
         let logs: Vec<_> = self.open.lock().values().cloned().collect();
         let stores = logs.iter().filter_map(|log| log.store.lock().clone());
         stores.filter_map(|store| store.rows.view().ok()?.summary().oldest_millis).min()
-    }
-
-    /// The tables that this connection has written to their stores, which it leaves to the caller
-    /// to flush from now on.
-    pub fn stop_flushers(&self) -> Vec<(TableName, Location)> {
-        let logs: Vec<_> = self.open.lock().values().cloned().collect();
-        let flushers = logs.iter().filter_map(|log| log.flusher.lock().take());
-        flushers.map(|flusher| (flusher.name, flusher.started_for.0)).collect()
     }
 
     fn folder(&self) -> Result<&Path> {
@@ -169,7 +240,6 @@ impl RealtimeFolder {
             store: Mutex::default(),
             table: Mutex::default(),
             waiting: Mutex::default(),
-            flusher: Mutex::default(),
         };
         Arc::clone(self.open.lock().entry(owner.id.clone()).or_insert_with(|| new().into()))
     }
@@ -190,8 +260,7 @@ impl RealtimeFolder {
 
 /// The realtime folder of the warehouse that a table on a local disk is in.
 fn folder_beside(table: &Table) -> Option<PathBuf> {
-    let root = Some(table.root()).filter(|root| root.is_local())?;
-    Some(root.parent().parent().join(DEFAULT_FOLDER).to_string().into())
+    table.root().parent().parent().join(DEFAULT_FOLDER).local_path().map(Path::to_owned)
 }
 
 fn store_name(epoch: u64) -> String {
@@ -199,70 +268,6 @@ fn store_name(epoch: u64) -> String {
 }
 
 impl LogFolder {
-    /// The table's store, if it has one and that is in our realtime folder.
-    pub(super) async fn store_of(table: &Table) -> Result<Option<(Arc<Self>, Arc<Store>)>> {
-        let Some(owner) = Owner::load(table).await? else { return Ok(None) };
-        match RealtimeFolder::of(table)?.place(table, &owner).await? {
-            Place::Here(log) => log.store(table, owner).map(|store| Some((log, store))),
-            // Unless the table has been dropped just now.
-            Place::Lost(error)
-                if table.is_realtime()?
-                    && Owner::load(table).await?.is_some_and(|now| now.id == owner.id) =>
-            {
-                Err(error)
-            }
-            _ => Ok(None),
-        }
-    }
-
-    /// The table's log folder, if it has one and that is in our realtime folder.
-    pub async fn find(table: &Table) -> Result<Option<Arc<Self>>> {
-        let Some(owner) = Owner::load(table).await? else { return Ok(None) };
-        Ok(match RealtimeFolder::of(table)?.place(table, &owner).await? {
-            Place::Here(log) => Some(log),
-            _ => None,
-        })
-    }
-
-    /// Whether the table has a log folder anywhere, or we have a folder to give it one.
-    pub async fn can_exist(table: &Table) -> Result<bool> {
-        Ok(RealtimeFolder::of(table)?.folder.is_some() || Owner::load(table).await?.is_some())
-    }
-
-    /// The table's log folder, which the first writer makes. It is an error if that is elsewhere.
-    pub async fn claim(table: &Table) -> Result<Arc<Self>> {
-        table.check_writable()?;
-        let logs = RealtimeFolder::of(table)?;
-        let folder = logs.folder().map_err(|error| table.context(error))?;
-        let mut refused: Option<String> = None;
-        loop {
-            let stored = Owner::load(table).await?;
-            // If its reply was lost, it may have won after all, and be in a later epoch by now.
-            if let Some(id) = refused.filter(|id| stored.as_ref().is_none_or(|o| o.id != *id)) {
-                remove_folder(&folder.join(id))?;
-            }
-            if let Some(owner) = stored {
-                return match logs.place(table, &owner).await? {
-                    Place::Here(log) => log.label(table).await.map(|()| log),
-                    Place::Lost(error) => Err(error),
-                    Place::Elsewhere => Err(table.context(Error::invalid(format!(
-                        "it is written through the realtime folder {}, and {} does not have its \
-                         log: write it from there. CALL flush('{}', take_over => true) moves it \
-                         here, and gives up the rows that were not flushed there",
-                        owner.folder,
-                        folder.display(),
-                        table.name()
-                    )))),
-                };
-            }
-            let create = |latest: Table| async move {
-                let owner = logs.candidate(&latest, 0).await?;
-                Ok((!owner.create(&latest).await?).then_some(owner.id))
-            };
-            refused = table.sharing(create).await?;
-        }
-    }
-
     /// Notes where the table is now.
     async fn label(&self, table: &Table) -> Result<()> {
         if !self.table.lock().as_ref().is_some_and(|known| known.0 == *table.root() && known.1) {
@@ -270,29 +275,6 @@ impl LogFolder {
             *self.table.lock() = Some((table.root().clone(), true));
         }
         Ok(())
-    }
-
-    /// Makes the log folder follow a table that has been renamed.
-    pub async fn follow(table: &Table) -> Result<()> {
-        let Some(log) = Self::find(table).await? else { return Ok(()) };
-        log.label(table).await
-    }
-
-    /// Gives the table a new, empty log folder here, wherever its last one was.
-    pub async fn take_over(table: &Table) -> Result<()> {
-        /// The last owner may still commit a flush, whose end must lie below all our offsets.
-        const GAP: i64 = 1 << 40;
-        table.check_writable()?;
-        let replace = |latest: Table| async move {
-            RealtimeFolder::of(&latest)?.candidate(&latest, GAP).await?.replace(&latest).await
-        };
-        table.sharing(replace).await
-    }
-
-    /// Deletes the log folder of a table that was dropped.
-    pub fn remove(&self, table: &Table) -> Result<()> {
-        RealtimeFolder::of(table)?.open.lock().retain(|_, log| log.path != self.path);
-        remove_folder(&self.path)
     }
 
     pub async fn lock(self: &Arc<Self>) -> Result<WriteLock> {
@@ -326,21 +308,12 @@ impl LogFolder {
             return Ok(Arc::clone(store));
         }
         let folder = self.path.join(store_name(owner.epoch));
-        let pool = &table.environment().runtime().memory_pool;
+        let pool = &table.compute().runtime().memory_pool;
         let mut request = StoreRequest::new(&owner.schema, folder, pool)?;
         request.is_read_only = table.storage().is_read_only();
         let rows = self.factory.open(request.clone())?;
         let (checked, deleted) = Default::default();
         Ok(Arc::clone(open.insert(Arc::new(Store { owner, request, rows, checked, deleted }))))
-    }
-}
-
-impl WriteLock {
-    /// Refuses the rows of a store that this lock does not guard.
-    pub fn ours(&self, table: &Table, found: Option<Unflushed>) -> Result<Unflushed> {
-        found.filter(|found| Arc::ptr_eq(&found.log, &self.log)).ok_or_else(|| {
-            table.context(Error::conflict("another realtime folder has just taken it over"))
-        })
     }
 }
 

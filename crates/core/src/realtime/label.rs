@@ -11,8 +11,9 @@ use headwater_spec::{from_json, sealed};
 use serde::{Deserialize, Serialize};
 
 use super::owner::Owner;
+use crate::catalog::Pending;
 use crate::storage::Location;
-use crate::table::{Pending, Table};
+use crate::table::Table;
 
 const NAME: &str = "table";
 const VERSION: i32 = 1;
@@ -38,9 +39,9 @@ pub async fn other_table(table: &Table, log: &Path, id: &str) -> Result<Option<L
         Some(relative) => base(&file).join(relative),
         None => table.storage().locate(&label)?,
     };
+    let paths = root.local_path().zip(table.root().local_path());
     let is_same = root == *table.root()
-        || root.is_local()
-            && same_file::is_same_file(root.to_string(), table.root().to_string()).unwrap_or(false);
+        || paths.is_some_and(|(a, b)| same_file::is_same_file(a, b).unwrap_or(false));
     if is_same || Owner::load_at(table.storage(), &root).await?.is_none_or(|owner| owner.id != id) {
         return Ok(None);
     }

@@ -18,10 +18,11 @@ mod request;
 mod rows;
 mod store;
 mod unflushed;
+mod waiting;
 
-pub use self::append::{Append, Appended, SourceStep, awaits_rescale};
+pub use self::append::awaits_rescale;
 pub use self::durable::DurableStoreFactory;
-pub use self::folders::{DEFAULT_FOLDER, Flusher, LogFolder, RealtimeFolder, WriteLock};
+pub use self::folders::{DEFAULT_FOLDER, LogFolder, RealtimeFolder, WriteLock};
 pub use self::lock::FileGuard;
 pub use self::memory::MemoryStoreFactory;
 pub use self::replaced::Replaced;
@@ -29,4 +30,5 @@ pub use self::request::{BatchStatistics, OFFSET_COLUMN, ReadRequest, StoreMode, 
 pub use self::store::{
     Reader, RealtimeStore, RealtimeStoreFactory, RealtimeView, StoreWrite, Summary,
 };
-pub use self::unflushed::{Unflushed, stored_offsets};
+pub use self::unflushed::{TableView, Unflushed, stored_offsets};
+pub use self::waiting::{Append, Appended, SourceStep};

@@ -10,9 +10,10 @@ use headwater_base::{Error, Result};
 use headwater_spec::{TableSchema, from_json, sealed};
 use serde::{Deserialize, Serialize};
 
+use crate::catalog::REALTIME_OWNER;
 use crate::metadata::offsets::BucketOffsets;
 use crate::storage::{Location, Storage, check_name};
-use crate::table::{REALTIME_OWNER, Table};
+use crate::table::Table;
 
 const VERSION: i32 = 1;
 

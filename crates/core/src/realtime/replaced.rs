@@ -52,7 +52,7 @@ impl Unflushed {
         filter: &ScanFilter,
     ) -> Result<Replaced> {
         let reservation = table.reservation("UnflushedKeys");
-        let limit = table.environment().memory_limit().map_or(MAX_BYTES, |n| MAX_BYTES.min(n / 4));
+        let limit = table.compute().memory_limit().map_or(MAX_BYTES, |n| MAX_BYTES.min(n / 4));
         let reserve = |bytes| bytes <= limit && reservation.try_resize(bytes).is_ok();
         let known = match self.key_set(table, filter, reserve).await? {
             Some(keys) => Known::Keys(keys),

@@ -1,18 +1,20 @@
 //! What a store is told when it is opened, and when it is read.
 
+use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, Int8Array, Int64Array, RecordBatch, new_null_array};
+use arrow::array::{
+    ArrayRef, AsArray, BooleanArray, Int8Array, Int64Array, RecordBatch, new_null_array,
+};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::execution::memory_pool::MemoryPool;
 use headwater_base::{Error, Result};
 use headwater_spec::options::StoreStatsMode;
 use headwater_spec::{ColumnStats, DataField, Datum, RowKind, TableSchema, TypeKind, arrow_schema};
 use itertools::Itertools;
 
-use super::store::offsets;
 use crate::merge::system_fields;
 use crate::scan::Predicate;
 
@@ -229,5 +231,13 @@ impl ReadRequest {
         let is_unflushed = offsets(batch)?.iter().map(|offset| *offset >= self.first_offset);
         let mask = &self.filter.mask(&self.fields, batch)? & &is_unflushed.collect();
         Ok(filter_record_batch(batch, &BooleanArray::new(mask, None))?)
+    }
+}
+
+pub fn offsets(batch: &RecordBatch) -> Result<&[i64]> {
+    let column = batch.column_by_name(OFFSET_COLUMN).filter(|column| column.null_count() == 0);
+    match column.and_then(|column| column.as_primitive_opt::<Int64Type>()) {
+        Some(offsets) => Ok(offsets.values()),
+        None => Err(Error::invalid(format!("the rows need a BIGINT column {OFFSET_COLUMN}"))),
     }
 }

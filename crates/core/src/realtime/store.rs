@@ -5,12 +5,11 @@ use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::Int64Type;
+use arrow::array::RecordBatch;
 use headwater_base::{Error, Result};
 
-use super::request::DELETED_COLUMN;
-use super::{OFFSET_COLUMN, ReadRequest, StoreRequest};
+use super::request::{DELETED_COLUMN, offsets};
+use super::{ReadRequest, StoreRequest};
 
 /// Batches, read as they are asked for.
 pub type Reader = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -154,12 +153,4 @@ impl StoreWrite {
 
 fn out_of_order(offset: i64, least: i64) -> Error {
     Error::invalid(format!("a realtime store needs an offset from {least} on, not {offset}"))
-}
-
-pub(super) fn offsets(batch: &RecordBatch) -> Result<&[i64]> {
-    let column = batch.column_by_name(OFFSET_COLUMN).filter(|column| column.null_count() == 0);
-    match column.and_then(|column| column.as_primitive_opt::<Int64Type>()) {
-        Some(offsets) => Ok(offsets.values()),
-        None => Err(Error::invalid(format!("the rows need a BIGINT column {OFFSET_COLUMN}"))),
-    }
 }

@@ -1,11 +1,13 @@
 //! A view of a table's store together with the snapshot that goes with it.
 
+use std::borrow::Borrow;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use headwater_base::{Error, ErrorKind, Result};
 
-use super::folders::{LogFolder, Store};
+use super::folders::{LogFolder, RealtimeFolder, Store, WriteLock};
 use super::{RealtimeView, Summary};
 use crate::commit::inherited_properties;
 use crate::metadata::offsets::{SourceOffsets, flushed_offset, source_offsets};
@@ -21,12 +23,50 @@ pub struct Unflushed {
     pub first_offset: i64,
 }
 
-impl Unflushed {
+/// The version of a table that a statement reads: a snapshot, and the unflushed rows on top of it.
+#[derive(Debug, Clone)]
+pub struct TableView {
+    pub table: Table,
+    pub unflushed: Option<Unflushed>,
+}
+
+impl TableView {
+    /// Whether both have the same schema, snapshot and unflushed rows.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let rows = |view: &Self| {
+            let rows = view.unflushed.as_ref()?;
+            Some((Arc::as_ptr(&rows.store), rows.first_offset, rows.count()))
+        };
+        self.is_at(other) && self.schema() == other.schema() && rows(self) == rows(other)
+    }
+}
+
+impl From<Table> for TableView {
+    fn from(table: Table) -> Self {
+        Self { table, unflushed: None }
+    }
+}
+
+impl Borrow<Table> for TableView {
+    fn borrow(&self) -> &Table {
+        &self.table
+    }
+}
+
+impl Deref for TableView {
+    type Target = Table;
+
+    fn deref(&self) -> &Table {
+        &self.table
+    }
+}
+
+impl RealtimeFolder {
     /// The latest version of a table, and its unflushed rows if its store is here.
-    pub async fn load(table: &Table) -> Result<(Table, Option<Self>)> {
+    pub async fn unflushed(&self, table: &Table) -> Result<(Table, Option<Unflushed>)> {
         let mut suspect = None;
         loop {
-            let (latest, unflushed) = Self::load_despite_gap(table).await?;
+            let (latest, unflushed) = self.unflushed_despite_gap(table).await?;
             let Some(gap) = unflushed.as_ref().filter(|unflushed| unflushed.has_gap()) else {
                 return Ok((latest, unflushed));
             };
@@ -48,15 +88,15 @@ impl Unflushed {
         }
     }
 
-    pub async fn load_despite_gap(table: &Table) -> Result<(Table, Option<Self>)> {
-        let mut found = LogFolder::store_of(table).await?;
+    pub async fn unflushed_despite_gap(&self, table: &Table) -> Result<(Table, Option<Unflushed>)> {
+        let mut found = self.store_of(table).await?;
         while let Some((log, store)) = found.take() {
             // In this order, rows that a flush takes from the store meanwhile are in the snapshot.
             let view = store.rows.view();
             let latest = table.latest().await?;
             // A statement deletes the store before it takes the table back in time.
             if view.is_err() || !store.folder().is_dir() {
-                found = LogFolder::store_of(table).await?;
+                found = self.store_of(table).await?;
                 if !found.as_ref().is_some_and(|(_, now)| Arc::ptr_eq(now, &store)) {
                     continue;
                 }
@@ -64,45 +104,43 @@ impl Unflushed {
             let view = view.map_err(|error| table.context(with_way_out(error, table, &log)))?;
             let flushed = flushed_offset(&inherited_properties(&latest).await?)?;
             let first_offset = flushed.max(store.owner.first_offset);
-            return Ok((latest, Some(Self { log, store, view, first_offset })));
+            return Ok((latest, Some(Unflushed { log, store, view, first_offset })));
         }
         Ok((table.latest().await?, None))
     }
 
     /// The version of a table that statements read: if it is a realtime table, its latest snapshot
     /// with the unflushed rows on top.
-    pub fn pin(table: Table) -> BoxFuture<'static, Result<Table>> {
+    pub fn view(&self, table: Table) -> BoxFuture<'_, Result<TableView>> {
         Box::pin(async move {
             if !table.is_realtime()? {
-                return Ok(table);
+                return Ok(table.into());
             }
-            Ok(match Self::load(&table).await? {
-                (latest, Some(rows)) if rows.count() > 0 => latest.with_overlay(Arc::new(rows)),
-                (latest, _) => latest,
-            })
+            let (table, unflushed) = self.unflushed(&table).await?;
+            Ok(TableView { table, unflushed: unflushed.filter(|rows| rows.count() > 0) })
         })
     }
 
     /// Fails if the table's store is here, and damaged.
-    pub async fn verify(table: &Table) -> Result<()> {
-        let (_, Some(Self { log, store, .. })) = Self::load(table).await? else { return Ok(()) };
+    pub async fn verify(&self, table: &Table) -> Result<()> {
+        let (_, Some(Unflushed { log, store, .. })) = self.unflushed(table).await? else {
+            return Ok(());
+        };
         let checked = table.storage().blocking(move || store.rows.verify()).await;
         checked.map_err(|error| table.context(with_way_out(error, table, &log)))
     }
+}
 
-    /// The rows that [`Self::pin`] found.
-    pub fn of(table: &Table) -> Option<&Self> {
-        table.overlay()?.downcast_ref()
+impl WriteLock {
+    /// Refuses the rows of a store that this lock does not guard.
+    pub fn ours(&self, table: &Table, found: Option<Unflushed>) -> Result<Unflushed> {
+        found.filter(|found| Arc::ptr_eq(&found.log, &self.log)).ok_or_else(|| {
+            table.context(Error::conflict("another realtime folder has just taken it over"))
+        })
     }
+}
 
-    /// Whether two [pinned](Self::pin) versions have the same schema, snapshot and unflushed rows.
-    pub fn is_unchanged(earlier: &Table, later: &Table) -> bool {
-        let rows = |table| {
-            Self::of(table).map(|rows| (Arc::as_ptr(&rows.store), rows.first_offset, rows.count()))
-        };
-        earlier.is_at(later) && earlier.schema() == later.schema() && rows(earlier) == rows(later)
-    }
-
+impl Unflushed {
     pub fn next_offset(&self) -> i64 {
         self.first_offset.max(self.view.summary().end_offset)
     }

@@ -4,8 +4,12 @@ use std::any::{Any, TypeId};
 use std::fmt;
 use std::sync::Arc;
 
-use headwater_base::Result;
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
+use headwater_base::{Error, Result};
 use quick_cache::Weighter;
+
+use super::in_flight::InFlight;
 
 /// The same name may cache several types, such as a file's footer and its keys.
 type Key = (TypeId, String);
@@ -26,7 +30,10 @@ impl Weighter<Key, Entry> for ByBytes {
 }
 
 /// Decoded values by name, evicted once they outweigh the capacity.
-pub struct Cache(quick_cache::sync::Cache<Key, Entry, ByBytes>);
+pub struct Cache {
+    entries: quick_cache::sync::Cache<Key, Entry, ByBytes>,
+    loads: InFlight<Key, Entry>,
+}
 
 impl Cache {
     pub fn new(capacity_bytes: usize) -> Self {
@@ -36,7 +43,7 @@ impl Cache {
             .weight_capacity(capacity_bytes as u64)
             .shards(1)
             .build();
-        Self(match options {
+        let entries = match options {
             Ok(options) => quick_cache::sync::Cache::with_options(
                 options,
                 ByBytes,
@@ -44,40 +51,102 @@ impl Cache {
                 Default::default(),
             ),
             Err(_) => quick_cache::sync::Cache::with_weighter(1, 0, ByBytes),
-        })
+        };
+        Self { entries, loads: InFlight::default() }
     }
 
     pub fn resize(&self, capacity_bytes: usize) {
-        self.0.set_capacity(capacity_bytes as u64);
+        self.entries.set_capacity(capacity_bytes as u64);
     }
 
     pub fn get<T: Any + Send + Sync>(&self, name: &str) -> Option<Arc<T>> {
-        self.0.get(&(TypeId::of::<T>(), name.to_owned()))?.value.downcast().ok()
+        self.entries.get(&(TypeId::of::<T>(), name.to_owned()))?.value.downcast().ok()
     }
 
     /// Stores a value that takes about `bytes` of memory.
     pub fn insert<T: Any + Send + Sync>(&self, name: &str, value: Arc<T>, bytes: usize) {
-        self.0.insert((TypeId::of::<T>(), name.to_owned()), Entry { value, bytes });
+        self.entries.insert((TypeId::of::<T>(), name.to_owned()), Entry { value, bytes });
     }
 
-    /// The cached value, or else the one that `load` gives together with its size.
-    pub async fn get_or_load<T: Any + Send + Sync>(
-        &self,
+    /// The cached value, or else the one that `load` gives together with its size. Those who ask
+    /// while it loads share that load.
+    pub async fn get_or_load<T: Any + Send + Sync, F>(
+        self: &Arc<Self>,
         name: &str,
-        load: impl Future<Output = Result<(T, usize)>>,
-    ) -> Result<Arc<T>> {
+        load: impl FnOnce() -> F,
+    ) -> Result<Arc<T>>
+    where
+        F: Future<Output = Result<(T, usize)>> + Send + 'static,
+    {
         if let Some(value) = self.get(name) {
             return Ok(value);
         }
-        let (value, bytes) = load.await?;
-        let value = Arc::new(value);
-        self.insert(name, Arc::clone(&value), bytes);
-        Ok(value)
+        let key = (TypeId::of::<T>(), name.to_owned());
+        let start = || {
+            let load = load().map_ok(|(value, bytes)| Entry { value: Arc::new(value), bytes });
+            self.store_after(key.clone(), load.boxed())
+        };
+        let entry = self.loads.join(key.clone(), start).await?;
+        entry.value.downcast().map_err(|_| Error::internal("the cache mixed up two types"))
+    }
+
+    fn store_after(
+        self: &Arc<Self>,
+        key: Key,
+        load: BoxFuture<'static, Result<Entry>>,
+    ) -> BoxFuture<'static, Result<Entry>> {
+        let cache = Arc::clone(self);
+        Box::pin(async move {
+            // Another load may have ended since the caller looked.
+            if let Some(entry) = cache.entries.get(&key) {
+                return Ok(entry);
+            }
+            load.await.inspect(|entry| cache.entries.insert(key, entry.clone()))
+        })
     }
 }
 
 impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Cache({} bytes)", self.0.weight())
+        write!(f, "Cache({} bytes)", self.entries.weight())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+    use std::time::Duration;
+
+    use futures::future::join_all;
+    use futures::poll;
+
+    use super::*;
+
+    async fn get(cache: &Arc<Cache>, loads: &Arc<AtomicUsize>) -> Result<usize> {
+        let load = || {
+            let earlier = loads.fetch_add(1, Ordering::Relaxed);
+            tokio::time::sleep(Duration::from_millis(20)).map(move |()| match earlier {
+                0 => Err(Error::storage("read", "the first load fails")),
+                _ => Ok((earlier, 1)),
+            })
+        };
+        cache.get_or_load("file", load).await.map(|value| *value)
+    }
+
+    #[tokio::test]
+    async fn readers_of_a_cold_file_share_one_load_and_its_failure_is_not_kept() {
+        let (cache, loads) = (Arc::new(Cache::new(1 << 20)), Arc::default());
+        let readers = || join_all((0..20).map(|_| get(&cache, &loads)));
+        assert!(readers().await.iter().all(Result::is_err));
+        assert!(readers().await.iter().all(|value| matches!(value, Ok(1))));
+        assert_eq!(loads.load(Ordering::Relaxed), 2);
+    }
+
+    #[tokio::test]
+    async fn a_reader_that_stalls_holds_up_no_other() {
+        let (cache, loads) = (Arc::new(Cache::new(1 << 20)), Arc::new(AtomicUsize::new(1)));
+        let mut stalled = Box::pin(get(&cache, &loads));
+        assert!(poll!(&mut stalled).is_pending());
+        assert_eq!(get(&cache, &loads).await.unwrap(), 1);
     }
 }

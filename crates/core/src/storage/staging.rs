@@ -1,22 +1,19 @@
 //! The new files of one commit: named, synced together, and removed unless the commit lands.
 
-use std::fs::File;
-use std::io::Write;
 use std::mem;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use headwater_base::{Error, Result};
 use headwater_spec::FileId;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
-use super::location::Address;
-use super::upload::Upload;
-use super::{Location, Storage, local, remote};
+use super::file_io::Output;
+use super::{Location, Storage};
 
 /// Files that no snapshot names yet. Dropping it deletes them, unless [`Self::keep`] came first.
 #[derive(Debug)]
@@ -28,6 +25,7 @@ pub struct Staging {
     /// Each file starts to sync as it is closed, so that the waits overlap.
     syncs: Mutex<Vec<JoinHandle<Result<()>>>>,
     failure: Mutex<Option<Error>>,
+    owns_files: bool,
 }
 
 impl Staging {
@@ -36,14 +34,16 @@ impl Staging {
     }
 
     pub fn with_id(storage: &Storage, id: FileId) -> Arc<Self> {
-        Arc::new(Self {
-            id,
-            started_millis: storage.now_millis(),
-            named: AtomicU64::new(0),
-            files: Mutex::default(),
-            syncs: Mutex::default(),
-            failure: Mutex::default(),
-        })
+        let (started_millis, (named, files, syncs, failure)) =
+            (storage.now_millis(), Default::default());
+        Arc::new(Self { id, started_millis, named, files, syncs, failure, owns_files: true })
+    }
+
+    /// Files that another process wrote. They are never deleted, since it may have committed them.
+    pub fn of_others(storage: &Storage, files: Vec<Location>, started_millis: i64) -> Arc<Self> {
+        let (id, (named, syncs, failure)) = (FileId::new(storage.unique_id()), Default::default());
+        let files = Mutex::new(files);
+        Arc::new(Self { id, started_millis, named, files, syncs, failure, owns_files: false })
     }
 
     /// A fresh name in Paimon's pattern, `<prefix><uuid>-<n>`.
@@ -54,15 +54,8 @@ impl Staging {
     /// Starts a file that is written piece by piece.
     pub fn create(self: &Arc<Self>, location: Location) -> Result<FileSink> {
         location.check_listable()?;
-        let output = match location.address_to_write()? {
-            Address::Local(path) => {
-                let file = local::create(path).map_err(location.failed("create"))?;
-                Output::Local { file, path: path.to_owned() }
-            }
-            Address::Remote(store, path) => {
-                Output::Remote(Box::new(Upload::new(Arc::clone(store), path)))
-            }
-        };
+        let output =
+            location.to_write()?.start(&location.key).map_err(location.failed("create"))?;
         self.files.lock().push(location.clone());
         Ok(FileSink { staging: Arc::clone(self), location, output, size: 0 })
     }
@@ -120,18 +113,11 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        // What cannot be deleted now is an orphan, which `remove_orphan_files` finds.
-        let uploads = future::join_all(mem::take(self.syncs.get_mut())).map(drop).shared();
-        for file in self.keep() {
-            match (file.address_to_write(), tokio::runtime::Handle::try_current()) {
-                (Ok(Address::Local(path)), _) => drop(std::fs::remove_file(path)),
-                (Ok(Address::Remote(store, path)), Ok(runtime)) => {
-                    let store = Arc::clone(store);
-                    let discard = async move |()| remote::discard(&*store, &path).await;
-                    runtime.spawn(uploads.clone().then(discard));
-                }
-                _ => {}
-            }
+        let writes = future::join_all(mem::take(self.syncs.get_mut())).map(drop).shared();
+        for file in self.keep().into_iter().filter(|_| self.owns_files) {
+            file.to_write()
+                .into_iter()
+                .for_each(|io| io.discard(&file.key, writes.clone().boxed()));
         }
     }
 }
@@ -140,26 +126,14 @@ impl Drop for Staging {
 pub struct FileSink {
     staging: Arc<Staging>,
     location: Location,
-    output: Output,
+    output: Box<dyn Output>,
     size: u64,
-}
-
-enum Output {
-    Local { file: File, path: PathBuf },
-    Remote(Box<Upload>),
 }
 
 impl FileSink {
     pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
         self.size += bytes.len() as u64;
-        match &mut self.output {
-            Output::Local { file, .. } => {
-                file.write_all(&bytes).map_err(self.location.failed("write"))
-            }
-            Output::Remote(upload) => {
-                upload.put(bytes).await.map_err(self.location.failed("write"))
-            }
-        }
+        self.output.write(bytes).await.map_err(self.location.failed("write"))
     }
 
     /// Like [`Self::finish`], but an upload may go on until [`Staging::sync`], beside the commit's
@@ -167,31 +141,23 @@ impl FileSink {
     pub async fn finish_by_sync(self) -> Result<u64> {
         /// Each holds its bytes until it is done.
         const MAX_UPLOADS: usize = 16;
-        let (staging, size) = (Arc::clone(&self.staging), self.size);
-        match self.output {
-            Output::Remote(upload) if staging.syncs.lock().len() < MAX_UPLOADS => {
-                let location = self.location;
-                let finish = async move { upload.finish().await.map_err(location.failed("write")) };
-                staging.syncs.lock().push(tokio::spawn(finish));
-                Ok(size)
-            }
-            _ => self.finish().await,
+        if self.staging.syncs.lock().len() >= MAX_UPLOADS {
+            return self.finish().await;
         }
+        let Self { staging, location, output, size } = self;
+        staging.syncs.lock().push(tokio::spawn(async move {
+            let sync = output.close().await.map_err(location.failed("write"))?;
+            OptionFuture::from(sync).await.unwrap_or(Ok(())).map_err(location.failed("sync"))
+        }));
+        Ok(size)
     }
 
     /// Makes the file readable, and returns its size.
     pub async fn finish(self) -> Result<u64> {
         let Self { staging, location, output, size } = self;
-        match output {
-            Output::Local { path, .. } => {
-                let sync = async move {
-                    local::sync_new(location.clock(), &path).await.map_err(location.failed("sync"))
-                };
-                staging.syncs.lock().push(tokio::spawn(sync));
-            }
-            Output::Remote(upload) => {
-                upload.finish().await.map_err(location.failed("write"))?;
-            }
+        if let Some(sync) = output.close().await.map_err(location.failed("write"))? {
+            let sync = async move { sync.await.map_err(location.failed("sync")) };
+            staging.syncs.lock().push(tokio::spawn(sync));
         }
         Ok(size)
     }

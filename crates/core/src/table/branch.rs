@@ -1,31 +1,10 @@
 //! A table's other branches.
 
 use headwater_base::{Error, Result, Subject};
-use itertools::Itertools;
 
-use super::{Pending, Table, TableName};
+use super::Table;
+use crate::catalog::{Pending, branch_root, branches_in};
 use crate::storage::Location;
-
-const FOLDER: &str = "branch";
-const PREFIX: &str = "branch-";
-
-/// The folder with the schemas, snapshots, tags and consumers of a branch. `None` is main.
-pub(super) fn branch_root(root: &Location, branch: Option<&str>) -> Location {
-    branch.map_or_else(|| root.clone(), |name| root.join(format_args!("{FOLDER}/{PREFIX}{name}")))
-}
-
-pub(super) async fn branches_in(root: &Location) -> Result<Vec<String>> {
-    let folders = root.join(FOLDER).list().await?.folders;
-    let names = folders.iter().filter_map(|folder| folder.name().strip_prefix(PREFIX));
-    Ok(names.sorted().map(Into::into).collect())
-}
-
-impl TableName {
-    /// The name of this table's branch `name`, which may be `main`.
-    pub fn on_branch(&self, name: &str) -> Result<Self> {
-        Self::new(&self.database, &format!("{}$branch_{name}", self.table))
-    }
-}
 
 impl Table {
     pub fn root_of_branch(&self, branch: Option<&str>) -> Location {
@@ -53,8 +32,12 @@ impl Table {
 
     /// The latest version of a branch of this table, if there is one of this name.
     pub async fn find_branch(&self, name: &str) -> Result<Option<Self>> {
-        let found =
-            Self::open(self.environment(), self.name().on_branch(name)?, self.root().clone());
+        let found = Self::open(
+            &self.place.resources,
+            self.catalog(),
+            self.name().on_branch(name)?,
+            self.root().clone(),
+        );
         Ok(found.await?.map(|branch| Self { held: self.held.clone(), ..branch }))
     }
 

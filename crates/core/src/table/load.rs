@@ -6,8 +6,9 @@ use futures::future::BoxFuture;
 use headwater_base::{Error, ErrorKind, Result};
 use headwater_spec::Snapshot;
 
-use super::pending::Pending;
-use super::{Place, Table};
+use super::Table;
+use super::pinned::Place;
+use crate::catalog::Pending;
 use crate::metadata::{Latest, Notices, SchemaStore, Schemas};
 
 impl Table {
@@ -28,7 +29,7 @@ impl Table {
                                 && rewind.still_applies(snapshot.as_deref()) =>
                         {
                             if let Some(source) = rewind.source_root(&place.root)? {
-                                let storage = &place.environment.storage;
+                                let storage = &place.resources.storage;
                                 schemas = SchemaStore::new(storage, &source).load().await?;
                             }
                             snapshot = Some(rewind.target);
@@ -63,7 +64,9 @@ impl Table {
         last: Option<&Snapshot>,
     ) -> Result<()> {
         let name = self.name().on_branch(branch.unwrap_or("main"))?;
-        Place::new(self.environment(), name, self.root().clone()).check_not_lost(hint, last).await
+        Place::new(&self.place.resources, self.catalog(), name, self.root().clone())
+            .check_not_lost(hint, last)
+            .await
     }
 }
 
@@ -93,7 +96,7 @@ impl Place {
     }
 
     async fn notices(&self) -> Result<Notices> {
-        SchemaStore::new(&self.environment.storage, &self.root).notices().await
+        SchemaStore::new(&self.resources.storage, &self.root).notices().await
     }
 
     /// A snapshot with no schema means damage, unless the table is just being made or dropped.
@@ -115,7 +118,7 @@ impl Place {
             return Ok(());
         }
         // On an object store our hint can arrive after a rollback or a drop, which takes the lists.
-        if !self.root.is_local()
+        if !self.root.can().lock_files
             && last.is_none_or(Snapshot::is_ours)
             && self.manifests.own_lists().await?.iter().all(|(_, id)| *id != hint)
         {

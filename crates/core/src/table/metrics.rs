@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::TableName;
+use crate::catalog::TableName;
 
 /// Figures of one connection. Counts and times only grow, from when it was opened.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -93,9 +93,8 @@ impl RollingWriter {
         let (file_fields, projection): (Vec<_>, _) = columns.into_iter().unzip();
 
         let file_bytes = schema.target_file_size()?;
-        let environment = table.environment();
-        let memory_share =
-            environment.memory_limit().map(|limit| limit / 16 / environment.parallelism);
+        let compute = table.compute();
+        let memory_share = compute.memory_limit().map(|limit| limit / 16 / compute.parallelism);
         let memory_bytes = memory_share.unwrap_or(usize::MAX).min(ROW_GROUP_BYTES);
         // Before compression, so a file overshoots its target by little.
         let row_group_bytes =

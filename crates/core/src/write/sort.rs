@@ -33,8 +33,7 @@ pub fn sorter(table: &Table, schema: &SchemaRef, by: &[usize]) -> Option<Sorter>
         let column = Column::new(schema.field(*position).name(), *position);
         PhysicalSortExpr::new(Arc::new(column), SortOptions::default())
     };
-    let (ordering, runtime) =
-        (LexOrdering::new(by.iter().map(key))?, table.environment().runtime());
+    let (ordering, runtime) = (LexOrdering::new(by.iter().map(key))?, table.compute().runtime());
     let context = TaskContext::default().with_runtime(Arc::clone(&runtime));
     let (budget, spill) = (Budget::of(table, "Sort"), Spill::new(runtime));
     Some(Sorter::new(Arc::clone(schema), ordering, &context, budget, spill))

@@ -11,9 +11,10 @@ use datafusion::common::runtime::SpawnedTask;
 use headwater_base::Result;
 use headwater_spec::{Changes, Files};
 use itertools::Itertools;
+use tokio::sync::Mutex;
 
 use super::bucket_writer::{BucketWriter, BufferedRow};
-use super::router::Router;
+use super::buckets::Router;
 use super::{Destination, RowCheck};
 use crate::memory::Budget;
 use crate::merge::{Keys, batch_bytes, pieces};
@@ -25,17 +26,18 @@ const SORT_BYTES_PER_ROW: usize = 48;
 const LEAST_PIECE_BYTES: usize = 4 << 20;
 /// Each open file holds a row group in memory.
 const MAX_OPEN_FILES: usize = 8;
+/// More than any part writes to one bucket.
+const NUMBERS_PER_PART: i64 = 1 << 36;
 
 pub struct TableWrite {
     destination: Destination,
     files: Arc<Files>,
-    router: Router,
+    /// Shared with its parts, so that all give a new key the same bucket.
+    router: Arc<Mutex<(Router, Budget)>>,
     check: RowCheck,
     buffer: Buffer,
     buffer_limit: usize,
     budget: Budget,
-    /// What the router's hash indexes take. They cannot spill, so other work has to.
-    indexes: Budget,
     /// Whether each bucket's keys have only risen so far.
     in_order: bool,
     sequence_gap: i64,
@@ -59,17 +61,34 @@ struct Buffer {
 impl TableWrite {
     /// A write whose rows will join `files`: the table's, or none if they replace what is there.
     pub fn new(destination: &Destination, files: Arc<Files>) -> Result<Self> {
+        // Hash indexes cannot spill, so other work has to.
+        let indexes = Budget::of(&destination.table, "HashIndex");
+        let router = Mutex::new((Router::new(destination, Arc::clone(&files))?, indexes));
+        Self::with_router(destination, files, router.into())
+    }
+
+    /// A write that runs beside this one. Its rows are newer than those of parts with lower numbers.
+    pub fn part(&self, destination: &Destination, number: usize) -> Result<Self> {
+        let part =
+            Self::with_router(destination, Arc::clone(&self.files), Arc::clone(&self.router))?;
+        Ok(part.with_sequence_gap(self.sequence_gap + number as i64 * NUMBERS_PER_PART))
+    }
+
+    fn with_router(
+        destination: &Destination,
+        files: Arc<Files>,
+        router: Arc<Mutex<(Router, Budget)>>,
+    ) -> Result<Self> {
         let table = &destination.table;
-        let pool_share = table.environment().memory_limit().map_or(usize::MAX, |limit| limit / 4);
+        let pool_share = table.compute().memory_limit().map_or(usize::MAX, |limit| limit / 4);
         Ok(Self {
             destination: destination.clone(),
-            router: Router::new(destination, Arc::clone(&files))?,
+            router,
             files,
             check: RowCheck::new(table.schema())?,
             buffer: Buffer::default(),
             buffer_limit: (table.options().write_buffer_size()?.0 as usize).min(pool_share),
             budget: Budget::of(table, "WriteBuffer").greedy(),
-            indexes: Budget::of(table, "HashIndex"),
             in_order: true,
             sequence_gap: 0,
             takes_all: false,
@@ -102,9 +121,13 @@ impl TableWrite {
     }
 
     async fn write_piece(&mut self, batch: RecordBatch) -> Result<()> {
-        let slots = self.router.route(&batch).await?;
-        self.indexes.resize(self.router.index_bytes());
-        self.buffer.rows.resize_with(self.router.slots().len(), Vec::new);
+        let slots = {
+            let (router, indexes) = &mut *self.router.lock().await;
+            let slots = router.route(&batch).await?;
+            indexes.resize(router.assigner.bytes());
+            self.buffer.rows.resize_with(router.slots().len(), Vec::new);
+            slots
+        };
         self.in_order = self.in_order && self.continues_order(&batch, &slots)?;
         let number = self.buffer.batches.len() as u32;
         for (row, slot) in (0..).zip(slots) {
@@ -134,10 +157,13 @@ impl TableWrite {
         Box::pin(self.flush(false)).await
     }
 
+    /// Whichever of a write and its parts finishes last adds the indexes of the buckets.
     pub async fn finish(mut self) -> Result<Changes> {
         self.close_files().await?;
         let mut changes = self.writers.into_iter().map(BucketWriter::into_change).collect();
-        self.router.finish(&mut changes).await?;
+        if let Some(router) = Arc::into_inner(self.router) {
+            router.into_inner().0.assigner.finish(&mut changes).await?;
+        }
         Ok(changes)
     }
 
@@ -163,18 +189,21 @@ impl TableWrite {
         if let Some(flushing) = self.flushing.take() {
             self.writers = flushing.await??;
         }
-        for id in &self.router.slots()[self.writers.len()..] {
+        let router = self.router.lock().await;
+        for id in &router.0.slots()[self.writers.len()..] {
             let next =
                 self.files.bucket(id).next_sequence_number().saturating_add(self.sequence_gap);
-            let total_buckets = self.router.total_buckets();
+            let (merger, total_buckets) =
+                (self.check.merger.clone(), router.0.assigner.total_buckets());
             self.writers.push(BucketWriter::new(
                 &self.destination,
                 id,
-                self.check.merger.clone(),
+                merger,
                 next,
                 total_buckets,
             ));
         }
+        drop(router);
         let Buffer { batches, mut rows, .. } = mem::take(&mut self.buffer);
         rows.resize_with(self.writers.len(), Vec::new);
         let batches = Arc::new(batches);
@@ -190,12 +219,11 @@ impl TableWrite {
             }
         };
         let jobs = mem::take(&mut self.writers).into_iter().zip(rows).map(job).collect();
-        let environment = Arc::clone(self.destination.table.environment());
+        let compute = Arc::clone(self.destination.table.compute());
         if streams {
-            self.flushing =
-                Some(SpawnedTask::spawn(async move { environment.run_all(jobs).await }));
+            self.flushing = Some(SpawnedTask::spawn(async move { compute.run_all(jobs).await }));
         } else {
-            self.writers = Box::pin(environment.run_all(jobs)).await?;
+            self.writers = Box::pin(compute.run_all(jobs)).await?;
             self.budget.resize(0);
         }
         Ok(())

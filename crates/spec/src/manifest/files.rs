@@ -31,7 +31,7 @@ pub struct Bucket {
 }
 
 /// What one commit does to one bucket.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct BucketChange {
     /// Recorded with the added files.
     pub total_buckets: i32,

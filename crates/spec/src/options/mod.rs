@@ -1,6 +1,7 @@
 //! Table options, with Java's names, defaults and meanings.
 //!
-//! An option is parsed when it is asked for, so one that concerns writing never blocks a read.
+//! All are parsed once, when the first is asked for. Each keeps its own outcome, so a bad value fails
+//! only the work that needs it: one that concerns writing never blocks a read.
 
 mod defaults;
 mod known;
@@ -10,6 +11,8 @@ mod time_format;
 mod values;
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use headwater_base::{Error, Result, Subject};
 use serde::{Deserialize, Serialize};
@@ -17,30 +20,50 @@ use serde::{Deserialize, Serialize};
 pub use self::known::Access;
 pub use self::tag_periods::TagPeriods;
 pub use self::time_format::TimeFormat;
-pub use self::values::*;
+pub use self::values::{OptionValue, *};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 
 /// A table's options, as its schema file holds them.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Options(BTreeMap<String, String>);
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Options {
+    text: BTreeMap<String, String>,
+    #[serde(skip)]
+    parsed: OnceLock<Arc<Parsed>>,
+}
 
 /// Declares each option once: its accessor, type, key (then older keys) and default.
 macro_rules! options {
-    ($($name:ident: $type:ty = $($key:literal)|+, $default:expr;)*) => {
+    ($($name:ident: $type:ty = $key:literal $(| $older:literal)*, $default:expr;)*) => {
+        struct Parsed {
+            $($name: Result<$type>,)*
+        }
+
+        /// The key of each option, under the name of its accessor.
+        #[expect(non_upper_case_globals)]
+        pub mod keys {
+            $(pub const $name: &str = $key;)*
+        }
+
         impl Options {
             /// The keys of the options that are implemented.
-            pub const KEYS: &[&str] = &[$($($key,)+)*];
+            pub const KEYS: &[&str] = &[$($key, $($older,)*)*];
 
             $(pub fn $name(&self) -> Result<$type> {
-                $(if let Some(value) = self.parse($key)? { return Ok(value); })+
-                Ok($default)
+                self.parsed().$name.clone()
             })*
 
             pub fn check_values(&self) -> Result<()> {
                 $(self.$name()?;)*
                 Ok(())
+            }
+
+            fn parsed(&self) -> &Parsed {
+                self.parsed.get_or_init(|| Arc::new(Parsed {
+                    $($name: self.parse(&[$key, $($older),*]).map(|set| set.unwrap_or($default)),)*
+                }))
             }
         }
     };
@@ -167,24 +190,31 @@ options! {
 
 impl Options {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+        self.text.get(key).map(String::as_str)
     }
 
     pub fn set(&mut self, key: impl Into<String>, value: impl Into<String>) {
-        self.0.insert(key.into(), value.into());
+        self.parsed.take();
+        self.text.insert(key.into(), value.into());
+    }
+
+    pub fn with(mut self, key: &str, value: impl ToString) -> Self {
+        self.set(key, value.to_string());
+        self
     }
 
     pub fn remove(&mut self, key: &str) -> Option<String> {
-        self.0.remove(key)
+        self.parsed.take();
+        self.text.remove(key)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.text.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
     /// The option `fields.<column>.<name>`.
     pub fn of_field<T: OptionValue>(&self, column: &str, name: &str) -> Result<Option<T>> {
-        self.parse(&format!("fields.{column}.{name}"))
+        self.parse(&[&format!("fields.{column}.{name}")])
     }
 
     /// Each `fields.<sequence fields>.sequence-group`, with the columns that it orders.
@@ -220,9 +250,24 @@ impl Options {
         Ok(self.changelog_producer()? == ChangelogProducer::Lookup || self.force_lookup()?)
     }
 
-    fn parse<T: OptionValue>(&self, key: &str) -> Result<Option<T>> {
-        let parse = |text| T::parse(text).ok_or_else(|| bad_value(key, text, &T::expected()));
-        self.get(key).map(parse).transpose()
+    /// The value under the first of these keys that is set.
+    fn parse<T: OptionValue>(&self, keys: &[&str]) -> Result<Option<T>> {
+        let found = keys.iter().find_map(|key| Some((key, self.get(key)?)));
+        found
+            .map(|(key, text)| T::parse(text).ok_or_else(|| bad_value(key, text, &T::expected())))
+            .transpose()
+    }
+}
+
+impl PartialEq for Options {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
     }
 }
 
@@ -233,6 +278,7 @@ fn bad_value(key: &str, text: &str, expected: &str) -> Error {
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Options {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        let text = pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        Self { text, parsed: OnceLock::new() }
     }
 }

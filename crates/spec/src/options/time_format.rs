@@ -4,7 +4,7 @@ use chrono::NaiveDateTime;
 use chrono::format::{Parsed, StrftimeItems, parse};
 use itertools::Itertools;
 
-use super::OptionValue;
+use super::values::OptionValue;
 
 /// The ways in which a time may be written, as chrono's patterns.
 #[derive(Debug, Clone)]

@@ -19,7 +19,7 @@ use headwater_core::merge::bytes_by_row;
 use headwater_spec::batch_of;
 use itertools::Itertools;
 
-use super::{Join, Key};
+use super::definition::{Join, Key};
 
 /// Ends a chain of rows.
 const END: u32 = u32::MAX;

@@ -4,6 +4,7 @@
 //! DataFusion's join runs on it, with its filters for the scans below. Otherwise [`parts`] divides
 //! both inputs by their keys, and [`matches`] joins as much at a time as fits.
 
+mod definition;
 mod matches;
 mod parts;
 
@@ -15,48 +16,22 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{JoinType, NullEquality, internal_datafusion_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::async_try_stream;
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
-use datafusion::physical_plan::ExecutionPlanProperties;
-use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
+use datafusion::physical_plan::joins::utils::{JoinFilter, build_join_schema};
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode,
 };
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
-use headwater_core::memory::{Batches, Budget, Feed, Stored, replay, without_limit};
+use headwater_core::memory::{Batches, Feed, Stored, replay, without_limit};
 use headwater_core::merge::{pieces, widest_row_bytes};
 use parking_lot::Mutex;
 
+use self::definition::{Collected, Join};
 use self::parts::Parts;
-use super::{Operator, Plan, Round, Task, limited, same_properties};
+use super::operator::{Operator, Plan, Round, Task, limited, same_properties};
 
-type Key = Arc<dyn PhysicalExpr>;
 type SharedResult<T> = Shared<BoxFuture<'static, Result<Arc<T>, Arc<DataFusionError>>>>;
-
-/// What a hash table takes for a row, at most.
-const TABLE_BYTES_PER_ROW: usize = 48;
-
-/// What a table of these rows takes: them, their copy in one batch, and the table.
-fn need(stored: &Stored) -> usize {
-    2 * stored.bytes + TABLE_BYTES_PER_ROW * stored.rows
-}
-
-/// What a join means.
-struct Join {
-    left: Plan,
-    right: Plan,
-    left_keys: Vec<Key>,
-    right_keys: Vec<Key>,
-    filter: Option<JoinFilter>,
-    join_type: JoinType,
-    nulls_match: bool,
-    /// Whether it stands for `NOT IN`.
-    is_null_aware: bool,
-    columns: Vec<ColumnIndex>,
-    /// Whether every partition of the right input meets all of the left one.
-    shares_left: bool,
-}
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     let [left, right] = plan.children()[..] else { return None };
@@ -94,33 +69,6 @@ pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     Some(Box::new(Joining { join: Arc::new(join), round: Round::new() }))
 }
 
-impl Join {
-    /// Whether some left rows come out only once all right rows are seen.
-    fn ends_with_left_rows(&self) -> bool {
-        use JoinType::*;
-        matches!(self.join_type, Left | Full | LeftSemi | LeftAnti | LeftMark)
-    }
-
-    /// Whether the plan may count on the output being in the order of the right input.
-    fn keeps_order(&self, plan: &Plan) -> bool {
-        // The columns that the rows were sorted by may be gone by now.
-        fn is_ordered(plan: &Plan) -> bool {
-            let mut inputs = plan.children().into_iter().zip(plan.maintains_input_order());
-            plan.output_ordering().is_some()
-                || inputs.any(|(input, kept)| kept && is_ordered(input))
-        }
-        plan.maintains_input_order().last() == Some(&true) && is_ordered(&self.right)
-    }
-
-    /// What DataFusion's join holds for some left rows: their table, and the NULLs that it pads all
-    /// unmatched ones with at once.
-    fn need(&self, left: &Stored) -> usize {
-        let is_padded = matches!(self.join_type, JoinType::Left | JoinType::Full);
-        let padding = if is_padded { 16 * self.right.schema().fields().len() } else { 0 };
-        need(left) + left.rows * padding
-    }
-}
-
 struct Joining {
     join: Arc<Join>,
     round: Round<InMemory>,
@@ -142,16 +90,6 @@ struct Left {
     parts: OnceLock<SharedResult<Parts>>,
     /// The partitions that have not seen all their right rows.
     unfinished: AtomicUsize,
-}
-
-struct Collected {
-    batches: Mutex<Vec<Stored>>,
-    budget: Budget,
-    fits: bool,
-    /// The bytes of the widest row, which every right row may match.
-    width: usize,
-    /// The widest rows that DataFusion's join may make full batches of.
-    most_width: usize,
 }
 
 impl Operator for Joining {

@@ -22,8 +22,9 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 
+use super::Task;
+use super::definition::{Collected, Join, Key, need};
 use super::matches::{Hashed, Output, Table};
-use super::{Collected, Join, Key, Task, need};
 
 /// With more, the batches of each part would be too small.
 const MOST_PARTS: usize = 512;

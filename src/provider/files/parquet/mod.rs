@@ -31,7 +31,7 @@ use itertools::Itertools;
 use object_store::{ObjectMeta, ObjectStore};
 
 use self::footers::{Footers, Units};
-use super::external::session_format;
+use super::session_format::session_format;
 
 #[derive(Debug)]
 pub struct MendedParquet {

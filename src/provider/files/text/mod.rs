@@ -28,22 +28,12 @@ use headwater_ingest::Format;
 use headwater_ingest::query::TextFiles;
 use itertools::Itertools;
 use object_store::{ObjectMeta, ObjectStore};
-use parking_lot::Mutex;
 
 pub use self::assign::AssignRule;
 use self::objects::Objects;
+pub use self::options::TextFormat;
 use self::source::TextSource;
-use super::external::session_format;
-
-#[derive(Debug)]
-pub struct TextFormat {
-    writer: Arc<dyn FileFormat>,
-    objects: Objects,
-    /// Choosing the columns changes it.
-    files: Mutex<TextFiles>,
-    /// The schema ends in a [checked](checked) copy of each of these columns.
-    copied: Vec<usize>,
-}
+use super::session_format::session_format;
 
 impl TextFormat {
     /// Options that only DataFusion's reader knows, such as another quote, give that reader.

@@ -1,10 +1,16 @@
 //! The `OPTIONS` of an external table, which stand for the flags of `ingest`.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use datafusion::datasource::file_format::FileFormat;
 use encoding_rs::Encoding;
 use headwater_base::{Error, Result};
+use headwater_ingest::query::TextFiles;
 use headwater_ingest::{DateOrder, DecimalMark, EpochUnit, Options};
+use parking_lot::Mutex;
+
+use super::objects::Objects;
 
 /// DataFusion puts it before each option's name.
 const PREFIX: &str = "format.";
@@ -83,4 +89,14 @@ fn delimiter(text: &str) -> Option<u8> {
         _ => text.parse().ok()?,
     };
     (byte.is_ascii() && !b"\"\r\n".contains(&byte)).then_some(byte)
+}
+
+#[derive(Debug)]
+pub struct TextFormat {
+    pub(super) writer: Arc<dyn FileFormat>,
+    pub(super) objects: Objects,
+    /// Choosing the columns changes it.
+    pub(super) files: Mutex<TextFiles>,
+    /// The schema ends in a [checked](checked) copy of each of these columns.
+    pub(super) copied: Vec<usize>,
 }

@@ -17,9 +17,10 @@ use datafusion::logical_expr::{ColumnarValue, Expr, ReturnFieldArgs, lit};
 use headwater_core::read::with_canonical_nans;
 use itertools::Itertools;
 
+use super::Function;
 use super::cast::{OnFailure, convert};
 use super::decimal::{Digits, fits, power_of_ten, scaled};
-use super::{Call, Definition, Function};
+use super::definition::{Call, Definition};
 
 /// DataFusion's work on nested calls grows with the cube of their depth. Past this depth, a chain
 /// such as `a + b + c + …` goes on within one call.

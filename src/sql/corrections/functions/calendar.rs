@@ -12,9 +12,10 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{ReturnFieldArgs, Signature, Volatility};
 use datafusion::scalar::ScalarValue;
 
+use super::Function;
 use super::cast::{OnFailure, convert, convert_value};
+use super::definition::{Call, Definition, type_of};
 use super::time::{Clock, INTERVAL, NANOS_PER_DAY, NANOS_PER_SECOND, Zone, counts, timestamps};
-use super::{Call, Definition, Function, type_of};
 
 /// `date_trunc(unit, timestamp)`.
 pub static TRUNCATE_TIME: Function =

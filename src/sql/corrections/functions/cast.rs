@@ -29,10 +29,11 @@ use headwater_base::Error;
 use headwater_core::read::with_canonical_nans;
 use itertools::Itertools;
 
+use super::Function;
 use super::decimal::{self, power_of_ten};
+use super::definition::{Call, Definition, type_of};
 use super::text::{float_text, parse_timestamp, time_text, timestamp_text};
 use super::time::{Clock, NANOS_PER_SECOND, counts, is_utc, per_second, timestamps};
-use super::{Call, Definition, Function, type_of};
 
 /// What becomes of a value that the new type does not hold.
 #[derive(Debug, Clone, Copy, PartialEq)]

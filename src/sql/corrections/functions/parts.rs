@@ -12,7 +12,8 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
 };
 
-use super::{Call, Definition, Function};
+use super::Function;
+use super::definition::{Call, Definition};
 
 /// Those within an interval's minute. DataFusion's drops the fraction after two seconds.
 pub static MICROSECONDS: Function = Function::new(|| {

@@ -14,10 +14,11 @@ use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
 use itertools::Itertools;
 
+use super::Function;
 use super::cast::{OnFailure, convert};
+use super::definition::{Call, Definition, type_of};
 use super::text::offset_text;
 use super::time::{Clock, counts, timestamps};
-use super::{Call, Definition, Function, type_of};
 
 /// `to_char(date, time or timestamp, pattern)`.
 pub static FORMAT_TIME: Function =

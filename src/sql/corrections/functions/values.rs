@@ -11,10 +11,11 @@ use datafusion::logical_expr::ReturnFieldArgs;
 use headwater_core::read::with_canonical_nans;
 use headwater_core::scan::UNPADDED_NAME;
 
+use super::Function;
 use super::cast::{OnFailure, convert};
 use super::decimal::{Digits, power_of_ten};
+use super::definition::{Call, Definition, type_of};
 use super::time::{INTERVAL, NANOS_PER_DAY, counts};
-use super::{Call, Definition, Function, type_of};
 
 const NANOSECONDS: DataType = DataType::Decimal128(38, 0);
 

@@ -7,19 +7,20 @@ use datafusion::error::Result;
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::functions_aggregate::expr_fn::{bool_or, first_value};
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
-use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
     Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, ident,
     lit, scalar_subquery, when,
 };
 use datafusion::scalar::ScalarValue;
 
+use super::plans::{filter, is_subquery, join, narrowed};
 use super::references::{bound, references};
 use super::unfold::{SingleRow, Unfolded, Unfolder};
-use super::{ALIAS, Names, join};
+use super::{ALIAS, Names};
 use crate::sql::corrections::functions::{HIDDEN, ONLY_ROW};
 use crate::sql::corrections::plans::{
-    columns, fields_of, map_parts, project, replace, rows_with_fields,
+    columns, fields_of, has_part, map_parts, project, replace, rows_with_fields,
 };
 use crate::sql::corrections::shared::is_random;
 
@@ -297,4 +298,19 @@ impl<'a> Outer<'a> {
 
 fn comparisons(own: &[Expr], operator: Operator, theirs: &[Expr]) -> Vec<Expr> {
     own.iter().zip(theirs).map(|(a, b)| binary_expr(a.clone(), operator, b.clone())).collect()
+}
+
+pub fn filtered(input: Arc<LogicalPlan>, condition: Expr, names: &Names) -> Result<LogicalPlan> {
+    let wanted = input.schema().columns();
+    let (tests, plain): (Vec<_>, Vec<_>) = split_conjunction_owned(condition)
+        .into_iter()
+        .partition(|term| has_part(term, is_subquery));
+    // What ties these rows to a query around them stays on top, where it can be taken out.
+    let (mut last, first): (Vec<_>, Vec<_>) =
+        plain.into_iter().partition(|term| term.contains_outer() || term.is_volatile());
+    let mut outer = Outer::new(filter(Arc::unwrap_or_clone(input), first)?, names);
+    for test in tests {
+        last.extend(outer.keep_where(test)?);
+    }
+    narrowed(filter(outer.rows, last)?, wanted)
 }

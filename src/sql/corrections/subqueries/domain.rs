@@ -17,9 +17,9 @@ use datafusion::logical_expr::{
 };
 use itertools::Itertools;
 
+use super::plans::{filter, join, or_else, value_for_no_rows};
 use super::references::references;
-use super::unfold::{or_else, value_for_no_rows};
-use super::{Names, filter, groups, join};
+use super::{Names, groups};
 use crate::sql::corrections::plans::{columns, conditions_of, map_expressions, map_parts, project};
 
 /// The subquery's rows for every outer row, and the conditions that pick those of one.

@@ -9,10 +9,11 @@ use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, build_join_schema};
 use itertools::Itertools;
 
-use super::attach::Outer;
+use super::Names;
+use super::attach::{Outer, filtered};
 use super::domain::{alike, for_each_value};
+use super::plans::{is_subquery, join, narrowed};
 use super::references::{bound, is_correlated, references};
-use super::{Names, filtered, is_subquery, join, narrowed};
 use crate::sql::corrections::plans::{
     columns, conditions_of, has_part, map_parts, project, subquery_of,
 };

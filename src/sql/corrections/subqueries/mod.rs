@@ -10,28 +10,20 @@ mod attach;
 mod domain;
 mod groups;
 mod joins;
+mod plans;
 mod references;
 mod unfold;
 
-use std::cell::Cell;
-use std::sync::Arc;
-
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, JoinType, NullEquality};
 use datafusion::error::Result;
-use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{
-    Expr, Filter, Join, JoinConstraint, LogicalPlan, LogicalPlanBuilder, SubqueryAlias, Union,
-    Values, lit,
-};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Values};
 use itertools::Itertools;
 
-use self::attach::Outer;
-use super::plans::{columns, has_expression, has_part, map_expressions, project, project_as};
+use self::attach::{Outer, filtered};
+pub use self::plans::{ALIAS, Names};
+use self::plans::{is_subquery, narrowed};
+use super::plans::{columns, has_expression, map_expressions, project_as};
 use super::shared::{is_repeatable, shared};
-
-/// How the names of the inputs that were subqueries begin.
-pub const ALIAS: &str = "__subquery_";
 
 /// One node, whose inputs and subqueries have been through this already.
 pub fn without_subqueries(node: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
@@ -66,116 +58,6 @@ fn as_joins(node: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
 
 pub fn has_subquery(node: &LogicalPlan) -> bool {
     has_expression(node, is_subquery)
-}
-
-fn is_subquery(expr: &Expr) -> bool {
-    matches!(
-        expr,
-        Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_)
-    )
-}
-
-/// Gives out names that the statement has not.
-#[derive(Default)]
-pub struct Names {
-    given: Cell<usize>,
-    /// Whether the input of the node at hand has been put in a second place.
-    reads_twice: Cell<bool>,
-}
-
-impl Names {
-    pub fn next(&self) -> String {
-        self.given.set(self.given.get() + 1);
-        format!("{ALIAS}{}", self.given.get())
-    }
-
-    fn note_second_reading(&self) {
-        self.reads_twice.set(true);
-    }
-
-    /// Some values of each of several inputs, one after the other.
-    fn union(&self, inputs: Vec<(LogicalPlan, Vec<Expr>)>) -> Result<LogicalPlan> {
-        let name = self.next();
-        let named = |(input, values): (LogicalPlan, Vec<Expr>)| {
-            project(
-                input,
-                values.into_iter().enumerate().map(|(n, value)| value.alias(format!("{name}_{n}"))),
-            )
-            .map(Arc::new)
-        };
-        let inputs: Vec<_> = inputs.into_iter().map(named).try_collect()?;
-        match &inputs[..] {
-            [only] => Ok(LogicalPlan::clone(only)),
-            _ => Union::try_new_with_loose_types(inputs).map(LogicalPlan::Union),
-        }
-    }
-
-    /// The same rows, with names that nothing else has.
-    fn renamed(
-        &self,
-        input: impl Into<Arc<LogicalPlan>>,
-        values: Vec<Expr>,
-    ) -> Result<LogicalPlan> {
-        let name = self.next();
-        let named = values
-            .into_iter()
-            .enumerate()
-            .map(|(position, value)| value.unalias().alias(format!("{name}_{position}")));
-        SubqueryAlias::try_new(project(input, named)?.into(), name).map(LogicalPlan::SubqueryAlias)
-    }
-}
-
-fn join(
-    left: impl Into<Arc<LogicalPlan>>,
-    right: impl Into<Arc<LogicalPlan>>,
-    kind: JoinType,
-    conditions: impl IntoIterator<Item = Expr>,
-) -> Result<LogicalPlan> {
-    // DataFusion's planner takes any join without a condition for a cross join.
-    let always = (kind != JoinType::Inner).then(|| lit(true));
-    let (on, nulls) = (JoinConstraint::On, NullEquality::NullEqualsNothing);
-    Join::try_new(
-        left.into(),
-        right.into(),
-        Vec::new(),
-        conjunction(conditions).or(always),
-        kind,
-        on,
-        nulls,
-        false,
-    )
-    .map(LogicalPlan::Join)
-}
-
-fn filter(input: LogicalPlan, conditions: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
-    match conjunction(conditions) {
-        Some(condition) => Filter::try_new(condition, input.into()).map(LogicalPlan::Filter),
-        None => Ok(input),
-    }
-}
-
-/// A plan with only these of its columns.
-fn narrowed(plan: LogicalPlan, wanted: Vec<Column>) -> Result<LogicalPlan> {
-    if plan.schema().columns() == wanted {
-        Ok(plan)
-    } else {
-        project(plan, wanted.into_iter().map(Expr::Column))
-    }
-}
-
-fn filtered(input: Arc<LogicalPlan>, condition: Expr, names: &Names) -> Result<LogicalPlan> {
-    let wanted = input.schema().columns();
-    let (tests, plain): (Vec<_>, Vec<_>) = split_conjunction_owned(condition)
-        .into_iter()
-        .partition(|term| has_part(term, is_subquery));
-    // What ties these rows to a query around them stays on top, where it can be taken out.
-    let (mut last, first): (Vec<_>, Vec<_>) =
-        plain.into_iter().partition(|term| term.contains_outer() || term.is_volatile());
-    let mut outer = Outer::new(filter(Arc::unwrap_or_clone(input), first)?, names);
-    for test in tests {
-        last.extend(outer.keep_where(test)?);
-    }
-    narrowed(filter(outer.rows, last)?, wanted)
 }
 
 fn with_attached_values(node: LogicalPlan, names: &Names) -> Result<LogicalPlan> {

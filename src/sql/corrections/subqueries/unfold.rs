@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use datafusion::common::{DFSchema, JoinType, NullEquality, not_impl_err};
 use datafusion::error::Result;
-use datafusion::functions::expr_fn::coalesce;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
-    Aggregate, BinaryExpr, Distinct, Expr, ExprSchemable, FetchType, LogicalPlan, Operator,
-    SkipType, binary_expr, lit,
+    Aggregate, BinaryExpr, Distinct, Expr, FetchType, LogicalPlan, Operator, SkipType, binary_expr,
 };
 use itertools::Itertools;
 
+use super::plans::{filter, join, or_else, value_for_no_rows};
 use super::references::{is_correlated, references};
-use super::{Names, domain, filter, join};
+use super::{Names, domain};
 use crate::sql::corrections::plans::{columns, conditions_of, map_parts};
 
 /// For an outer row, the subquery gives the `values` of those `rows` that meet the `conditions`.
@@ -195,19 +194,6 @@ impl Unfolder<'_> {
             .map(|(value, default)| or_else(value, default));
         Ok(Unfolded { rows: all.rows, conditions, values: values.collect() })
     }
-}
-
-/// What an aggregate gives for no rows, unless that is NULL.
-pub fn value_for_no_rows(call: &Expr, input: &DFSchema) -> Result<Option<Expr>> {
-    let Expr::AggregateFunction(function) = call.clone().unalias_nested().data else {
-        return Ok(None);
-    };
-    let value = function.func.default_value(&call.get_type(input)?)?;
-    Ok((!value.is_null()).then(|| lit(value)))
-}
-
-pub fn or_else(value: Expr, default: Option<Expr>) -> Expr {
-    default.into_iter().fold(value, |value, default| coalesce(vec![value, default]))
 }
 
 /// The two sides of a condition that equates the subquery's row with the outer one.

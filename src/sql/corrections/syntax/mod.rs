@@ -3,6 +3,7 @@
 //! A context that parses a statement itself does not come by here.
 
 mod order;
+mod parts;
 mod using;
 
 use std::convert::Infallible;
@@ -13,15 +14,15 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Distinct, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments,
-    GroupByExpr, Ident, NamedWindowDefinition, NamedWindowExpr, OrderByKind, Query, Select,
-    SelectItem, SetExpr, TableFactor, TableWithJoins, UnaryOperator, Value, VisitMut, VisitorMut,
-    WindowSpec, WindowType,
+    BinaryOperator, Distinct, Expr, Function, GroupByExpr, Ident, NamedWindowDefinition,
+    NamedWindowExpr, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor, TableWithJoins,
+    UnaryOperator, Value, VisitMut, VisitorMut, WindowSpec, WindowType,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
+use self::parts::{Names, binary, call, first_select, for_own_expressions};
 use super::types::EQUALS_ANY;
 
 pub async fn respell(state: &SessionState, statement: &mut Statement) -> Result<()> {
@@ -45,24 +46,6 @@ async fn respell_part(state: &SessionState, part: &mut (impl VisitMut + Clone)) 
         );
     }
     if spellings.has_using { using::respell(state, names, part).await } else { Ok(()) }
-}
-
-#[derive(Clone, Copy)]
-struct Names {
-    folds_case: bool,
-}
-
-impl Names {
-    fn is_alias_of(self, item: &SelectItem, name: &Ident) -> bool {
-        matches!(item, SelectItem::ExprWithAlias { alias, .. } if self.of(alias) == self.of(name))
-    }
-
-    fn of(self, identifier: &Ident) -> String {
-        match identifier.quote_style {
-            None if self.folds_case => identifier.value.to_ascii_lowercase(),
-            _ => identifier.value.clone(),
-        }
-    }
 }
 
 struct Spellings {
@@ -240,35 +223,6 @@ impl Spellings {
     }
 }
 
-/// Visits the expressions of a part, from the inside out, but not those of its subqueries.
-fn for_own_expressions(part: &mut impl VisitMut, visit: impl FnMut(&mut Expr)) {
-    struct Own<F> {
-        depth: usize,
-        visit: F,
-    }
-    impl<F: FnMut(&mut Expr)> VisitorMut for Own<F> {
-        type Break = Infallible;
-
-        fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
-            self.depth += 1;
-            ControlFlow::Continue(())
-        }
-
-        fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
-            self.depth -= 1;
-            ControlFlow::Continue(())
-        }
-
-        fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-            if self.depth == 0 {
-                (self.visit)(expr);
-            }
-            ControlFlow::Continue(())
-        }
-    }
-    let ControlFlow::Continue(()) = part.visit(&mut Own { depth: 0, visit });
-}
-
 fn is_row_number(expr: &Expr) -> bool {
     let is_numbering = |name: String| {
         ["row_number", "rank", "dense_rank", "ntile"].contains(&name.to_lowercase().as_str())
@@ -279,18 +233,6 @@ fn is_row_number(expr: &Expr) -> bool {
 fn is_row(expr: &Expr) -> bool {
     matches!(expr, Expr::Tuple(_))
         || matches!(expr, Expr::Function(call) if call.name.to_string() == "struct")
-}
-
-/// The `SELECT` that names a query's columns.
-fn first_select(query: &Query) -> Option<&Select> {
-    let mut first = query.body.as_ref();
-    loop {
-        first = match first {
-            SetExpr::SetOperation { left, .. } => left,
-            SetExpr::Query(inner) => &inner.body,
-            other => return other.as_select(),
-        };
-    }
 }
 
 /// DataFusion wants one column in the subquery of `(a, b) IN (…)`, which a row can be.
@@ -366,27 +308,4 @@ fn with_or_outermost(expr: Expr) -> Expr {
 
 fn take(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(Value::Null))
-}
-
-fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
-    Expr::BinaryOp { left: left.into(), op, right: right.into() }
-}
-
-fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
-    let args =
-        arguments.into_iter().map(|argument| FunctionArg::Unnamed(argument.into())).collect();
-    Expr::Function(Function {
-        name: Ident::new(name).into(),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args,
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
 }

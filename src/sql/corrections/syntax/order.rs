@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use itertools::Itertools;
 
-use super::Names;
+use super::parts::Names;
 
 /// A query that also sorts by something that it does not return stays as it is.
 pub fn sort_outside(query: &mut Query, names: Names) {

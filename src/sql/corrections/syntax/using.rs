@@ -19,7 +19,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
-use super::{Names, binary, call, first_select, for_own_expressions};
+use super::parts::{Names, binary, call, first_select, for_own_expressions};
 
 /// A first visit finds the tables whose columns the second needs to know.
 pub async fn respell(

@@ -12,7 +12,7 @@ use datafusion::functions_aggregate::percentile_cont::PercentileCont;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, lit};
 
-use super::Scope;
+use super::scope::Scope;
 use crate::sql::corrections::functions::{CORRELATION, PERCENTILE, SORT_KEY, replacement_of};
 use crate::sql::corrections::plans::replace;
 

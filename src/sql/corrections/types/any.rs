@@ -5,19 +5,14 @@
 
 use std::sync::Arc;
 
-use datafusion::functions_nested::array_has::{ArrayHas, array_has_udf};
+use datafusion::functions_nested::array_has::array_has_udf;
 use datafusion::functions_nested::expr_fn::{array_empty, array_position};
 use datafusion::logical_expr::expr::{Case, ScalarFunction};
-use datafusion::logical_expr::{Expr, ScalarUDF, lit};
+use datafusion::logical_expr::{Expr, lit};
 use datafusion::scalar::ScalarValue;
 
-use super::elements::original;
+use super::elements::{named_array_has, original};
 use crate::sql::corrections::plans::has_part;
-
-/// What a statement gets that names `array_has`, so that its call is not taken for an `ANY`.
-pub fn named_array_has() -> Arc<ScalarUDF> {
-    Arc::new(ArrayHas::new().into())
-}
 
 pub fn is_any(expr: &Expr) -> bool {
     array_of(expr).is_some()

@@ -4,7 +4,8 @@ use std::any::{Any, TypeId};
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::datatypes::DataType::{self, *};
+use datafusion::arrow::datatypes::DataType::*;
+use datafusion::arrow::datatypes::DataType::{self};
 use datafusion::arrow::datatypes::TimeUnit;
 use datafusion::common::not_impl_err;
 use datafusion::error::Result;
@@ -16,10 +17,10 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Operator, ScalarUDF, cast, l
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-use super::Scope;
 use super::casts::text_of;
 use super::common::{Purpose, is_interval};
 use super::elements::{original, with_one_item_type};
+use super::scope::Scope;
 use crate::sql::corrections::functions::{
     BIN_TIME, DATE_PART, Digits, EXACT_CAST, FORMAT_TIME, INTERVAL, MICROSECONDS, OnFailure,
     PARSE_TIME, TIMEZONE, TO_WHOLE, TRUNCATE_TIME, arithmetic, has_nanoseconds, is_number, or_nan,

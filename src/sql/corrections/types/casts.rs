@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType::{self, *};
+use datafusion::arrow::datatypes::DataType::*;
+use datafusion::arrow::datatypes::DataType::{self};
 use datafusion::arrow::datatypes::{Field, TimeUnit};
 use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::functions::expr_fn::left;
 use datafusion::logical_expr::{Cast, Expr, TryCast, cast, lit};
 
-use super::Scope;
 use super::marks::Mark;
+use super::scope::Scope;
 use crate::sql::corrections::functions::{
     Digits, OnFailure, UNPADDED, arithmetic, convert_value, exact_cast, has_nanoseconds, is_number,
     is_utc, needs_exact_cast, number_of,

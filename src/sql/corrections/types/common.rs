@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType::{self, *};
+use datafusion::arrow::datatypes::DataType::*;
+use datafusion::arrow::datatypes::DataType::{self};
 use datafusion::arrow::datatypes::TimeUnit;
 use datafusion::error::Result;
 use datafusion::logical_expr::binary::type_union_coercion;
@@ -13,8 +14,8 @@ use datafusion::logical_expr::{Expr, lit};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-use super::Scope;
 use super::casts::text_of;
+use super::scope::Scope;
 use crate::sql::corrections::functions::{
     Digits, INTERVAL, OnFailure, SORT_KEY, convert_value, has_nanoseconds, is_number, number_of,
 };

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::error::Result;
 use datafusion::functions::core;
+use datafusion::functions_nested::array_has::ArrayHas;
 use datafusion::functions_nested::{array_has, concat, position, remove, replace, resize};
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
 use datafusion::logical_expr::{
@@ -16,7 +17,6 @@ use datafusion::logical_expr::{
 };
 use itertools::Itertools;
 
-use super::any::named_array_has;
 use super::common::{Operand, Purpose, common_type};
 
 pub const EQUALS_ANY: &str = "equals_any";
@@ -148,4 +148,9 @@ impl ScalarUDFImpl for Lenient {
     fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
         self.theirs.invoke_with_args(arguments)
     }
+}
+
+/// What a statement gets that names `array_has`, so that its call is not taken for an `ANY`.
+pub fn named_array_has() -> Arc<ScalarUDF> {
+    Arc::new(ArrayHas::new().into())
 }

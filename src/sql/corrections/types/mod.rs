@@ -15,13 +15,14 @@ mod operators;
 mod padding;
 mod patterns;
 mod planners;
+mod scope;
 mod windows;
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, DFSchemaRef, plan_err};
+use datafusion::common::{DFSchema, plan_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::functions::expr_fn::r#struct;
@@ -38,6 +39,7 @@ use self::marks::{is_marked, unmarked};
 pub use self::operators::is_comparison;
 pub use self::padding::{has_char, with_text_of};
 pub use self::planners::{MarkedTypes, Operators, TableArguments};
+use self::scope::Scope;
 use super::functions::{OnFailure, Zone, convert_value, number_of};
 use super::plans::{
     fields_of, has_expression, map_columns, map_expressions, map_parts, project_as, replace,
@@ -103,14 +105,6 @@ fn session_zone(options: &ConfigOptions) -> Result<Arc<str>> {
         Some(name) if !Zone::named(name)?.is_utc() => name.into(),
         _ => "UTC".into(),
     })
-}
-
-/// Where an expression stands.
-struct Scope<'a> {
-    schema: &'a DFSchema,
-    zone: &'a Arc<str>,
-    /// The columns of the queries around this one, with the innermost last.
-    outer: &'a [DFSchemaRef],
 }
 
 impl Scope<'_> {

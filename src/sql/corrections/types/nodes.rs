@@ -15,9 +15,9 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use itertools::Itertools;
 
-use super::Scope;
 use super::common::{Operand, Purpose, common_type};
 use super::marks::Mark;
+use super::scope::Scope;
 use crate::sql::corrections::functions::{Digits, OnFailure, is_utc};
 use crate::sql::corrections::plans::{
     has_expression, input_schema, map_columns, map_expressions, project_as, replace,

@@ -1,6 +1,7 @@
 //! Operators, and the other forms of expression that are no call.
 
-use datafusion::arrow::datatypes::DataType::{self, *};
+use datafusion::arrow::datatypes::DataType::*;
+use datafusion::arrow::datatypes::DataType::{self};
 use datafusion::arrow::datatypes::TimeUnit;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{Case, InList};
@@ -8,9 +9,9 @@ use datafusion::logical_expr::{Between, BinaryExpr, Expr, Operator, binary_expr,
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-use super::Scope;
 use super::casts::text_of;
 use super::common::{Purpose, is_interval};
+use super::scope::Scope;
 use crate::sql::corrections::functions::{
     INTERVAL, OnFailure, SHIFT_TIME, arithmetic, is_number, is_utc, needs_exact_cast,
 };

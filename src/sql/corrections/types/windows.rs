@@ -11,8 +11,8 @@ use datafusion::logical_expr::{
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-use super::Scope;
 use super::common::Purpose;
+use super::scope::Scope;
 use crate::sql::corrections::functions::{Digits, OnFailure, number_of};
 use crate::sql::corrections::plans::replace;
 

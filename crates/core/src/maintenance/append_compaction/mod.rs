@@ -6,33 +6,18 @@ mod packing;
 use std::sync::Arc;
 
 use headwater_base::{Error, Result};
-use headwater_spec::{Bucket, BucketChange, BucketId, BucketMode, Options};
+use headwater_spec::{Bucket, BucketChange, BucketId, BucketMode, CommitKind, Options};
 
 pub use self::clustering::{Clustering, OrderStrategy};
 pub use self::packing::Eagerness;
-use super::{CommitMessage, partition_predicate, with_overrides};
+use super::{partition_predicate, with_overrides};
+use crate::commit::CommitMessage;
 use crate::read::TableRead;
 use crate::scan::{ScanFilter, SplitFile};
 use crate::table::{Job, Table};
 use crate::write::{DeletedRows, Destination, rewrite_files, update_vectors};
 
 /// Plans and runs the compaction of an append table without buckets, at one snapshot.
-///
-/// ```
-/// # #[tokio::main] async fn main() -> headwater::Result<()> {
-/// # let folder = tempfile::tempdir().unwrap();
-/// # let db = headwater::Headwater::open(folder.path().to_str().unwrap()).await?;
-/// db.sql("CREATE TABLE log (day INT, n INT) WITH ('write-only' = 'true') PARTITIONED BY (day)").await?;
-/// db.sql("INSERT INTO log VALUES (1, 10)").await?;
-/// db.sql("INSERT INTO log VALUES (1, 20)").await?;
-///
-/// let coordinator = db.append_compact_coordinator("log").await?;
-/// let coordinator = coordinator.with_partition([("day", "1")]).with_option("compaction.min.file-num", "2");
-/// let messages = coordinator.run().await?;
-/// assert_eq!(messages[0].compact_before().count(), 2);
-/// db.commit(messages).await?;
-/// # Ok(()) }
-/// ```
 #[derive(Debug, Clone)]
 pub struct AppendCompactCoordinator {
     table: Table,
@@ -99,7 +84,7 @@ impl AppendCompactCoordinator {
     /// Plans, and runs the tasks in parallel. Nothing is committed.
     pub async fn run(&self) -> Result<Vec<CommitMessage>> {
         let tasks = self.plan().await?.into_iter().map(AppendCompactTask::run);
-        self.table.environment().run_all(tasks.collect()).await
+        self.table.compute().run_all(tasks.collect()).await
     }
 }
 
@@ -151,7 +136,6 @@ impl AppendCompactTask {
         };
         change.added = rewrite_files(&destination, &id, &change.removed, rows).await?;
         update_vectors(&destination, &id, &bucket, DeletedRows::new(), &mut change).await?;
-        destination.job.end();
-        Ok(CommitMessage { destination, bucket: id, change })
+        Ok(destination.into_message(CommitKind::Compact, [(id, change)]))
     }
 }

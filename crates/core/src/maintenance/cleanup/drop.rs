@@ -1,31 +1,31 @@
-//! Dropping a table together with its files on external paths.
+//! The files on external paths that are deleted with their table.
 
 use headwater_base::{ErrorKind, Result};
 use itertools::Itertools;
 
 use super::removal::NOTES;
 use super::{History, Removal};
+use crate::catalog::{ExternalRoots, TableName};
 use crate::storage::Location;
-use crate::table::{Catalog, ExternalRoots, TableName};
+use crate::table::Table;
 
-/// Deletes a table, or what is left of one. Returns whether there was anything to delete.
-pub async fn drop_table(catalog: &Catalog, name: &TableName) -> Result<bool> {
-    let external = async {
-        match external_files(catalog, name).await {
-            Err(error) if error.kind() != ErrorKind::Storage => {
-                // A table that cannot be read must still be droppable.
-                tracing::warn!("table {name}: any files on external paths are left: {error}");
-                Ok(Vec::new())
-            }
-            found => found,
+/// What goes with a table beyond its folder. One that cannot be read must still be droppable.
+pub async fn external_files(
+    table: Result<Option<Table>>,
+    name: &TableName,
+) -> Result<Vec<Location>> {
+    match async { named_files(table?).await }.await {
+        Err(error) if error.kind() != ErrorKind::Storage => {
+            tracing::warn!("table {name}: any files on external paths are left: {error}");
+            Ok(Vec::new())
         }
-    };
-    catalog.drop_table(name, external).await
+        found => found,
+    }
 }
 
 /// Only files that the metadata names are taken, since other tables may use the same paths.
-async fn external_files(catalog: &Catalog, name: &TableName) -> Result<Vec<Location>> {
-    let Some(table) = catalog.find(name).await? else { return Ok(Vec::new()) };
+async fn named_files(table: Option<Table>) -> Result<Vec<Location>> {
+    let Some(table) = table else { return Ok(Vec::new()) };
     let roots = ExternalRoots::of(table.storage(), table.root()).await?;
     if roots.iter().next().is_none() && !roots.has_unreachable {
         return Ok(Vec::new());

@@ -15,7 +15,7 @@ mod strays;
 mod tests;
 mod usage;
 
-pub use self::drop::drop_table;
+pub use self::drop::external_files;
 pub use self::expiry::{Expired, Retention, expire_consumers, expire_if_due, expire_snapshots};
 pub use self::history::{BranchHistory, History};
 pub use self::orphans::{find_orphans, remove_empty_partitions, remove_orphans};

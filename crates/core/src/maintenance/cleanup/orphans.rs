@@ -1,6 +1,7 @@
 //! Orphans: files in a table's folders that no snapshot, tag or branch leads to.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use headwater_base::{Error, Result};
@@ -10,15 +11,12 @@ use itertools::Itertools;
 use super::removal::{NOTES, delete_all};
 use super::usage::OFFSETS;
 use super::{CONCURRENCY, History};
+use crate::catalog::{ExternalRoots, TableName, note_sweep};
 use crate::storage::{FileStatus, Location};
-use crate::table::{Catalog, ExternalRoots, Table, TableName, note_sweep};
+use crate::table::Table;
 
 /// The orphans of all branches that were last written at or before a time, sorted by path.
-pub async fn find_orphans(
-    catalog: &Catalog,
-    table: &Table,
-    older_than_millis: i64,
-) -> Result<Vec<FileStatus>> {
+pub async fn find_orphans(table: &Table, older_than_millis: i64) -> Result<Vec<FileStatus>> {
     let external = ExternalRoots::of(table.storage(), table.root()).await?;
     // The listing comes first, so a file that is committed meanwhile is seen to be needed.
     let mut files = candidates(table, &external).await?;
@@ -31,7 +29,7 @@ pub async fn find_orphans(
     files.retain(|file| file.modified_millis <= older_than_millis && is_own(&file.location));
 
     let mut needed = HashSet::new();
-    for owner in [table.clone()].into_iter().chain(neighbours(catalog, table, &external).await?) {
+    for owner in [table.clone()].into_iter().chain(neighbours(table, &external).await?) {
         check_no_detached_changelog(&owner).await?;
         let files = History::needed_files(&owner).await.map_err(|error| owner.context(error))?;
         needed.extend(files.into_keys());
@@ -51,16 +49,12 @@ pub async fn find_orphans(
 ///
 /// One may belong to a write that is still running. That write commits before, or else finds its
 /// file gone and fails.
-pub async fn remove_orphans(
-    catalog: &Catalog,
-    table: &Table,
-    older_than_millis: i64,
-) -> Result<Vec<FileStatus>> {
-    if find_orphans(catalog, table, older_than_millis).await?.is_empty() {
+pub async fn remove_orphans(table: &Table, older_than_millis: i64) -> Result<Vec<FileStatus>> {
+    if find_orphans(table, older_than_millis).await?.is_empty() {
         return Ok(Vec::new());
     }
     let remove = |table: Table| async move {
-        let orphans = find_orphans(catalog, &table, older_than_millis).await?;
+        let orphans = find_orphans(&table, older_than_millis).await?;
         note_sweep(table.root()).await?;
         delete_orphans(&orphans).await.map(|()| orphans)
     };
@@ -114,7 +108,7 @@ fn data_roots(table: &Table, external: &ExternalRoots) -> Result<Vec<Location>> 
 pub async fn remove_empty_partitions(table: &Table) -> Result<()> {
     let external = ExternalRoots::of(table.storage(), table.root()).await?;
     let mut folders = data_roots(table, &external)?;
-    folders.retain(|root| root.is_local() && !table.schema().partition_keys.is_empty());
+    folders.retain(|root| root.can().rename_folders && !table.schema().partition_keys.is_empty());
     let mut found = Vec::new();
     for mark in table.schema().partition_keys.iter().map(|_| "=").chain(["bucket-"]) {
         folders = list_all(folders).await?.1;
@@ -135,25 +129,27 @@ async fn list_all(folders: Vec<Location>) -> Result<(Vec<FileStatus>, Vec<Locati
     let (mut files, mut folders) = (Vec::new(), Vec::new());
     for listing in listings {
         files.extend(listing.files);
-        folders.extend(listing.folders.into_iter().filter(|folder| !folder.is_link()));
+        folders.extend(
+            listing
+                .folders
+                .into_iter()
+                .filter(|folder| !folder.local_path().is_some_and(Path::is_symlink)),
+        );
     }
     Ok((files, folders))
 }
 
 /// The other tables of the warehouse that may keep files where this one does. One that began as a
 /// copy of this one shares some.
-async fn neighbours(
-    catalog: &Catalog,
-    table: &Table,
-    external: &ExternalRoots,
-) -> Result<Vec<Table>> {
+async fn neighbours(table: &Table, external: &ExternalRoots) -> Result<Vec<Table>> {
     let mut found = Vec::new();
     if external.iter().next().is_none() {
         return Ok(found);
     }
+    let catalog = table.catalog();
     for database in catalog.databases().await? {
         for name in catalog.tables(&database).await? {
-            let Some(other) = catalog.find(&TableName::new(&database, &name)?).await? else {
+            let Some(other) = table.find_other(TableName::new(&database, &name)?).await? else {
                 continue;
             };
             let theirs = ExternalRoots::of(other.storage(), other.root()).await?;

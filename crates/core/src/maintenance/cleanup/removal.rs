@@ -12,8 +12,9 @@ use headwater_spec::{from_json, to_json};
 use itertools::Itertools;
 
 use super::{CONCURRENCY, History, UsedFiles};
+use crate::catalog::within_territory;
 use crate::storage::Location;
-use crate::table::{Table, within_territory};
+use crate::table::Table;
 
 pub(super) const NOTES: &str = "cleanup";
 

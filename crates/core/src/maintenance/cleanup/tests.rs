@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use headwater_spec::{BucketChange, Changes, CommitKind, DataFileMeta};
 
-use super::{Retention, drop_table, expire_snapshots, remove_orphans};
+use super::{Retention, expire_snapshots, remove_orphans};
 use crate::commit::{Commit, Outcome, Replace, Retry};
-use crate::storage::Staging;
 use crate::testing::TestTable;
 
 /// Commits a copy of the entry of `t`'s file, changed by `craft`.
@@ -18,8 +17,8 @@ async fn commit_crafted(t: &TestTable, craft: impl Fn(&mut DataFileMeta)) {
     craft(&mut file);
     let change = BucketChange { added: vec![Arc::new(file)], ..BucketChange::new(-1) };
     let changes = Changes::from([(id.clone(), change)]);
-    let commit = Commit::new(&table, CommitKind::Append, changes, &Staging::new(table.storage()));
-    assert!(matches!(commit.run(&mut Retry::new(&table)).await, Ok(Outcome::Committed(_))));
+    let commit = Commit::new(&table, CommitKind::Append, changes);
+    assert!(matches!(commit.run(&Retry::new(&table)).await, Ok(Outcome::Committed(_))));
 }
 
 #[tokio::test]
@@ -45,13 +44,13 @@ async fn a_crafted_manifest_deletes_nothing_outside_the_table() {
         let table = t.latest().await;
         for refusal in [
             expire_snapshots(&table, &Retention::ONLY_LATEST).await.err(),
-            remove_orphans(&t.catalog, &table, i64::MAX).await.err(),
+            remove_orphans(&table, i64::MAX).await.err(),
         ] {
             let refusal = refusal.map(|error| error.to_string());
             assert!(refusal.as_ref().is_none_or(|text| text.contains("victim")), "{refusal:?}");
         }
         commit_crafted(&t, |file| craft(file, root)).await;
-        assert!(drop_table(&t.catalog, &t.name).await.unwrap());
+        assert!(t.warehouse.drop_table(&t.name).await.unwrap());
         assert!(victim.exists(), "craft {number}");
     }
 }

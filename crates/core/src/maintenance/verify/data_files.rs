@@ -8,7 +8,7 @@ use headwater_base::{Error, Result};
 use headwater_spec::options::BucketFunction;
 use headwater_spec::{DataField, DataFileMeta, Datum, TableSchema, hash};
 
-use super::{Check, check_size};
+use super::check::{Check, check_size};
 use crate::merge::KeyEncoder;
 use crate::metadata::file_in;
 use crate::read::{DataFile, FileRead, ReadMetrics};
@@ -26,7 +26,7 @@ pub async fn check(
         check_size(&file_in(&location.parent(), extra)?, None).await?;
     }
     let file = DataFile::open(table, id, meta).await?;
-    file.check_bytes().await?;
+    file.format.check_bytes().await?;
     let schema = table.schemas().get(meta.schema_id).await?;
     let request = FileRead { fields: &schema.fields, rows: file.all_rows(), deleted: None };
     let mut batches = file.read(request, &ReadMetrics::default())?;
@@ -56,7 +56,7 @@ pub async fn check(
         Some(ends) if ends != (meta.min_key.decode(&key)?, meta.max_key.decode(&key)?) => {
             damaged("its first and last keys are not those in its manifest entry")
         }
-        _ if file.is_misread_by_java() => Err(Error::malformed(format!(
+        _ if file.format.is_misread_by_java() => Err(Error::malformed(format!(
             "{location} is from headwater 0.1.0, and Java Paimon before 2.1 reads wrong values \
              from it: CALL compact('{}') rewrites it",
             table.name()

@@ -7,7 +7,7 @@ use headwater_spec::deletion_vector::FILE_VERSION;
 use headwater_spec::{BucketMode, IndexFileMeta};
 use itertools::Itertools;
 
-use super::{Check, check_size};
+use super::check::{Check, check_size};
 use crate::read::{Payload, load_vector};
 
 /// Checks one index file, by its type. Returns the hashes if it is a hash index.

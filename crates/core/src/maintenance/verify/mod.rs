@@ -1,5 +1,6 @@
 //! Checks that a version's files are present, and consistent with each other and their manifests.
 
+mod check;
 mod data_files;
 mod index_files;
 
@@ -9,9 +10,10 @@ use headwater_base::{Error, ErrorKind, Result};
 use headwater_spec::{Bucket, BucketId, Files};
 use itertools::Itertools;
 
+use self::check::Check;
 use crate::scan::{SplitFile, keyed_files};
 use crate::storage::Location;
-use crate::table::{Job, Table};
+use crate::table::Table;
 
 /// How much was checked.
 #[derive(Debug, Clone, Copy)]
@@ -32,7 +34,7 @@ pub async fn verify(table: &Table) -> Result<Verified> {
         let job = cached.job(&bucket.files, 1);
         async move { Check { table, id, bucket, job, problems: Vec::new() }.run().await }
     };
-    let mut problems = table.environment().run_all(files.iter().map(job).collect()).await?.concat();
+    let mut problems = table.compute().run_all(files.iter().map(job).collect()).await?.concat();
     let records = records(&files);
     if let Some(total) = table.snapshot().and_then(|snapshot| snapshot.total_record_count)
         && total != records
@@ -64,15 +66,6 @@ pub async fn verify(table: &Table) -> Result<Verified> {
 fn records(files: &Files) -> i64 {
     let files = files.iter().flat_map(|(_, bucket)| &bucket.files);
     files.fold(0, |sum, file| sum.saturating_add(file.row_count))
-}
-
-/// The checks of one bucket.
-struct Check {
-    table: Table,
-    id: BucketId,
-    bucket: Arc<Bucket>,
-    job: Arc<Job>,
-    problems: Vec<String>,
 }
 
 impl Check {
@@ -123,16 +116,5 @@ impl Check {
 
     fn folder(&self) -> Result<Location> {
         self.table.paths().bucket(&self.id)
-    }
-}
-
-/// Checks that a file exists and, if its size is recorded, has that size.
-async fn check_size(file: &Location, recorded: Option<u64>) -> Result<()> {
-    match (file.size().await?, recorded) {
-        (None, _) => Err(Error::malformed(format!("{file} is missing"))),
-        (Some(size), Some(recorded)) if size != recorded => {
-            Err(Error::corrupt(file, format!("it has {size} of {recorded} bytes")))
-        }
-        _ => Ok(()),
     }
 }

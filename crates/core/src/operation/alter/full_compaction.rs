@@ -3,8 +3,7 @@
 use headwater_base::Result;
 use headwater_spec::{DataField, TableSchema, changed_merge_option, merged_types};
 
-use crate::maintenance::Eagerness;
-use crate::operation::{CompactRequest, compact};
+use crate::maintenance::{CompactRequest, Eagerness, compact};
 use crate::read::merger_of_totals;
 use crate::table::Table;
 
@@ -14,7 +13,7 @@ pub async fn compact_fully(table: &Table) -> Result<Option<Table>> {
         return Ok(Some(table.clone()));
     }
     let done = compact(table, &CompactRequest::new(Eagerness::Full)).await?;
-    let commits = i64::from(done.files_removed > 0);
+    let commits = i64::from(done.files_removed() > 0);
     Ok((done.table.snapshot_id() == table.snapshot_id() + commits).then_some(done.table))
 }
 

@@ -12,21 +12,17 @@ use headwater_spec::{
     SchemaChange, TableSchema, check_indexed_columns_stay, check_java_accepts, check_mutable,
 };
 
-use super::check_schema;
-use super::create::missing_fallback;
-use crate::commit::Retry;
+use super::create::{check_schema, missing_fallback};
+use crate::commit::redo;
+use crate::maintenance::FlushedTable;
 use crate::read::Retyped;
-use crate::table::{Catalog, Table};
+use crate::table::Table;
 
 /// Applies all the changes or none, on top of the latest schema. Returns the table as it then is.
-pub async fn alter_table(
-    catalog: &Catalog,
-    table: &Table,
-    changes: &[SchemaChange],
-) -> Result<Table> {
+pub async fn alter_table(table: &FlushedTable, changes: &[SchemaChange]) -> Result<Table> {
     // The long work is first tried beside other writers. If none commits meanwhile, it counts.
     let latest = table.latest().await?;
-    let schema = changed(catalog, &latest, changes).map_err(|error| table.context(error))?;
+    let schema = changed(&latest, changes).map_err(|error| table.context(error))?;
     if schema == **latest.schemas().latest() {
         return Ok(latest);
     }
@@ -38,30 +34,28 @@ pub async fn alter_table(
     {
         return Err(table.context(missing_fallback(&branch)));
     }
-    let prepared = prepare_files(&latest, &schema).await?;
-    let alter = |mut table: Table| async move {
-        let mut retry = Retry::new(&table);
-        // Only another engine can get in the way now.
-        loop {
-            let schema = changed(catalog, &table, changes).map_err(|error| table.context(error))?;
-            let is_prepared = prepared.as_ref().is_some_and(|prepared| {
-                prepared.is_at(&table) && prepared.schemas().latest() == table.schemas().latest()
-            });
-            let (id, time_millis) = (schema.id + 1, table.storage().now_millis());
-            if schema == **table.schemas().latest()
-                || (is_prepared || prepare_files(&table, &schema).await?.is_some())
-                    && table
-                        .schema_store()
-                        .create(&TableSchema { id, time_millis, ..schema })
-                        .await?
-            {
-                return table.latest().await;
-            }
-            retry.pause().await?;
-            table = table.latest().await?;
+    let prepared = &prepare_files(&latest, &schema).await?;
+    let attempt = |table: Table, _| async move {
+        let schema = changed(&table, changes).map_err(|error| table.context(error))?;
+        if schema == **table.schemas().latest() {
+            return table.latest().await.map(Some);
+        }
+        let is_prepared = prepared.as_ref().is_some_and(|prepared| {
+            prepared.is_at(&table) && prepared.schemas().latest() == table.schemas().latest()
+        });
+        let (id, time_millis) = (schema.id + 1, table.storage().now_millis());
+        if !is_prepared && prepare_files(&table, &schema).await?.is_none() {
+            return Ok(None);
+        }
+        let next = TableSchema { id, time_millis, ..schema };
+        let committed = table.catalog().commit_schema(table.name(), table.schema_store(), &next);
+        match committed.await.map_err(Error::in_doubt)? {
+            true => table.latest().await.map(Some),
+            false => Ok(None),
         }
     };
-    table.exclusively(alter).await
+    // Only another engine can get in the way now.
+    table.exclusively(|table| redo(table, attempt)).await
 }
 
 /// The table with files that are fit for `schema`. `None` if a write came that was not checked.
@@ -85,7 +79,7 @@ async fn prepare_files(table: &Table, schema: &TableSchema) -> Result<Option<Tab
 }
 
 /// The latest schema with the changes made, under the same id.
-fn changed(catalog: &Catalog, table: &Table, changes: &[SchemaChange]) -> Result<TableSchema> {
+fn changed(table: &Table, changes: &[SchemaChange]) -> Result<TableSchema> {
     let mut schema = TableSchema::clone(table.schemas().latest());
     let set = changes.iter().filter_map(|change| match change {
         SchemaChange::SetOption { key, .. } => Some(key.as_str()),
@@ -103,7 +97,7 @@ fn changed(catalog: &Catalog, table: &Table, changes: &[SchemaChange]) -> Result
     let old = table.schemas().latest();
     schema.options.respell();
     check_indexed_columns_stay(old, &schema)?;
-    check_schema(catalog, &schema)?;
+    check_schema(table.storage(), table.root(), &schema)?;
     // A table that Java refuses already may take several statements to mend.
     check_java_accepts(&schema)
         .or_else(|error| check_java_accepts(old).map_or(Ok(()), |()| Err(error)))?;

@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
 use headwater_base::{Error, Result};
-use headwater_spec::{DataField, Options, TableSchema, TypeKind};
+use headwater_spec::{DataField, TableSchema, TypeKind};
 
-use crate::maintenance::Eagerness;
-use crate::operation::CompactRequest;
-use crate::operation::compact::compact_once;
+use crate::maintenance::{CompactRequest, Eagerness, compact_buckets};
 use crate::read::{Retyped, conform_exactly};
 use crate::table::Table;
 
@@ -43,9 +41,9 @@ pub async fn prepare(mut table: Table, columns: &[Retyped]) -> Result<Option<Tab
                 column.new.kind()
             ))));
         }
-        let forced = Options::from_iter([("compaction.force-rewrite-all-files", "true")]);
-        let request = CompactRequest::new(Eagerness::Full);
-        let done = compact_once(&table.clone().with_options(&forced), &buckets, &request).await?;
+        let (rewriting, request) =
+            (table.clone().rewriting_all_files(), CompactRequest::new(Eagerness::Full));
+        let done = compact_buckets(&rewriting, buckets, &request, |_, _| false).await?;
         if !done.conflicted.is_empty() || done.table.snapshot_id() != table.snapshot_id() + 1 {
             return Ok(None);
         }

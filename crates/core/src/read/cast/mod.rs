@@ -5,21 +5,22 @@
 //! its JVM's time zone, these use UTC.
 
 mod exact;
+mod numbers;
 mod parse;
 mod time;
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BinaryArray, Decimal128Array, StringViewArray};
-use arrow::compute::{self, CastOptions, cast_with_options};
-use arrow::datatypes::{
-    DataType as ArrowType, Decimal128Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
-};
+use arrow::compute;
+use arrow::datatypes::{DataType as ArrowType, Decimal128Type, Float64Type, Int64Type};
 use headwater_base::{Error, Result};
 use headwater_spec::{Datum, TypeKind};
 use itertools::Itertools;
 
 pub use self::exact::cast_exactly;
+pub use self::numbers::convert;
+use self::numbers::wrapped;
 pub use self::time::from_nanos;
 
 /// Whether Java reads a scalar column that has changed from `from` to `to`.
@@ -83,14 +84,6 @@ pub fn cast(values: &ArrayRef, from: &TypeKind, to: &TypeKind) -> Result<ArrayRe
     convert(&cast, &to.to_arrow())
 }
 
-/// Arrow's cast, failing rather than turn a value into NULL.
-pub fn convert(values: &ArrayRef, target: &ArrowType) -> Result<ArrayRef> {
-    if values.data_type() == target {
-        return Ok(Arc::clone(values));
-    }
-    Ok(cast_with_options(values, target, &CastOptions { safe: false, ..CastOptions::default() })?)
-}
-
 /// Numbers without their fractions. A float that is too large stops at the end of `int` or `long`.
 fn to_long(values: &ArrayRef, from: &TypeKind, to: &TypeKind) -> Result<ArrayRef> {
     Ok(match from {
@@ -106,17 +99,6 @@ fn to_long(values: &ArrayRef, from: &TypeKind, to: &TypeKind) -> Result<ArrayRef
         }
         _ => convert(values, &ArrowType::Int64)?,
     })
-}
-
-/// The low bits of each 64-bit integer.
-fn wrapped(longs: &ArrayRef, to: &TypeKind) -> ArrayRef {
-    let values = longs.as_primitive::<Int64Type>();
-    match to {
-        TypeKind::TinyInt => Arc::new(values.unary::<_, Int8Type>(|n| n as i8)),
-        TypeKind::SmallInt => Arc::new(values.unary::<_, Int16Type>(|n| n as i16)),
-        TypeKind::Int => Arc::new(values.unary::<_, Int32Type>(|n| n as i32)),
-        _ => Arc::clone(longs),
-    }
 }
 
 fn to_text(values: &ArrayRef, from: &TypeKind) -> Result<ArrayRef> {

@@ -7,7 +7,8 @@ use arrow::datatypes::{DataType as ArrowType, Int64Type};
 use headwater_base::{Error, Result};
 use headwater_spec::TypeKind;
 
-use super::{convert, wrapped};
+use super::convert;
+use super::numbers::wrapped;
 
 pub const MILLI: i128 = 1_000_000;
 pub const SECOND: i128 = 1000 * MILLI;

@@ -8,7 +8,6 @@ mod payload;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::physical_plan::metrics::Count;
 use headwater_base::Result;
 use headwater_spec::{Bucket, BucketId, DataField, DataFileMeta, IndexFileMeta};
 use itertools::Itertools;
@@ -16,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 pub use self::payload::Payload;
-use super::Rows;
+use super::{IndexMetrics, Rows};
 use crate::scan::{Part, Predicate, ValueSet};
 use crate::table::Table;
 
@@ -24,18 +23,6 @@ use crate::table::Table;
 const ROWS_PER_MATCH: u64 = 100;
 /// Finding this many matches costs next to nothing, however small the level.
 const FEW_MATCHES: u64 = 1024;
-
-/// What the indexes did, for `EXPLAIN ANALYZE`.
-#[derive(Debug, Clone, Default)]
-pub struct IndexMetrics {
-    pub payloads_probed: Count,
-    /// Matches that no deletion vector marks.
-    pub rows_selected: Count,
-    /// Files that were scanned for lack of a payload that can be read.
-    pub files_uncovered: Count,
-    /// Files that were scanned because too many of their rows match.
-    pub files_unselective: Count,
-}
 
 /// Why a file has to be scanned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,7 +36,7 @@ type Answer<T> = std::result::Result<T, Fallback>;
 /// The indexes of the buckets in one scan. Its readers share it, so a payload is probed once.
 #[derive(Debug)]
 pub struct IndexSearch {
-    table: Arc<Table>,
+    table: Table,
     fields: Vec<DataField>,
     key: Vec<DataField>,
     buckets: HashMap<BucketId, Arc<Bucket>>,
@@ -89,13 +76,13 @@ struct FileSearch<'a> {
 
 impl IndexSearch {
     /// `None` if the table has no index that reads may use.
-    pub fn new(table: &Arc<Table>, buckets: Vec<(BucketId, Arc<Bucket>)>) -> Result<Option<Self>> {
+    pub fn new(table: &Table, buckets: Vec<(BucketId, Arc<Bucket>)>) -> Result<Option<Self>> {
         let fields = table.schema().indexed_fields().into_iter().cloned().collect_vec();
         if fields.is_empty() || !table.options().index_reads()? {
             return Ok(None);
         }
         Ok(Some(Self {
-            table: Arc::clone(table),
+            table: table.clone(),
             fields,
             key: table.schema().key_fields()?,
             buckets: buckets.into_iter().collect(),

@@ -20,11 +20,13 @@ const BLOCKS_PER_FETCH: usize = 64;
 /// The default of `btree-index.block-size`. A payload does not record its own.
 const USUAL_BLOCK_BYTES: u64 = 64 << 10;
 
-pub struct Payload<'a> {
-    cache: &'a Cache,
+#[derive(Clone)]
+pub struct Payload {
+    cache: Arc<Cache>,
     location: Location,
-    meta: &'a IndexFileMeta,
-    kind: &'a TypeKind,
+    file_size: u64,
+    row_count: i64,
+    kind: TypeKind,
     /// The least and the greatest value, unless all are null.
     keys: Option<(Datum, Datum)>,
     has_nulls: bool,
@@ -41,12 +43,12 @@ struct Directory {
 /// A data block, and the ranges of values that reach into it.
 type Visit<'a> = (usize, Vec<&'a Range<Cut>>);
 
-impl<'a> Payload<'a> {
+impl Payload {
     pub fn new(
-        table: &'a Table,
+        table: &Table,
         bucket: &BucketId,
-        meta: &'a IndexFileMeta,
-        kind: &'a TypeKind,
+        meta: &IndexFileMeta,
+        kind: &TypeKind,
     ) -> Result<Self> {
         let location = table.paths().index_file(bucket, meta)?;
         let recorded = meta.global_index.as_ref().and_then(|global| global.index_meta.as_deref());
@@ -57,7 +59,9 @@ impl<'a> Payload<'a> {
         });
         let (keys, has_nulls) =
             bounds.map_err(|error| error.in_file(format_args!("the entry of {location}")))?;
-        Ok(Self { cache: table.storage().cache(), location, meta, kind, keys, has_nulls })
+        let (cache, &IndexFileMeta { file_size, row_count, .. }) =
+            (Arc::clone(table.storage().cache()), meta);
+        Ok(Self { cache, location, file_size, row_count, kind: kind.clone(), keys, has_nulls })
     }
 
     /// The ids of the rows that have one of `values`, ascending, or `None` if they are more than
@@ -71,10 +75,11 @@ impl<'a> Payload<'a> {
             return Ok(None);
         }
         let name = format!("{}#{}", self.location, self.kind);
-        let directory = self.cache.get_or_load(&name, self.load_directory()).await?;
+        let load = |payload: Self| async move { payload.load_directory().await };
+        let directory = self.cache.get_or_load(&name, || load(self.clone())).await?;
         let nulls = wants_nulls.then_some(&directory.nulls);
         let visits = directory.visits(values);
-        let estimate = directory.estimate(&visits, self.meta.row_count as u64);
+        let estimate = directory.estimate(&visits, self.row_count as u64);
         if estimate / 2 + nulls.map_or(0, RoaringTreemap::len) > limit {
             return Ok(None);
         }
@@ -90,7 +95,7 @@ impl<'a> Payload<'a> {
             }
         }
         ids.sort_unstable();
-        if ids.last().is_some_and(|id| *id >= self.meta.row_count as u64) {
+        if ids.last().is_some_and(|id| *id >= self.row_count as u64) {
             return Err(Error::corrupt(&self.location, "it names a row that its files lack"));
         }
         Ok(Some(ids))
@@ -100,7 +105,7 @@ impl<'a> Payload<'a> {
     pub async fn check(&self) -> Result<()> {
         let (directory, _) = self.load_directory().await?;
         let (mut seen, mut named) = (directory.nulls.clone(), directory.nulls.len());
-        let (everything, rows) = (Cut::Bottom..Cut::Top, self.meta.row_count as u64);
+        let (everything, rows) = (Cut::Bottom..Cut::Top, self.row_count as u64);
         for blocks in directory.blocks.chunks(BLOCKS_PER_FETCH) {
             let places = blocks.iter().map(|(_, place)| place.clone()).collect_vec();
             let mut ids = Vec::new();
@@ -131,7 +136,7 @@ impl<'a> Payload<'a> {
             let mut high = block.len();
             while low < high {
                 let middle = low.midpoint(high);
-                match cut.precedes(&decode_key(self.kind, block.entry(middle)?.0)?) {
+                match cut.precedes(&decode_key(&self.kind, block.entry(middle)?.0)?) {
                     true => high = middle,
                     false => low = middle + 1,
                 }
@@ -154,7 +159,7 @@ impl<'a> Payload<'a> {
     }
 
     async fn load_directory(&self) -> Result<(Directory, usize)> {
-        let size = self.meta.file_size;
+        let size = self.file_size;
         let footer = self.location.read_range(size.saturating_sub(FOOTER_BYTES)..size).await?;
         let footer = Footer::decode(&footer, size).map_err(|error| self.context(error))?;
         let places = [footer.index].into_iter().chain(footer.nulls).collect_vec();
@@ -163,7 +168,7 @@ impl<'a> Payload<'a> {
             let index = Block::decode(parts.next().unwrap_or_default())?;
             let nulls = parts.next().map(|bytes| decode_nulls(&bytes)).transpose()?;
             let block = |number| match index.handle(number)? {
-                (key, place) if place.end <= size => Ok((decode_key(self.kind, key)?, place)),
+                (key, place) if place.end <= size => Ok((decode_key(&self.kind, key)?, place)),
                 _ => Err(Error::malformed("a block lies beyond its end")),
             };
             let blocks: Vec<_> = (0..index.len()).map(block).try_collect()?;

@@ -7,9 +7,8 @@ use std::sync::Arc;
 
 use headwater_base::Result;
 use headwater_spec::options::ChangelogProducer;
-use headwater_spec::{Bucket, BucketChange};
+use headwater_spec::{Bucket, BucketChange, DataFileMeta, FileSource};
 
-use super::upgraded;
 use crate::scan::KeyedFile;
 use crate::table::Table;
 
@@ -46,4 +45,10 @@ pub fn upgrade(
         change.added.push(upgraded(meta, top_level));
     }
     Ok(change)
+}
+
+/// A file moved to `level`. A rewrite would give the same rows, so it counts as compacted and can
+/// be indexed.
+pub fn upgraded(file: &DataFileMeta, level: i32) -> Arc<DataFileMeta> {
+    Arc::new(DataFileMeta { level, file_source: Some(FileSource::Compact), ..file.clone() })
 }

@@ -14,9 +14,10 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use headwater_base::{ErrorKind, Result};
-use headwater_spec::{Bucket, BucketChange, BucketId, DataFileMeta, FileSource};
+use headwater_spec::{Bucket, BucketChange, BucketId};
 use itertools::Itertools;
 
+use self::first_load::upgraded;
 use self::lookup::LookupCompaction;
 use self::universal::Pick;
 pub use self::universal::Strategy;
@@ -206,10 +207,4 @@ impl Compaction<'_> {
         self.change.added.extend(writer.finish().await?);
         Ok(())
     }
-}
-
-/// A file moved to `level`. A rewrite would give the same rows, so it counts as compacted and can
-/// be indexed.
-fn upgraded(file: &DataFileMeta, level: i32) -> Arc<DataFileMeta> {
-    Arc::new(DataFileMeta { level, file_source: Some(FileSource::Compact), ..file.clone() })
 }

@@ -1,0 +1,125 @@
+//! Writes the partitions of a query, which all run at once although the last row of a key wins.
+//!
+//! Each writer makes files of its own, and small files cost every later read. So partitions get a
+//! writer each only if they are large. Otherwise the later ones read ahead, and wait for their turn.
+
+use std::sync::Arc;
+
+use datafusion::common::runtime::SpawnedTask;
+use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
+use headwater_base::Result;
+use itertools::Itertools;
+use tokio::sync::{Notify, mpsc};
+
+use crate::memory::Budget;
+use crate::merge::{BatchStream, batch_bytes};
+use crate::table::Table;
+use crate::transaction::{Part, Transaction};
+
+/// The rows of a query, in the table's columns.
+pub struct Partitions {
+    /// The rows of a later one are the newer.
+    pub streams: Vec<BatchStream>,
+    /// Whether they wait for each other, as after a shuffle, and so have no order to keep.
+    pub are_tied: bool,
+    pub expected_bytes: usize,
+}
+
+impl Partitions {
+    /// All rows, in their order.
+    pub(super) fn joined(self, table: &Table) -> BatchStream {
+        joined(table, self.streams, self.are_tied)
+    }
+
+    /// Writes them by `writers` parts of the transaction, and counts their rows.
+    pub(super) async fn write_parts(
+        self,
+        transaction: &mut Transaction,
+        writers: usize,
+    ) -> Result<u64> {
+        let (table, mut count) = (transaction.table().clone(), 0);
+        let (size, mut tasks) = (self.streams.len().div_ceil(writers), Vec::new());
+        for (number, streams) in self.streams.into_iter().chunks(size).into_iter().enumerate() {
+            let batches = joined(&table, streams.collect(), self.are_tied);
+            let (mut part, table) = (transaction.part(number)?, table.clone());
+            let task = SpawnedTask::spawn(async move {
+                let count = write_part(&table, &mut part, batches).await?;
+                Ok((count, part.prepare_commit().await.map_err(|error| table.context(error))?))
+            });
+            tasks.push(task.map(|done| -> Result<_> { done? }));
+        }
+        for (rows, message) in future::try_join_all(tasks).await? {
+            count += rows;
+            transaction.add(message).await?;
+        }
+        Ok(count)
+    }
+
+    /// As many as can each fill a whole write buffer, and hold one.
+    pub(super) fn writers(&self, table: &Table) -> Result<usize> {
+        let (buffer, compute) =
+            (table.options().write_buffer_size()?.0.max(1) as usize, table.compute());
+        let room = compute.memory_limit().map_or(usize::MAX, |limit| limit / 4);
+        Ok((self.expected_bytes.min(room) / buffer)
+            .min(self.streams.len())
+            .min(compute.parallelism))
+    }
+}
+
+async fn write_part(table: &Table, part: &mut Part, mut batches: BatchStream) -> Result<u64> {
+    let mut count = 0;
+    while let Some(batch) = batches.try_next().await? {
+        count += batch.num_rows() as u64;
+        part.write(batch.columns()).await.map_err(|error| table.context(error))?;
+    }
+    Ok(count)
+}
+
+fn joined(table: &Table, streams: Vec<BatchStream>, are_tied: bool) -> BatchStream {
+    const TIED_BYTES: usize = 0;
+    const ORDERED_BYTES: usize = 32 << 20;
+    let (table, at_once) = (table.clone(), table.compute().parallelism.max(1));
+    match streams.len() {
+        0 | 1 => stream::iter(streams).flatten().boxed(),
+        _ if are_tied => {
+            stream::select_all(streams.into_iter().map(|s| ahead(&table, s, TIED_BYTES))).boxed()
+        }
+        _ => {
+            let start = move |batches| future::ready(ahead(&table, batches, ORDERED_BYTES));
+            stream::iter(streams).map(start).buffered(at_once).flatten().boxed()
+        }
+    }
+}
+
+/// The same batches, read by a task that pauses while more than `bytes` of them wait.
+fn ahead(table: &Table, mut batches: BatchStream, bytes: usize) -> BatchStream {
+    let budget = Budget::of(table, "ReadAhead");
+    let (most, shared) =
+        (bytes.min(budget.share() / 4), Arc::new((parking_lot::Mutex::new(budget), Notify::new())));
+    let ((sender, mut receiver), reader) = (mpsc::unbounded_channel(), Arc::clone(&shared));
+    let task = SpawnedTask::spawn(async move {
+        let (budget, taken) = &*reader;
+        while let Some(batch) = batches.try_next().await? {
+            let size = batch_bytes(&batch);
+            {
+                let budget = budget.lock();
+                budget.resize(budget.size() + size);
+            }
+            drop(sender.send((batch, size)));
+            while budget.lock().size() > most {
+                taken.notified().await;
+            }
+        }
+        Result::<_>::Ok(())
+    });
+    let take = move |(batch, size)| {
+        let budget = shared.0.lock();
+        budget.resize(budget.size() - size);
+        shared.1.notify_one();
+        Ok(batch)
+    };
+    // A failure or a panic of the task must not pass for the end of the rows.
+    let end = stream::once(task)
+        .filter_map(|done| future::ready(done.unwrap_or_else(|e| Err(e.into())).err().map(Err)));
+    stream::poll_fn(move |context| receiver.poll_recv(context)).map(take).chain(end).boxed()
+}

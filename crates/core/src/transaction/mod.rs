@@ -1,0 +1,370 @@
+//! One statement's changes to one table's files: prepared as messages, and then committed together.
+
+mod flush_offsets;
+mod outcomes;
+mod row_deletes;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int8Array, RecordBatch};
+use arrow::datatypes::Int8Type;
+use futures::TryStreamExt;
+use futures::future::BoxFuture;
+use headwater_base::Result;
+use headwater_spec::options::{ChangelogProducer, keys};
+use headwater_spec::{Bucket, BucketId, Changes, CommitKind, Options};
+
+use self::flush_offsets::flush_properties;
+pub use self::flush_offsets::write_offsets;
+use crate::commit::{
+    Attempt, Commit, CommitMessage, Conflict, Outcome, Properties, Replace, Retry,
+};
+use crate::merge::{Merger, system_fields};
+use crate::read::{TableRead, format_of};
+use crate::scan::{Level0, ScanFilter, SplitFile, plan_scan};
+use crate::table::Table;
+use crate::write::compact::{Strategy, compact_bucket};
+use crate::write::{DeletedRows, Destination, TableWrite};
+
+/// Others may write this many rows to a bucket while ours are renumbered, at first.
+const FIRST_GAP: i64 = 1 << 16;
+
+/// Changes that are whole or absent. Dropping it deletes what it wrote.
+pub struct Transaction {
+    base: Table,
+    replace: Replace,
+    destination: Destination,
+    write: TableWrite,
+    /// What its parts have prepared.
+    messages: Vec<CommitMessage>,
+    /// An append table's deleted rows.
+    deleted_rows: DeletedRows,
+    /// Whole buckets that are deleted.
+    dropped: Changes,
+    reads: Vec<ScanFilter>,
+    properties: Properties,
+    /// The end offset of the realtime rows that it flushes.
+    flushed: Option<i64>,
+    inserts_must_show: bool,
+}
+
+/// How a transaction ended.
+#[must_use]
+pub enum Ending {
+    /// With the table as it then was, and the changes unless there were none to make.
+    Committed(Table, Option<Changes>),
+    /// What it read has changed, up to this version.
+    Stale(Table),
+    /// Old deletes in these buckets would outrank its inserts, until a full compaction drops them.
+    Blocked(BTreeSet<BucketId>),
+}
+
+/// What an attempt to commit starts from.
+enum Next {
+    First(Box<Transaction>),
+    /// With the gap to leave in the sequence numbers.
+    Misplaced(Box<Commit>, i64),
+}
+
+/// Writes some of a transaction's rows, beside its other parts.
+pub struct Part {
+    destination: Destination,
+    write: TableWrite,
+}
+
+impl Part {
+    pub async fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        self.write.write_checked(self.write.check(columns, None)?).await
+    }
+
+    pub async fn prepare_commit(self) -> Result<CommitMessage> {
+        Ok(self.destination.into_message(CommitKind::Append, self.write.finish().await?))
+    }
+}
+
+impl Transaction {
+    pub async fn begin(table: &Table, replace: Replace) -> Result<Self> {
+        let (destination, files) = match replace {
+            Replace::Nothing => (Destination::new(table)?, table.files().await?),
+            // As in Java, an overwrite has no changelog.
+            _ => {
+                let quiet = table
+                    .clone()
+                    .with_options(&Options::default().with(keys::changelog_producer, "none"));
+                (Destination::new(&quiet)?, Arc::default())
+            }
+        };
+        Ok(Self {
+            base: table.clone(),
+            replace,
+            write: TableWrite::new(&destination, files)?,
+            destination,
+            messages: Vec::new(),
+            deleted_rows: DeletedRows::new(),
+            dropped: Changes::new(),
+            reads: Vec::new(),
+            properties: Properties::new(),
+            flushed: None,
+            inserts_must_show: false,
+        })
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.base
+    }
+
+    /// Makes the commit depend on the rows that these scans could have read.
+    pub fn depend_on(&mut self, reads: impl IntoIterator<Item = ScanFilter>) {
+        self.reads.extend(reads);
+    }
+
+    /// Has the commit record these, even if it changes no row. It conflicts with any other commit
+    /// that changes one of them.
+    pub fn record(&mut self, properties: Properties) {
+        self.properties.extend(properties);
+    }
+
+    /// Adds rows of the table's columns. Later rows for a key are newer than earlier ones.
+    pub async fn write(&mut self, columns: &[ArrayRef], kinds: Option<Int8Array>) -> Result<()> {
+        let rows = self.write.check(columns, kinds).map_err(|error| self.base.context(error))?;
+        self.write_checked(rows).await
+    }
+
+    /// Like [`Self::write`], for rows that a `RowCheck` has passed.
+    pub fn write_checked(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            self.write.write_checked(rows).await.map_err(|error| self.base.context(error))
+        })
+    }
+
+    /// A writer of further rows, which are newer than those of parts with lower numbers.
+    pub fn part(&self, number: usize) -> Result<Part> {
+        let destination = Destination::new(&self.destination.table)?;
+        Ok(Part { write: self.write.part(&destination, number)?, destination })
+    }
+
+    /// Takes what a part has prepared. The parts must come in the order of their numbers.
+    pub async fn add(&mut self, message: CommitMessage) -> Result<()> {
+        message.staging.sync().await?;
+        self.destination.staging.reclaim(message.staging.keep());
+        self.messages.push(message);
+        Ok(())
+    }
+
+    /// Keeps the rows so far out of the files of those to come.
+    pub fn close_files(&mut self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(
+            async move { self.write.close_files().await.map_err(|error| self.base.context(error)) },
+        )
+    }
+
+    /// Has the commit record that it holds the realtime store's rows below `end_offset`.
+    pub fn record_flush(&mut self, end_offset: i64) {
+        self.flushed = Some(end_offset);
+        self.write.take_all();
+    }
+
+    /// Has the commit see to it that no earlier delete outranks one of its rows.
+    pub fn show_inserts(&mut self) {
+        self.inserts_must_show = true;
+    }
+
+    /// Sets the rows that it deletes from an append table's files.
+    pub fn delete_rows(&mut self, deleted_rows: DeletedRows) {
+        self.deleted_rows = deleted_rows;
+    }
+
+    /// Deletes the partitions that the filter selects by dropping their files, and counts the rows.
+    pub async fn drop_partitions(&mut self, filter: &ScanFilter) -> Result<u64> {
+        let files = self.base.files().await?;
+        let buckets = filter.buckets(self.base.schema(), &files)?;
+        self.dropped.extend(buckets.into_iter().map(|(id, bucket)| (id.clone(), bucket.removal())));
+        self.reads.push(filter.clone());
+
+        let mut rows = 0;
+        for split in plan_scan(&self.base, filter, Level0::Always).await?.splits {
+            let Some(exact) = split.exact_rows() else {
+                let batches = TableRead::new(&self.base, &[]).split(split);
+                rows += batches
+                    .try_fold(0, |n, batch| async move { Ok(n + batch.num_rows() as u64) })
+                    .await?;
+                continue;
+            };
+            rows += exact as u64;
+        }
+        Ok(rows)
+    }
+
+    /// Has an overwrite replace these buckets' partitions, whether or not it writes to them.
+    pub fn replace_even_if_empty(&mut self, buckets: impl Iterator<Item = BucketId>) {
+        self.dropped.extend(buckets.map(|id| (id, Default::default())));
+    }
+
+    /// It conflicts only if what it read has changed: rows that merely lie in the wrong place for
+    /// the latest snapshot are written again.
+    pub fn commit(self, retry: &Retry) -> BoxFuture<'_, Result<Ending>> {
+        let (flushed, inserts_must_show) = (self.flushed, self.inserts_must_show);
+        let attempt = move |next: Next| async move {
+            let (transaction, gap) = match next {
+                Next::First(transaction) => (*transaction, 0),
+                Next::Misplaced(commit, gap) => {
+                    let latest = commit.base.latest_with_files().await?;
+                    if commit.conflict_with(&latest).await? == Some(Conflict::Stale) {
+                        return Ok(Attempt::Done(Ending::Stale(latest)));
+                    }
+                    let rewritten = Self::rewritten(*commit, &latest, gap, flushed);
+                    (Box::pin(rewritten).await?, (gap * 2).clamp(FIRST_GAP, FIRST_GAP << 16))
+                }
+            };
+            let commit = Box::pin(transaction.prepare()).await?;
+            if flushed.is_none() {
+                Box::pin(outcomes::refuse_overflow(&commit)).await?;
+            }
+            if inserts_must_show {
+                let blocked = Box::pin(outcomes::blocked_buckets(&commit)).await?;
+                if !blocked.is_empty() {
+                    return Ok(Attempt::Done(Ending::Blocked(blocked)));
+                }
+            }
+            Ok(Attempt::Done(match commit.run(retry).await? {
+                Outcome::Committed(table) => {
+                    let has_changed =
+                        !commit.changes.is_empty() || commit.replace != Replace::Nothing;
+                    Ending::Committed(table, has_changed.then_some(commit.changes))
+                }
+                Outcome::Conflicted(Conflict::Misplaced, _) if only_adds(&commit.changes) => {
+                    return Ok(Attempt::Again(Next::Misplaced(commit.into(), gap)));
+                }
+                Outcome::Conflicted(_, latest) => Ending::Stale(latest),
+            }))
+        };
+        Box::pin(retry.run(Next::First(self.into()), attempt))
+    }
+
+    async fn prepare(self) -> Result<Commit> {
+        let Self { base, replace, destination, reads, mut properties, .. } = self;
+        let mut changes =
+            Box::pin(self.write.finish()).await.map_err(|error| base.context(error))?;
+        for (id, change) in self.messages.into_iter().flat_map(|message| message.changes) {
+            changes.entry(id).or_default().then(change);
+        }
+        for (id, change) in self.dropped {
+            changes.entry(id).or_insert(change);
+        }
+        if replace == Replace::Nothing {
+            check_formats(&base, &changes).await?;
+        }
+        if !self.deleted_rows.is_empty() {
+            row_deletes::delete_rows(&destination, self.deleted_rows, &mut changes).await?;
+        }
+        if let Some(end_offset) = self.flushed {
+            properties.extend(flush_properties(&destination, &changes, end_offset).await?);
+        }
+        let options = base.options();
+        let leaves_level_0 = options.needs_lookup()?
+            || options.changelog_producer()? == ChangelogProducer::FullCompaction;
+        if replace != Replace::Nothing && base.schema().has_primary_key() && leaves_level_0 {
+            changes = compact_staged(&destination, changes).await?;
+        }
+        let kind =
+            if replace == Replace::Nothing { CommitKind::Append } else { CommitKind::Overwrite };
+        let stagings = vec![destination.staging];
+        Ok(Commit { replace, reads, properties, stagings, ..Commit::new(&base, kind, changes) })
+    }
+
+    /// The same rows on top of `latest`, with `gap` sequence numbers left for others.
+    async fn rewritten(
+        commit: Commit,
+        latest: &Table,
+        gap: i64,
+        flushed: Option<i64>,
+    ) -> Result<Self> {
+        let mut again = Self::begin(latest, commit.replace).await?;
+        again.write = again.write.with_sequence_gap(gap);
+        flushed.into_iter().for_each(|end_offset| again.record_flush(end_offset));
+        commit.sync().await?;
+        outcomes::refuse_misfits(&commit, latest).await?;
+        again.rewrite(&commit.changes).await?;
+        Ok(Self { reads: commit.reads, properties: commit.properties, ..again })
+    }
+
+    /// Writes the rows of uncommitted files again, to route and number them for our own base.
+    async fn rewrite(&mut self, staged: &Changes) -> Result<()> {
+        let schema = Arc::clone(self.base.schema());
+        let [_, kind] = system_fields();
+        let fields = schema.fields.iter().cloned().chain(schema.has_primary_key().then_some(kind));
+        let read = TableRead::new(&self.base, &fields.collect::<Vec<_>>());
+        let folds = schema.has_primary_key() && Merger::new(&schema, &[])?.folds();
+        for (id, change) in staged {
+            // An input changelog has every row as it came, before any were merged.
+            let files = if change.changelog.is_empty() { &change.added } else { &change.changelog };
+            for file in files {
+                let mut batches = read.files(id, vec![SplitFile::whole(Arc::clone(file))]);
+                while let Some(batch) = batches.try_next().await? {
+                    let (columns, kinds) = batch.columns().split_at(schema.fields.len());
+                    let kinds = kinds.first().map(|kinds| kinds.as_primitive::<Int8Type>().clone());
+                    self.write(columns, kinds).await?;
+                }
+                // Folded with a later row of its key, a delete would no longer hide the older ones.
+                if folds && file.may_have_deletes() {
+                    self.close_files().await?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Refuses to add to a bucket whose files the compaction that must follow could not read.
+async fn check_formats(table: &Table, changes: &Changes) -> Result<()> {
+    if !table.schema().has_primary_key() || !table.options().needs_lookup()? {
+        return Ok(());
+    }
+    let files = table.files().await?;
+    let written = changes.iter().filter(|(_, change)| change.removed.is_empty());
+    let mut beside = written.filter_map(|(id, _)| files.get(id)).flat_map(|bucket| &bucket.files);
+    beside
+        .try_for_each(|file| format_of(&file.file_name).map(drop))
+        .map_err(|error| table.context(error))
+}
+
+fn only_adds(changes: &Changes) -> bool {
+    let marks_rows =
+        |index: &Arc<headwater_spec::IndexFileMeta>| !index.deletion_vectors.is_empty();
+    changes
+        .values()
+        .all(|change| change.removed.is_empty() && !change.added_index.iter().any(marks_rows))
+}
+
+/// Moves an overwrite's files out of level 0 before it commits. If that came afterwards,
+/// other engines in between would find the old rows gone and the new ones hidden.
+async fn compact_staged(destination: &Destination, changes: Changes) -> Result<Changes> {
+    destination.staging.sync().await?;
+    let job = |(id, mut change): (_, headwater_spec::BucketChange)| {
+        let destination = destination.clone();
+        async move {
+            let mut staged = Bucket::default();
+            staged.apply(&change);
+            change.then(compact_bucket(&destination, &id, &staged, Strategy::Full).await?);
+            for file in staged
+                .files
+                .iter()
+                .filter(|old| change.added.iter().all(|new| new.file_name != old.file_name))
+            {
+                destination
+                    .staging
+                    .discard(&destination.table.paths().data_file(&id, file)?)
+                    .await?;
+            }
+            Ok((id, change))
+        }
+    };
+    Ok(destination
+        .table
+        .compute()
+        .run_all(changes.into_iter().map(job).collect())
+        .await?
+        .into_iter()
+        .collect())
+}

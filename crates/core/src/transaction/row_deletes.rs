@@ -1,0 +1,73 @@
+//! Removes rows from an append table: by deletion vector, or by rewriting the files that hold them.
+
+use std::sync::Arc;
+
+use headwater_base::{Error, Result};
+use headwater_spec::{Bucket, BucketChange, BucketId, Changes};
+
+use crate::read::{DataFile, FileRead, ReadMetrics, Rows, deletion_vector};
+use crate::scan::SplitFile;
+use crate::write::{DeletedRows, Destination, rewrite_files, update_vectors};
+
+/// Adds to `changes` what deletes the marked rows.
+pub async fn delete_rows(
+    destination: &Destination,
+    mut deleted_rows: DeletedRows,
+    changes: &mut Changes,
+) -> Result<()> {
+    let table = &destination.table;
+    let mut jobs = Vec::new();
+    for (id, bucket) in table.files().await?.iter() {
+        let own: DeletedRows = bucket
+            .files
+            .iter()
+            .filter_map(|file| deleted_rows.remove_entry(&file.file_name))
+            .collect();
+        if !own.is_empty() {
+            jobs.push(delete_from_bucket(destination.clone(), id.clone(), Arc::clone(bucket), own));
+        }
+    }
+    if let Some(name) = deleted_rows.keys().next() {
+        return Err(Error::internal(format!(
+            "rows were to be deleted from {name}, which is not live"
+        )));
+    }
+    for (id, change) in table.compute().run_all(jobs).await? {
+        changes.entry(id).or_default().then(change);
+    }
+    Ok(())
+}
+
+async fn delete_from_bucket(
+    destination: Destination,
+    id: BucketId,
+    bucket: Arc<Bucket>,
+    deleted_rows: DeletedRows,
+) -> Result<(BucketId, BucketChange)> {
+    let table = &destination.table;
+    let mut change = BucketChange::new(bucket.total_buckets);
+    for file in SplitFile::all(&bucket) {
+        let Some(marked) = deleted_rows.get(&file.meta.file_name) else { continue };
+        let earlier = deletion_vector(table, &id, &file).await?;
+        let deleted: Rows = marked | &*earlier.unwrap_or_default();
+        let has_rows_left = (deleted.len() as i64) < file.meta.row_count;
+        if has_rows_left && table.options().deletion_vectors()? {
+            continue;
+        }
+        if has_rows_left {
+            let opened = DataFile::open(table, &id, &file.meta).await?;
+            let request = FileRead {
+                fields: &table.schema().fields,
+                rows: opened.all_rows(),
+                deleted: Some(Arc::new(deleted)),
+            };
+            let rows = opened.read(request, &ReadMetrics::default())?;
+            change
+                .added
+                .extend(rewrite_files(&destination, &id, &[Arc::clone(&file.meta)], rows).await?);
+        }
+        change.removed.push(file.meta);
+    }
+    update_vectors(&destination, &id, &bucket, deleted_rows, &mut change).await?;
+    Ok((id, change))
+}

@@ -1,0 +1,74 @@
+//! [`Warehouse`]: what all sessions on one warehouse share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use headwater_base::{Error, Result};
+
+use crate::catalog::{Catalog, FileSystemCatalog, TableName};
+use crate::commit::{CommitMessage, SentMessage};
+use crate::maintenance::MaintenanceService;
+use crate::realtime::{DEFAULT_FOLDER, RealtimeFolder, RealtimeStoreFactory};
+use crate::storage::Location;
+use crate::table::{Metrics, Resources, Table};
+
+/// The catalog, the caches and memory, the realtime stores and maintenance. Clones share them all.
+#[derive(Debug, Clone)]
+pub struct Warehouse {
+    pub root: Location,
+    pub catalog: Arc<dyn Catalog>,
+    pub resources: Resources,
+    pub realtime: Arc<RealtimeFolder>,
+    pub maintenance: Arc<MaintenanceService>,
+}
+
+impl Warehouse {
+    /// Without a `realtime_dir`, realtime stores are kept in the warehouse if that is on a disk.
+    pub fn open(
+        root: Location,
+        resources: Resources,
+        realtime_dir: Option<PathBuf>,
+        stores: Arc<dyn RealtimeStoreFactory>,
+    ) -> Self {
+        let inside = || root.join(DEFAULT_FOLDER).local_path().map(PathBuf::from);
+        let realtime = Arc::new(RealtimeFolder::new(realtime_dir.or_else(inside), stores));
+        let maintenance = Arc::new(MaintenanceService::new(Arc::clone(&realtime)));
+        Self {
+            catalog: folder_catalog(&resources, root.clone()),
+            root,
+            resources,
+            realtime,
+            maintenance,
+        }
+    }
+
+    /// The latest version of a table, if there is one of this name.
+    pub async fn find(&self, name: &TableName) -> Result<Option<Table>> {
+        let root = self.catalog.locate(name).await?;
+        Table::open(&self.resources, &self.catalog, name.clone(), root).await
+    }
+
+    /// The same for a table in any folder, which our catalog knows nothing of.
+    pub async fn find_external(&self, name: TableName, root: Location) -> Result<Option<Table>> {
+        let catalog = folder_catalog(&self.resources, root.parent().parent());
+        Table::open(&self.resources, &catalog, name, root).await
+    }
+
+    /// The message of which [`CommitMessage::into_bytes`] made these bytes.
+    pub async fn receive(&self, bytes: &[u8]) -> Result<CommitMessage> {
+        let sent = SentMessage::decode(bytes)?;
+        let name = sent.table_name()?;
+        sent.receive(&self.find(&name).await?.ok_or_else(|| Error::no_such_table(name))?).await
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        let age = |oldest| self.resources.storage.now_millis().saturating_sub(oldest).max(0) as u64;
+        let oldest_unflushed = self.realtime.oldest_millis().map(age).map(Duration::from_millis);
+        Metrics { oldest_unflushed, ..self.resources.metrics.read() }
+    }
+}
+
+fn folder_catalog(resources: &Resources, root: Location) -> Arc<dyn Catalog> {
+    Arc::new(FileSystemCatalog { storage: Arc::clone(&resources.storage), root })
+}

@@ -1,0 +1,114 @@
+//! Finds each row's partition and bucket.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use datafusion::common::HashMap;
+use headwater_base::{Error, Result};
+use headwater_spec::{BinaryRow, BucketId, BucketMode, DataField, Datum, Files, TableSchema};
+
+use super::assigner::BucketAssigner;
+use super::dynamic::DynamicBuckets;
+use super::fixed::FixedBuckets;
+use crate::merge::{KeyEncoder, Keys};
+use crate::write::Destination;
+
+/// Gives each bucket that it meets a slot: 0, 1, 2 and so on.
+pub struct Router {
+    schema: Arc<TableSchema>,
+    pub assigner: Box<dyn BucketAssigner>,
+    partition_fields: Vec<DataField>,
+    partition_encoder: KeyEncoder,
+    partition_numbers: HashMap<Vec<u8>, usize>,
+    /// Each with the slots of its buckets.
+    partitions: Vec<(BinaryRow, HashMap<i32, usize>)>,
+    bucket_key: Vec<DataField>,
+    slots: Vec<BucketId>,
+}
+
+impl Router {
+    /// For new rows that will join `files`.
+    pub fn new(destination: &Destination, files: Arc<Files>) -> Result<Self> {
+        let (table, schema) = (destination.table.clone(), destination.table.schema());
+        let partition_fields = schema.partition_fields()?;
+        Ok(Self {
+            schema: Arc::clone(schema),
+            assigner: match schema.bucket_mode()? {
+                BucketMode::Fixed(count) => Box::new(FixedBuckets { table, files, count }),
+                BucketMode::Unaware => Box::new(FixedBuckets { table, files, count: -1 }),
+                BucketMode::Dynamic => Box::new(DynamicBuckets {
+                    destination: destination.clone(),
+                    files,
+                    partitions: Vec::new(),
+                }),
+                other => return Err(Error::internal(format!("{other:?} has no assigner"))),
+            },
+            partition_encoder: KeyEncoder::ordering(&partition_fields, false)?,
+            partition_fields,
+            partition_numbers: HashMap::default(),
+            partitions: Vec::new(),
+            bucket_key: schema.bucket_key_fields()?,
+            slots: Vec::new(),
+        })
+    }
+
+    pub fn slots(&self) -> &[BucketId] {
+        &self.slots
+    }
+
+    /// The slot of each row of a batch that starts with the table's columns.
+    pub async fn route(&mut self, batch: &RecordBatch) -> Result<Vec<usize>> {
+        let mut rows = self.partitions_of(batch).await?;
+        let buckets = self.assigner.assign(&self.columns(batch, &self.bucket_key)?, &rows)?;
+        for (row, bucket) in rows.iter_mut().zip(buckets) {
+            let (partition, slots) = &mut self.partitions[*row];
+            *row = *slots.entry(bucket).or_insert_with(|| {
+                self.slots.push(BucketId { partition: partition.clone(), bucket });
+                self.slots.len() - 1
+            });
+        }
+        Ok(rows)
+    }
+
+    async fn partitions_of(&mut self, batch: &RecordBatch) -> Result<Vec<usize>> {
+        let columns = self.columns(batch, &self.partition_fields)?;
+        let encoded =
+            (!columns.is_empty()).then(|| self.partition_encoder.encode(&columns)).transpose()?;
+        let Some(Keys::Rows(values)) = encoded else {
+            if self.partitions.is_empty() {
+                self.add_partition(BinaryRow::EMPTY).await?;
+            }
+            return Ok(vec![0; batch.num_rows()]);
+        };
+        let mut numbers = Vec::with_capacity(batch.num_rows());
+        for row in 0..batch.num_rows() {
+            numbers.push(match self.partition_numbers.get(values.value(row)) {
+                Some(number) => *number,
+                None => {
+                    self.partition_numbers
+                        .insert(values.value(row).to_vec(), self.partitions.len());
+                    self.add_partition(BinaryRow::encode(
+                        &self.partition_fields,
+                        &Datum::row(&columns, row)?,
+                    ))
+                    .await?;
+                    self.partitions.len() - 1
+                }
+            });
+        }
+        Ok(numbers)
+    }
+
+    async fn add_partition(&mut self, row: BinaryRow) -> Result<()> {
+        self.assigner.add_partition(&row).await?;
+        self.partitions.push((row, HashMap::default()));
+        Ok(())
+    }
+
+    fn columns(&self, batch: &RecordBatch, fields: &[DataField]) -> Result<Vec<ArrayRef>> {
+        fields
+            .iter()
+            .map(|field| Ok(Arc::clone(batch.column(self.schema.position(&field.name)?))))
+            .collect()
+    }
+}

@@ -1,0 +1,176 @@
+//! `PaimonWriteExec`: a write as an operator, whose child is its query.
+
+mod statement;
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::{RecordBatch, UInt64Array};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+};
+use futures::{TryStreamExt, stream};
+use headwater_base::Result;
+use headwater_core::commit::redo;
+use headwater_core::realtime::TableView;
+use headwater_core::warehouse::Warehouse;
+
+use self::statement::Statement;
+pub use self::statement::{Input, WritePlan, WritePlanner};
+
+/// Marks the session of a query whose rows are written one partition after another, because their
+/// order decides between rows of one key.
+#[derive(Debug)]
+pub struct KeepRowOrder;
+
+#[derive(Debug, Clone)]
+pub struct WriteExec {
+    warehouse: Warehouse,
+    planner: Arc<dyn WritePlanner>,
+    plan: WritePlan,
+    /// Not until [`ShowQueries`] has run.
+    shows_query: bool,
+    /// A plan runs once, so a second execution makes another.
+    has_run: Arc<AtomicBool>,
+    properties: Arc<PlanProperties>,
+}
+
+/// The last rule of the optimizer, which makes each write's query its child. That query has been
+/// optimized by itself already, and the other rules would now reorder its rows.
+#[derive(Debug)]
+pub struct ShowQueries;
+
+/// The result of every DML statement: how many rows it wrote, changed or deleted.
+fn count_schema() -> SchemaRef {
+    static SCHEMA: LazyLock<SchemaRef> =
+        LazyLock::new(|| Arc::new(Schema::new(vec![Field::new("count", DataType::UInt64, false)])));
+    Arc::clone(&SCHEMA)
+}
+
+impl WriteExec {
+    pub async fn new(
+        warehouse: &Warehouse,
+        planner: Arc<dyn WritePlanner>,
+        table: TableView,
+    ) -> Result<Self> {
+        table.check_writable()?;
+        let properties = Arc::new(
+            PlanProperties::new(
+                EquivalenceProperties::new(count_schema()),
+                Partitioning::UnknownPartitioning(1),
+                EmissionType::Final,
+                Boundedness::Bounded,
+            )
+            .with_scheduling_type(SchedulingType::Cooperative),
+        );
+        let planning = &planner;
+        let plan =
+            redo(table, |table, _| async move { planning.plan(&table).await.map(Some) }).await?;
+        let (warehouse, shows_query, has_run) = (warehouse.clone(), false, Arc::default());
+        Ok(Self { warehouse, planner, plan, shows_query, has_run, properties })
+    }
+
+    async fn run(self, context: Arc<TaskContext>) -> Result<RecordBatch> {
+        let Self { warehouse, planner, plan, has_run, .. } = self;
+        let (table, first) = match has_run.swap(true, Ordering::Relaxed) {
+            true => (plan.table.latest().await?.into(), None),
+            false => (plan.table.clone(), Some(plan)),
+        };
+        let rows =
+            Statement { warehouse, planner, first: first.into(), context }.run(table).await?;
+        Ok(RecordBatch::try_new(count_schema(), vec![Arc::new(UInt64Array::from(vec![rows]))])?)
+    }
+}
+
+impl DisplayAs for WriteExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !matches!(format, DisplayFormatType::TreeRender) {
+            write!(f, "{}: ", self.name())?;
+        }
+        let deletes = if self.plan.query().is_none() { ", deletes=whole partitions" } else { "" };
+        write!(f, "table={}, replace={:?}{deletes}", self.plan.table.name(), self.plan.replace)
+    }
+}
+
+impl ExecutionPlan for WriteExec {
+    fn name(&self) -> &str {
+        "PaimonWriteExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        self.plan.query().filter(|_| self.shows_query).into_iter().collect()
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false; self.children().len()]
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let mut write = Arc::unwrap_or_clone(self);
+        if let (Input::Rows(query) | Input::Edits(query, _), Some(child)) =
+            (&mut write.plan.input, children.pop())
+        {
+            *query = child;
+        }
+        Ok(Arc::new(write))
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> DataFusionResult<TreeNodeRecursion>,
+    ) -> DataFusionResult<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn execute(
+        &self,
+        _: usize,
+        context: Arc<TaskContext>,
+    ) -> DataFusionResult<SendableRecordBatchStream> {
+        let count = stream::once(self.clone().run(context)).err_into();
+        Ok(Box::pin(RecordBatchStreamAdapter::new(count_schema(), count)))
+    }
+}
+
+impl PhysicalOptimizerRule for ShowQueries {
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _: &ConfigOptions,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let show = |node: Arc<dyn ExecutionPlan>| {
+            Ok(match node.downcast_ref::<WriteExec>() {
+                Some(write) => {
+                    Transformed::yes(Arc::new(WriteExec { shows_query: true, ..write.clone() }) as _)
+                }
+                None => Transformed::no(node),
+            })
+        };
+        plan.transform_up(show).data()
+    }
+
+    fn name(&self) -> &str {
+        "paimon_write_queries"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}

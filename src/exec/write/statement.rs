@@ -1,0 +1,155 @@
+//! Runs a write's query, writes its rows and commits, and does it all again if another commit
+//! changed what the query read.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
+use futures::{StreamExt, TryStreamExt};
+use headwater_base::{Error, Result};
+use headwater_core::changes::Progress;
+use headwater_core::commit::{Replace, Retry, redo};
+use headwater_core::operation::{Edits, Partitions, Route, Write, Written};
+use headwater_core::realtime::{SourceStep, TableView};
+use headwater_core::scan::ScanFilter;
+use headwater_core::warehouse::Warehouse;
+use parking_lot::Mutex;
+
+/// Plans one statement against whichever version of its table it is given.
+#[async_trait]
+pub trait WritePlanner: fmt::Debug + Send + Sync {
+    async fn plan(&self, table: &TableView) -> Result<WritePlan>;
+}
+
+/// A statement, planned against one version of its table.
+#[derive(Debug, Clone)]
+pub struct WritePlan {
+    pub table: TableView,
+    pub replace: Replace,
+    pub input: Input,
+    /// Its scans of that table.
+    pub reads: Vec<ScanFilter>,
+    /// The checkpoints that it moves.
+    pub progress: Vec<Progress>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Input {
+    /// Rows of the table's columns.
+    Rows(Arc<dyn ExecutionPlan>),
+    Edits(Arc<dyn ExecutionPlan>, Edits),
+    /// Every row of these partitions is deleted.
+    Partitions(ScanFilter),
+}
+
+/// One run of a statement.
+pub struct Statement {
+    pub warehouse: Warehouse,
+    pub planner: Arc<dyn WritePlanner>,
+    /// The plan of the first attempt, unless that is to be made anew.
+    pub first: Mutex<Option<WritePlan>>,
+    pub context: Arc<TaskContext>,
+}
+
+impl WritePlan {
+    pub fn query(&self) -> Option<&Arc<dyn ExecutionPlan>> {
+        let (Input::Rows(query) | Input::Edits(query, _)) = &self.input else { return None };
+        Some(query)
+    }
+
+    /// Whether it neither removes files nor moves a checkpoint.
+    fn fits_log(&self) -> bool {
+        self.replace == Replace::Nothing && self.progress.is_empty() && self.query().is_some()
+    }
+}
+
+impl Statement {
+    /// Returns how many rows it wrote, changed or deleted.
+    pub async fn run(&self, table: TableView) -> Result<u64> {
+        redo(table, |table, retry| self.attempt(table, retry)).await
+    }
+
+    async fn attempt(&self, table: TableView, retry: Retry) -> Result<Option<u64>> {
+        let first = self.first.lock().take();
+        let mut plan = match first {
+            Some(plan) => plan,
+            None => self.planner.plan(&table).await?,
+        };
+        let mut done = self.write(&mut plan, true, &retry).await;
+        if matches!(done, Ok((Written::Unfit, _))) && plan.table.is_realtime()? {
+            done = self.write(&mut plan, false, &retry).await;
+        }
+        let Some((Written::Committed, rows)) = plan.table.unless_expired(done).await? else {
+            return Ok(None);
+        };
+        futures::future::join_all(plan.progress.iter().map(Progress::save)).await;
+        Ok(Some(rows))
+    }
+
+    async fn write(
+        &self,
+        plan: &mut WritePlan,
+        may_log: bool,
+        retry: &Retry,
+    ) -> Result<(Written, u64)> {
+        let (fits_log, reads_table) = (may_log && plan.fits_log(), !plan.reads.is_empty());
+        let (route, present) =
+            Route::choose(&self.warehouse, &plan.table, fits_log, reads_table).await?;
+        if let Some(present) = present {
+            *plan = self.planner.plan(&present).await?;
+        }
+        if matches!(route, Route::Log(..)) && !(plan.fits_log() && plan.table.is_realtime()?) {
+            return Ok((Written::Unfit, 0));
+        }
+        let mut write = Write::begin(&self.warehouse, &plan.table, route, plan.replace).await?;
+        if let Some(transaction) = write.transaction() {
+            transaction.depend_on(plan.reads.iter().cloned());
+            for progress in &plan.progress {
+                transaction.record(progress.properties()?);
+            }
+        }
+        let rows = match &plan.input {
+            Input::Rows(query) => write.insert(self.start(&plan.table, query)?).await?,
+            Input::Edits(query, edits) => {
+                write.edit(edits, self.start(&plan.table, query)?).await?
+            }
+            Input::Partitions(filter) => {
+                let transaction = write.transaction();
+                transaction
+                    .ok_or_else(|| Error::internal("a log drops no files"))?
+                    .drop_partitions(filter)
+                    .await?
+            }
+        };
+        Ok((write.commit(SourceStep::default(), retry).await?, rows))
+    }
+
+    /// The query's rows, counted against the number that it expects to give.
+    fn start(&self, table: &TableView, query: &Arc<dyn ExecutionPlan>) -> Result<Partitions> {
+        let statistics =
+            StatisticsContext::new().compute(query.as_ref(), &StatisticsArgs::new()).ok();
+        let rows = statistics.as_ref().and_then(|known| known.num_rows.get_value().copied());
+        let bytes = statistics.and_then(|known| known.total_byte_size.get_value().copied());
+        let narrowest = rows.unwrap_or(0).saturating_mul(8 * query.schema().fields().len());
+        let job = table.metrics().job(rows.unwrap_or(0) as u64);
+        let counted = |rows: SendableRecordBatchStream| {
+            let job = Arc::clone(&job);
+            rows.err_into().inspect_ok(move |batch| job.advance(batch.num_rows())).boxed()
+        };
+        let ties_partitions = |node: &Arc<dyn ExecutionPlan>| {
+            Ok(node.is::<RepartitionExec>() || node.children().len() > 1 && !node.is::<UnionExec>())
+        };
+        let streams = execute_stream_partitioned(Arc::clone(query), Arc::clone(&self.context))?;
+        Ok(Partitions {
+            streams: streams.into_iter().map(counted).collect(),
+            are_tied: query.exists(ties_partitions)?,
+            expected_bytes: bytes.unwrap_or(0).max(narrowest),
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! `INSERT … SELECT` reads on every core, and the last row of a key still wins.
+
+use datafusion::prelude::{SessionConfig, SessionContext};
+use headwater::Headwater;
+
+use crate::support::{TestWarehouse, rows, run};
+
+/// With four partitions, and a file of many row groups in which each key comes ten times.
+async fn with_file(warehouse: &TestWarehouse) -> (Headwater, String) {
+    let config = SessionConfig::new().with_target_partitions(4).with_repartition_file_min_size(1);
+    let context = SessionContext::new_with_config(config).enable_url_table();
+    let db = Headwater::builder(warehouse.path()).context(context).open().await.unwrap();
+    let file = format!("'{}/rows.parquet'", warehouse.path());
+    let query = "SELECT value % 2000 AS id, value AS n FROM range(20000) ORDER BY n";
+    run(&db, &format!("COPY ({query}) TO {file} OPTIONS ('format.max_row_group_size' '500')"))
+        .await;
+    (db, file)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_file_is_read_in_parts_and_written_in_order() {
+    let warehouse = TestWarehouse::new();
+    let (db, file) = with_file(&warehouse).await;
+    // Under the small buffer each partition has a writer of its own.
+    for (buffer, is_in_parts) in [("256 mb", false), ("64 kb", true)] {
+        for (key, options, expected) in [
+            ("PRIMARY KEY", "", "2000 18000"),
+            ("PRIMARY KEY", ", 'bucket' = '2', 'deletion-vectors.enabled' = 'true'", "2000 18000"),
+            ("PRIMARY KEY", ", 'merge-engine' = 'first-row'", "2000 0"),
+            ("", "", "20000 0"),
+        ] {
+            let with = format!("'write-buffer-size' = '{buffer}'{options}");
+            run(&db, &format!("CREATE TABLE t (id BIGINT {key}, n BIGINT) WITH ({with})")).await;
+            let plan =
+                rows(&db, &format!("EXPLAIN INSERT INTO t SELECT * FROM {file}")).await.concat();
+            assert!(plan.contains("PaimonWriteExec") && plan.contains("4 groups"), "{plan}");
+            for verb in ["INTO", "OVERWRITE"] {
+                run(&db, &format!("INSERT {verb} t SELECT * FROM {file}")).await;
+                assert_eq!(rows(&db, "SELECT count(*), min(n) FROM t").await, [expected], "{with}");
+            }
+            if key.is_empty() {
+                let files = rows(&db, "SELECT count(*) FROM t$files").await;
+                assert_eq!(files != ["1"], is_in_parts, "{files:?}");
+            }
+            run(&db, "CALL verify('t'); DROP TABLE t").await;
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_limit_takes_the_first_rows_of_a_file() {
+    let warehouse = TestWarehouse::new();
+    let (db, file) = with_file(&warehouse).await;
+    run(&db, &format!("CREATE TABLE t AS SELECT * FROM {file} WHERE n % 2 = 0 LIMIT 3000")).await;
+    assert_eq!(rows(&db, "SELECT count(*), max(n) FROM t").await, ["3000 5998"]);
+}
+
+#[tokio::test]
+async fn the_query_of_a_write_is_its_child() {
+    let warehouse = TestWarehouse::new();
+    let db = warehouse.connect().await;
+    run(&db, "CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 1), (2, 2)")
+        .await;
+    let update = db.context().sql("UPDATE t SET n = 0 WHERE id > 1").await.unwrap();
+    let write = update.create_physical_plan().await.unwrap();
+    assert_eq!((write.name(), write.children().len()), ("PaimonWriteExec", 1));
+    let ran = rows(&db, "EXPLAIN ANALYZE INSERT INTO t SELECT id + 2, n FROM t").await.concat();
+    assert!(
+        ran.lines().any(|line| line.contains("PaimonScanExec") && line.contains("output_rows=2")),
+        "{ran}"
+    );
+}

@@ -38,7 +38,7 @@ class World:
             elif roll < 0.08:
                 yield from self._alter(table)
             elif roll < 0.086:
-                yield _upkeep(rng, table)
+                yield _maintenance(rng, table)
             else:
                 if roll < 0.096:
                     yield Restart()
@@ -65,6 +65,6 @@ class World:
             yield change
 
 
-def _upkeep(rng: Random, table: Table) -> Call:
+def _maintenance(rng: Random, table: Table) -> Call:
     flush = "realtime.enabled" in table.options and rng.random() < 0.6
     return Call(table.name, "flush" if flush else "compact")

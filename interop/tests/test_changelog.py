@@ -21,17 +21,17 @@ PRODUCERS = {
 
 
 def write_history(engine, table):
-    def settle():
+    def catch_up():
         if table.options.get("changelog-producer") == "full-compaction":
             engine.compact(table)
 
     engine.create(table)
     for rows in [[[1, 10], [2, 20], [3, 30]], [[2, 21], [4, 40], [2, 22]]]:
         engine.insert(table, rows)
-        settle()
+        catch_up()
     if "merge-engine" not in table.options:
         engine.delete(table, Where("id", "=", [3]))
-        settle()
+        catch_up()
 
 
 def by_key(changes):

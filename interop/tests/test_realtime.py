@@ -1,4 +1,4 @@
-"""Java reads what a flush commits, and its upkeep makes no row appear twice or vanish."""
+"""Java reads what a flush commits, and its maintenance makes no row appear twice or vanish."""
 
 import json
 from pathlib import Path

@@ -147,7 +147,7 @@ async fn a_write_that_fails_leaves_no_file() {
 }
 
 #[tokio::test]
-async fn the_next_writer_finishes_a_lift_that_failed() {
+async fn the_next_writer_finishes_a_lookup_compaction_that_failed() {
     let store = TestStore::default();
     let db = store.connect().await;
     run(
@@ -160,7 +160,7 @@ async fn the_next_writer_finishes_a_lift_that_failed() {
     run(&db, "INSERT INTO t VALUES (1, 1, 2)").await;
     assert_eq!(db.metrics().upkeep_failures, 1);
     store.heal();
-    // The row is there without the lift, in a tag and after a rollback too.
+    // The row is there without the compaction, in a tag and after a rollback too.
     run(&db, "CALL create_tag('t', 'v'); CALL compact('t'); CALL rollback('t', tag => 'v')").await;
     for version in ["", "VERSION AS OF 'v'"] {
         assert_eq!(rows(&db, &format!("SELECT n FROM t {version} WHERE id = 1")).await, ["2"]);

@@ -37,9 +37,9 @@ async fn a_write_that_does_not_fit_names_its_file_changes_nothing_and_works_late
         }
         assert!(failures >= 2, "{name}: the limit was no hindrance");
 
-        let upkeep = "CALL flush('t'); CALL purge('t')";
-        assert!(!with_room(&warehouse, 1, upkeep).status.success(), "{name}");
-        run(&db, &format!("{upkeep}; CALL verify('t')")).await;
+        let maintenance = "CALL flush('t'); CALL purge('t')";
+        assert!(!with_room(&warehouse, 1, maintenance).status.success(), "{name}");
+        run(&db, &format!("{maintenance}; CALL verify('t')")).await;
         assert_eq!(table_rows(&db, "t").await, model.expected(|_| true), "{name}");
     }
 }

@@ -120,7 +120,7 @@ impl Victim {
         } else {
             assert!(self.work != Work::Copy || replied == WORK, "no copy in {context}");
         }
-        // The last write may have committed without being lifted into view.
+        // The last write may have committed without its lookup compaction.
         run(&db, "CALL maintain('t')").await;
         model.rows = state_of(table_rows(&db, "t").await).rows;
     }

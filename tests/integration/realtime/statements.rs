@@ -89,7 +89,7 @@ async fn a_write_that_is_alone_reads_the_tables_state_once() {
     writer.write(batch([(2, 2)])).await.unwrap();
     assert_eq!(reads_of("t/schema"), 1);
 
-    // A statement also has to find its table, and the table's home.
+    // A statement also has to find its table, and its log folder.
     run(a, "INSERT INTO t VALUES (3, 3)").await;
     assert_eq!(reads_of("realtime-owner"), 2);
 }

@@ -1,6 +1,8 @@
 //! The SQL files and the model's random histories give the same answers through workers.
 
-use datafusion::physical_plan::{ExecutionPlan, displayable};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 use sqllogictest::{Normalizer, Record, default_validator};
 
@@ -14,11 +16,22 @@ fn in_any_order(normalize: Normalizer, found: &[Vec<String>], expected: &[String
     found.sorted().eq(expected.iter().map(normalize).sorted())
 }
 
+static DISTRIBUTED: AtomicUsize = AtomicUsize::new(0);
+
+fn has(plan: &dyn ExecutionPlan, test: &dyn Fn(&dyn ExecutionPlan) -> bool) -> bool {
+    test(plan) || plan.children().iter().any(|child| has(child.as_ref(), test))
+}
+
+/// Any scan of several parts does, but for what `docs/internals/workers.md` keeps on the coordinator.
 fn scans_run_on_workers(sql: &str, plan: &dyn ExecutionPlan) {
-    let shown = displayable(plan).indent(false).to_string();
-    if shown.contains("Paimon") {
-        println!("PLAN {} {sql:?} {shown:?}", shown.contains("DistributedExec"));
-    }
+    let is_divisible = |node: &dyn ExecutionPlan| {
+        node.name() == "PaimonScanExec" && node.properties().partitioning.partition_count() > 1
+    };
+    let may_stay =
+        |node: &dyn ExecutionPlan| matches!(node.name(), "UnionExec" | "RecursiveQueryExec");
+    let is_distributed = has(plan, &|node| node.name() == "DistributedExec");
+    assert!(is_distributed || has(plan, &may_stay) || !has(plan, &is_divisible), "{sql}");
+    DISTRIBUTED.fetch_add(is_distributed.into(), Ordering::Relaxed);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -42,6 +55,8 @@ async fn the_sql_suite_passes() {
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+    // Most of the suite's tables are one small split.
+    assert!(DISTRIBUTED.load(Ordering::Relaxed) > 60 || std::env::var_os("SLT").is_some());
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,11 +1,11 @@
 //! One version of a table's columns, keys and options.
 
 use arrow::datatypes::SchemaRef;
-use headwater_base::{Error, Result, Subject};
-use itertools::Itertools;
+use headwater_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::options::{MergeEngine, Size};
+use crate::types::index_of;
 use crate::{DataField, Options, output_schema};
 
 /// The content of a `schema-<id>` file.
@@ -100,14 +100,7 @@ impl TableSchema {
 
     /// The position of a column, or an error that lists the columns.
     pub fn position(&self, name: &str) -> Result<usize> {
-        self.fields.iter().position(|field| field.name == name).ok_or_else(|| {
-            let columns = self.fields.iter().map(|field| &field.name).join(", ");
-            Error::not_found(
-                Subject::Column,
-                name,
-                format!("there is no column '{name}': the columns are {columns}"),
-            )
-        })
+        index_of(&self.fields, name)
     }
 
     pub fn fields_named(&self, names: &[String]) -> Result<Vec<DataField>> {

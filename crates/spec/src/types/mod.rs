@@ -7,7 +7,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType as ArrowType, Field, TimeUnit};
-use headwater_base::{Error, Result};
+use headwater_base::{Error, Result, Subject};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -87,6 +87,15 @@ impl DataField {
     pub fn to_arrow(&self) -> Field {
         Field::new(&self.name, self.kind().to_arrow(), self.data_type.nullable)
     }
+}
+
+/// The position of a field, or an error that lists them all.
+pub fn index_of(fields: &[DataField], name: &str) -> Result<usize> {
+    fields.iter().position(|field| field.name == name).ok_or_else(|| {
+        let names = fields.iter().map(|field| &field.name).join(", ");
+        let message = format!("there is no column '{name}': the columns are {names}");
+        Error::not_found(Subject::Column, name, message)
+    })
 }
 
 impl TypeKind {

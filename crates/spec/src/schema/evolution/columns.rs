@@ -6,6 +6,7 @@ use headwater_base::{Error, Result, Subject};
 use itertools::Itertools;
 
 use super::options;
+use crate::types::index_of;
 use crate::{DataField, DataType, TableSchema, TypeKind};
 
 /// A column, or something inside one: a field of a row by its name, an array's `element` or a
@@ -226,15 +227,4 @@ fn insert(siblings: &mut Vec<DataField>, field: DataField, position: &Position) 
     };
     siblings.insert(index, field);
     Ok(())
-}
-
-fn index_of(fields: &[DataField], name: &str) -> Result<usize> {
-    fields.iter().position(|field| field.name == name).ok_or_else(|| {
-        let names = fields.iter().map(|field| &field.name).join(", ");
-        Error::not_found(
-            Subject::Column,
-            name,
-            format!("there is no column '{name}': the columns are {names}"),
-        )
-    })
 }

@@ -34,13 +34,8 @@ impl Warehouse {
         let inside = || root.join(DEFAULT_FOLDER).local_path().map(PathBuf::from);
         let realtime = Arc::new(RealtimeFolder::new(realtime_dir.or_else(inside), stores));
         let maintenance = Arc::new(MaintenanceService::new(Arc::clone(&realtime)));
-        Self {
-            catalog: folder_catalog(&resources, root.clone()),
-            root,
-            resources,
-            realtime,
-            maintenance,
-        }
+        let catalog = folder_catalog(&resources, root.clone());
+        Self { root, catalog, resources, realtime, maintenance }
     }
 
     /// The latest version of a table, if there is one of this name.

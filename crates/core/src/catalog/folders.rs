@@ -24,16 +24,19 @@ pub fn table_root(warehouse: &Location, name: &TableName) -> Result<Location> {
 
 /// The folder with the schemas, snapshots, tags and consumers of a branch. `None` is main.
 pub fn branch_root(root: &Location, branch: Option<&str>) -> Location {
-    branch.map_or_else(
-        || root.clone(),
-        |name| root.join(format_args!("{BRANCHES}/{BRANCH_PREFIX}{name}")),
-    )
+    let Some(name) = branch else { return root.clone() };
+    root.join(format_args!("{BRANCHES}/{BRANCH_PREFIX}{name}"))
 }
 
 pub async fn branches_in(root: &Location) -> Result<Vec<String>> {
     let folders = root.join(BRANCHES).list().await?.folders;
     let names = folders.iter().filter_map(|folder| folder.name().strip_prefix(BRANCH_PREFIX));
     Ok(names.sorted().map(Into::into).collect())
+}
+
+/// `None` for main, and then [`branches_in`].
+pub async fn all_branches(root: &Location) -> Result<Vec<Option<String>>> {
+    Ok([None].into_iter().chain(branches_in(root).await?.into_iter().map(Some)).collect())
 }
 
 /// Has writes that are running look for their files before they commit. The caller has the

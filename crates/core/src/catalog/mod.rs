@@ -12,7 +12,7 @@ mod pending;
 mod territory;
 
 pub use self::filesystem::FileSystemCatalog;
-pub use self::folders::{REALTIME_OWNER, branch_root, branches_in, note_sweep};
+pub use self::folders::{REALTIME_OWNER, all_branches, branch_root, branches_in, note_sweep};
 pub use self::interface::{Catalog, DEFAULT_DATABASE, Fill};
 pub use self::lock::{GRACE_MILLIS, Held, TRUSTED_MILLIS, TableLock};
 pub use self::name::TableName;

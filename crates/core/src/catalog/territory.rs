@@ -5,7 +5,7 @@ use std::sync::Arc;
 use headwater_base::Result;
 use headwater_spec::TableSchema;
 
-use super::folders::{branch_root, branches_in};
+use super::folders::{all_branches, branch_root};
 use crate::metadata::SchemaStore;
 use crate::storage::{Location, Storage};
 
@@ -23,9 +23,9 @@ pub struct ExternalRoots {
 
 impl ExternalRoots {
     pub async fn of(storage: &Arc<Storage>, root: &Location) -> Result<Self> {
-        let (mut roots, branches) = (Self::default(), branches_in(root).await?);
-        for branch in [None].into_iter().chain(branches.iter().map(|name| Some(name.as_str()))) {
-            let store = SchemaStore::new(storage, &branch_root(root, branch));
+        let mut roots = Self::default();
+        for branch in all_branches(root).await? {
+            let store = SchemaStore::new(storage, &branch_root(root, branch.as_deref()));
             let Some(schemas) = store.load().await? else { continue };
             for id in store.ids().await? {
                 let schema = schemas.get(id).await?;

@@ -9,7 +9,7 @@ use tracing::{Instrument, field, info_span};
 use super::last_look::Parent;
 use super::prepare::{Prepared, prepare};
 use super::publish::{Published, publish};
-use super::{Attempt, Commit, Conflict, Retry, conflicts, other_engines, properties};
+use super::{Attempt, Commit, Conflict, Retry, other_engines, properties};
 use crate::table::Table;
 
 /// How a commit ended. Each variant has the table as it then was.
@@ -106,10 +106,6 @@ impl Commit {
 
     async fn prepare_on_base(&self) -> Result<Prepared> {
         prepare(self, &self.base, &self.changes_to(&*self.base.files().await?)).await
-    }
-
-    pub async fn conflict_with(&self, latest: &Table) -> Result<Option<Conflict>> {
-        conflicts::detect(self, latest).await
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use headwater_base::Result;
 use headwater_spec::{
-    Bucket, BucketChange, BucketId, BucketMode, CommitKind, Files, IndexFileMeta, TableSchema,
+    Bucket, BucketChange, BucketId, BucketMode, CommitKind, DataFileMeta, Files, IndexFileMeta,
+    TableSchema,
 };
 use itertools::Itertools;
 
@@ -22,39 +23,41 @@ pub enum Conflict {
     Misplaced,
 }
 
-pub async fn detect(commit: &Commit, latest: &Table) -> Result<Option<Conflict>> {
-    let base = &commit.base;
-    if properties::are_contested(&commit.properties, base, latest).await? {
-        return Ok(Some(Conflict::Stale));
-    }
-    if latest.schemas().latest().id != base.schemas().latest().id {
-        let only_adds = commit.kind != CommitKind::Compact
-            && commit.reads.is_empty()
-            && commit.changes.values().all(|change| change.removed.is_empty());
-        return Ok(Some(if only_adds { Conflict::Misplaced } else { Conflict::Stale }));
-    }
-    if latest.is_at(base) {
-        return Ok(None);
-    }
-    let (then, now) = (base.files().await?, latest.files().await?);
-    if reads_are_touched(commit, &then, &now)? && rows_changed(base, latest).await? {
-        return Ok(Some(Conflict::Stale));
-    }
-    if commit.replace != Replace::Nothing {
-        return Ok(None);
-    }
-    let schema = base.schema();
-    let mode = schema.bucket_mode()?;
-    let mut misplaced = false;
-    for (id, change) in &commit.changes {
-        if !inputs_stand(schema, mode, change, &then.bucket(id), &now.bucket(id)) {
+impl Commit {
+    /// What keeps these changes from going on top of `latest`, if anything does.
+    pub async fn conflict_with(&self, latest: &Table) -> Result<Option<Conflict>> {
+        let base = &self.base;
+        if properties::are_contested(&self.properties, base, latest).await? {
             return Ok(Some(Conflict::Stale));
         }
-        misplaced |=
-            commit.kind != CommitKind::Compact && !rows_fit(schema, mode, id, change, &then, &now);
+        if latest.schemas().latest().id != base.schemas().latest().id {
+            let only_adds = self.kind != CommitKind::Compact
+                && self.reads.is_empty()
+                && self.changes.values().all(|change| change.removed.is_empty());
+            return Ok(Some(if only_adds { Conflict::Misplaced } else { Conflict::Stale }));
+        }
+        if latest.is_at(base) {
+            return Ok(None);
+        }
+        let (then, now) = (base.files().await?, latest.files().await?);
+        if reads_are_touched(self, &then, &now)? && rows_changed(base, latest).await? {
+            return Ok(Some(Conflict::Stale));
+        }
+        if self.replace != Replace::Nothing {
+            return Ok(None);
+        }
+        let (schema, mode) = (base.schema(), base.schema().bucket_mode()?);
+        let mut misplaced = false;
+        for (id, change) in &self.changes {
+            if !inputs_stand(schema, mode, change, &then.bucket(id), &now.bucket(id)) {
+                return Ok(Some(Conflict::Stale));
+            }
+            misplaced |= self.kind != CommitKind::Compact
+                && !rows_fit(schema, mode, id, change, &then, &now);
+        }
+        misplaced = misplaced || totals_may_outgrow(self, latest, &then, &now).await?;
+        Ok(misplaced.then_some(Conflict::Misplaced))
     }
-    misplaced = misplaced || totals_may_outgrow(commit, latest, &then, &now).await?;
-    Ok(misplaced.then_some(Conflict::Misplaced))
 }
 
 /// Whether new rows may overflow a sum or a product with rows that they were not checked against.
@@ -68,11 +71,10 @@ async fn totals_may_outgrow(
     let Some(merger) = merger else { return Ok(false) };
     for (id, change) in &commit.changes {
         let bucket = now.bucket(id);
+        let files = bucket.files.iter().chain(&change.added);
         if !change.added.is_empty()
             && bucket.files != then.bucket(id).files
-            && !reach_of(latest, &merger, bucket.files.iter().chain(&change.added).collect())
-                .await?
-                .fits()
+            && !reach_of(latest, &merger, files.collect()).await?.fits()
         {
             return Ok(true);
         }
@@ -100,12 +102,8 @@ fn reads_are_touched(commit: &Commit, then: &Files, now: &Files) -> Result<bool>
 /// have been anything.
 async fn rows_changed(base: &Table, latest: &Table) -> Result<bool> {
     for id in (base.snapshot_id() + 1..=latest.snapshot_id()).rev() {
-        if base
-            .snapshots()
-            .get(id)
-            .await?
-            .is_none_or(|snapshot| snapshot.commit_kind.changes_rows())
-        {
+        let snapshot = base.snapshots().get(id).await?;
+        if snapshot.is_none_or(|snapshot| snapshot.commit_kind.changes_rows()) {
             return Ok(true);
         }
     }
@@ -126,16 +124,12 @@ fn inputs_stand(
         return true;
     }
     let live: HashSet<_> = now.files.iter().map(|file| file.identity()).collect();
-    let marked: HashSet<_> = change
-        .added_index
-        .iter()
-        .flat_map(|index| &index.deletion_vectors)
-        .map(|v| &v.data_file)
-        .collect();
+    let vectors = change.added_index.iter().flat_map(|index| &index.deletion_vectors);
+    let marked: HashSet<_> = vectors.map(|vector| &vector.data_file).collect();
     let inputs =
         change.removed.iter().chain(then.files.iter().filter(|f| marked.contains(&f.file_name)));
     let (vectors_then, vectors_now) = (then.deletion_vectors(), now.deletion_vectors());
-    let stands = |file: &Arc<headwater_spec::DataFileMeta>| {
+    let stands = |file: &Arc<DataFileMeta>| {
         let name = file.file_name.as_str();
         live.contains(&file.identity()) && vectors_then.get(name) == vectors_now.get(name)
     };

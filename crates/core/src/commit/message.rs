@@ -105,17 +105,10 @@ impl SentMessage {
             let data = change.added.iter().chain(&change.changelog).map(|f| paths.data_file(id, f));
             files.extend(data.chain(change.added_index.iter().map(|f| paths.index_file(id, f))));
         }
-        let staging = Staging::of_others(
-            base.storage(),
-            files.into_iter().try_collect()?,
-            self.started_millis,
-        );
-        Ok(CommitMessage {
-            base,
-            kind: self.kind,
-            changes: self.changes.into_iter().collect(),
-            staging,
-        })
+        let files = files.into_iter().try_collect()?;
+        let staging = Staging::of_others(base.storage(), files, self.started_millis);
+        let changes = self.changes.into_iter().collect();
+        Ok(CommitMessage { base, kind: self.kind, changes, staging })
     }
 }
 

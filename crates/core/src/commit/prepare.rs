@@ -25,7 +25,7 @@ pub struct Prepared {
 /// Writes the manifests of a snapshot on top of `parent`, which nobody can see yet.
 pub async fn prepare(commit: &Commit, parent: &Table, changes: &Changes) -> Result<Prepared> {
     let id = parent.snapshot_id() + 1;
-    let staging = &Staging::new(parent.storage());
+    let staging = Staging::new(parent.storage());
     let (store, schema, previous) = (parent.manifests(), parent.schema(), parent.snapshot());
     let before = parent.files().await?;
     let mut files = Files::clone(&before);
@@ -37,21 +37,18 @@ pub async fn prepare(commit: &Commit, parent: &Table, changes: &Changes) -> Resu
     };
     // As in Java, a compaction of no files is one of the manifests.
     let in_full = commit.kind == CommitKind::Compact && changes.is_empty();
-    let (base, mut drafts) = manifest_merge::merge(parent, staging, inherited, in_full).await?;
+    let (base, mut drafts) = manifest_merge::merge(parent, &staging, inherited, in_full).await?;
     let base_list = store.draft_list(id, &base)?;
     let mut draft_list = |entries: &[ManifestEntry]| {
-        let (manifests, new) = store.draft_manifests(staging, schema, entries)?;
+        let (manifests, new) = store.draft_manifests(&staging, schema, entries)?;
         drafts.extend(new);
         store.draft_list(id, &manifests).map(|list| (manifests, list))
     };
     // Removals come first: Java's expiry would delete an upgraded file whose ADD came before.
     let removed = changes.iter().flat_map(|(id, change)| {
-        let total_buckets =
-            before.get(id).map_or(change.total_buckets, |bucket| bucket.total_buckets);
-        change
-            .removed
-            .iter()
-            .map(move |file| ManifestEntry::new(FileKind::Delete, id, total_buckets, file))
+        let buckets = before.get(id).map_or(change.total_buckets, |bucket| bucket.total_buckets);
+        let entry = move |file| ManifestEntry::new(FileKind::Delete, id, buckets, file);
+        change.removed.iter().map(entry)
     });
     let delta_entries = removed.chain(additions(changes, |change| &change.added)).collect_vec();
     let changelog_entries = additions(changes, |change| &change.changelog).collect_vec();
@@ -63,7 +60,7 @@ pub async fn prepare(commit: &Commit, parent: &Table, changes: &Changes) -> Resu
     if changes.values().any(BucketChange::changes_index) {
         let entries = files.index_entries();
         let draft =
-            (!entries.is_empty()).then(|| store.draft_index(staging, entries)).transpose()?;
+            (!entries.is_empty()).then(|| store.draft_index(&staging, entries)).transpose()?;
         index_manifest = draft.as_ref().map(|draft| draft.name.clone());
         drafts.extend(draft);
     }
@@ -104,14 +101,9 @@ pub async fn prepare(commit: &Commit, parent: &Table, changes: &Changes) -> Resu
     };
     drafts.extend([base_list, delta_list].into_iter().chain(changelog_list));
     let started_millis = parent.storage().now_millis();
-    store.write(staging, drafts).await?;
-    Ok(Prepared {
-        staging: Arc::clone(staging),
-        started_millis,
-        snapshot,
-        manifests: [base, delta].concat(),
-        files: Arc::new(files),
-    })
+    store.write(&staging, drafts).await?;
+    let (manifests, files) = ([base, delta].concat(), Arc::new(files));
+    Ok(Prepared { staging, started_millis, snapshot, manifests, files })
 }
 
 fn additions(
@@ -119,9 +111,8 @@ fn additions(
     files: fn(&BucketChange) -> &Vec<Arc<DataFileMeta>>,
 ) -> impl Iterator<Item = ManifestEntry> {
     changes.iter().flat_map(move |(id, change)| {
-        files(change)
-            .iter()
-            .map(|file| ManifestEntry::new(FileKind::Add, id, change.total_buckets, file))
+        let entry = |file| ManifestEntry::new(FileKind::Add, id, change.total_buckets, file);
+        files(change).iter().map(entry)
     })
 }
 
@@ -135,16 +126,13 @@ fn net_rows(entries: &[ManifestEntry]) -> i64 {
 
 /// Streaming readers take an `APPEND` to have only added rows, so one that removes any is not one.
 fn label(kind: CommitKind, changes: &Changes) -> CommitKind {
+    let has_vectors =
+        |file: &Arc<IndexFileMeta>| file.index_type == IndexFileMeta::DELETION_VECTORS;
     let removes_rows = |change: &BucketChange| {
-        !change.removed.is_empty()
-            || change
-                .added_index
-                .iter()
-                .any(|file| file.index_type == IndexFileMeta::DELETION_VECTORS)
+        !change.removed.is_empty() || change.added_index.iter().any(has_vectors)
     };
-    if kind == CommitKind::Append && changes.values().any(removes_rows) {
-        CommitKind::Overwrite
-    } else {
-        kind
+    match kind {
+        CommitKind::Append if changes.values().any(removes_rows) => CommitKind::Overwrite,
+        _ => kind,
     }
 }

@@ -9,13 +9,13 @@ use headwater_spec::Snapshot;
 
 use crate::metadata::Consumer;
 use crate::metadata::offsets::PROPERTIES_CONSUMER;
+use crate::storage::CONCURRENCY;
 use crate::table::Table;
 
 pub type Properties = BTreeMap<String, String>;
 
 /// Each of our commits carries forward the properties whose keys start with one of these.
 const INHERITED: [&str; 2] = ["headwater.", "realtime."];
-const CONCURRENT_READS: usize = 16;
 
 /// The properties in force at this version.
 ///
@@ -24,7 +24,7 @@ pub fn inherited_properties(table: &Table) -> BoxFuture<'_, Result<Properties>> 
     Box::pin(async move {
         let earlier =
             stream::iter((1..table.snapshot_id()).rev()).map(|id| table.snapshots().get(id));
-        let mut earlier = earlier.buffered(CONCURRENT_READS).boxed();
+        let mut earlier = earlier.buffered(CONCURRENCY).boxed();
         let mut snapshot = table.snapshot().cloned();
         while snapshot.as_ref().is_some_and(|snapshot| !snapshot.is_ours()) {
             snapshot = earlier.try_next().await?.flatten();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use headwater_base::{Error, Result};
 use headwater_spec::{BucketChange, BucketId, Changes, CommitKind, Files};
+use itertools::Itertools;
 
 use super::{CommitMessage, Properties};
 use crate::scan::ScanFilter;
@@ -96,8 +97,7 @@ impl Commit {
             Replace::Nothing => Vec::new(),
             Replace::Everything => files.iter().collect(),
             Replace::WrittenPartitions => {
-                let partitions =
-                    itertools::Itertools::dedup(self.changes.keys().map(|id| &id.partition));
+                let partitions = self.changes.keys().map(|id| &id.partition).dedup();
                 partitions.flat_map(|partition| files.partition(partition)).collect()
             }
         };

@@ -45,10 +45,8 @@ pub async fn publish(commit: &Commit, parent: &Parent, prepared: Prepared) -> Re
         tracing::warn!(%error, "committed, but could not update the LATEST hint");
     }
     if let Err(error) = properties::release_earlier(table, &snapshot).await {
-        table.warn_of_maintenance(
-            "the commit landed, but older snapshots cannot expire yet",
-            &error,
-        );
+        let what = "the commit landed, but older snapshots cannot expire yet";
+        table.warn_of_maintenance(what, &error);
     }
     Ok(Published::Landed(committed))
 }

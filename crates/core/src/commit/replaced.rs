@@ -4,7 +4,7 @@
 //! stays. But a second writer of that engine may have read ours in the meantime, and may yet commit
 //! on top of it. So the next id is taken, by an empty commit, before our files are let go.
 
-use headwater_base::{Error, ErrorKind, Result};
+use headwater_base::{Error, Result};
 use headwater_spec::{Changes, CommitKind};
 
 use super::create::{continues, create};
@@ -25,15 +25,15 @@ pub async fn close_off(parent: &Table, ours: &Prepared) -> Result<()> {
         // If it is replaced too, its few files are left as orphans.
         create(&empty, &Parent { table: rival, asked_millis }, &prepared).await?;
     }
-    match snapshots.get(id + 1).await? {
-        Some(next) if !next.is_ours() && continues(parent, &next, ours).await? => Err(Error::new(
-            ErrorKind::Corrupt,
-            format!(
-                "two writers of another engine raced each other, and snapshot {} lacks what one \
-                 committed as snapshot {id}. Give that engine a lock, and write those rows again",
-                next.id
-            ),
-        )),
-        _ => Ok(()),
+    if let Some(next) = snapshots.get(id + 1).await?
+        && !next.is_ours()
+        && continues(parent, &next, ours).await?
+    {
+        return Err(Error::malformed(format!(
+            "two writers of another engine raced each other, and snapshot {} lacks what one \
+             committed as snapshot {id}. Give that engine a lock, and write those rows again",
+            next.id
+        )));
     }
+    Ok(())
 }

@@ -4,8 +4,10 @@ use headwater_base::Result;
 use headwater_spec::{sealed, to_json};
 use serde::{Deserialize, Serialize};
 
-use super::named_files::{Named, NamedFiles};
-use crate::storage::Location;
+use super::named_files::{Content, NamedFiles};
+
+/// What follows a checkpoint's name in that of its second consumer, which keeps its snapshot.
+pub const BASE_SUFFIX: &str = ".base";
 
 /// The content of a `consumer-<name>` file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,36 +26,21 @@ impl Consumer {
     }
 }
 
+impl Content for Consumer {
+    const KIND: &str = "consumer";
+}
+
 /// A branch's `consumer` folder.
-#[derive(Debug, Clone)]
-pub struct ConsumerStore(NamedFiles);
+pub type ConsumerStore = NamedFiles<Consumer>;
 
 impl ConsumerStore {
-    pub fn new(branch: &Location) -> Self {
-        Self(NamedFiles::new(branch, "consumer"))
-    }
-
-    pub async fn get(&self, name: &str) -> Result<Option<Consumer>> {
-        self.0.get(name).await
-    }
-
-    /// All consumers, by name.
-    pub async fn list(&self) -> Result<Vec<Named<Consumer>>> {
-        self.0.list().await
-    }
-
     /// Adds or replaces a consumer, durably and in one step.
     pub async fn save(&self, name: &str, consumer: &Consumer) -> Result<()> {
-        self.0.file(name)?.overwrite(to_json(consumer)?).await
+        self.file(name)?.overwrite(to_json(consumer)?).await
     }
 
     /// The same with a checksum, for one whose further keys are ours.
     pub async fn save_sealed(&self, name: &str, consumer: &Consumer) -> Result<()> {
-        self.0.file(name)?.overwrite(sealed::encode(consumer)?).await
-    }
-
-    /// Says whether there was one to delete.
-    pub async fn delete(&self, name: &str) -> Result<bool> {
-        self.0.delete(name).await
+        self.file(name)?.overwrite(sealed::encode(consumer)?).await
     }
 }

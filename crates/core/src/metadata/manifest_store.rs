@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
 use headwater_base::{Error, Result};
 use headwater_spec::manifest::{BLOCK_RECORDS, IndexRecord, ManifestBlocks, avro, partition_stats};
 use headwater_spec::{
@@ -13,12 +12,11 @@ use headwater_spec::{
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
 
-use crate::storage::{FileStatus, Location, Staging, Storage};
+use crate::storage::{FileStatus, Location, Staging, Storage, read_all};
 
 /// Roughly what a decoded entry takes, for the cache's accounts.
 const ENTRY_BYTES: usize = 1024;
 const LIST_PREFIX: &str = "manifest-list-";
-const CONCURRENT_READS: usize = 16;
 /// Part of a table's files is gathered anew for each query, and all of them only once. So a part
 /// has to be this many times smaller.
 const SMALL_PART: i64 = 16;
@@ -72,9 +70,11 @@ impl ManifestStore {
         &self,
         manifests: &[ManifestFileMeta],
     ) -> Result<Vec<Arc<Vec<ManifestEntry>>>> {
-        let reads =
-            manifests.iter().map(|meta| self.read(&meta.file_name, Some(meta.file_size), Some));
-        stream::iter(reads.collect_vec()).buffered(CONCURRENT_READS).try_collect().await
+        read_all(manifests.iter().map(|manifest| self.entries_of(manifest)).collect()).await
+    }
+
+    async fn entries_of(&self, manifest: &ManifestFileMeta) -> Result<Arc<Vec<ManifestEntry>>> {
+        self.read(&manifest.file_name, Some(manifest.file_size), Some).await
     }
 
     /// The live index files of a snapshot.
@@ -134,8 +134,8 @@ impl ManifestStore {
         wanted: &WantedPartitions<'_>,
     ) -> Result<Option<Vec<Arc<Vec<ManifestEntry>>>>> {
         let candidates = manifests.iter().filter(|meta| wanted(&meta.partition_stats));
-        let searches = candidates.map(|meta| self.parts(meta, wanted)).collect_vec();
-        let parts: Vec<_> = stream::iter(searches).buffered(CONCURRENT_READS).try_concat().await?;
+        let searches = candidates.map(|meta| self.parts(meta, wanted)).collect();
+        let parts = read_all(searches).await?.into_iter().flatten().collect_vec();
         let size = |part: &Part| match part.block {
             Some(_) => BLOCK_RECORDS as i64,
             None => part.manifest.num_entries(),
@@ -144,8 +144,7 @@ impl ManifestStore {
         if parts.iter().map(size).fold(0, i64::saturating_add) > all / SMALL_PART {
             return Ok(None);
         }
-        let reads = parts.into_iter().map(|part| self.part_entries(part)).collect_vec();
-        stream::iter(reads).buffered(CONCURRENT_READS).try_collect().await.map(Some)
+        read_all(parts.into_iter().map(|part| self.part_entries(part)).collect()).await.map(Some)
     }
 
     async fn parts<'a>(
@@ -158,14 +157,14 @@ impl ManifestStore {
             return Ok(whole);
         }
         let file = self.file(&manifest.file_name)?;
-        let load = |file: Location, size| async move {
+        let (name, size) = (file.to_string(), manifest.file_size);
+        let load = move || async move {
             let content = read_whole(&file, Some(size)).await?;
             let blocks = ManifestBlocks::open(content).map_err(|error| error.in_file(&file))?;
             let bytes = blocks.bytes();
             Ok((blocks, bytes))
         };
-        let load = || load(file.clone(), manifest.file_size);
-        let blocks = self.storage.cache().get_or_load(&file.to_string(), load).await?;
+        let blocks = self.storage.cache().get_or_load(&name, load).await?;
         if blocks.partitions.is_empty() {
             return Ok(whole);
         }
@@ -173,14 +172,11 @@ impl ManifestStore {
         Ok(blocks.partitions.iter().positions(wanted).map(part).collect())
     }
 
-    async fn part_entries(
-        &self,
-        Part { manifest, block }: Part<'_>,
-    ) -> Result<Arc<Vec<ManifestEntry>>> {
-        let Some((blocks, number)) = block else {
-            return self.read(&manifest.file_name, Some(manifest.file_size), Some).await;
+    async fn part_entries(&self, part: Part<'_>) -> Result<Arc<Vec<ManifestEntry>>> {
+        let Some((blocks, number)) = part.block else {
+            return self.entries_of(part.manifest).await;
         };
-        let file = self.file(&manifest.file_name)?;
+        let file = self.file(&part.manifest.file_name)?;
         let name = format!("{file}/{number}");
         let load = move || async move {
             let entries = blocks.entries(number).map_err(|error| error.in_file(&file))?;

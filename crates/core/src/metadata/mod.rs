@@ -12,7 +12,7 @@ mod tag_store;
 
 use headwater_base::Result;
 
-pub use self::consumer_store::{Consumer, ConsumerStore};
+pub use self::consumer_store::{BASE_SUFFIX, Consumer, ConsumerStore};
 pub use self::manifest_store::{Draft, ManifestStore};
 pub use self::named_files::Named;
 pub use self::notices::Notices;

@@ -1,13 +1,23 @@
 //! A folder of small JSON files that users name, as tags and consumers are.
 
-use futures::{StreamExt, TryStreamExt, stream};
+use std::marker::PhantomData;
+
 use headwater_base::{Error, Result};
 use headwater_spec::{from_json, sealed};
 use serde::de::DeserializeOwned;
 
-use crate::storage::{Location, check_name};
+use crate::storage::{Location, check_name, read_all};
 
-const CONCURRENT_READS: usize = 16;
+/// The content of such a file.
+pub trait Content: DeserializeOwned {
+    /// `tag` or `consumer`.
+    const KIND: &str;
+
+    /// Refuses one that decodes, but is not fit for use.
+    fn check(&self, _name: &str) -> Result<()> {
+        Ok(())
+    }
+}
 
 /// A tag or consumer, as a listing finds it.
 #[derive(Debug, Clone)]
@@ -20,28 +30,29 @@ pub struct Named<T> {
 
 /// The files `<kind>/<kind>-<name>` of one branch. They can be replaced, so none is cached.
 #[derive(Debug, Clone)]
-pub(super) struct NamedFiles {
-    kind: &'static str,
+pub struct NamedFiles<T> {
     folder: Location,
+    content: PhantomData<T>,
 }
 
-impl NamedFiles {
-    pub fn new(branch: &Location, kind: &'static str) -> Self {
-        Self { kind, folder: branch.join(kind) }
+impl<T: Content> NamedFiles<T> {
+    pub fn new(branch: &Location) -> Self {
+        Self { folder: branch.join(T::KIND), content: PhantomData }
     }
 
-    pub fn file(&self, name: &str) -> Result<Location> {
-        check_name(self.kind, name)?;
-        Ok(self.folder.join(format_args!("{}-{name}", self.kind)))
+    pub(super) fn file(&self, name: &str) -> Result<Location> {
+        check_name(T::KIND, name)?;
+        Ok(self.folder.join(format_args!("{}-{name}", T::KIND)))
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        read(&self.file(name)?).await
+    pub async fn get(&self, name: &str) -> Result<Option<T>> {
+        let found: Option<T> = read(&self.file(name)?).await?;
+        found.map(|found| found.check(name).map(|()| found)).transpose()
     }
 
     /// All of them, by name. One that cannot be read is an error, since cleanup relies on this.
-    pub async fn list<T: DeserializeOwned>(&self) -> Result<Vec<Named<T>>> {
-        let prefix = format!("{}-", self.kind);
+    pub async fn list(&self) -> Result<Vec<Named<T>>> {
+        let prefix = format!("{}-", T::KIND);
         let mut reads = Vec::new();
         for file in self.folder.list().await?.files {
             let Some(name) = file.location.name().strip_prefix(&prefix).map(String::from) else {
@@ -53,13 +64,12 @@ impl NamedFiles {
                 Ok::<_, Error>(value.map(|value| Named { name, value, modified_millis }))
             });
         }
-        let found: Vec<_> = stream::iter(reads).buffered(CONCURRENT_READS).try_collect().await?;
-        let mut found: Vec<_> = found.into_iter().flatten().collect();
+        let mut found: Vec<_> = read_all(reads).await?.into_iter().flatten().collect();
         found.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(found)
     }
 
-    /// Says whether there was one to delete.
+    /// Deletes its own file and nothing else. Says whether there was one.
     pub async fn delete(&self, name: &str) -> Result<bool> {
         let file = self.file(name)?;
         let existed = file.exists().await?;

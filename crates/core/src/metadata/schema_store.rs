@@ -77,11 +77,9 @@ impl SchemaStore {
             return Ok((self.unpublished.clone(), Notices::default()));
         }
         let listed = self.folder.tags_after(PREFIX).await?;
-        let notices = listed.as_deref().map(Notices::of);
-        let schemas = self.load_listed(listed).await?;
-        match notices {
-            Some(notices) => Ok((schemas, notices)),
-            None => Ok((schemas, self.notices().await?)),
+        match listed.as_deref().map(Notices::of) {
+            Some(notices) => Ok((self.load_listed(listed).await?, notices)),
+            None => Ok((self.load_listed(None).await?, self.notices().await?)),
         }
     }
 
@@ -111,13 +109,9 @@ impl SchemaStore {
         let file = self.file(id);
         let Some(fingerprint) = file.read_if_present().await? else { return Ok(None) };
         let bytes = 4 * fingerprint.len();
-        let schemas = Arc::new(Schemas {
-            latest: decode(&file, id, &fingerprint)?,
-            fingerprint,
-            tag,
-            folder: self.folder.clone(),
-            others: Mutex::default(),
-        });
+        let (latest, folder) = (decode(&file, id, &fingerprint)?, self.folder.clone());
+        let schemas =
+            Arc::new(Schemas { latest, fingerprint, tag, folder, others: Mutex::default() });
         self.storage.cache().insert(&name, Arc::clone(&schemas), bytes);
         Ok(Some(schemas))
     }

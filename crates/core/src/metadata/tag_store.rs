@@ -7,8 +7,7 @@ use headwater_base::Result;
 use headwater_spec::{Snapshot, to_json};
 use serde::{Deserialize, Serialize};
 
-use super::named_files::{Named, NamedFiles};
-use crate::storage::Location;
+use super::named_files::{Content, NamedFiles};
 
 /// The content of a `tag-<name>` file.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -53,34 +52,21 @@ impl Tag {
     }
 }
 
+impl Content for Tag {
+    const KIND: &str = "tag";
+
+    fn check(&self, name: &str) -> Result<()> {
+        self.snapshot.check_properties().map_err(|e| e.in_file(format_args!("the tag '{name}'")))
+    }
+}
+
 /// A branch's `tag` folder.
-#[derive(Debug, Clone)]
-pub struct TagStore(NamedFiles);
+pub type TagStore = NamedFiles<Tag>;
 
 impl TagStore {
-    pub fn new(branch: &Location) -> Self {
-        Self(NamedFiles::new(branch, "tag"))
-    }
-
-    pub async fn get(&self, name: &str) -> Result<Option<Tag>> {
-        let tag: Option<Tag> = self.0.get(name).await?;
-        let checked = tag.iter().try_for_each(|tag| tag.snapshot.check_properties());
-        checked.map_err(|error| error.in_file(format_args!("the tag '{name}'"))).map(|()| tag)
-    }
-
-    /// All tags, by name.
-    pub async fn list(&self) -> Result<Vec<Named<Tag>>> {
-        self.0.list().await
-    }
-
     /// Adds a tag unless its name is taken, and says whether it did.
     pub async fn create(&self, name: &str, tag: &Tag) -> Result<bool> {
-        self.0.file(name)?.create(to_json(tag)?).await
-    }
-
-    /// Deletes the tag's own file and nothing else. Says whether there was one.
-    pub async fn delete(&self, name: &str) -> Result<bool> {
-        self.0.delete(name).await
+        self.file(name)?.create(to_json(tag)?).await
     }
 }
 

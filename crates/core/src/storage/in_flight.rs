@@ -1,7 +1,6 @@
 //! Lets all who ask for one thing at the same time share one fetch of it.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::hash::Hash;
 
 use futures::FutureExt;
@@ -10,6 +9,7 @@ use headwater_base::Result;
 use parking_lot::Mutex;
 
 /// Any waiter drives a fetch, so one that stalls or gives up holds up no other.
+#[derive(Debug)]
 pub struct InFlight<K, V>(Mutex<HashMap<K, WeakShared<BoxFuture<'static, Result<V>>>>>);
 
 impl<K: Clone + Eq + Hash, V: Clone> InFlight<K, V> {
@@ -37,11 +37,5 @@ impl<K: Clone + Eq + Hash, V: Clone> InFlight<K, V> {
 impl<K, V> Default for InFlight<K, V> {
     fn default() -> Self {
         Self(Mutex::default())
-    }
-}
-
-impl<K, V> fmt::Debug for InFlight<K, V> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("InFlight")
     }
 }

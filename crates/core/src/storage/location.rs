@@ -282,8 +282,7 @@ impl Location {
 
     /// The files in this folder and those inside it.
     pub async fn list_all(&self) -> Result<Vec<FileStatus>> {
-        let entries = self.store.io.list_all(&self.key).await.map_err(self.failed("list"))?;
-        Ok(entries.into_iter().map(|entry| self.status_of(entry)).collect())
+        self.statuses(self.store.io.list_all(&self.key).await)
     }
 
     /// The files in this folder whose names sort after `name`, with their tags. `None` where that
@@ -292,9 +291,11 @@ impl Location {
         if !self.can().list_tags {
             return Ok(None);
         }
-        let entries =
-            self.store.io.list_after(&self.key, name).await.map_err(self.failed("list"))?;
-        Ok(Some(entries.into_iter().map(|entry| self.status_of(entry)).collect()))
+        self.statuses(self.store.io.list_after(&self.key, name).await).map(Some)
+    }
+
+    fn statuses(&self, listed: io::Result<Vec<Entry>>) -> Result<Vec<FileStatus>> {
+        Ok(listed.map_err(self.failed("list"))?.into_iter().map(|e| self.status_of(e)).collect())
     }
 
     fn status_of(&self, Entry { key, size, modified_millis, tag, .. }: Entry) -> FileStatus {
@@ -326,14 +327,11 @@ impl Location {
     }
 
     fn missing(&self) -> Error {
-        Error::new(
-            ErrorKind::Corrupt,
-            format!(
-                "{self} is missing. If its snapshot expired or its table was changed while this \
+        let message = format!(
+            "{self} is missing. If its snapshot expired or its table was changed while this \
                  statement ran, run it again; otherwise restore the file from a backup"
-            ),
-        )
-        .about(Subject::File, self)
+        );
+        Error::new(ErrorKind::Corrupt, message).about(Subject::File, self)
     }
 }
 

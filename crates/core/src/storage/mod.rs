@@ -6,6 +6,7 @@
 
 mod cache;
 mod clock;
+mod concurrent;
 pub mod file_io;
 mod in_flight;
 mod local;
@@ -17,6 +18,7 @@ mod stores;
 
 pub use self::cache::Cache;
 pub use self::clock::{Clock, SystemClock};
+pub use self::concurrent::{CONCURRENCY, delete_all, read_all};
 pub use self::file_io::{Creation, FileIo, LockMode, LockedFile, Question};
 pub use self::local::{LocalFileIo, create_folder, sync_ancestors};
 pub use self::location::{FileStatus, Location, Locking};

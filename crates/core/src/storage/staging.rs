@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use futures::future::OptionFuture;
-use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
+use futures::{FutureExt, future};
 use headwater_base::{Error, Result};
 use headwater_spec::FileId;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
 use super::file_io::Output;
-use super::{Location, Storage};
+use super::{Location, Storage, read_all};
 
 /// Files that no snapshot names yet. Dropping it deletes them, unless [`Self::keep`] came first.
 #[derive(Debug)]
@@ -86,10 +86,8 @@ impl Staging {
 
     /// One of the files that somebody has deleted, if there is any. They must have been synced.
     pub async fn find_missing(&self) -> Result<Option<Location>> {
-        const CONCURRENT_LOOKS: usize = 16;
         let files = self.files.lock().clone();
-        let looks = files.iter().map(Location::exists).collect::<Vec<_>>();
-        let exist: Vec<_> = stream::iter(looks).buffered(CONCURRENT_LOOKS).try_collect().await?;
+        let exist = read_all(files.iter().map(Location::exists).collect()).await?;
         Ok(files.into_iter().zip(exist).find_map(|(file, exists)| (!exists).then_some(file)))
     }
 

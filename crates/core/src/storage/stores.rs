@@ -28,13 +28,8 @@ pub struct Storage {
 
 impl Storage {
     pub fn new(clock: Arc<dyn Clock>, cache: Cache, read_only: bool) -> Self {
-        Self {
-            stores: Mutex::default(),
-            connector: Connector::from_env(),
-            clock,
-            cache: cache.into(),
-            read_only,
-        }
+        let (stores, connector) = (Mutex::default(), Connector::from_env());
+        Self { stores, connector, clock, cache: cache.into(), read_only }
     }
 
     pub fn with_connector(self, connector: Connector) -> Self {
@@ -50,11 +45,8 @@ impl Storage {
 
     /// Serves every URL in the bucket of `url` from `io`.
     pub fn mount(&self, url: &str, io: Arc<dyn FileIo>) -> Result<()> {
-        let (authority, _) = split_url(url).ok_or_else(|| {
-            Error::invalid(format!(
-                "an object store needs a URL like s3://bucket/path, not '{url}'"
-            ))
-        })?;
+        let no_url = || format!("an object store needs a URL like s3://bucket/path, not '{url}'");
+        let (authority, _) = split_url(url).ok_or_else(|| Error::invalid(no_url()))?;
         let spellings = match s3_bucket(authority) {
             Some(bucket) => vec![format!("s3://{bucket}"), format!("s3a://{bucket}")],
             None => vec![authority.to_owned()],

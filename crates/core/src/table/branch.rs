@@ -3,7 +3,7 @@
 use headwater_base::{Error, Result, Subject};
 
 use super::Table;
-use crate::catalog::{Pending, branch_root, branches_in};
+use crate::catalog::{Pending, all_branches, branch_root, branches_in};
 use crate::storage::Location;
 
 impl Table {
@@ -27,18 +27,13 @@ impl Table {
 
     /// `None` for main, and then [`Self::branches`].
     pub async fn all_branches(&self) -> Result<Vec<Option<String>>> {
-        Ok([None].into_iter().chain(self.branches().await?.into_iter().map(Some)).collect())
+        all_branches(self.root()).await
     }
 
     /// The latest version of a branch of this table, if there is one of this name.
     pub async fn find_branch(&self, name: &str) -> Result<Option<Self>> {
-        let found = Self::open(
-            &self.place.resources,
-            self.catalog(),
-            self.name().on_branch(name)?,
-            self.root().clone(),
-        );
-        Ok(found.await?.map(|branch| Self { held: self.held.clone(), ..branch }))
+        let found = Self::load(self.place.on_branch(name)?.into()).await?;
+        Ok(found.map(|branch| Self { held: self.held.clone(), ..branch }))
     }
 
     pub async fn branch(&self, name: &str) -> Result<Self> {
@@ -54,10 +49,7 @@ impl Table {
             names if names.is_empty() => "it has only main".to_owned(),
             names => format!("besides main there are {}", names.join(", ")),
         };
-        Ok(self.context(Error::not_found(
-            Subject::Branch,
-            name,
-            format!("there is no branch '{name}': {known}"),
-        )))
+        let message = format!("there is no branch '{name}': {known}");
+        Ok(self.context(Error::not_found(Subject::Branch, name, message)))
     }
 }

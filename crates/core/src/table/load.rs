@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use headwater_base::{Error, ErrorKind, Result};
+use headwater_base::{Error, Result};
 use headwater_spec::Snapshot;
 
 use super::Table;
@@ -15,9 +15,8 @@ impl Table {
     pub(super) fn load(place: Arc<Place>) -> BoxFuture<'static, Result<Option<Self>>> {
         Box::pin(async move {
             loop {
-                let (latest, schemas, notices) = place.look().await?;
-                let Latest { mut snapshot, hint_beyond } = latest;
-                let mut schemas = schemas;
+                let (Latest { mut snapshot, hint_beyond }, mut schemas, notices) =
+                    place.look().await?;
                 if notices.has_pending {
                     let Some(pending) = Pending::load(&place.root).await? else { continue };
                     if pending.hides(&place.root, place.name.branch.as_deref()).await? {
@@ -63,10 +62,7 @@ impl Table {
         hint: i64,
         last: Option<&Snapshot>,
     ) -> Result<()> {
-        let name = self.name().on_branch(branch.unwrap_or("main"))?;
-        Place::new(&self.place.resources, self.catalog(), name, self.root().clone())
-            .check_not_lost(hint, last)
-            .await
+        self.place.on_branch(branch.unwrap_or("main"))?.check_not_lost(hint, last).await
     }
 }
 
@@ -124,15 +120,12 @@ impl Place {
         {
             return Ok(());
         }
-        Err(Error::new(
-            ErrorKind::Corrupt,
-            format!(
-                "{} is missing, though LATEST names it. Restore it from a backup, or delete {} to \
-                 go on without the commits after snapshot {}",
-                self.snapshots.file(hint),
-                self.snapshots.folder().join("LATEST"),
-                last.map_or(0, |last| last.id)
-            ),
-        ))
+        Err(Error::malformed(format!(
+            "{} is missing, though LATEST names it. Restore it from a backup, or delete {} to go \
+             on without the commits after snapshot {}",
+            self.snapshots.file(hint),
+            self.snapshots.folder().join("LATEST"),
+            last.map_or(0, |last| last.id)
+        )))
     }
 }

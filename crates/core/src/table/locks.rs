@@ -64,11 +64,8 @@ impl Table {
             return Ok(());
         }
         let published = SchemaStore::new(self.storage(), self.root());
-        if self
-            .catalog()
-            .commit_schema(self.name(), &published, schema)
-            .await
-            .map_err(Error::in_doubt)?
+        let committed = self.catalog().commit_schema(self.name(), &published, schema).await;
+        if committed.map_err(Error::in_doubt)?
             || published.load().await?.is_some_and(|found| found.latest() == schema)
         {
             return Ok(());

@@ -63,6 +63,11 @@ impl Place {
             branch_root,
         }
     }
+
+    /// That of the same table's branch `name`, which may be `main`.
+    pub fn on_branch(&self, name: &str) -> Result<Self> {
+        Ok(Self::new(&self.resources, &self.catalog, self.name.on_branch(name)?, self.root.clone()))
+    }
 }
 
 impl Table {
@@ -152,10 +157,9 @@ impl Table {
     pub async fn uncached(&self) -> Result<Self> {
         let storage = Arc::new(self.storage().with_own_cache());
         let resources = Resources { storage, ..self.place.resources.clone() };
-        let table =
-            Self::open(&resources, self.catalog(), self.name().clone(), self.root().clone())
-                .await?;
-        table.ok_or_else(|| self.dropped())
+        let place =
+            Place::new(&resources, self.catalog(), self.name().clone(), self.root().clone());
+        Self::load(place.into()).await?.ok_or_else(|| self.dropped())
     }
 
     fn dropped(&self) -> Error {
@@ -330,12 +334,12 @@ impl Table {
     }
 
     pub fn check_is_not_read_only(&self) -> Result<()> {
-        match self.storage().is_read_only() {
-            true => {
-                Err(self.context(Error::invalid("cannot write: the warehouse is open read-only")))
-            }
-            false => Ok(()),
+        if self.storage().is_read_only() {
+            return Err(
+                self.context(Error::invalid("cannot write: the warehouse is open read-only"))
+            );
         }
+        Ok(())
     }
 
     pub fn check_writable(&self) -> Result<()> {

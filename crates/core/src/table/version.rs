@@ -8,7 +8,7 @@ use headwater_spec::{DataField, Snapshot};
 use itertools::Itertools;
 
 use super::Table;
-use crate::metadata::{ConsumerStore, Tag, TagStore};
+use crate::metadata::{ConsumerStore, Named, Tag, TagStore};
 
 /// Names one snapshot of a branch.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -69,16 +69,14 @@ impl Table {
             Version::Tag(name) => Some(self.tag(name).await?.snapshot),
             Version::Timestamp(millis) => self.snapshot_as_of(*millis).await?,
         };
-        match snapshot {
-            Some(snapshot) => self.as_of(snapshot).await,
-            None => {
-                let why = self.why_missing(version).await?;
-                Err(self.context(match version {
-                    Version::Snapshot(id) => Error::not_found(Subject::Snapshot, id, why),
-                    _ => Error::not_found(Subject::Snapshot, version, why),
-                }))
-            }
+        if let Some(snapshot) = snapshot {
+            return self.as_of(snapshot).await;
         }
+        let why = self.why_missing(version).await?;
+        Err(self.context(match version {
+            Version::Snapshot(id) => Error::not_found(Subject::Snapshot, id, why),
+            _ => Error::not_found(Subject::Snapshot, version, why),
+        }))
     }
 
     /// This table at `snapshot`, and in that snapshot's schema.
@@ -96,11 +94,8 @@ impl Table {
             tags if tags.is_empty() => "it has no tags".to_owned(),
             tags => format!("the tags are {}", tags.iter().map(|tag| &tag.name).join(", ")),
         };
-        Err(self.context(Error::not_found(
-            Subject::Tag,
-            name,
-            format!("there is no tag '{name}': {known}"),
-        )))
+        let message = format!("there is no tag '{name}': {known}");
+        Err(self.context(Error::not_found(Subject::Tag, name, message)))
     }
 
     /// The last snapshot that was committed at or before this time, unless it has expired.
@@ -151,13 +146,12 @@ impl Table {
             Version::Timestamp(millis) => {
                 let tags = self.tags().list().await?.into_iter();
                 let older = tags.filter(|tag| tag.value.snapshot.time_millis <= *millis);
-                let nearest = older.max_by_key(|tag| tag.value.snapshot.id).map(|tag| {
-                    format!(
-                        ". The last version that is left from before then is tag => '{}'",
-                        tag.name
-                    )
-                });
-                format!("no snapshot is as old as {version}: {left}{}", nearest.unwrap_or_default())
+                if let Some(Named { name, .. }) = older.max_by_key(|tag| tag.value.snapshot.id) {
+                    left += &format!(
+                        ". The last version that is left from before then is tag => '{name}'"
+                    );
+                }
+                format!("no snapshot is as old as {version}: {left}")
             }
             _ => format!("there is no {version}: the snapshots are {oldest} to {latest}"),
         })

@@ -1,6 +1,6 @@
 //! Makes a table appear: empty, or together with its first rows.
 
-use headwater_base::{Error, ErrorKind, Result};
+use headwater_base::{Error, Result};
 use headwater_spec::TableSchema;
 
 use super::FileSystemCatalog;
@@ -33,10 +33,8 @@ impl FileSystemCatalog {
             self.clear_for(name).await?;
             schema.time_millis = self.storage.now_millis();
             let Some(fill) = fill else {
-                return SchemaStore::new(&self.storage, root)
-                    .create(&schema)
-                    .await
-                    .map_err(Error::in_doubt);
+                let schemas = SchemaStore::new(&self.storage, root);
+                return schemas.create(&schema).await.map_err(Error::in_doubt);
             };
             let shares_folder = !root.list_all().await?.iter().all(|f| is_lock_file(&f.location));
             let create = Pending::Create { shares_folder };
@@ -56,13 +54,10 @@ impl FileSystemCatalog {
     pub(super) async fn clear_for(&self, name: &TableName) -> Result<()> {
         let root = self.table_root(name)?;
         if self.has_history(name).await? {
-            return Err(Error::new(
-                ErrorKind::Corrupt,
-                format!(
-                    "{root} has snapshots but no schema: restore its schema folder from a backup, or \
+            return Err(Error::malformed(format!(
+                "{root} has snapshots but no schema: restore its schema folder from a backup, or \
                  delete it all with DROP TABLE {name}"
-                ),
-            ));
+            )));
         }
         let snapshots = SnapshotStore::new(&self.storage, &root);
         for folder in root.list().await?.folders {

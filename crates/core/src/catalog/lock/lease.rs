@@ -20,15 +20,15 @@ use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use futures::future::{BoxFuture, poll_fn};
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use headwater_base::{Error, Result};
 use itertools::Itertools;
 
 use super::wait::Wait;
-use crate::catalog::folders::{branch_root, branches_in};
+use crate::catalog::folders::{all_branches, branch_root};
 use crate::metadata::{ManifestStore, Notices, SchemaStore, SnapshotStore, TagStore};
-use crate::storage::{FileStatus, Location, LockMode, Storage};
+use crate::storage::{FileStatus, Location, LockMode, Storage, read_all};
 
 const LEASE_MILLIS: i64 = 60_000;
 /// How long after putting its marker a holder still sends requests.
@@ -203,7 +203,6 @@ async fn is_committing(
     since: i64,
     others: &Others,
 ) -> Result<bool> {
-    const CONCURRENT_READS: usize = 16;
     let mut lists = ManifestStore::new(storage, root).own_lists().await?;
     // A commit that starts later sees the marker, and gives way.
     let recent = others.now_millis - LEASE_MILLIS..=since + TRUSTED_MILLIS;
@@ -211,13 +210,11 @@ async fn is_committing(
     if lists.is_empty() {
         return Ok(false);
     }
-    let branches = branches_in(root).await?;
-    for branch in [None].into_iter().chain(branches.iter().map(|name| Some(name.as_str()))) {
-        let (folder, ids) = (branch_root(root, branch), lists.iter().map(|(_, id)| *id).unique());
+    for branch in all_branches(root).await? {
+        let folder = branch_root(root, branch.as_deref());
         let store = SnapshotStore::new(storage, &folder);
-        let reads = stream::iter(ids.map(|id| store.get(id)).collect_vec());
-        let snapshots: Vec<_> = reads.buffered(CONCURRENT_READS).try_collect().await?;
-        let mut snapshots = snapshots.into_iter().flatten().collect_vec();
+        let reads = lists.iter().map(|(_, id)| *id).unique().map(|id| store.get(id)).collect();
+        let mut snapshots = read_all(reads).await?.into_iter().flatten().collect_vec();
         // A tag that cannot be read must not keep it from being deleted.
         let tags = TagStore::new(&folder).list().await.unwrap_or_default();
         snapshots.extend(tags.into_iter().map(|tag| tag.value.snapshot));

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
 use headwater_base::Result;
 use itertools::Itertools;
 
@@ -11,7 +10,7 @@ use crate::catalog::folders::branch_root;
 use crate::catalog::lock::is_lock_file;
 use crate::catalog::territory::within_territory;
 use crate::metadata::{Notices, SchemaStore, SnapshotStore};
-use crate::storage::{Location, Storage, check_name};
+use crate::storage::{Location, Storage, check_name, delete_all};
 
 /// What a folder is called between its last use and its deletion.
 const DISCARDED: &str = ".dropped-";
@@ -19,7 +18,7 @@ const DISCARDED: &str = ".dropped-";
 /// The note goes last. The schemas go just before, since they say where external files may be.
 pub async fn table(storage: &Arc<Storage>, root: &Location, external: &[String]) -> Result<()> {
     let external = external.iter().map(|url| storage.locate(url)).try_collect()?;
-    delete_all(within_territory(storage, root, external).await?).await?;
+    delete(within_territory(storage, root, external).await?).await?;
     if root.can().rename_folders {
         return discard_folder(storage, root).await;
     }
@@ -31,7 +30,7 @@ pub async fn table(storage: &Arc<Storage>, root: &Location, external: &[String])
     }
     let rest = listing.files.into_iter().chain(schemas.folder().list().await?.files);
     let is_in_use = |file: &Location| is_lock_file(file) || file.name() == Notices::PENDING;
-    delete_all(rest.map(|file| file.location).filter(|file| !is_in_use(file)).collect()).await?;
+    delete(rest.map(|file| file.location).filter(|file| !is_in_use(file)).collect()).await?;
     Pending::delete(root).await
 }
 
@@ -54,15 +53,12 @@ pub async fn delete_snapshots(storage: &Arc<Storage>, branch: &Location) -> Resu
     store.clear_hints().await?;
     let mut older = store.ids().await?.into_iter().map(|id| store.file(id)).collect_vec();
     let newest = older.pop();
-    delete_all(older).await?;
-    delete_all(newest.into_iter().collect()).await
+    delete(older).await?;
+    delete(newest.into_iter().collect()).await
 }
 
-/// No request is still on its way when this returns, even after a failure.
-async fn delete_all(files: Vec<Location>) -> Result<()> {
-    const CONCURRENT_DELETES: usize = 16;
-    let deletes = stream::iter(files).map(|file| async move { file.delete().await });
-    deletes.buffer_unordered(CONCURRENT_DELETES).collect::<Vec<_>>().await.into_iter().collect()
+async fn delete(files: Vec<Location>) -> Result<()> {
+    delete_all(files).await.into_iter().next().map_or(Ok(()), |(_, error)| Err(error))
 }
 
 /// Frees the name of a local folder in one step, and then deletes what was in it.

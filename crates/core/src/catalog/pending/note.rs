@@ -91,10 +91,8 @@ impl Pending {
 impl Rename {
     /// Its folder, in the warehouse of the table in `sibling`.
     pub(super) fn root(&self, sibling: &Location) -> Result<Location> {
-        folders::table_root(
-            &sibling.parent().parent(),
-            &TableName::new(&self.database, &self.table)?,
-        )
+        let name = TableName::new(&self.database, &self.table)?;
+        folders::table_root(&sibling.parent().parent(), &name)
     }
 
     pub(super) async fn has_left(&self, target: &Location) -> Result<bool> {

@@ -12,6 +12,7 @@ use super::history::{name_damaged_tag, read_snapshots};
 use super::usage::offsets_file;
 use super::{History, Removal, Unfinished, UsedFile, files_beyond, finish_removals, remove_strays};
 use crate::maintenance::automatic_tags::tag_before_expiry;
+use crate::metadata::BASE_SUFFIX;
 use crate::metadata::offsets::PROPERTIES_CONSUMER;
 use crate::table::Table;
 
@@ -103,7 +104,7 @@ pub async fn expire_consumers(table: &Table) -> Result<usize> {
     let mut expired = 0;
     for consumer in idle.into_iter().filter(|consumer| consumer.name != PROPERTIES_CONSUMER) {
         // A checkpoint is two consumers, and is of no use without its base.
-        let checkpoint = consumer.name.strip_suffix(".base");
+        let checkpoint = consumer.name.strip_suffix(BASE_SUFFIX);
         if active.iter().all(|active| Some(active.name.as_str()) != checkpoint) {
             expired += usize::from(table.consumers().delete(&consumer.name).await?);
         }
@@ -147,7 +148,7 @@ async fn unread_spared(table: &Table, due: Range<i64>) -> Result<Range<i64>> {
     let (consumers, mut end) = (table.consumers().list().await?, due.end);
     for consumer in &consumers {
         // Another engine that goes on from a checkpoint never moves its base.
-        let checkpoint = consumer.name.strip_suffix(".base");
+        let checkpoint = consumer.name.strip_suffix(BASE_SUFFIX);
         let is_left_behind = consumers
             .iter()
             .any(|other| Some(other.name.as_str()) == checkpoint && other.value.other.is_empty());
@@ -168,16 +169,15 @@ async fn expire(table: &Table, due: Range<i64>) -> Result<Expired> {
         if table.is_expired().await? {
             return Ok(Expired::default());
         }
-        let due = unread_spared(table, due).await?;
-        match due.is_empty() {
-            true => Ok(Expired::default()),
-            false => delete_snapshots(&latest, due).await,
-        }
+        delete_snapshots(&latest, unread_spared(table, due).await?).await
     };
     table.sharing(expire).await
 }
 
 async fn delete_snapshots(table: &Table, due: Range<i64>) -> Result<Expired> {
+    if due.is_empty() {
+        return Ok(Expired::default());
+    }
     let store = table.snapshots();
     let mut doomed = read_snapshots(table, store, &(due.start..=due.end).collect_vec()).await?;
     if doomed.last().is_some_and(|last| last.id < due.end) {

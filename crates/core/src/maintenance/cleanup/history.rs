@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use headwater_base::{Error, ErrorKind, Result};
 use headwater_spec::Snapshot;
 use itertools::Itertools;
 
-use super::{CONCURRENCY, UsedFiles, files_beyond};
+use super::{UsedFiles, files_beyond};
 use crate::metadata::{SnapshotStore, TagStore};
+use crate::storage::read_all;
 use crate::table::Table;
 
 /// What one branch keeps.
@@ -137,8 +137,7 @@ pub(super) async fn read_snapshots(
     store: &SnapshotStore,
     ids: &[i64],
 ) -> Result<Vec<Arc<Snapshot>>> {
-    let reads = ids.iter().map(|id| store.get(*id)).collect_vec();
-    let found: Vec<_> = stream::iter(reads).buffered(CONCURRENCY).try_collect().await?;
+    let found = read_all(ids.iter().map(|id| store.get(*id)).collect()).await?;
     let mut found = found.into_iter().flatten().collect_vec();
     // Java starts a branch with a copy of a tag, whose changelog may be long gone.
     if let Some(first) = found.first_mut()

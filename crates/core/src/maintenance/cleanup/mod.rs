@@ -23,6 +23,3 @@ pub use self::release::{abandon, release, unless_damaged};
 pub use self::removal::{Removal, Unfinished, finish_removals};
 pub use self::strays::remove_strays;
 pub use self::usage::{UsedFile, UsedFiles, files_beyond};
-
-/// How many small files are read or deleted at once.
-const CONCURRENCY: usize = 16;

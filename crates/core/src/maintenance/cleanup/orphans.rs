@@ -3,16 +3,15 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use headwater_base::{Error, Result};
 use headwater_spec::FileId;
 use itertools::Itertools;
 
-use super::removal::{NOTES, delete_all};
+use super::History;
+use super::removal::NOTES;
 use super::usage::OFFSETS;
-use super::{CONCURRENCY, History};
 use crate::catalog::{ExternalRoots, TableName, note_sweep};
-use crate::storage::{FileStatus, Location};
+use crate::storage::{FileStatus, Location, delete_all, read_all};
 use crate::table::Table;
 
 /// The orphans of all branches that were last written at or before a time, sorted by path.
@@ -56,26 +55,18 @@ pub async fn remove_orphans(table: &Table, older_than_millis: i64) -> Result<Vec
     let remove = |table: Table| async move {
         let orphans = find_orphans(&table, older_than_millis).await?;
         note_sweep(table.root()).await?;
-        delete_orphans(&orphans).await.map(|()| orphans)
+        let mut failures = delete_all(orphans.iter().map(|f| f.location.clone()).collect()).await;
+        let left =
+            format!("{} of {} files are left for the next run", failures.len(), orphans.len());
+        failures.pop().map_or(Ok(orphans), |(_, error)| Err(error.context(left)))
     };
     table.exclusively(remove).await
 }
 
-/// Deletes as many as it can.
-async fn delete_orphans(orphans: &[FileStatus]) -> Result<()> {
-    let mut failures = delete_all(orphans.iter().map(|file| file.location.clone()).collect()).await;
-    let left = format!("{} of {} files are left for the next run", failures.len(), orphans.len());
-    failures.pop().map_or(Ok(()), |(_, error)| Err(error.context(left)))
-}
-
 /// The files in the folders that Paimon fills. Anything else that a user keeps there is left.
 async fn candidates(table: &Table, external: &ExternalRoots) -> Result<Vec<FileStatus>> {
-    let mut folders = data_roots(table, external)?;
-    let partitions = table.schema().partition_keys.iter().map(|_| "=");
-    for mark in partitions.chain(["bucket-"]) {
-        folders = list_all(folders).await?.1;
-        folders.retain(|folder| folder.name().contains(mark));
-    }
+    let mut folders =
+        folder_levels(table, data_roots(table, external)?).await?.pop().unwrap_or_default();
     folders.retain(|folder| folder.name().starts_with("bucket-"));
     folders.extend(["manifest", "index", "statistics", NOTES].map(|name| table.root().join(name)));
     let mut files = list_all(folders).await?.0;
@@ -109,13 +100,19 @@ pub async fn remove_empty_partitions(table: &Table) -> Result<()> {
     let external = ExternalRoots::of(table.storage(), table.root()).await?;
     let mut folders = data_roots(table, &external)?;
     folders.retain(|root| root.can().rename_folders && !table.schema().partition_keys.is_empty());
-    let mut found = Vec::new();
-    for mark in table.schema().partition_keys.iter().map(|_| "=").chain(["bucket-"]) {
+    let levels = folder_levels(table, folders).await?;
+    levels.iter().flatten().rev().try_for_each(Location::delete_folder_if_empty)
+}
+
+/// The folders below some data roots: those of each partition column, and then those of buckets.
+async fn folder_levels(table: &Table, mut folders: Vec<Location>) -> Result<Vec<Vec<Location>>> {
+    let mut levels = Vec::new();
+    for part in table.schema().partition_keys.iter().map(|_| "=").chain(["bucket-"]).collect_vec() {
         folders = list_all(folders).await?.1;
-        folders.retain(|folder| folder.name().contains(mark));
-        found.extend(folders.iter().cloned());
+        folders.retain(|folder| folder.name().contains(part));
+        levels.push(folders.clone());
     }
-    found.iter().rev().try_for_each(|folder| folder.delete_folder_if_empty())
+    Ok(levels)
 }
 
 fn is_index_name(name: &str) -> bool {
@@ -124,19 +121,13 @@ fn is_index_name(name: &str) -> bool {
 
 /// The files and the folders in these folders. A link may lead out of the table, so none is taken.
 async fn list_all(folders: Vec<Location>) -> Result<(Vec<FileStatus>, Vec<Location>)> {
-    let listings = stream::iter(folders).map(|folder| async move { folder.list().await });
-    let listings: Vec<_> = listings.buffered(CONCURRENCY).try_collect().await?;
-    let (mut files, mut folders) = (Vec::new(), Vec::new());
-    for listing in listings {
+    let (mut files, mut inner) = (Vec::new(), Vec::new());
+    for listing in read_all(folders.iter().map(Location::list).collect()).await? {
         files.extend(listing.files);
-        folders.extend(
-            listing
-                .folders
-                .into_iter()
-                .filter(|folder| !folder.local_path().is_some_and(Path::is_symlink)),
-        );
+        inner.extend(listing.folders);
     }
-    Ok((files, folders))
+    inner.retain(|folder| !folder.local_path().is_some_and(Path::is_symlink));
+    Ok((files, inner))
 }
 
 /// The other tables of the warehouse that may keep files where this one does. One that began as a

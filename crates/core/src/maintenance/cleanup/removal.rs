@@ -6,14 +6,13 @@
 
 use std::collections::BTreeMap;
 
-use futures::{StreamExt, stream};
-use headwater_base::{Error, Result};
+use headwater_base::Result;
 use headwater_spec::{from_json, to_json};
 use itertools::Itertools;
 
-use super::{CONCURRENCY, History, UsedFiles};
+use super::{History, UsedFiles};
 use crate::catalog::within_territory;
-use crate::storage::Location;
+use crate::storage::{Location, delete_all};
 use crate::table::Table;
 
 pub(super) const NOTES: &str = "cleanup";
@@ -113,13 +112,6 @@ impl Removal {
             None => Ok(count),
         }
     }
-}
-
-/// Tries every file, and returns those that could not be deleted.
-pub(super) async fn delete_all(files: Vec<Location>) -> Vec<(Location, Error)> {
-    let delete = |file: Location| async move { file.delete().await.err().map(|e| (file, e)) };
-    let outcomes = stream::iter(files).map(delete).buffer_unordered(CONCURRENCY);
-    outcomes.filter_map(std::future::ready).collect().await
 }
 
 /// Deletes what earlier runs left for any reason up to `most`, and counts the files.

@@ -14,10 +14,9 @@ use headwater_spec::{
 };
 use itertools::Itertools;
 
-use super::CONCURRENCY;
 use crate::metadata::file_in;
 use crate::metadata::offsets::BUCKET_OFFSETS;
-use crate::storage::Location;
+use crate::storage::{CONCURRENCY, Location, read_all};
 use crate::table::Table;
 
 /// Files by name. Names are unique, and unlike paths they have only one spelling.
@@ -71,8 +70,8 @@ pub async fn files_beyond(
             let differing = own.iter().filter(|(name, _)| !other.contains_key(*name));
             differing.map(|(name, part)| part.uses(table, name, sign)).collect_vec()
         });
-        let reads = reads.into_iter().flatten().collect_vec();
-        let uses: Vec<_> = stream::iter(reads).buffered(CONCURRENCY).try_concat().await?;
+        let uses = read_all(reads.into_iter().flatten().collect()).await?;
+        let uses = uses.into_iter().flatten().collect_vec();
         for (name, _, count) in &uses {
             *surplus.entry(name.clone()).or_default() += count;
         }

@@ -177,11 +177,6 @@ fn path(key: &str) -> io::Result<Path> {
 
 fn entry(meta: ObjectMeta) -> Entry {
     let modified_millis = meta.last_modified.timestamp_millis();
-    Entry {
-        key: meta.location.into(),
-        is_folder: false,
-        size: meta.size,
-        modified_millis,
-        tag: meta.e_tag,
-    }
+    let ObjectMeta { location, size, e_tag: tag, .. } = meta;
+    Entry { key: location.into(), is_folder: false, size, modified_millis, tag }
 }

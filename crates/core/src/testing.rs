@@ -65,12 +65,10 @@ impl TestTable {
     /// Those of the latest snapshot, sorted.
     pub async fn rows(&self) -> Vec<(i32, i32)> {
         let (table, mut rows) = (self.latest().await, Vec::new());
-        for split in plan_scan(&table, &ScanFilter::default(), Level0::Always).await.unwrap().splits
-        {
-            let mut batches = TableRead::new(&table, &table.schema().fields).split(split);
-            while let Some(batch) = batches.try_next().await.unwrap() {
-                rows.extend(pairs(batch.columns()));
-            }
+        let plan = plan_scan(&table, &ScanFilter::default(), Level0::Always).await.unwrap();
+        let mut batches = TableRead::new(&table, &table.schema().fields).splits(plan.splits);
+        while let Some(batch) = batches.try_next().await.unwrap() {
+            rows.extend(pairs(batch.columns()));
         }
         rows.sort_unstable();
         rows

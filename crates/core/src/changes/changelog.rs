@@ -29,13 +29,8 @@ pub async fn commit_changes(
     let is_continuous = before == after || commit.before.snapshot().is_none();
     let list = commit.after.snapshot().and_then(|snapshot| snapshot.changelog());
     if let Some(list) = list.filter(|_| after.is_some() && is_continuous) {
-        return from_files(
-            read,
-            &commit.after,
-            &commit.after.manifests().list(list).await?,
-            filter,
-        )
-        .await;
+        let manifests = commit.after.manifests().list(list).await?;
+        return from_files(read, &commit.after, &manifests, filter).await;
     }
     // Rows that the changelog has not reached are left out, since it will report them later.
     let schema = read.table.schema();
@@ -75,7 +70,7 @@ async fn from_files(
         .filter(|entry| partitions.contains(&entry.partition))
         .map(|entry| Piece::whole(&entry.bucket_id(), SplitFile::whole(Arc::clone(&entry.file))));
     let pieces = pieces.collect_vec();
-    check_pieces_fit(version, read.table.schema(), &pieces).await?;
+    check_pieces_fit(version, read, &pieces).await?;
     let [_, kind] = system_fields();
     let fields = read.fields.iter().cloned().chain([kind]).collect_vec();
     let width = read.fields.len();

@@ -1,18 +1,17 @@
 //! Checkpoints: how far a job has read a table's changes, kept as two Paimon consumers.
 //!
 //! The consumer `<name>` has the next snapshot to read, as Java means it. A difference needs the
-//! snapshot before that one too, which `<name>.base` holds against any engine's expiry.
+//! snapshot before that one too, which `<name>.base` keeps from any engine's expiry.
 
 use futures::future::BoxFuture;
 use headwater_base::{Error, Result, Subject};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::metadata::Consumer;
+use crate::metadata::{BASE_SUFFIX, Consumer};
 use crate::storage::check_name;
 use crate::table::{Table, Version};
 
-const BASE: &str = ".base";
 const COMMIT_KEY: &str = "baseDeltaManifestList";
 const ORIGIN_KEY: &str = "origin";
 
@@ -54,27 +53,22 @@ impl Checkpoint {
         version: Option<&'a Version>,
     ) -> BoxFuture<'a, Result<Self>> {
         Box::pin(async move {
-            match version {
-                Some(version) => {
-                    Self::save_at(&version_or_empty(table, version).await?, name).await
-                }
-                None => Self::save_at(table, name).await,
+            let version = &match version {
+                Some(version) => version_or_empty(table, version).await?,
+                None => table.clone(),
+            };
+            check(version, name)?;
+            let origin = version.storage().unique_id().to_string();
+            let checkpoint = Self { name: name.to_owned(), snapshot_id: 0, commit: None, origin };
+            let checkpoint = checkpoint.moved_to(version);
+            // One that only moves on keeps its snapshot already. Any other must not meet an expiry.
+            let present = Self::load(version, name).await.ok().flatten();
+            match present.is_some_and(|present| present.snapshot_id <= checkpoint.snapshot_id) {
+                true => checkpoint.store(version).await?,
+                false => version.exclusively(|_| checkpoint.store(version)).await?,
             }
+            Ok(checkpoint)
         })
-    }
-
-    async fn save_at(version: &Table, name: &str) -> Result<Self> {
-        check(version, name)?;
-        let origin = version.storage().unique_id().to_string();
-        let checkpoint = Self { name: name.to_owned(), snapshot_id: 0, commit: None, origin };
-        let checkpoint = checkpoint.moved_to(version);
-        // One that only moves on holds its snapshot already. Any other must not meet an expiry.
-        let present = Self::load(version, name).await.ok().flatten();
-        match present.is_some_and(|present| present.snapshot_id <= checkpoint.snapshot_id) {
-            true => checkpoint.store(version).await?,
-            false => version.exclusively(|_| checkpoint.store(version)).await?,
-        }
-        Ok(checkpoint)
     }
 
     /// Removes a checkpoint, which lets its snapshots expire, and returns where it stood.
@@ -82,7 +76,7 @@ impl Checkpoint {
         let (present, consumers) = (Self::load(table, name).await?, table.consumers());
         consumers.delete(name).await?;
         // A crash may have left the base alone.
-        if !consumers.delete(&format!("{name}{BASE}")).await? && present.is_none() {
+        if !consumers.delete(&format!("{name}{BASE_SUFFIX}")).await? && present.is_none() {
             return Err(unknown(table, name).await?);
         }
         Ok(present.map(|checkpoint| checkpoint.snapshot_id))
@@ -131,13 +125,13 @@ impl Checkpoint {
         self.origin == other.origin
     }
 
-    /// Writes both consumers, such that a crash at any point leaves the checkpoint's snapshot held.
+    /// Writes both consumers, such that a crash at any point leaves the checkpoint's snapshot kept.
     pub(super) async fn store(&self, table: &Table) -> Result<()> {
-        let (consumers, base) = (table.consumers(), format!("{}{BASE}", self.name));
-        let hold = |id: i64| Consumer::new(id.max(1));
+        let (consumers, base) = (table.consumers(), format!("{}{BASE_SUFFIX}", self.name));
+        let keeping = |id: i64| Consumer::new(id.max(1));
         self.version(table).await?;
-        if consumers.get(&base).await?.is_none_or(|held| held.next_snapshot > self.snapshot_id) {
-            consumers.save(&base, &hold(self.snapshot_id)).await?;
+        if consumers.get(&base).await?.is_none_or(|base| base.next_snapshot > self.snapshot_id) {
+            consumers.save(&base, &keeping(self.snapshot_id)).await?;
         }
         let mut consumer = Consumer::new(self.snapshot_id + 1);
         consumer.other.extend(self.commit.clone().map(|commit| (COMMIT_KEY.into(), commit.into())));
@@ -149,7 +143,7 @@ impl Checkpoint {
             let Some(saved) = Self::load(table, &self.name).await? else {
                 return consumers.delete(&base).await.map(drop);
             };
-            let wanted = hold(saved.snapshot_id);
+            let wanted = keeping(saved.snapshot_id);
             if consumers.get(&base).await?.as_ref() == Some(&wanted) {
                 return Ok(());
             }
@@ -159,26 +153,26 @@ impl Checkpoint {
 }
 
 fn check(table: &Table, name: &str) -> Result<()> {
-    if name.ends_with(BASE) {
-        let refusal = format!("'{name}' cannot name a checkpoint: '{BASE}' marks what one holds");
+    if name.ends_with(BASE_SUFFIX) {
+        let refusal =
+            format!("'{name}' cannot name a checkpoint: '{BASE_SUFFIX}' marks what one holds");
         return Err(table.context(Error::invalid(refusal)));
     }
     check_name("checkpoint", name)?;
-    check_name("consumer", &format!("{name}{BASE}"))
-        .map_err(|error| error.context(format!("a checkpoint is also kept as '<name>{BASE}'")))
+    check_name("consumer", &format!("{name}{BASE_SUFFIX}")).map_err(|error| {
+        error.context(format!("a checkpoint is also kept as '<name>{BASE_SUFFIX}'"))
+    })
 }
 
 async fn unknown(table: &Table, name: &str) -> Result<Error> {
     let consumers = table.consumers().list().await?;
-    let known = match consumers.iter().map(|c| &c.name).filter(|n| !n.ends_with(BASE)).join(", ") {
-        none if none.is_empty() => "CALL save_checkpoint makes one".to_owned(),
-        names => format!("the checkpoints are {names}"),
-    };
-    Ok(table.context(Error::not_found(
-        Subject::Checkpoint,
-        name,
-        format!("there is no checkpoint '{name}': {known}"),
-    )))
+    let known =
+        match consumers.iter().map(|c| &c.name).filter(|n| !n.ends_with(BASE_SUFFIX)).join(", ") {
+            none if none.is_empty() => "CALL save_checkpoint makes one".to_owned(),
+            names => format!("the checkpoints are {names}"),
+        };
+    let message = format!("there is no checkpoint '{name}': {known}");
+    Ok(table.context(Error::not_found(Subject::Checkpoint, name, message)))
 }
 
 /// Snapshot 0 is the empty table.

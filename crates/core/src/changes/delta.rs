@@ -6,8 +6,9 @@ use futures::{StreamExt, TryFutureExt, stream};
 use headwater_base::Result;
 use headwater_spec::{BucketId, DataField};
 
+use super::ChangeRead;
 use crate::merge::BatchStream;
-use crate::read::{DataFile, FileRead, ReadMetrics, Rows, deletion_vector};
+use crate::read::{DataFile, FileRead, Rows, deletion_vector};
 use crate::scan::{Predicate, SplitFile};
 use crate::table::Table;
 
@@ -35,37 +36,30 @@ impl Piece {
         let live = || self.file.live_rows().unwrap_or(self.file.meta.row_count).max(0) as u64;
         self.rows.as_ref().map_or_else(live, Rows::len)
     }
+}
 
+impl ChangeRead {
     /// The rows of these pieces, one after another, less some that fail `predicate`.
-    pub fn read_all(
-        pieces: Vec<Self>,
-        table: &Table,
+    pub(super) fn pieces(
+        &self,
+        pieces: Vec<Piece>,
         fields: &[DataField],
         predicate: &Predicate,
-        metrics: &ReadMetrics,
     ) -> BatchStream {
-        let shared = (table.clone(), fields.to_vec(), predicate.clone(), metrics.clone());
-        let read = move |piece: Self| {
-            let (table, fields, predicate, metrics) = shared.clone();
-            async move { piece.read(&table, &fields, &predicate, &metrics).await }
-                .try_flatten_stream()
-        };
-        stream::iter(pieces).flat_map(read).boxed()
+        let read = Self { fields: fields.into(), predicate: predicate.clone(), ..self.clone() };
+        stream::iter(pieces)
+            .flat_map(move |piece| read.clone().piece(piece).try_flatten_stream())
+            .boxed()
     }
 
-    async fn read(
-        self,
-        table: &Table,
-        fields: &[DataField],
-        predicate: &Predicate,
-        metrics: &ReadMetrics,
-    ) -> Result<BatchStream> {
+    async fn piece(self, piece: Piece) -> Result<BatchStream> {
+        let Self { table, fields, predicate, metrics } = &self;
         metrics.files_opened.add(1);
-        let file = DataFile::open(table, &self.bucket, &self.file.meta).await?;
+        let file = DataFile::open(table, &piece.bucket, &piece.file.meta).await?;
         let matching = file.prune(&table.schema().fields, predicate, true);
-        let (rows, deleted) = match self.rows {
+        let (rows, deleted) = match piece.rows {
             Some(rows) => (rows & matching, None),
-            None => (matching, deletion_vector(table, &self.bucket, &self.file).await?),
+            None => (matching, deletion_vector(table, &piece.bucket, &piece.file).await?),
         };
         file.read(FileRead { fields, rows, deleted }, metrics)
     }

@@ -3,7 +3,7 @@
 //! Two file sets cannot tell a rewritten row from a changed one. The commits can, so a small write
 //! stays cheap to report when a large compaction follows it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use futures::TryStreamExt;
@@ -34,15 +34,16 @@ pub struct Writes {
 
 /// The writes to each of `buckets`, or `None` if the commits cannot tell, or cost more to walk
 /// than `rows` rows to compare.
-pub async fn writes<'a>(
+pub async fn writes(
     before: &View,
     after: &View,
-    buckets: impl Iterator<Item = &'a BucketId>,
+    buckets: &BTreeSet<BucketId>,
     rows: u64,
 ) -> Result<Option<BTreeMap<BucketId, Writes>>> {
     let span = Span { before: before.table.clone(), after: after.table.clone() };
     let commits = span.after.snapshot_id().abs_diff(span.before.snapshot_id());
-    let mut writes: BTreeMap<_, _> = buckets.map(|id| (id.clone(), Writes::default())).collect();
+    let mut writes: BTreeMap<_, _> =
+        buckets.iter().map(|id| (id.clone(), Writes::default())).collect();
     if commits > FEW_COMMITS + rows / ROWS_PER_COMMIT
         || !before.counts_like(after)
         || !span.is_in_history().await?

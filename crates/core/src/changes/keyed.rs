@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::{concat_batches, filter_record_batch};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use headwater_base::Result;
@@ -15,8 +13,8 @@ use super::compare::Comparison;
 use super::delta::Piece;
 use super::view::View;
 use super::{ChangeBatch, ChangeRead, ChangeStream};
-use crate::merge::{Keys, Layout, Merger, SortedRun, Versions, release_unused, windows};
-use crate::read::{DataFile, FileRead, Lookup, Rows, TableRead, deletion_vector};
+use crate::merge::{Keys, Layout, Merger, SortedRun, Versions, filter_rows, windows};
+use crate::read::{DataFile, Lookup, Rows, TableRead, deletion_vector};
 use crate::scan::{KeyedFile, SplitFile, sorted_runs};
 use crate::write::sort_batches;
 
@@ -61,9 +59,8 @@ pub async fn compare_all(read: ChangeRead, sides: [Side; 2]) -> Result<ChangeStr
             let runs = source.runs_to_query(&bucket, &sorted_runs(files), &merger, &keys).await?;
             let stored = Arc::clone(merger.layout());
             let rows = windows(Arc::clone(&stored), runs).map(move |window| {
-                Result::<_>::Ok(stream::iter(
-                    merger.merge(&window?)?.without_deletes().into_batches(),
-                ))
+                let live = merger.merge(&window?)?.without_deletes();
+                Result::<_>::Ok(stream::iter(live.into_batches()))
             });
             let batches = view.show(rows.try_flatten().boxed(), stored.fields(), layout.fields());
             merged.push(SortedRun { level, batches });
@@ -127,9 +124,9 @@ fn distinct_keys(
             None => previous.as_ref().and_then(Keys::last),
         };
         let is_new = (0..keys.len()).map(|row| before(row) != Some(keys.get(row))).collect();
-        let wanted = BooleanArray::new(&predicate.mask(&key, &batch)? & &is_new, None);
+        let wanted = &predicate.mask(&key, &batch)? & &is_new;
         previous = Some(keys).filter(|keys| keys.len() > 0).or(previous.take());
-        Versions::new(&layout, filter_record_batch(&batch, &wanted)?, 0)
+        Versions::new(&layout, filter_rows(&batch, wanted)?, 0)
     });
     Ok(distinct.boxed())
 }
@@ -159,9 +156,8 @@ impl Finder {
                 stream::iter(reads).buffered(CONCURRENT_FILES).try_collect().await?;
             for (index, side) in sides.iter_mut().enumerate() {
                 let versions = found.iter().filter_map(|sides| sides[index].clone()).collect_vec();
-                let rows =
-                    self.comparison.merger.merge(&versions)?.without_deletes().into_batch()?;
-                side.push(Versions::new(self.comparison.layout(), rows, 0)?);
+                let live = self.comparison.merger.merge(&versions)?.without_deletes();
+                side.push(live.into_versions(self.comparison.layout())?);
             }
         }
         self.comparison.changes(sides)
@@ -179,35 +175,20 @@ impl Finder {
         };
         let mut live = [Rows::new(), Rows::new()];
         for (live, file) in live.iter_mut().zip(&source.sides) {
-            if let Some(file) = file {
-                *live =
-                    &hits.rows - &*deletion_vector(table, bucket, file).await?.unwrap_or_default();
-            }
+            let Some(file) = file else { continue };
+            *live = &hits.rows - &*deletion_vector(table, bucket, file).await?.unwrap_or_default();
         }
         let fetched = &live[0] | &live[1];
-        let batch = self.fetch(source, &fetched).await?;
+        let (layout, metrics) = (self.comparison.layout(), &self.read.metrics);
+        let opened = DataFile::open(table, bucket, &source.file.file.meta).await?;
+        metrics.files_opened.add(1);
+        let batch = opened.fetch(layout.fields(), fetched.clone(), metrics).await?;
         for (index, file) in source.sides.iter().enumerate() {
-            if let Some(file) = file {
-                let is_live = BooleanArray::new(
-                    fetched.iter().map(|row| live[index].contains(row)).collect(),
-                    None,
-                );
-                let rows = filter_record_batch(&batch, &is_live)?;
-                versions[index] =
-                    Some(Versions::new(self.comparison.layout(), rows, file.meta.level)?);
-            }
+            let Some(file) = file else { continue };
+            let is_live = fetched.iter().map(|row| live[index].contains(row)).collect();
+            versions[index] =
+                Some(Versions::new(layout, filter_rows(&batch, is_live)?, file.meta.level)?);
         }
         Ok(versions)
-    }
-
-    async fn fetch(&self, source: &Source, rows: &Rows) -> Result<RecordBatch> {
-        let (layout, metrics) = (self.comparison.layout(), &self.read.metrics);
-        let file = DataFile::open(&self.read.table, &source.bucket, &source.file.file.meta).await?;
-        metrics.files_opened.add(1);
-        let request = FileRead { fields: layout.fields(), rows: rows.clone(), deleted: None };
-        // Scattered strings would hold on to all the pages that they lie in.
-        let batches = file.read(request, metrics)?.map(|batch| release_unused(&batch?));
-        let batches: Vec<_> = batches.try_collect().await?;
-        Ok(concat_batches(layout.schema(), &batches)?)
     }
 }

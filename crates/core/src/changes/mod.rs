@@ -39,7 +39,7 @@ pub use self::view::View;
 /// Some changed rows. A `-U` row is followed by its `+U` row, in the same batch.
 pub struct ChangeBatch {
     pub columns: Vec<ArrayRef>,
-    /// Each row's [`RowKind`](crate::RowKind).
+    /// Each row's [`RowKind`](headwater_spec::RowKind).
     pub kinds: Int8Array,
 }
 

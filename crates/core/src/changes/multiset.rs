@@ -4,23 +4,21 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, Int8Array, RecordBatch};
-use arrow::compute::filter_record_batch;
+use arrow::array::{ArrayRef, AsArray, Int8Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Int8Type, Schema};
-use arrow::row::{RowConverter, SortField};
+use arrow::row::RowConverter;
 use futures::{StreamExt, TryStreamExt, stream};
 use headwater_base::Result;
 use headwater_spec::RowKind;
 
 use super::delta::Delta;
 use super::{ChangeBatch, ChangeRead, ChangeStream};
-use crate::merge::{BATCH_ROWS, BatchStream};
+use crate::merge::{BATCH_ROWS, BatchStream, positions_in, row_converter};
 use crate::write::sort_batches;
 
 pub fn cancel(read: &ChangeRead, delta: Delta) -> Result<ChangeStream> {
     let fields = &read.table.schema().fields;
-    let types = fields.iter().map(|field| SortField::new(field.kind().to_arrow()));
-    let converter = Arc::new(RowConverter::new(types.collect())?);
+    let converter = Arc::new(row_converter(fields)?);
     let schema = Arc::new(Schema::new(vec![
         Field::new("row", DataType::Binary, false),
         Field::new("count", DataType::Int8, false),
@@ -29,10 +27,7 @@ pub fn cancel(read: &ChangeRead, delta: Delta) -> Result<ChangeStream> {
         let (converter, schema) = (Arc::clone(&converter), Arc::clone(&schema));
         let (fields, predicate) = (fields.clone(), read.stored_predicate());
         read.pieces(pieces, &fields, &predicate).map(move |batch| {
-            let batch = batch?;
-            let wanted = BooleanArray::new(predicate.mask(&fields, &batch)?, None);
-            let rows =
-                converter.convert_columns(filter_record_batch(&batch, &wanted)?.columns())?;
+            let rows = converter.convert_columns(predicate.filter(&fields, &batch?)?.columns())?;
             let counts = Int8Array::from_value(count, rows.num_rows());
             let columns: Vec<ArrayRef> = vec![Arc::new(rows.try_into_binary()?), Arc::new(counts)];
             Ok(RecordBatch::try_new(Arc::clone(&schema), columns)?)
@@ -44,7 +39,7 @@ pub fn cancel(read: &ChangeRead, delta: Delta) -> Result<ChangeStream> {
         current: None,
         surplus: Vec::new(),
         converter,
-        projection: read.projection()?,
+        projection: positions_in(read.table.schema(), &read.fields)?,
     };
     let changes = stream::try_unfold(tally, |mut tally| async move {
         Ok(tally.next().await?.map(|changes| (changes, tally)))

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use headwater_base::{Error, Result};
 use headwater_spec::{BucketId, TableSchema};
 
+use super::ChangeRead;
 use super::delta::Piece;
-use crate::read::{ReadMetrics, Retyped};
+use crate::read::Retyped;
 use crate::scan::Predicate;
 use crate::table::Table;
 
@@ -15,27 +16,24 @@ use crate::table::Table;
 pub async fn check_version_fits(
     version: &Table,
     shown: &TableSchema,
-    buckets: BTreeSet<BucketId>,
+    buckets: &BTreeSet<BucketId>,
 ) -> Result<()> {
     let Some(snapshot) = version.snapshot().filter(|s| s.schema_id != shown.id) else {
         return Ok(());
     };
     let version = version.as_of(Arc::clone(snapshot)).await?;
     for column in Retyped::narrowed(version.schema(), shown) {
-        refuse(&version, &column, column.find_misfit(&version, &buckets).await?)?;
+        refuse(&version, &column, column.find_misfit(&version, buckets).await?)?;
     }
     Ok(())
 }
 
 /// Checks the changelog files of `version`.
-pub async fn check_pieces_fit(
-    version: &Table,
-    shown: &TableSchema,
-    pieces: &[Piece],
-) -> Result<()> {
-    for column in Retyped::narrowed(version.schema(), shown) {
-        let (fields, metrics) = (std::slice::from_ref(&column.old), ReadMetrics::default());
-        let rows = Piece::read_all(pieces.to_vec(), version, fields, &Predicate::TRUE, &metrics);
+pub async fn check_pieces_fit(version: &Table, shown: &ChangeRead, pieces: &[Piece]) -> Result<()> {
+    let read = ChangeRead { table: version.clone(), metrics: Default::default(), ..shown.clone() };
+    for column in Retyped::narrowed(version.schema(), shown.table.schema()) {
+        let rows =
+            read.pieces(pieces.to_vec(), std::slice::from_ref(&column.old), &Predicate::TRUE);
         refuse(version, &column, column.find_misfit_in(rows).await?)?;
     }
     Ok(())

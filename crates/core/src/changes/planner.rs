@@ -45,19 +45,13 @@ pub async fn plan_difference(span: &Span, filter: &ScanFilter) -> Result<Vec<Tas
 impl Planner<'_> {
     pub async fn plan(&self) -> Result<Vec<Task>> {
         let mut changed = self.changed_buckets().await?;
+        let ids: BTreeSet<_> = changed.iter().map(|bucket| bucket.id.clone()).collect();
         for view in [&self.before, &self.after] {
-            check_version_fits(
-                &view.table,
-                self.schema,
-                changed.iter().map(|c| &c.id).cloned().collect(),
-            )
-            .await?;
+            check_version_fits(&view.table, self.schema, &ids).await?;
         }
         if self.is_direct() && changed.iter().any(|bucket| bucket.delta.loses_files()) {
-            let ids = changed.iter().map(|bucket| bucket.id.clone()).collect_vec();
             let rows = changed.iter().map(|bucket| bucket.delta.num_rows()).sum();
-            if let Some(mut writes) =
-                history::writes(&self.before, &self.after, ids.iter(), rows).await?
+            if let Some(mut writes) = history::writes(&self.before, &self.after, &ids, rows).await?
             {
                 changed.iter_mut().for_each(|bucket| bucket.writes = writes.remove(&bucket.id));
             }
@@ -213,12 +207,9 @@ impl Planner<'_> {
         let mut tasks = Vec::new();
         for (id, files) in side.by_bucket() {
             let vectors = files.iter().filter_map(|file| file.file.deletions.as_ref());
+            let index_files = vectors.map(|(index, _)| index).unique_by(|index| &index.file_name);
             let bucket = Bucket {
-                index_files: vectors
-                    .map(|(index, _)| index)
-                    .unique_by(|i| &i.file_name)
-                    .cloned()
-                    .collect(),
+                index_files: index_files.cloned().collect(),
                 files: files.iter().map(|file| Arc::clone(&file.file.meta)).collect(),
                 ..Bucket::default()
             };

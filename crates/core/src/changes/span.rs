@@ -10,9 +10,8 @@ use headwater_spec::TableSchema;
 use super::Checkpoint;
 use super::checkpoint::version_or_empty;
 use super::view::merges_alike;
+use crate::storage::CONCURRENCY;
 use crate::table::{Table, Version};
-
-const CONCURRENT_READS: usize = 16;
 
 /// Where a range of versions starts.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -86,7 +85,7 @@ impl Span {
             async move { table.version(&Version::Snapshot(id)).await }
         });
         let mut previous = self.before.clone();
-        let commits = versions.buffered(CONCURRENT_READS).map(move |after| {
+        let commits = versions.buffered(CONCURRENCY).map(move |after| {
             let after = after?;
             if after.snapshot_id() == end.snapshot_id() && !after.is_at(&end) {
                 return Err(rolled_back(&end));

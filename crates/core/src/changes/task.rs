@@ -60,15 +60,6 @@ impl ChangeRead {
         }
     }
 
-    pub(super) fn pieces(
-        &self,
-        pieces: Vec<Piece>,
-        fields: &[DataField],
-        predicate: &Predicate,
-    ) -> BatchStream {
-        Piece::read_all(pieces, &self.table, fields, predicate, &self.metrics)
-    }
-
     pub(super) fn stored_predicate(&self) -> Predicate {
         on_stored(self.table.schema(), &self.predicate)
     }
@@ -76,11 +67,6 @@ impl ChangeRead {
     /// The part of the predicate that treats both images of an update alike.
     pub(super) fn key_predicate(&self) -> Result<Predicate> {
         Ok(self.predicate.on(&self.table.schema().key_fields()?))
-    }
-
-    /// Where the wanted columns are among all of the table's.
-    pub(super) fn projection(&self) -> Result<Vec<usize>> {
-        self.fields.iter().map(|field| self.table.schema().position(&field.name)).collect()
     }
 }
 

@@ -2,17 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, new_null_array};
 use futures::StreamExt;
 use headwater_base::Result;
 use headwater_spec::options::MergeEngine;
-use headwater_spec::{
-    Bucket, DataField, TableSchema, arrow_schema, batch_of, changed_merge_option,
-};
-use itertools::Itertools;
+use headwater_spec::{Bucket, DataField, TableSchema, changed_merge_option};
 
 use crate::merge::BatchStream;
-use crate::read::conform;
+use crate::read::project;
 use crate::scan::{Predicate, SplitFile};
 use crate::table::Table;
 
@@ -74,11 +70,8 @@ impl View {
 
     /// The columns to read for those of the changes that are `wanted`.
     pub fn fields(&self, wanted: &[DataField]) -> Vec<DataField> {
-        wanted
-            .iter()
-            .filter_map(|field| self.table.schema().field_by_id(field.id))
-            .cloned()
-            .collect()
+        let schema = self.table.schema();
+        wanted.iter().filter_map(|field| schema.field_by_id(field.id)).cloned().collect()
     }
 
     /// Brings batches of the columns `read` to the columns `wanted`, by field id.
@@ -91,17 +84,8 @@ impl View {
         if self.is_direct {
             return batches;
         }
-        let (read, wanted, schema) = (read.to_vec(), wanted.to_vec(), arrow_schema(wanted));
-        let show = move |batch: Result<RecordBatch>| {
-            let batch = batch?;
-            let column = |new: &DataField| match read.iter().find_position(|old| old.id == new.id) {
-                Some((position, old)) => conform(batch.column(position), old.kind(), new.kind()),
-                None => Ok(new_null_array(&new.kind().to_arrow(), batch.num_rows())),
-            };
-            let columns = wanted.iter().map(column).try_collect()?;
-            batch_of(Arc::clone(&schema), columns, batch.num_rows())
-        };
-        batches.map(show).boxed()
+        let (read, wanted) = (read.to_vec(), wanted.to_vec());
+        batches.map(move |batch| project(&batch?, &read, &wanted)).boxed()
     }
 }
 

@@ -62,9 +62,8 @@ pub async fn tag_before_expiry(table: &Table, end: i64) -> Result<()> {
     let tags = automatic(table, &periods).await?;
     cache.insert(&key, Arc::new(NextTag(next_due(&periods, &tags))), 0);
     let kept = table.options().tags_retained_max()?.map_or(usize::MAX, |count| count.0 as usize);
-    delete_all(table, tags.into_iter().rev().skip(kept).map(|(_, tag)| tag).collect())
-        .await
-        .map(drop)
+    let oldest = tags.into_iter().rev().skip(kept).map(|(_, tag)| tag).collect();
+    delete_all(table, oldest).await.map(drop)
 }
 
 /// Deletes the tags that a new table's defaults have made, and counts the files that went.

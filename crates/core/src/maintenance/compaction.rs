@@ -63,14 +63,8 @@ impl CompactRequest {
             let newest = || files.filter_map(|file| file.created_millis()).max();
             self.idle_millis.is_none_or(|idle| newest().is_none_or(|newest| now - newest >= idle))
         };
-        Ok(self
-            .filter
-            .buckets(table.schema(), files)?
-            .into_iter()
-            .map(|(id, _)| id)
-            .filter(is_idle)
-            .cloned()
-            .collect())
+        let selected = self.filter.buckets(table.schema(), files)?;
+        Ok(selected.into_iter().map(|(id, _)| id).filter(is_idle).cloned().collect())
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, RecordBatch};
-use arrow::compute::{concat_batches, filter_record_batch, sort_to_indices, take_record_batch};
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::{concat_batches, sort_to_indices, take_record_batch};
 use arrow::datatypes::Int8Type;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
@@ -13,7 +13,7 @@ use tracing::Instrument;
 
 use super::{FlushedTable, MaintenanceService};
 use crate::commit::{Attempt, Replace, Retry};
-use crate::merge::{Layout, Merger, Versions};
+use crate::merge::{Layout, Merger, Versions, filter_rows};
 use crate::metadata::offsets::source_properties;
 use crate::realtime::{LogFolder, Summary, Unflushed, WriteLock};
 use crate::scan::ScanFilter;
@@ -236,8 +236,7 @@ async fn write_versions(transaction: &mut Transaction, segment: &Unflushed) -> R
             let mut versions = oldest_first(&merger, &window)?;
             if let Some(retracted) = retracted {
                 let mask = up_to_last_retraction(merger.layout(), &versions)?;
-                let mask: BooleanArray = mask.into_iter().map(|is| is == *retracted).collect();
-                versions = filter_record_batch(&versions, &mask)?;
+                versions = filter_rows(&versions, mask.iter().map(|is| is == retracted).collect())?;
             }
             let kinds = versions.column(fields.len() + 1).as_primitive::<Int8Type>().clone();
             transaction.write(&versions.columns()[..fields.len()], Some(kinds)).await?;

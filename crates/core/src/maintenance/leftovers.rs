@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
+use datafusion::execution::memory_pool::MemoryReservation;
 use futures::TryStreamExt;
 use headwater_base::{ErrorKind, Result};
 use headwater_spec::{BinaryRow, BucketId, DataFileMeta};
 use itertools::Itertools;
 
 use super::cleanup::{History, UsedFile, UsedFiles, files_beyond};
+use crate::metadata::BASE_SUFFIX;
 use crate::read::TableRead;
-use crate::scan::{Predicate, SplitFile, plan_bucket};
+use crate::scan::{Predicate, plan_bucket};
 use crate::table::Table;
 
 /// Something that keeps deleted or replaced rows on the disk.
@@ -53,7 +55,7 @@ async fn find_holders(table: &Table, is_clean: bool) -> Result<Vec<Holder>> {
     for consumer in table.consumers().list().await? {
         let unread = own.snapshots.partition_point(|s| s.id < consumer.value.next_snapshot);
         let files = files_beyond(table, anchor, &own.snapshots[unread..]).await?;
-        let name = consumer.name.strip_suffix(".base").unwrap_or(&consumer.name);
+        let name = consumer.name.strip_suffix(BASE_SUFFIX).unwrap_or(&consumer.name);
         match suspects.iter_mut().find(|(kind, other, _)| *kind == "checkpoint" && other == name) {
             Some((.., held)) => held.extend(files),
             None => suspects.push(("checkpoint", name.to_owned(), files)),
@@ -91,9 +93,9 @@ async fn with_dead_rows(table: &Table, suspects: Vec<&UsedFiles>) -> Result<Hash
     let mut stale = HashSet::new();
     for (partition, files) in partitions {
         let reservation = table.reservation("purge");
-        let live = live_rows(table, partition, |rows| Ok(reservation.try_grow(8 * rows)?)).await?;
+        let live = live_rows(table, partition, &reservation).await?;
         for (id, meta) in files {
-            let mut batches = read.files(id, vec![SplitFile::whole(Arc::clone(meta))]);
+            let mut batches = read.file(id, meta);
             while let Some(batch) = batches.try_next().await? {
                 if row_hashes(&batch)?.iter().any(|hash| live.binary_search(hash).is_err()) {
                     stale.insert(meta.file_name.clone());
@@ -109,17 +111,16 @@ async fn with_dead_rows(table: &Table, suspects: Vec<&UsedFiles>) -> Result<Hash
 async fn live_rows(
     table: &Table,
     partition: &BinaryRow,
-    reserve: impl Fn(usize) -> Result<()>,
+    reservation: &MemoryReservation,
 ) -> Result<Vec<u64>> {
     let (files, read) = (table.files().await?, TableRead::new(table, &table.schema().fields));
     let mut hashes = Vec::new();
     for (id, bucket) in files.partition(partition) {
-        for split in plan_bucket(table, id, bucket, &Predicate::TRUE, false).await? {
-            let mut batches = read.split(split);
-            while let Some(batch) = batches.try_next().await? {
-                reserve(batch.num_rows())?;
-                hashes.extend(row_hashes(&batch)?);
-            }
+        let mut batches =
+            read.splits(plan_bucket(table, id, bucket, &Predicate::TRUE, false).await?);
+        while let Some(batch) = batches.try_next().await? {
+            reservation.try_grow(size_of::<u64>() * batch.num_rows())?;
+            hashes.extend(row_hashes(&batch)?);
         }
     }
     hashes.sort_unstable();

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::FlushedTable;
 use crate::commit::{Commit, redo};
-use crate::scan::{Cut, Predicate, ScanFilter, ValueSet};
+use crate::scan::{Predicate, ScanFilter, ValueSet};
 use crate::table::Table;
 
 /// When this process last looked for expired partitions of a table.
@@ -130,13 +130,10 @@ fn time_text(
 }
 
 fn having(fields: &[DataField], values: &[Datum]) -> Predicate {
-    Predicate::and(fields.iter().zip(values).map(|(field, value)| {
-        let set = match value {
-            Datum::Null => ValueSet::NULL,
-            _ => ValueSet::new([Cut::below(value.clone())..Cut::above(value.clone())], false),
-        };
-        Predicate::column(field.id, set)
-    }))
+    let pairs = fields.iter().zip(values);
+    Predicate::and(
+        pairs.map(|(field, value)| Predicate::column(field.id, ValueSet::only(value.clone()))),
+    )
 }
 
 fn describe(fields: &[DataField], values: &[Datum]) -> Result<String> {

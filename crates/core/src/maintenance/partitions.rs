@@ -5,7 +5,7 @@ use headwater_base::{Error, ErrorKind, Result};
 use headwater_spec::{Datum, Options};
 use itertools::Itertools;
 
-use crate::scan::{Cut, Predicate, ValueSet};
+use crate::scan::{Predicate, ValueSet};
 use crate::table::Table;
 use crate::write::check_column;
 
@@ -24,12 +24,8 @@ pub fn partition_predicate(table: &Table, specs: &[Vec<(String, String)>]) -> Re
             return Ok(Predicate::column(field.id, ValueSet::NULL));
         }
         let text: ArrayRef = std::sync::Arc::new(StringArray::from(vec![text.as_str()]));
-        let value = Datum::at(
-            &check_column(field, &text).map_err(|e| e.with_kind(ErrorKind::Invalid))?,
-            0,
-        )?;
-        let exactly = Cut::below(value.clone())..Cut::above(value);
-        Ok::<_, Error>(Predicate::column(field.id, ValueSet::new([exactly], false)))
+        let value = check_column(field, &text).map_err(|e| e.with_kind(ErrorKind::Invalid))?;
+        Ok::<_, Error>(Predicate::column(field.id, ValueSet::only(Datum::at(&value, 0)?)))
     };
     let spec = |spec: &Vec<_>| spec.iter().map(term).process_results(|terms| Predicate::and(terms));
     match specs {

@@ -130,11 +130,8 @@ async fn forward(table: &Table, name: &str) -> Result<Discarded> {
     let mut replaced = store.ids().await?;
     replaced.retain(|id| !is_ancestor(id) && !shared.contains(id));
     let first_other_schema = first_other_schema(table, &source).await?;
-    let is_replaced = |name: &str, tagged: &Snapshot| match theirs
-        .tags
-        .iter()
-        .find(|(their_name, _)| their_name == name)
-    {
+    let their_tag = |name: &str| theirs.tags.iter().find(|(other, _)| other == name);
+    let is_replaced = |name: &str, tagged: &Snapshot| match their_tag(name) {
         Some((_, theirs)) => !theirs.is(tagged),
         None if tagged.schema_id >= first_other_schema => true,
         None => tagged.id >= first.id && !theirs.snapshots.iter().any(|s| s.is(tagged)),

@@ -74,10 +74,10 @@ impl MaintenanceService {
     pub(crate) async fn unblock(&self, table: &Table, buckets: BTreeSet<BucketId>) -> Result<()> {
         if table.options().write_only()? {
             return Err(table.context(Error::unsupported(format!(
-            "MERGE inserts a key that was deleted with a higher 'sequence.field' or sequence group, \
-             and changed nothing: the table is 'write-only', so CALL compact('{}') first",
-            table.name()
-        ))));
+                "MERGE inserts a key that was deleted with a higher 'sequence.field' or sequence \
+                 group, and changed nothing: the table is 'write-only', so CALL compact('{}') first",
+                table.name()
+            ))));
         }
         let request = CompactRequest::new(Eagerness::Full);
         compact_buckets(table, buckets, &request, |_, _| false).await.map(drop)
@@ -153,7 +153,6 @@ async fn compact_written(table: &Table, changes: &Changes) -> Result<Table> {
         let (then, live) = (committed.bucket(id), files.bucket(id));
         needs_lookup && then.files.iter().any(|file| file.level == 0 && live.files.contains(file))
     };
-    Ok(compact_buckets(table, buckets, &CompactRequest::new(Eagerness::Unasked), is_due)
-        .await?
-        .table)
+    let request = CompactRequest::new(Eagerness::Unasked);
+    Ok(compact_buckets(table, buckets, &request, is_due).await?.table)
 }

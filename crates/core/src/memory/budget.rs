@@ -125,17 +125,8 @@ pub fn without_limit(
     let memory_pool = pool.unwrap_or_else(|| Arc::new(UnboundedMemoryPool::default()));
     let runtime = RuntimeEnv { memory_pool, ..RuntimeEnv::clone(&context.runtime_env()) };
     // An operator's expressions carry their functions.
-    let (scalar, higher_order, aggregate, window) = Default::default();
+    let (scalar, lambda, aggregate, window) = Default::default();
     let (task, session) = (context.task_id(), context.session_id());
-    let runtime = Arc::new(runtime);
-    Arc::new(TaskContext::new(
-        task,
-        session,
-        config,
-        scalar,
-        higher_order,
-        aggregate,
-        window,
-        runtime,
-    ))
+    TaskContext::new(task, session, config, scalar, lambda, aggregate, window, runtime.into())
+        .into()
 }

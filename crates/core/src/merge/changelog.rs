@@ -1,5 +1,7 @@
 //! The changes that turn the old rows of some keys into their new rows.
 
+use std::cmp::Ordering;
+
 use arrow::array::RecordBatch;
 use headwater_base::Result;
 use headwater_spec::RowKind;
@@ -7,38 +9,60 @@ use headwater_spec::RowKind;
 use super::comparer::RowComparer;
 use super::{Layout, Versions, interleave_rows};
 
-/// The `+I`, `-U`/`+U` and `-D` rows for the keys of `after`. Both inputs are sorted, with one row
-/// per key. With `compared`, a row that is the same in those columns gives no change.
+const BEFORE: usize = 0;
+const AFTER: usize = 1;
+
+/// A side, which is 0 for before and 1 for after, and a row in it.
+type SideRow = (usize, usize);
+
+/// The `+I`, `-U`/`+U` and `-D` rows in key order, and their kinds. Both inputs are sorted, with one
+/// row per key. With `compared`, a row that is the same in those columns gives no change. A key that
+/// `after` lacks was deleted if that `is_complete`, and otherwise stays as it was.
+pub fn changed_rows(
+    before: &Versions,
+    after: &Versions,
+    compared: Option<&[usize]>,
+    is_complete: bool,
+) -> Result<(Vec<SideRow>, Vec<i8>)> {
+    let comparer =
+        compared.map(|c| RowComparer::new(&before.batch, &after.batch, c)).transpose()?;
+    let (old_kinds, new_kinds) = (Layout::kinds(&before.batch), Layout::kinds(&after.batch));
+    let (mut rows, mut kinds) = (Vec::new(), Vec::new());
+    let mut report = |side, row, kind: RowKind| {
+        rows.push((side, row));
+        kinds.push(kind as i8);
+    };
+    let (mut old, mut new) = (0, 0);
+    loop {
+        let order = match (old < before.keys.len(), new < after.keys.len()) {
+            (true, true) => before.keys.get(old).cmp(&after.keys.get(new)),
+            (true, false) => Ordering::Less,
+            (false, true) => Ordering::Greater,
+            (false, false) => return Ok((rows, kinds)),
+        };
+        let existed = order.is_le() && !RowKind::retracts(old_kinds[old]);
+        let exists = order.is_ge() && !RowKind::retracts(new_kinds[new]);
+        match (existed, exists) {
+            (false, true) => report(AFTER, new, RowKind::Insert),
+            (true, false) if is_complete || order.is_eq() => report(BEFORE, old, RowKind::Delete),
+            (true, true) if comparer.as_ref().is_none_or(|c| c.difference(old, new).is_some()) => {
+                report(BEFORE, old, RowKind::UpdateBefore);
+                report(AFTER, new, RowKind::UpdateAfter);
+            }
+            _ => {}
+        }
+        old += usize::from(order.is_le());
+        new += usize::from(order.is_ge());
+    }
+}
+
+/// The [changes](changed_rows) of the keys of `after`, as a key-value batch.
 pub fn changelog(
     before: &Versions,
     after: &Versions,
     compared: Option<&[usize]>,
 ) -> Result<RecordBatch> {
-    const BEFORE: usize = 0;
-    const AFTER: usize = 1;
-    let comparer =
-        compared.map(|c| RowComparer::new(&before.batch, &after.batch, c)).transpose()?;
-    let is_live = |side: &Versions, row: usize| !RowKind::retracts(Layout::kinds(&side.batch)[row]);
-    let mut changes = Vec::new();
-    let mut old = 0;
-    for new in 0..after.keys.len() {
-        let key = after.keys.get(new);
-        old = before.keys.seek(old, |other| other < key);
-        let existed =
-            old < before.keys.len() && before.keys.get(old) == key && is_live(before, old);
-        match (existed, is_live(after, new)) {
-            (false, false) => {}
-            (false, true) => changes.push(((AFTER, new), RowKind::Insert)),
-            (true, false) => changes.push(((BEFORE, old), RowKind::Delete)),
-            _ if comparer.as_ref().is_some_and(|c| c.difference(old, new).is_none()) => {}
-            (true, true) => changes.extend([
-                ((BEFORE, old), RowKind::UpdateBefore),
-                ((AFTER, new), RowKind::UpdateAfter),
-            ]),
-        }
-    }
-    let (rows, kinds): (Vec<_>, _) =
-        changes.into_iter().map(|(row, kind)| (row, kind as i8)).unzip();
+    let (rows, kinds) = changed_rows(before, after, compared, false)?;
     let sources = [before.batch.clone(), after.batch.clone()];
     Layout::with_kinds(&interleave_rows(after.batch.schema_ref(), &sources, &rows)?, kinds)
 }

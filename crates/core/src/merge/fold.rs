@@ -10,7 +10,7 @@ use headwater_spec::{DataField, RowKind, TableSchema};
 use itertools::Itertools;
 
 use super::aggregate::{Aggregate, Function};
-use super::layout::columns_at;
+use super::arrays::columns_at;
 use super::steps::Step;
 use super::{KeyEncoder, Keys, Layout, Total};
 
@@ -70,12 +70,9 @@ impl Fold {
             };
             Aggregate::new(table, field, function).map(Role::Aggregated)
         };
+        let roles = layout.value_fields().iter().map(role);
         Ok(Self {
-            columns: layout
-                .value_fields()
-                .iter()
-                .map(|f| role(f).map(|role| (0, role)))
-                .try_collect()?,
+            columns: roles.map_ok(|role| (0, role)).try_collect()?,
             fields: layout.value_fields().into(),
             groups: vec![Group::default()],
             is_partial_update: false,
@@ -218,17 +215,13 @@ impl Fold {
                 && values.null_count() > 0
                 && (0..values.len()).filter(is_live).any(|row| values.is_null(row))
         };
-        match self.fields.iter().zip(rows.columns()).find(lacks_value) {
-            Some((field, _)) => Err(Error::constraint(
-                &field.name,
-                format!(
-                    "merging a key's rows leaves no value for column '{}', which is NOT NULL: drop that \
-                 constraint, or insert the key before taking anything back",
-                    field.name
-                ),
-            )),
-            None => Ok(rows),
-        }
+        let lacking = self.fields.iter().zip(rows.columns()).find(lacks_value);
+        let Some((DataField { name, .. }, _)) = lacking else { return Ok(rows) };
+        let message = format!(
+            "merging a key's rows leaves no value for column '{name}', which is NOT NULL: drop \
+             that constraint, or insert the key before taking anything back"
+        );
+        Err(Error::constraint(name, message))
     }
 }
 

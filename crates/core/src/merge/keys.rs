@@ -76,6 +76,10 @@ impl Keys {
         }
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = Key<'_>> {
+        (0..self.len()).map(|row| self.get(row))
+    }
+
     pub fn last(&self) -> Option<Key<'_>> {
         Some(self.get(self.len().checked_sub(1)?))
     }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int8Array, RecordBatch};
+use arrow::array::{AsArray, Int8Array, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{Int8Type, Int64Type, SchemaRef};
 use headwater_base::{Error, Result};
 use headwater_spec::{DataField, TableSchema, TypeKind, arrow_schema};
 
+use super::arrays::{columns_at, filter_rows};
 use super::{KeyEncoder, Keys};
 
 pub const SEQUENCE_NUMBER_ID: i32 = i32::MAX - 1;
@@ -18,6 +20,29 @@ pub fn system_fields() -> [DataField; 2] {
         DataField::new(SEQUENCE_NUMBER_ID, "_SEQUENCE_NUMBER", TypeKind::BigInt.not_null()),
         DataField::new(VALUE_KIND_ID, "_VALUE_KIND", TypeKind::TinyInt.not_null()),
     ]
+}
+
+/// A key-value batch with its keys, and the level that it came from.
+#[derive(Debug, Clone)]
+pub struct Versions {
+    pub batch: RecordBatch,
+    pub keys: Keys,
+    pub level: i32,
+}
+
+impl Versions {
+    pub fn new(layout: &Layout, batch: RecordBatch, level: i32) -> Result<Self> {
+        Ok(Self { keys: layout.keys(&batch)?, batch, level })
+    }
+
+    pub fn slice(&self, offset: usize, length: usize) -> Self {
+        let (batch, keys) = (self.batch.slice(offset, length), self.keys.slice(offset, length));
+        Self { batch, keys, level: self.level }
+    }
+
+    pub fn filter(&self, layout: &Layout, mask: BooleanBuffer) -> Result<Self> {
+        Self::new(layout, filter_rows(&self.batch, mask)?, self.level)
+    }
 }
 
 /// Where the parts of a key-value batch are.
@@ -76,12 +101,8 @@ impl Layout {
         names.iter().map(position).collect()
     }
 
-    pub fn key_columns(&self, batch: &RecordBatch) -> Vec<ArrayRef> {
-        columns_at(batch, &self.key_positions)
-    }
-
     pub fn keys(&self, batch: &RecordBatch) -> Result<Keys> {
-        self.encoder.encode(&self.key_columns(batch))
+        self.encoder.encode(&columns_at(batch, &self.key_positions))
     }
 
     pub fn sequence_numbers(batch: &RecordBatch) -> &[i64] {
@@ -99,8 +120,4 @@ impl Layout {
         columns.push(Arc::new(Int8Array::from(kinds)));
         Ok(RecordBatch::try_new(batch.schema(), columns)?)
     }
-}
-
-pub(super) fn columns_at(batch: &RecordBatch, positions: &[usize]) -> Vec<ArrayRef> {
-    positions.iter().map(|position| Arc::clone(batch.column(*position))).collect()
 }

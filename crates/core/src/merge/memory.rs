@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, UInt64Array, make_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, UInt64Array};
 use arrow::buffer::Buffer;
 use arrow::compute::take;
 use arrow::datatypes::{ArrowNativeType, ByteViewType, DataType};
-use arrow::error::ArrowError;
 use headwater_base::Result;
 use headwater_spec::batch_of;
 use itertools::Itertools;
+
+use super::arrays::map_children;
 
 const VIEW_BYTES: usize = size_of::<u128>();
 
@@ -123,7 +122,7 @@ fn release(batch: &RecordBatch, size: Size) -> Result<RecordBatch> {
     batch_of(batch.schema(), columns, batch.num_rows())
 }
 
-fn released(array: &ArrayRef, size: Size) -> Result<ArrayRef, ArrowError> {
+fn released(array: &ArrayRef, size: Size) -> Result<ArrayRef> {
     fn copied<T: ByteViewType>(views: &GenericByteViewArray<T>, size: Size) -> Option<ArrayRef> {
         let held: usize = views.data_buffers().iter().map(size).sum();
         (held > 0 && held > 2 * views.total_buffer_bytes_used()).then(|| Arc::new(views.gc()) as _)
@@ -134,11 +133,7 @@ fn released(array: &ArrayRef, size: Size) -> Result<ArrayRef, ArrowError> {
         nested if has_views(nested) => {
             // The slice of a list has the items of all rows.
             let rows = UInt64Array::from_iter_values(0..array.len() as u64);
-            let own = take(array, &rows, None)?.to_data();
-            let children =
-                own.child_data().iter().map(|child| released(&make_array(child.clone()), size));
-            let children = children.map_ok(|child| child.to_data()).try_collect()?;
-            Some(make_array(own.into_builder().child_data(children).build()?))
+            Some(map_children(&take(array, &rows, None)?, |_, child| released(&child, size))?)
         }
         _ => None,
     };

@@ -1,13 +1,14 @@
 //! The outcome of a merge, as pointers to rows that are copied only when they are asked for.
 
-use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
-use arrow::compute::{filter_record_batch, interleave};
+use arrow::array::{BooleanBufferBuilder, RecordBatch};
+use arrow::compute::interleave;
 use arrow::datatypes::SchemaRef;
 use headwater_base::Result;
 use headwater_spec::{RowKind, batch_of};
 use itertools::Itertools;
 
-use super::{BATCH_ROWS, Layout};
+use super::arrays::filter_rows;
+use super::{BATCH_ROWS, Layout, Versions};
 
 /// One row per key, in key order.
 pub struct Merged {
@@ -39,6 +40,11 @@ impl Merged {
         interleave_rows(&self.schema, &self.sources, &self.rows)
     }
 
+    /// The same with their keys, as rows of level 0.
+    pub fn into_versions(self, layout: &Layout) -> Result<Versions> {
+        Versions::new(layout, self.into_batch()?, 0)
+    }
+
     /// The rows in key order, in batches of the usual size.
     pub fn into_batches(self) -> impl Iterator<Item = Result<RecordBatch>> {
         (0..self.rows.len()).step_by(BATCH_ROWS).map(move |start| {
@@ -59,10 +65,10 @@ impl Merged {
             masks[source].set_bit(row, true);
         }
         let projection = (0..columns).collect_vec();
-        let kept = self.sources.iter().zip(masks).map(|(source, mut mask)| {
-            let mask = BooleanArray::new(mask.finish(), None);
-            Ok(filter_record_batch(&source.project(&projection)?, &mask)?)
-        });
+        let kept =
+            self.sources.iter().zip(masks).map(|(source, mut mask)| {
+                filter_rows(&source.project(&projection)?, mask.finish())
+            });
         kept.filter_ok(|batch| batch.num_rows() > 0).collect()
     }
 }

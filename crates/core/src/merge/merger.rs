@@ -2,38 +2,20 @@
 
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
-use arrow::compute::filter_record_batch;
+use arrow::array::{BooleanBufferBuilder, RecordBatch};
 use headwater_base::{Error, Result};
 use headwater_spec::options::{MergeEngine, SortOrder};
 use headwater_spec::{DataField, RowKind, TableSchema};
 use itertools::Itertools;
 
+use super::arrays::{columns_at, filter_rows};
 use super::fold::Fold;
-use super::layout::columns_at;
-use super::{KeyEncoder, Keys, Layout, Merged, Reach, RowComparer, Total, interleave_rows};
+use super::{
+    KeyEncoder, Keys, Layout, Merged, Reach, RowComparer, Total, Versions, interleave_rows,
+};
 
 /// The level of a run that was made of several of level 0, and so may repeat a key.
 pub const COMBINED: i32 = -1;
-
-/// A key-value batch with its keys, and the level that it came from.
-#[derive(Debug, Clone)]
-pub struct Versions {
-    pub batch: RecordBatch,
-    pub keys: Keys,
-    pub level: i32,
-}
-
-impl Versions {
-    pub fn new(layout: &Layout, batch: RecordBatch, level: i32) -> Result<Self> {
-        Ok(Self { keys: layout.keys(&batch)?, batch, level })
-    }
-
-    pub fn slice(&self, offset: usize, length: usize) -> Self {
-        let (batch, keys) = (self.batch.slice(offset, length), self.keys.slice(offset, length));
-        Self { batch, keys, level: self.level }
-    }
-}
 
 /// An input, and a row in it.
 type Version = (u32, u32);
@@ -154,8 +136,7 @@ impl Merger {
     /// The sequence number of an `old` delete that would hide or alter a `new` row of its key, for
     /// being later by `sequence.field` or a sequence group.
     pub fn outranking_delete(&self, old: &[Versions], new: &[Versions]) -> Result<Option<i64>> {
-        let merged =
-            |inputs: &[Versions]| Versions::new(&self.layout, self.merge(inputs)?.into_batch()?, 0);
+        let merged = |inputs: &[Versions]| self.merge(inputs)?.into_versions(&self.layout);
         let retracts =
             |rows: &Versions, row: usize| RowKind::retracts(Layout::kinds(&rows.batch)[row]);
         let before = merged(old)?;
@@ -238,7 +219,8 @@ impl Merger {
         let Some(largest) = window.iter().position(is_most) else {
             return self.merge(&window)?.without_deletes().into_unordered(columns);
         };
-        let Versions { batch, keys, level } = window[largest].clone();
+        let whole = window[largest].clone();
+        let Versions { batch, keys, .. } = &whole;
         let mut alone = BooleanBufferBuilder::new(keys.len());
         alone.append_n(keys.len(), true);
         let others = window.iter().enumerate().filter(|(index, _)| *index != largest);
@@ -246,16 +228,14 @@ impl Merger {
             keys.find_all(&other.keys, |row, _| alone.set_bit(row, false));
         }
         let mut alone = alone.finish();
-        let shared = filter_record_batch(&batch, &BooleanArray::new(!&alone, None))?;
-        window[largest] = Versions::new(&self.layout, shared, level)?;
+        window[largest] = whole.filter(&self.layout, !&alone)?;
         let mut batches = self.merge(&window)?.without_deletes().into_unordered(columns)?;
 
-        let kinds = Layout::kinds(&batch);
+        let kinds = Layout::kinds(batch);
         if RowKind::retracts(kinds.iter().fold(0, |all, kind| all | kind)) {
             alone = &alone & &kinds.iter().map(|kind| !RowKind::retracts(*kind)).collect();
         }
-        let batch = batch.project(&(0..columns).collect_vec())?;
-        batches.push(filter_record_batch(&batch, &BooleanArray::new(alone, None))?);
+        batches.push(filter_rows(&batch.project(&(0..columns).collect_vec())?, alone)?);
         batches.retain(|batch| batch.num_rows() > 0);
         Ok(batches)
     }
@@ -298,6 +278,7 @@ struct History<'a> {
 impl<'a> History<'a> {
     fn new(merger: &Merger, inputs: &'a [Versions]) -> Result<Self> {
         let batches = || inputs.iter().map(|input| &input.batch);
+        let levels = inputs.iter().map(|input| input.level);
         let encode = |(positions, encoder): &(Vec<usize>, KeyEncoder)| {
             batches().map(|batch| encoder.encode(&columns_at(batch, positions))).try_collect()
         };
@@ -305,9 +286,7 @@ impl<'a> History<'a> {
             sequence_numbers: batches().map(Layout::sequence_numbers).collect(),
             kinds: batches().map(Layout::kinds).collect(),
             sequence_fields: merger.sequence_field.as_ref().map_or(Ok(Vec::new()), encode)?,
-            levels: merger
-                .lookup_stores_whole_rows
-                .then(|| inputs.iter().map(|i| i.level).collect()),
+            levels: merger.lookup_stores_whole_rows.then(|| levels.collect()),
         })
     }
 

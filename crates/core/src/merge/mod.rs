@@ -5,6 +5,7 @@
 //! rows, so a caller that needs no order filters its batches and never interleaves them.
 
 mod aggregate;
+mod arrays;
 mod changelog;
 mod collections;
 mod comparer;
@@ -24,16 +25,17 @@ use arrow::array::RecordBatch;
 use futures::stream::BoxStream;
 use headwater_base::Result;
 
-pub use self::changelog::changelog;
+pub use self::arrays::{columns_at, filter_rows, map_children, positions_in, row_converter};
+pub use self::changelog::{changed_rows, changelog};
 pub use self::comparer::RowComparer;
 pub use self::keys::{Key, KeyEncoder, Keys};
-pub use self::layout::{Layout, SEQUENCE_NUMBER_ID, VALUE_KIND_ID, system_fields};
+pub use self::layout::{Layout, SEQUENCE_NUMBER_ID, VALUE_KIND_ID, Versions, system_fields};
 pub use self::memory::{
     batch_bytes, bytes_by_row, is_unbounded, pieces, release_spare, release_unused, row_bytes,
     widest_row_bytes,
 };
 pub use self::merged::{Merged, interleave_rows};
-pub use self::merger::{COMBINED, Merger, Versions};
+pub use self::merger::{COMBINED, Merger};
 pub use self::totals::{Reach, Total};
 pub use self::windows::{SortedRun, windows};
 

@@ -82,15 +82,12 @@ impl Total {
     }
 
     fn outgrown(&self) -> Error {
-        Error::constraint(
-            &self.field.name,
-            format!(
-                "aggregating column '{}' gives a value that {} cannot hold: change the column to a \
-             wider type",
-                self.field.name,
-                self.field.kind()
-            ),
-        )
+        let (name, kind) = (&self.field.name, self.field.kind());
+        let message = format!(
+            "aggregating column '{name}' gives a value that {kind} cannot hold: change the column \
+             to a wider type"
+        );
+        Error::constraint(name, message)
     }
 }
 

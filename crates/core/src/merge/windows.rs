@@ -7,9 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use headwater_base::Result;
 
 use super::{BatchStream, Layout, Versions};
-
-/// Each may take a connection to an object store.
-const CONCURRENT_READS: usize = 16;
+use crate::storage::CONCURRENCY;
 
 /// Key-value batches in key order. Each key is there at most once, or else, in a
 /// [combined](super::COMBINED) run, in one batch only.
@@ -36,7 +34,8 @@ pub fn windows(
     stream::try_unfold((layout, cursors), |(layout, mut cursors)| async move {
         let refills = cursors.iter_mut().filter(|cursor| cursor.pending.is_none());
         let refills: Vec<_> = refills.map(|cursor| cursor.refill(&layout)).collect();
-        stream::iter(refills).buffer_unordered(CONCURRENT_READS).try_collect::<()>().await?;
+        // Each may take a connection to an object store.
+        stream::iter(refills).buffer_unordered(CONCURRENCY).try_collect::<()>().await?;
         cursors.retain(|cursor| !cursor.ended);
         Ok(cut(&mut cursors).map(|window| (window, (layout, cursors))))
     })

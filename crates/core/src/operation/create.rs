@@ -45,17 +45,12 @@ impl Warehouse {
         schema: TableSchema,
         fill: impl FnOnce(Table) -> BoxFuture<'a, Result<()>> + Send + 'a,
     ) -> Result<bool> {
+        let Self { resources, catalog, .. } = self;
         let fill = move |root, schema, held| {
             async move {
-                let table = Table::unpublished(
-                    &self.resources,
-                    &self.catalog,
-                    name.clone(),
-                    root,
-                    schema,
-                    held,
-                )
-                .await?;
+                let table =
+                    Table::unpublished(resources, catalog, name.clone(), root, schema, held)
+                        .await?;
                 // A realtime store would outlive a table that is given up.
                 let in_files = Options::default().with(keys::realtime_enabled, false);
                 fill(table.clone().with_options(&in_files)).await?;
@@ -63,7 +58,7 @@ impl Warehouse {
             }
             .boxed()
         };
-        self.catalog.create_table(name, checked(self, name, schema)?, Some(Box::new(fill))).await
+        catalog.create_table(name, checked(self, name, schema)?, Some(Box::new(fill))).await
     }
 
     /// Deletes a table together with its realtime store. One that cannot be opened is deleted too.

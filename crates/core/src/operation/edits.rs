@@ -21,7 +21,7 @@ use crate::memory::{Budget, Spill, Spool};
 use crate::merge::{BatchStream, KeyEncoder, Keys, Layout, Merger, RowComparer, Versions};
 use crate::read::{RowIds, row_id_fields, row_ids};
 use crate::table::Table;
-use crate::write::check_column;
+use crate::write::check_columns;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(i8)]
@@ -159,10 +159,8 @@ impl Editor {
         let width = self.schema.fields.len();
         for action in self.edits.actions.clone() {
             let actions = batch.column(width).as_primitive::<Int8Type>();
-            let rows = filter_record_batch(
-                batch,
-                &BooleanArray::from_unary(actions, |a| a == action as i8),
-            )?;
+            let is_wanted = BooleanArray::from_unary(actions, |other| other == action as i8);
+            let rows = filter_record_batch(batch, &is_wanted)?;
             if rows.num_rows() == 0 {
                 continue;
             }
@@ -195,10 +193,8 @@ impl Editor {
             if !row_ids([files, positions]).all(|row| self.deleted.insert(row)) {
                 return Err(matched_twice());
             }
-            edits.push(Edit::Delete(RecordBatch::try_new(
-                arrow_schema(&self.old_fields),
-                old.into(),
-            )?));
+            let rows = RecordBatch::try_new(arrow_schema(&self.old_fields), old.into())?;
+            edits.push(Edit::Delete(rows));
         }
         if action != Action::Delete {
             edits.push(Edit::Write(new.to_vec(), None));
@@ -214,12 +210,7 @@ impl Editor {
         old: &[ArrayRef],
     ) -> Result<Vec<Edit>> {
         let schema = Arc::clone(&self.schema);
-        let mut new: Vec<_> = schema
-            .fields
-            .iter()
-            .zip(new)
-            .map(|(f, values)| check_column(f, values))
-            .try_collect()?;
+        let mut new = check_columns(&schema.fields, new)?;
         if action == Action::Insert {
             let Some(inserts) = &mut self.inserts else { return Ok(vec![Edit::Write(new, None)]) };
             inserts.push(RecordBatch::try_new(arrow_schema(&schema.fields), new)?)?;

@@ -3,6 +3,7 @@
 mod alter;
 mod changed_keys;
 mod column;
+mod copy;
 mod create;
 mod edits;
 mod log_rows;

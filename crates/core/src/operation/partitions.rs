@@ -60,9 +60,8 @@ impl Partitions {
         let (buffer, compute) =
             (table.options().write_buffer_size()?.0.max(1) as usize, table.compute());
         let room = compute.memory_limit().map_or(usize::MAX, |limit| limit / 4);
-        Ok((self.expected_bytes.min(room) / buffer)
-            .min(self.streams.len())
-            .min(compute.parallelism))
+        let buffers = self.expected_bytes.min(room) / buffer;
+        Ok(buffers.min(self.streams.len()).min(compute.parallelism))
     }
 }
 

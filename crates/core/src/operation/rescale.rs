@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use futures::TryStreamExt;
+use arrow::array::RecordBatch;
 use headwater_base::{Error, Result};
 use headwater_spec::options::keys;
-use headwater_spec::{BucketMode, RowKind, SchemaChange};
+use headwater_spec::{BucketMode, SchemaChange};
 
 use super::alter_table;
+use super::copy::copy_rows;
 use crate::commit::{Replace, redo};
 use crate::maintenance::{FlushedTable, MaintenanceService};
-use crate::read::TableRead;
-use crate::scan::{Level0, ScanFilter, plan_scan};
+use crate::scan::ScanFilter;
 use crate::table::Table;
 use crate::transaction::{Ending, Transaction};
 
@@ -50,22 +50,9 @@ pub async fn rescale(
         let mut transaction = Transaction::begin(&table, Replace::WrittenPartitions).await?;
         transaction.depend_on([filter.clone()]);
         transaction.replace_even_if_empty(selected.into_iter().map(|(id, _)| id.clone()));
-        let read = TableRead::new(&table, &table.schema().fields);
-        let mut rows = 0;
-        for split in plan_scan(&table, filter, Level0::Always).await?.splits {
-            if !partitions.contains(&split.bucket.partition) {
-                continue;
-            }
-            let mut batches = read.split(split);
-            while let Some(batch) = batches.try_next().await? {
-                rows += batch.num_rows();
-                job.advance(batch.num_rows());
-                // Spelt out, since a 'rowkind.field' has had its say.
-                let inserts = vec![RowKind::Insert as i8; batch.num_rows()];
-                transaction.write(batch.columns(), Some(inserts.into())).await?;
-            }
-        }
-        job.end();
+        let as_they_are = |batch: &RecordBatch| Ok(batch.columns().to_vec());
+        let rows =
+            copy_rows(&table, filter, &partitions, as_they_are, &mut transaction, job).await?;
         let Ending::Committed(table, changes) = transaction.commit(&retry).await? else {
             return Ok(None);
         };

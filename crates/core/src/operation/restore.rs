@@ -6,14 +6,14 @@
 use std::collections::BTreeSet;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
-use futures::TryStreamExt;
 use headwater_base::{Error, Result};
-use headwater_spec::{BinaryRow, DataField, RowKind};
+use headwater_spec::DataField;
 
+use super::copy::copy_rows;
 use crate::commit::{Replace, redo};
 use crate::maintenance::{FlushedTable, MaintenanceService, find_version};
-use crate::read::{Retyped, TableRead, conform_exactly};
-use crate::scan::{Level0, ScanFilter, plan_scan};
+use crate::read::{Retyped, conform_exactly};
+use crate::scan::ScanFilter;
 use crate::table::{Table, Version};
 use crate::transaction::{Ending, Transaction};
 
@@ -40,11 +40,17 @@ pub async fn restore(
             true => then.differences(&now).cloned().collect::<Vec<_>>(),
             false => then.iter().chain(now.iter()).map(|(id, _)| id.clone()).collect(),
         };
-        let partitions = buckets.iter().map(|id| id.partition.clone()).collect();
+        let partitions: BTreeSet<_> = buckets.iter().map(|id| id.partition.clone()).collect();
         let mut transaction = Transaction::begin(&table, Replace::WrittenPartitions).await?;
         transaction.depend_on([ScanFilter::default()]);
         transaction.replace_even_if_empty(buckets.into_iter());
-        let rows = copy_rows(earlier, &partitions, &mut transaction).await?;
+        let copied = partitions.iter().flat_map(|partition| then.partition(partition));
+        let job = table.job(copied.flat_map(|(_, bucket)| &bucket.files), 1);
+        let (all, fields) = (ScanFilter::default(), &table.schema().fields);
+        let convert = |batch: &RecordBatch| {
+            fields.iter().map(|field| in_present_type(earlier, batch, field)).collect()
+        };
+        let rows = copy_rows(earlier, &all, &partitions, convert, &mut transaction, job).await?;
         let Ending::Committed(table, changes) = transaction.commit(&retry).await? else {
             return Ok(None);
         };
@@ -53,34 +59,6 @@ pub async fn restore(
         Ok(Some(Restored { snapshot_id, restored_id: earlier.snapshot_id(), rows }))
     };
     redo(Table::clone(table), rewrite).await
-}
-
-async fn copy_rows(
-    earlier: &Table,
-    partitions: &BTreeSet<BinaryRow>,
-    transaction: &mut Transaction,
-) -> Result<usize> {
-    let (table, files) = (transaction.table().clone(), earlier.files().await?);
-    let buckets = partitions.iter().flat_map(|partition| files.partition(partition));
-    let job = table.job(buckets.flat_map(|(_, bucket)| &bucket.files), 1);
-    let (read, mut rows) = (TableRead::new(earlier, &earlier.schema().fields), 0);
-    for split in plan_scan(earlier, &ScanFilter::default(), Level0::Always).await?.splits {
-        if !partitions.contains(&split.bucket.partition) {
-            continue;
-        }
-        let mut batches = read.split(split);
-        while let Some(batch) = batches.try_next().await? {
-            let columns =
-                table.schema().fields.iter().map(|field| in_present_type(earlier, &batch, field));
-            let columns = columns.collect::<Result<Vec<_>>>()?;
-            // Spelt out, since a 'rowkind.field' has had its say.
-            let inserts = vec![RowKind::Insert as i8; batch.num_rows()];
-            transaction.write(&columns, Some(inserts.into())).await?;
-            job.advance(batch.num_rows());
-            rows += batch.num_rows();
-        }
-    }
-    Ok(rows)
 }
 
 /// A column that was added since is NULL.

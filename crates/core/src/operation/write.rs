@@ -48,10 +48,8 @@ impl Route {
         let lock = Arc::new(log.lock().await?);
         if fits_log {
             let present = warehouse.realtime.view(base.table.clone()).await?;
-            return Ok((
-                Self::Log(log, Some(lock)),
-                Some(present).filter(|now| !now.is_same(base)),
-            ));
+            let present = Some(present).filter(|now| !now.is_same(base));
+            return Ok((Self::Log(log, Some(lock)), present));
         }
         let flushed = warehouse.maintenance.flushed_under(base, lock).await?;
         let present = Table::clone(&flushed).into();

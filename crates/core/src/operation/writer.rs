@@ -140,16 +140,9 @@ impl Writer {
         let mut stored = stored_offsets(&table, unflushed.as_ref()).await?;
         stored.retain(|name, _| Some(split_offset_name(name).0) == source.as_deref());
         let known = table.schema().highest_field_id;
-        let (table, stored, state) = (table.into(), stored.into(), State::Open(Box::default()));
-        Ok(Self(Arc::new(Shared {
-            warehouse: warehouse.clone(),
-            source,
-            table,
-            known,
-            log,
-            stored,
-            state: state.into(),
-        })))
+        let (warehouse, table, stored) = (warehouse.clone(), table.into(), stored.into());
+        let state = State::Open(Box::default()).into();
+        Ok(Self(Arc::new(Shared { warehouse, source, table, known, log, stored, state })))
     }
 
     /// The table's columns, as of the last write.
@@ -223,6 +216,10 @@ impl Writer {
         Ok(latest)
     }
 
+    async fn begin(&self) -> Result<Write> {
+        Write::plain(&self.0.warehouse, &self.latest().await?).await
+    }
+
     async fn write_batch(&self, batch: WriteBatch) -> Result<()> {
         if batch.offsets.is_empty()
             && let State::Open(pending) = &*self.0.state.read().await
@@ -243,7 +240,7 @@ impl Writer {
         let mut fresh = None;
         let write = match pending.write.get_mut() {
             Some(write) => write,
-            None => fresh.insert(Write::plain(&self.0.warehouse, &self.latest().await?).await?),
+            None => fresh.insert(self.begin().await?),
         };
         let (table, is_realtime) = (write.table().clone(), write.table().is_realtime()?);
         let rows = self.checked(write, &batch);
@@ -276,16 +273,11 @@ impl Writer {
     async fn commit_pending(&self, state: &mut State) -> Result<()> {
         let Pending { write, offsets } = std::mem::take(self.pending(state)?);
         *state = State::Failed;
-        let step = self.step_to(&offsets);
+        let step = SourceStep { from: self.0.stored.lock().clone(), to: offsets.clone() };
         match write.into_inner() {
             Some(write) => write.commit_plain(step).await?,
             None if offsets.is_empty() => {}
-            None => {
-                Write::plain(&self.0.warehouse, &self.latest().await?)
-                    .await?
-                    .commit_plain(step)
-                    .await?
-            }
+            None => self.begin().await?.commit_plain(step).await?,
         }
         self.0.stored.lock().extend(offsets);
         *state = State::Open(Box::default());
@@ -315,10 +307,6 @@ impl Writer {
             offsets.insert(name, *offset);
         }
         Ok(offsets)
-    }
-
-    fn step_to(&self, offsets: &SourceOffsets) -> SourceStep {
-        SourceStep { from: self.0.stored.lock().clone(), to: offsets.clone() }
     }
 
     fn checked(&self, write: &Write, batch: &WriteBatch) -> Result<RecordBatch> {

@@ -49,10 +49,8 @@ impl TableRead {
             }
         }
         let columns = key.iter().enumerate().map(|(index, field)| {
-            Predicate::column(
-                field.id,
-                ValueSet::equal_to(found.iter().map(|key| key[index].clone())),
-            )
+            let values = found.iter().map(|key| key[index].clone());
+            Predicate::column(field.id, ValueSet::equal_to(values))
         });
         Ok(Predicate::and(columns))
     }

@@ -4,13 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, UInt32Array,
-    new_null_array,
+    ArrayRef, BooleanBufferBuilder, Int64Array, RecordBatch, UInt32Array, new_null_array,
 };
-use arrow::compute::{filter_record_batch, take};
+use arrow::compute::{concat_batches, take};
 use arrow::datatypes::{Schema, SchemaRef};
 use futures::future::BoxFuture;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use headwater_base::{Error, Result};
 use headwater_spec::{
     BucketId, DataField, DataFileMeta, Datum, TableSchema, TypeKind, arrow_schema, batch_of,
@@ -21,7 +20,7 @@ use super::evolve::{ScalarCast, conform_by};
 use super::format::{FileFormat, Zone, format_of};
 use super::row_ids::{FILE_NAME_ID, POSITION_ID};
 use super::{ReadMetrics, Rows};
-use crate::merge::{BATCH_ROWS, BatchStream, system_fields};
+use crate::merge::{BATCH_ROWS, BatchStream, filter_rows, release_unused, system_fields};
 use crate::scan::Predicate;
 use crate::storage::{Location, Storage};
 use crate::table::Table;
@@ -72,23 +71,15 @@ impl DataFile {
             let format = open(table.storage().cache(), &location, meta, &written).await?;
             let num_rows = format.row_groups().last().map_or(0, |rows| rows.end);
             if i64::from(num_rows) != meta.row_count {
-                return Err(Error::corrupt(
-                    location,
-                    format!("it has {num_rows} of {} rows", meta.row_count),
-                ));
+                let detail = format!("it has {num_rows} of {} rows", meta.row_count);
+                return Err(Error::corrupt(location, detail));
             }
             let partition = table.schema().partition_fields()?;
             let values = bucket.partition.decode(&partition)?;
             let mut constants = partition.iter().map(|field| field.id).zip(values).collect_vec();
             constants.push((FILE_NAME_ID, Datum::bytes(&meta.file_name)));
-            Ok(Self {
-                storage: Arc::clone(table.storage()),
-                location,
-                written,
-                constants,
-                format,
-                num_rows,
-            })
+            let storage = Arc::clone(table.storage());
+            Ok(Self { storage, location, written, constants, format, num_rows })
         })
     }
 
@@ -193,6 +184,19 @@ impl DataFile {
         Ok(decoded.map(assemble).boxed())
     }
 
+    /// Some rows as one batch, whether they are deleted or not.
+    pub async fn fetch(
+        &self,
+        fields: &[DataField],
+        rows: Rows,
+        metrics: &ReadMetrics,
+    ) -> Result<RecordBatch> {
+        let batches = self.read(FileRead { fields, rows, deleted: None }, metrics)?;
+        // Scattered strings would keep all the pages that they lie in.
+        let batches: Vec<_> = batches.map(|batch| release_unused(&batch?)).try_collect().await?;
+        Ok(concat_batches(&arrow_schema(fields), &batches)?)
+    }
+
     fn source(&self, field: &DataField, longest: usize) -> Result<Source> {
         if field.id == POSITION_ID {
             return Ok(Source::Position);
@@ -235,23 +239,18 @@ impl Assembler {
         let length = decoded.num_rows();
         let positions = self.positions.take(length)?;
         let column = |source: &Source| match source {
-            Source::Stored { column, written, wanted } => conform_by(
-                self.scalar_cast,
-                decoded.column(self.stored.partition_point(|c| c < column)),
-                written,
-                wanted,
-            ),
+            Source::Stored { column, written, wanted } => {
+                let values = decoded.column(self.stored.partition_point(|c| c < column));
+                conform_by(self.scalar_cast, values, written, wanted)
+            }
             Source::Constant(values) => Ok(values.slice(0, length)),
             Source::Position => {
                 let positions = positions.iter().cloned().flatten().map(i64::from);
                 Ok(Arc::new(Int64Array::from(positions.collect_vec())) as ArrayRef)
             }
         };
-        let output = batch_of(
-            Arc::clone(&self.schema),
-            self.sources.iter().map(column).try_collect()?,
-            length,
-        )?;
+        let columns = self.sources.iter().map(column).try_collect()?;
+        let output = batch_of(Arc::clone(&self.schema), columns, length)?;
         let Some(deleted) = &self.deleted else { return Ok(output) };
         let mut live = BooleanBufferBuilder::new(length);
         for range in positions {
@@ -261,7 +260,7 @@ impl Assembler {
                 .range(range.clone())
                 .for_each(|row| live.set_bit(offset + (row - range.start) as usize, false));
         }
-        Ok(filter_record_batch(&output, &BooleanArray::new(live.finish(), None))?)
+        filter_rows(&output, live.finish())
     }
 }
 

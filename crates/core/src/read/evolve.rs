@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray, new_null_array,
+};
 use arrow::datatypes::{DataType as ArrowType, Float32Type, Float64Type};
 use headwater_base::{Error, Result};
-use headwater_spec::{DataField, TypeKind};
+use headwater_spec::{DataField, TypeKind, arrow_schema, batch_of};
 use itertools::Itertools;
 
 use super::cast::{cast, cast_exactly, convert};
@@ -16,6 +18,20 @@ pub type ScalarCast = fn(&ArrayRef, &TypeKind, &TypeKind) -> Result<ArrayRef>;
 /// `array`, which was written as `written`, as a column of the type `wanted`.
 pub fn conform(array: &ArrayRef, written: &TypeKind, wanted: &TypeKind) -> Result<ArrayRef> {
     conform_by(conform_scalar, array, written, wanted)
+}
+
+/// The `wanted` columns of a batch of `fields`, by id. One that it lacks is NULL.
+pub fn project(
+    batch: &RecordBatch,
+    fields: &[DataField],
+    wanted: &[DataField],
+) -> Result<RecordBatch> {
+    let column = |new: &DataField| match fields.iter().find_position(|old| old.id == new.id) {
+        Some((at, old)) if old.kind() == new.kind() => Ok(Arc::clone(batch.column(at))),
+        Some((at, old)) => conform(batch.column(at), old.kind(), new.kind()),
+        None => Ok(new_null_array(&new.kind().to_arrow(), batch.num_rows())),
+    };
+    batch_of(arrow_schema(wanted), wanted.iter().map(column).try_collect()?, batch.num_rows())
 }
 
 /// Like [`conform`], but it is an error if a value does not come through whole.
@@ -62,19 +78,13 @@ fn conform_to(
         (TypeKind::Row(old), TypeKind::Row(new), ArrowType::Struct(fields)) => {
             let rows = array.as_struct_opt().ok_or_else(mismatch)?;
             // By id from schema to schema, and by name from the file's schema to the file.
+            let stored = |old: &DataField| rows.column_by_name(&old.name).ok_or_else(mismatch);
             let field = |new: &DataField| match old.iter().find(|old| old.id == new.id) {
-                Some(old) => child(
-                    rows.column_by_name(&old.name).ok_or_else(mismatch)?,
-                    old.kind(),
-                    new.kind(),
-                ),
+                Some(old) => child(stored(old)?, old.kind(), new.kind()),
                 None => Ok(new_null_array(&new.kind().to_nested_arrow(), rows.len())),
             };
-            Arc::new(StructArray::try_new(
-                fields.clone(),
-                new.iter().map(field).try_collect()?,
-                nulls,
-            )?)
+            let columns = new.iter().map(field).try_collect()?;
+            Arc::new(StructArray::try_new(fields.clone(), columns, nulls)?)
         }
         (TypeKind::Array(old), TypeKind::Array(new), ArrowType::List(item)) => {
             let lists = array.as_list_opt::<i32>().ok_or_else(mismatch)?;
@@ -89,13 +99,8 @@ fn conform_to(
             let keys = child(maps.keys(), &old.0.kind, &new.0.kind)?;
             let values = child(maps.values(), &old.1.kind, &new.1.kind)?;
             let entries = StructArray::try_new(pair.clone(), vec![keys, values], None)?;
-            Arc::new(MapArray::try_new(
-                Arc::clone(entry),
-                maps.offsets().clone(),
-                entries,
-                nulls,
-                false,
-            )?)
+            let offsets = maps.offsets().clone();
+            Arc::new(MapArray::try_new(Arc::clone(entry), offsets, entries, nulls, false)?)
         }
         _ => with_canonical_nans(convert(&scalar(array, written, wanted)?, target)?),
     })

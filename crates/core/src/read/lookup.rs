@@ -3,16 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch};
-use arrow::compute::concat_batches;
-use futures::{StreamExt, TryStreamExt};
+use arrow::array::Array;
 use headwater_base::Result;
-use headwater_spec::{BucketId, DataField, Datum, arrow_schema};
+use headwater_spec::{BucketId, DataField, Datum};
 use itertools::Itertools;
 
 use super::data_file::rows_in;
-use super::{DataFile, FileRead, ReadMetrics, Rows, deletion_vector};
-use crate::merge::{KeyEncoder, Keys, Layout, Versions, release_unused};
+use super::{DataFile, ReadMetrics, Rows, deletion_vector};
+use crate::merge::{KeyEncoder, Keys, Layout, Versions};
 use crate::scan::{KeyedFile, SplitFile};
 use crate::table::Table;
 
@@ -77,11 +75,7 @@ impl Lookup {
             }
             if !positions.is_empty() {
                 let bytes = positions.len().saturating_mul(opened.format.row_bytes(&file.meta));
-                hits.push(Hits {
-                    file: file.clone(),
-                    rows: positions.into_iter().collect(),
-                    bytes,
-                });
+                hits.push(Hits { file: file.clone(), rows: Rows::from_iter(positions), bytes });
             }
         }
         Ok(hits)
@@ -92,7 +86,8 @@ impl Lookup {
         let mut rows = Vec::new();
         for Hits { file, rows: positions, .. } in hits {
             let opened = DataFile::open(&self.table, &self.bucket, &file.meta).await?;
-            let batch = read_all(&opened, layout.fields(), positions.clone()).await?;
+            let batch =
+                opened.fetch(layout.fields(), positions.clone(), &ReadMetrics::default()).await?;
             rows.push(Versions::new(layout, batch, file.meta.level)?);
         }
         Ok(rows)
@@ -102,39 +97,32 @@ impl Lookup {
         let load = || {
             let (file, key, rows) = (file.clone(), self.key.clone(), rows_in(group.clone()));
             async move {
-                let keys =
-                    KeyEncoder::new(&key)?.encode(read_all(&file, &key, rows).await?.columns())?;
+                let batch = file.fetch(&key, rows, &ReadMetrics::default()).await?;
+                let keys = KeyEncoder::new(&key)?.encode(batch.columns())?;
                 let bytes = keys.memory_size();
                 Ok((keys, bytes))
             }
         };
         // The encoding follows the key's types, which a later schema may have widened.
         let types = self.key.iter().map(DataField::kind).join(",");
-        self.table
-            .storage()
-            .cache()
-            .get_or_load(&format!("{}#{}#{types}", file.location(), group.start), load)
-            .await
+        let name = format!("{}#{}#{types}", file.location(), group.start);
+        self.table.storage().cache().get_or_load(&name, load).await
     }
-}
-
-async fn read_all(file: &DataFile, fields: &[DataField], rows: Rows) -> Result<RecordBatch> {
-    let batches = file.read(FileRead { fields, rows, deleted: None }, &ReadMetrics::default())?;
-    // Scattered strings would hold on to all the pages that they lie in.
-    let batches = batches.map(|batch| release_unused(&batch?));
-    Ok(concat_batches(&arrow_schema(fields), &batches.try_collect::<Vec<_>>().await?)?)
 }
 
 /// The rows of a sorted column from `min` to `max`. A null bound is no bound.
 fn between(sorted: &dyn Array, min: &Datum, max: &Datum) -> Result<Range<usize>> {
-    let count_while = |holds: &dyn Fn(Datum) -> bool| -> Result<usize> {
-        let (mut low, mut high) = (0, sorted.len());
-        while low < high {
-            let middle = low.midpoint(high);
-            if holds(Datum::at(sorted, middle)?) { low = middle + 1 } else { high = middle }
-        }
-        Ok(low)
-    };
-    let start = count_while(&|value| value < *min)?;
-    Ok(start..count_while(&|value| max.is_null() || value <= *max)?.max(start))
+    let start = bisect(0..sorted.len(), |row| Ok(Datum::at(sorted, row)? < *min))?;
+    let end = bisect(0..sorted.len(), |row| Ok(max.is_null() || Datum::at(sorted, row)? <= *max))?;
+    Ok(start..end.max(start))
+}
+
+/// The first of `range` that is not `before`, where looking at one may fail.
+pub(super) fn bisect(range: Range<usize>, before: impl Fn(usize) -> Result<bool>) -> Result<usize> {
+    let Range { start: mut low, end: mut high } = range;
+    while low < high {
+        let middle = low.midpoint(high);
+        if before(middle)? { low = middle + 1 } else { high = middle }
+    }
+    Ok(low)
 }

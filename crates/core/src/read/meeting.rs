@@ -3,8 +3,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::BooleanArray;
-use arrow::compute::filter_record_batch;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use headwater_base::Result;
@@ -78,12 +76,9 @@ pub async fn meet(
     let layout = Arc::clone(layout);
     let sides = windows(Arc::clone(&layout), runs).map(move |window| {
         let (new, old): (Vec<_>, Vec<_>) = window?.into_iter().partition(|run| run.level == NEW);
-        let keys = new.iter().flat_map(|run| (0..run.keys.len()).map(|row| run.keys.get(row)));
-        let keys: HashSet<_> = keys.collect();
+        let keys: HashSet<_> = new.iter().flat_map(|run| run.keys.iter()).collect();
         let of_new_keys = |run: &Versions| {
-            let mask = (0..run.keys.len()).map(|row| keys.contains(&run.keys.get(row))).collect();
-            let rows = filter_record_batch(&run.batch, &BooleanArray::new(mask, None))?;
-            Versions::new(&layout, rows, run.level)
+            run.filter(&layout, run.keys.iter().map(|key| keys.contains(&key)).collect())
         };
         Ok([old.iter().map(of_new_keys).try_collect()?, new])
     });

@@ -17,8 +17,9 @@ mod table_read;
 mod vectors;
 
 use self::cast::can_cast;
+pub use self::cast::convert;
 pub use self::data_file::{DataFile, FileRead};
-pub use self::evolve::{conform, conform_exactly, has_nan, with_canonical_nans};
+pub use self::evolve::{conform, conform_exactly, has_nan, project, with_canonical_nans};
 pub use self::format::{batch_rows_of, format_of, map_leaf_values, map_leaves};
 pub use self::index::{IndexSearch, Payload};
 pub use self::lookup::{Hits, Lookup};

@@ -8,14 +8,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 use headwater_base::{Error, ErrorKind, Result};
 use headwater_spec::{BucketId, DataField, DataFileMeta, TableSchema, TypeKind};
 
 use super::{TableRead, can_cast, conform, conform_exactly};
 use crate::merge::BatchStream;
-use crate::scan::{Level0, ScanFilter, SplitFile, plan_scan};
+use crate::scan::{Level0, ScanFilter, plan_scan};
 use crate::table::Table;
+
+/// The errors by which a read says that a value does not fit, rather than that it failed.
+const MISFITS: [ErrorKind; 3] = [ErrorKind::Invalid, ErrorKind::Constraint, ErrorKind::Unsupported];
 
 /// A column in which some scalar changes its type.
 #[derive(Clone)]
@@ -115,16 +118,9 @@ impl Retyped {
                 let (column, table, id, file) =
                     (self.clone(), table.clone(), id.clone(), Arc::clone(file));
                 jobs.push(async move {
-                    match column.fits_file(&table, &id, file).await {
+                    match column.fits_file(&table, &id, &file).await {
                         Ok(true) => Ok(None),
-                        Err(error)
-                            if !matches!(
-                                error.kind(),
-                                ErrorKind::Invalid | ErrorKind::Constraint | ErrorKind::Unsupported
-                            ) =>
-                        {
-                            Err(error)
-                        }
+                        Err(error) if !MISFITS.contains(&error.kind()) => Err(error),
                         _ => Ok(Some(id)),
                     }
                 });
@@ -138,7 +134,7 @@ impl Retyped {
         &self,
         table: &Table,
         id: &BucketId,
-        file: Arc<DataFileMeta>,
+        file: &Arc<DataFileMeta>,
     ) -> Result<bool> {
         let schema = table.schemas().get(file.schema_id).await?;
         let Some(written) = schema.field_by_id(self.old.id) else { return Ok(true) };
@@ -151,8 +147,7 @@ impl Retyped {
             return Ok(true);
         }
         let as_written = DataField::new(self.old.id, "", written.clone().nullable());
-        let mut batches =
-            TableRead::new(table, &[as_written]).files(id, vec![SplitFile::whole(file)]);
+        let mut batches = TableRead::new(table, &[as_written]).file(id, file);
         while let Some(batch) = batches.try_next().await? {
             let stored = batch.column(0);
             let expected = conform_exactly(&conform(stored, written, old)?, old, new)?;
@@ -172,8 +167,7 @@ impl Retyped {
         let mut splits = plan_scan(table, &ScanFilter::default(), Level0::Always).await?.splits;
         splits.retain(|split| buckets.contains(&split.bucket));
         let read = TableRead::new(table, std::slice::from_ref(&self.old));
-        self.find_misfit_in(stream::iter(splits).flat_map(move |split| read.split(split)).boxed())
-            .await
+        self.find_misfit_in(read.splits(splits)).await
     }
 
     /// The same among batches of this one column, in its old type.

@@ -5,8 +5,6 @@
 
 use std::sync::Arc;
 
-use arrow::array::BooleanArray;
-use arrow::compute::filter_record_batch;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use headwater_base::Result;
 use headwater_spec::{BucketId, Datum, RowKind};
@@ -15,12 +13,12 @@ use itertools::Itertools;
 use super::{DataFile, FileRead, TableRead};
 use crate::memory::{Budget, Spill, replay};
 use crate::merge::{
-    BatchStream, COMBINED, Layout, Merger, SEQUENCE_NUMBER_ID, SortedRun, VALUE_KIND_ID, Versions,
-    pieces, windows,
+    BatchStream, COMBINED, Layout, Merger, SEQUENCE_NUMBER_ID, SortedRun, VALUE_KIND_ID, pieces,
+    windows,
 };
 use crate::scan::{Predicate, Run, SplitFile};
+use crate::storage::read_all;
 
-const CONCURRENT_FOOTERS: usize = 16;
 /// What a merge takes for a row of a window, beyond the row and its copy.
 const BYTES_PER_ROW: usize = 64;
 
@@ -87,9 +85,7 @@ impl RunRead {
         if runs.len() < 2 || table.compute().memory_limit().is_none() {
             return Ok(runs.iter().map(|run| self.run(run)).collect());
         }
-        let sources = runs.iter().map(|run| self.source(run)).collect_vec();
-        let mut sources: Vec<_> =
-            stream::iter(sources).buffered(CONCURRENT_FOOTERS).try_collect().await?;
+        let mut sources = read_all(runs.iter().map(|run| self.source(run)).collect()).await?;
         let budget = Budget::of(table, "Merge");
         let total =
             |sources: &[Source]| sources.iter().map(|s| s.bytes).fold(0, usize::saturating_add);
@@ -153,8 +149,7 @@ impl RunRead {
             let mut stored = Vec::new();
             let mut windows = windows(Arc::clone(&self.layout), group);
             while let Some(window) = windows.try_next().await? {
-                let rows =
-                    Versions::new(&self.layout, merger.combine(&window)?.into_batch()?, level)?;
+                let rows = merger.combine(&window)?.into_versions(&self.layout)?;
                 let mut start = 0;
                 for piece in pieces(rows.batch.clone(), (budget.batch_bytes() / 4).min(1 << 20)) {
                     // A key's versions stay in one batch.
@@ -196,11 +191,6 @@ impl RunRead {
             return Ok(batches);
         }
         // Pages prune differently in each file, so a key that does not match may lack versions.
-        let exact = batches.map(move |batch| {
-            let batch = batch?;
-            let mask = BooleanArray::new(self.keys.mask(self.layout.fields(), &batch)?, None);
-            Ok(filter_record_batch(&batch, &mask)?)
-        });
-        Ok(exact.boxed())
+        Ok(batches.map(move |batch| self.keys.filter(self.layout.fields(), &batch?)).boxed())
     }
 }

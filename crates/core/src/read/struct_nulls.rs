@@ -5,11 +5,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray, make_array};
+use arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{DataType, Field};
 use headwater_base::Result;
 use itertools::Itertools;
+
+use crate::merge::map_children;
 
 /// Whether it is, or holds, a struct that may be NULL and has a required field.
 pub fn hides_nulls(field: &Field) -> bool {
@@ -41,9 +43,5 @@ pub fn with_nulls_handed_down(array: &ArrayRef) -> Result<ArrayRef> {
     if !array.data_type().is_nested() {
         return Ok(Arc::clone(array));
     }
-    let data = array.to_data();
-    let inner = data.child_data().iter().map(|inner| make_array(inner.clone()));
-    let inner = inner.map(|inner| Ok(with_nulls_handed_down(&inner)?.to_data()));
-    let inner = inner.collect::<Result<_>>()?;
-    Ok(make_array(data.into_builder().child_data(inner).build()?))
+    map_children(array, |_, inner| with_nulls_handed_down(&inner))
 }

@@ -7,10 +7,11 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use headwater_base::Result;
-use headwater_spec::{BucketId, DataField, Datum};
+use headwater_spec::{BucketId, DataField, DataFileMeta, Datum};
 use itertools::Itertools;
 
 use super::data_file::rows_in;
+use super::format::has_any;
 use super::{DataFile, FileRead, IndexSearch, ReadMetrics, Rows, deletion_vector, row_id_fields};
 use crate::merge::{BatchStream, Merger, windows};
 use crate::scan::{Cut, DynamicFilter, Part, Predicate, Split, SplitFile, ValueSet};
@@ -71,10 +72,20 @@ impl TableRead {
         open.try_flatten_stream().boxed()
     }
 
+    /// The rows of some splits, one after another.
+    pub fn splits(&self, splits: Vec<Split>) -> BatchStream {
+        let read = self.clone();
+        stream::iter(splits).flat_map(move |split| read.split(split)).boxed()
+    }
+
     /// The live rows of some files, one after another, without merging.
     pub fn files(&self, bucket: &BucketId, files: Vec<SplitFile>) -> BatchStream {
-        let (read, bucket) = (self.clone(), bucket.clone());
-        stream::iter(files).flat_map(move |file| read.split(Split::raw(&bucket, file))).boxed()
+        self.splits(files.into_iter().map(|file| Split::raw(bucket, file)).collect())
+    }
+
+    /// Every row of one file, live or not.
+    pub fn file(&self, bucket: &BucketId, file: &Arc<DataFileMeta>) -> BatchStream {
+        self.split(Split::raw(bucket, SplitFile::whole(Arc::clone(file))))
     }
 
     async fn raw(&self, bucket: &BucketId, file: &SplitFile, part: Part) -> Result<BatchStream> {
@@ -109,12 +120,8 @@ impl TableRead {
         }
         self.metrics.index.rows_selected.add(hits.len() as usize);
         let rest = self.predicate.only(&|id| index.fields().iter().all(|field| field.id != id));
-        self.read_matching(
-            &opened,
-            FileRead { fields: &self.fields, rows: hits, deleted: None },
-            &rest,
-        )
-        .await
+        let request = FileRead { fields: &self.fields, rows: hits, deleted: None };
+        self.read_matching(&opened, request, &rest).await
     }
 
     async fn merged(&self, split: &Split) -> Result<BatchStream> {
@@ -168,16 +175,14 @@ impl TableRead {
         let mut starts: Vec<Datum> = Vec::new();
         for file in &run.0 {
             let zones = DataFile::open(&self.table, &split.bucket, &file.meta).await?.zones(first);
-            starts.extend(
-                zones.iter().flat_map(|zones| zones.iter()).map(|zone| zone.stats.min.clone()),
-            );
+            starts.extend(zones.unwrap_or_default().iter().map(|zone| zone.stats.min.clone()));
         }
         let starts =
             starts.into_iter().filter(|start| !start.is_null()).sorted().skip(1).map(Cut::below);
         let cuts = std::iter::once(Cut::Bottom).chain(starts).chain([Cut::Top]).collect_vec();
         let own = split.part.of(cuts.len() - 1);
-        let range = cuts[own.start].clone()..cuts[own.end].clone();
-        Ok(Predicate::column(first.id, ValueSet::new([range], false)))
+        let keys = ValueSet::between(cuts[own.start].clone(), cuts[own.end].clone());
+        Ok(Predicate::column(first.id, keys))
     }
 
     pub(super) async fn open(
@@ -202,12 +207,8 @@ impl TableRead {
         if !predicate.is_true() {
             let columns = &self.table.schema().fields;
             let in_groups = &request.rows & file.prune(columns, predicate, false);
-            let groups = |rows: &Rows| {
-                file.row_groups()
-                    .iter()
-                    .filter(|g| rows.range((*g).clone()).next().is_some())
-                    .count()
-            };
+            let groups =
+                |rows: &Rows| file.row_groups().iter().filter(|group| has_any(rows, group)).count();
             self.metrics.row_groups_pruned.add(groups(&request.rows) - groups(&in_groups));
             request.rows = &in_groups & file.prune(columns, predicate, true);
             self.metrics.page_rows_pruned.add((in_groups.len() - request.rows.len()) as usize);

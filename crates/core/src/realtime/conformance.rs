@@ -19,6 +19,7 @@ use arrow::array::{AsArray, Int8Array, Int64Array, RecordBatch, StringViewArray}
 use arrow::datatypes::{Int8Type, Int64Type};
 use datafusion::execution::memory_pool::{MemoryPool, UnboundedMemoryPool};
 use headwater_base::{Error, Result};
+use headwater_spec::options::keys;
 use headwater_spec::{DataField, Datum, Options, TableSchema, TypeKind};
 use itertools::Itertools;
 
@@ -88,7 +89,7 @@ impl Subject {
             DataField::new(0, "text", TypeKind::STRING.nullable()),
         ];
         let key = (mode == StoreMode::PrimaryKey).then(|| "id".to_owned()).into_iter().collect();
-        let options = Options::from_iter([("realtime.store.stats-mode", statistics)]);
+        let options = Options::from_iter([(keys::realtime_stats_mode, statistics)]);
         let table = Arc::new(TableSchema::first(fields, Vec::new(), key, options));
         let pool: Arc<dyn MemoryPool> = Arc::new(UnboundedMemoryPool::default());
         super::disk::create_folder(folder)?;

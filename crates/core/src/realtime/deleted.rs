@@ -7,9 +7,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::compute::{filter_record_batch, is_not_null};
-use arrow::row::{RowConverter, Rows as Encoded, SortField};
+use arrow::row::Rows as Encoded;
 use futures::TryStreamExt;
 use headwater_base::Result;
 use headwater_spec::{DataField, Datum, TypeKind};
@@ -18,7 +18,7 @@ use itertools::Itertools;
 use super::folders::Deleted;
 use super::request::{deleted_fields, offset_field};
 use super::unflushed::Unflushed;
-use crate::merge::batch_bytes;
+use crate::merge::{batch_bytes, row_converter};
 use crate::read::{
     RowIds, Rows, TableRead, deletion_vector, row_id_fields, row_ids, with_canonical_nans,
 };
@@ -59,12 +59,8 @@ impl Unflushed {
 
 impl Deleted {
     fn none(table: &Table) -> Self {
-        Self {
-            rows: Arc::default(),
-            snapshot: table.snapshot().cloned(),
-            schema_id: table.schema().id,
-            end_offset: 0,
-        }
+        let (snapshot, schema_id) = (table.snapshot().cloned(), table.schema().id);
+        Self { rows: Arc::default(), snapshot, schema_id, end_offset: 0 }
     }
 
     fn leads_to(&self, table: &Table, unflushed: &Unflushed) -> bool {
@@ -79,7 +75,7 @@ impl Deleted {
         if !unflushed.has_deletes() || start == self.end_offset {
             return Ok(());
         }
-        let later = ValueSet::new([Cut::below(Datum::Int(start))..Cut::Top], false);
+        let later = ValueSet::between(Cut::below(Datum::Int(start)), Cut::Top);
         let later = ScanFilter::new(Predicate::column(offset_field().id, later));
         let fields = table.schema().fields.iter().cloned().chain(deleted_fields()).collect_vec();
         let mut records = unflushed.records(table, &fields, &later)?;
@@ -141,8 +137,7 @@ async fn take_equal(table: &Table, deletes: &[RecordBatch], found: &mut RowIds) 
         return Ok(());
     }
     let fields = &table.schema().fields;
-    let types = fields.iter().map(|field| SortField::new(field.kind().to_arrow()));
-    let converter = RowConverter::new(types.collect())?;
+    let converter = row_converter(fields)?;
     let encode = |batch: &RecordBatch| -> Result<Encoded> {
         let columns = batch.columns()[..fields.len()].iter().cloned().map(with_canonical_nans);
         Ok(converter.convert_columns(&columns.collect_vec())?)
@@ -154,21 +149,18 @@ async fn take_equal(table: &Table, deletes: &[RecordBatch], found: &mut RowIds) 
     let filter = ScanFilter::new(accepting(fields, deletes)?);
     let read = fields.iter().cloned().chain(row_id_fields()).collect_vec();
     let read = TableRead::new(table, &read).with_predicate(filter.predicate.clone());
-    for split in plan_scan(table, &filter, Level0::Always).await?.splits {
-        let mut batches = read.split(split);
-        while let Some(batch) = batches.try_next().await? {
-            let mask = BooleanArray::new(filter.predicate.mask(fields, &batch)?, None);
-            let batch = filter_record_batch(&batch, &mask)?;
-            for (row, id) in encode(&batch)?.iter().zip(row_ids(ids_of(&batch))) {
-                if let Some(count @ 1..) = wanted.get_mut(row.data())
-                    && found.insert(id)
-                {
-                    (*count, missing) = (*count - 1, missing - 1);
-                }
+    let mut batches = read.splits(plan_scan(table, &filter, Level0::Always).await?.splits);
+    while let Some(batch) = batches.try_next().await? {
+        let batch = filter.predicate.filter(fields, &batch)?;
+        for (row, id) in encode(&batch)?.iter().zip(row_ids(ids_of(&batch))) {
+            if let Some(count @ 1..) = wanted.get_mut(row.data())
+                && found.insert(id)
+            {
+                (*count, missing) = (*count - 1, missing - 1);
             }
-            if missing == 0 {
-                return Ok(());
-            }
+        }
+        if missing == 0 {
+            break;
         }
     }
     Ok(())

@@ -1,13 +1,12 @@
 //! Some keys of a table: as a set, and as a filter that finds their rows.
 
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
+use arrow::array::RecordBatch;
 use datafusion::common::HashSet;
 use headwater_base::Result;
 use headwater_spec::Datum;
 use itertools::Itertools;
 
-use crate::merge::{Key, Keys, Layout};
+use crate::merge::{Key, Layout, Versions, filter_rows};
 use crate::scan::{Predicate, ScanFilter, ValueSet};
 
 #[derive(Debug, Default)]
@@ -40,8 +39,11 @@ impl KeySet {
     }
 }
 
-pub fn each(keys: &Keys) -> impl Iterator<Item = Key<'_>> {
-    (0..keys.len()).map(|row| keys.get(row))
+/// The keys of a window: as a set, and as a [filter](filter_for).
+pub fn keys_of(layout: &Layout, window: &[Versions]) -> Result<(KeySet, ScanFilter)> {
+    let mut keys = KeySet::default();
+    keys.extend(window.iter().flat_map(|versions| versions.keys.iter()));
+    Ok((keys, filter_for(layout, &window.iter().map(|part| &part.batch).collect_vec())?))
 }
 
 pub fn rows_where(
@@ -49,8 +51,7 @@ pub fn rows_where(
     batch: &RecordBatch,
     keep: impl Fn(Key<'_>) -> bool,
 ) -> Result<RecordBatch> {
-    let mask = BooleanArray::new(each(&layout.keys(batch)?).map(keep).collect(), None);
-    Ok(filter_record_batch(batch, &mask)?)
+    filter_rows(batch, layout.keys(batch)?.iter().map(keep).collect())
 }
 
 /// Accepts the keys of these rows. With several key columns, it accepts their combinations too.

@@ -47,11 +47,11 @@ struct Segments {
 struct Segment {
     request: Arc<StoreRequest>,
     summary: Summary,
-    batches: Vec<Arc<Held>>,
+    batches: Vec<Arc<Written>>,
 }
 
 #[derive(Debug)]
-struct Held {
+struct Written {
     batch: RecordBatch,
     statistics: Option<BatchStatistics>,
     reservation: MemoryReservation,
@@ -87,7 +87,7 @@ impl RealtimeStore for MemoryStore {
         let batch = concat_batches(request.schema(), &write.batches)?;
         let statistics =
             request.keeps_statistics().then(|| request.statistics(&batch)).transpose()?;
-        building.batches.push(Arc::new(Held { batch, statistics, reservation }));
+        building.batches.push(Arc::new(Written { batch, statistics, reservation }));
         building.summary.extend(&write.summary);
         Ok(())
     }
@@ -122,7 +122,7 @@ impl RealtimeStore for MemoryStore {
 
     fn memory_usage(&self) -> usize {
         let segments = self.segments.lock();
-        segments.all().flat_map(|s| &s.batches).map(|held| held.reservation.size()).sum()
+        segments.all().flat_map(|s| &s.batches).map(|written| written.reservation.size()).sum()
     }
 }
 
@@ -132,11 +132,11 @@ impl RealtimeView for Segment {
     }
 
     fn read(&self, request: &ReadRequest) -> Result<Vec<Reader>> {
-        let may_match = |held: &&Arc<Held>| {
-            held.statistics.as_ref().is_none_or(|statistics| request.may_match(statistics))
+        let may_match = |written: &&Arc<Written>| {
+            written.statistics.as_ref().is_none_or(|statistics| request.may_match(statistics))
         };
         let batches = self.batches.iter().filter(may_match);
-        let mut batches = batches.map(|held| held.batch.clone()).collect_vec();
+        let mut batches = batches.map(|written| written.batch.clone()).collect_vec();
         if self.request.mode() == StoreMode::PrimaryKey {
             let wanted: Vec<_> = batches.iter().map(|batch| request.filter(batch)).try_collect()?;
             let all = self.sorted(&concat_batches(self.request.schema(), &wanted)?)?;

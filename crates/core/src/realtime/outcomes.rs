@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
-use arrow::compute::filter_record_batch;
-use arrow::datatypes::Int8Type;
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 use futures::TryStreamExt;
 use headwater_base::Result;
 use headwater_spec::{RowKind, Snapshot};
 use itertools::Itertools;
 
-use super::key_set::{KeySet, each, filter_for, rows_where};
+use super::key_set::keys_of;
 use super::overlay::{after_files, committed};
 use super::unflushed::Unflushed;
-use crate::merge::{Layout, Merger, Reach, Versions};
+use crate::merge::{Layout, Merger, Reach, Versions, positions_in};
 use crate::read::{merger_of_totals, reach_of};
 use crate::scan::ScanFilter;
 use crate::table::Table;
@@ -37,10 +36,9 @@ impl Unflushed {
         let Some(merger) = merger_of_totals(table.schema())? else { return Ok(None) };
         let (mut reach, mut end_offset) = (self.reach(table, &merger).await?, self.next_offset());
         let fields = merger.layout().value_fields();
-        let positions: Vec<_> =
-            fields.iter().map(|f| table.schema().position(&f.name)).try_collect()?;
+        let positions = positions_in(table.schema(), fields)?;
         for batch in rows {
-            reach.add_rows(batch.project(&positions)?.columns(), kinds(batch))?;
+            reach.add_rows(batch.project(&positions)?.columns(), Layout::kinds(batch))?;
             end_offset += batch.num_rows() as i64;
         }
         if !reach.fits() {
@@ -60,12 +58,11 @@ impl Unflushed {
         let merger = Self::merger(table, &[])?;
         let [mut old, all] = self.meet(table, merger.layout(), rows).await?;
         let mut new = Vec::new();
-        for Versions { batch, level, .. } in all {
-            for (side, retracts) in [(&mut old, true), (&mut new, false)] {
-                let mask = kinds(&batch).iter().map(|kind| RowKind::retracts(*kind) == retracts);
-                let rows = filter_record_batch(&batch, &BooleanArray::new(mask.collect(), None))?;
-                side.push(Versions::new(merger.layout(), rows, level)?);
-            }
+        for rows in all {
+            let retracts: BooleanBuffer =
+                Layout::kinds(&rows.batch).iter().copied().map(RowKind::retracts).collect();
+            new.push(rows.filter(merger.layout(), !&retracts)?);
+            old.push(rows.filter(merger.layout(), retracts)?);
         }
         Ok(merger.outranking_delete(&old, &new)?.is_some())
     }
@@ -84,7 +81,7 @@ impl Unflushed {
         // The totals are the first columns.
         let mut batches = self.records(table, merger.layout().fields(), &ScanFilter::default())?;
         while let Some(batch) = batches.try_next().await? {
-            reach.add_rows(batch.columns(), kinds(&batch))?;
+            reach.add_rows(batch.columns(), Layout::kinds(&batch))?;
         }
         Ok(reach)
     }
@@ -96,8 +93,7 @@ impl Unflushed {
         layout: &Arc<Layout>,
         rows: &[RecordBatch],
     ) -> Result<[Vec<Versions>; 2]> {
-        let fields = layout.value_fields().iter();
-        let positions: Vec<_> = fields.map(|f| table.schema().position(&f.name)).try_collect()?;
+        let positions = positions_in(table.schema(), layout.value_fields())?;
         let (mut new, mut offsets) = (Vec::new(), self.next_offset()..);
         for batch in rows {
             let numbers = Int64Array::from_iter_values(offsets.by_ref().take(batch.num_rows()));
@@ -107,14 +103,13 @@ impl Unflushed {
             let batch = RecordBatch::try_new(Arc::clone(layout.schema()), columns)?;
             new.push(after_files(Versions::new(layout, batch, 0)?)?);
         }
-        let (mut old, mut keys) = (committed(table, layout, &new).await?, KeySet::default());
-        keys.extend(new.iter().flat_map(|versions| each(&versions.keys)));
-        let filter = filter_for(layout, &new.iter().map(|part| &part.batch).collect_vec())?;
+        let mut old = committed(table, layout, &new).await?;
+        let (keys, filter) = keys_of(layout, &new)?;
         let mut windows = self.versions(table, layout, &filter)?;
         while let Some(window) = windows.try_next().await? {
             for part in window {
-                let rows = rows_where(layout, &part.batch, |key| keys.contains(key))?;
-                old.push(after_files(Versions::new(layout, rows, 0)?)?);
+                let is_wanted = part.keys.iter().map(|key| keys.contains(key)).collect();
+                old.push(after_files(part.filter(layout, is_wanted)?)?);
             }
         }
         Ok([old, new])
@@ -123,8 +118,4 @@ impl Unflushed {
     fn cache_name(&self) -> String {
         self.store.folder().display().to_string()
     }
-}
-
-fn kinds(batch: &RecordBatch) -> &[i8] {
-    batch.column(batch.num_columns() - 1).as_primitive::<Int8Type>().values()
 }

@@ -11,7 +11,7 @@ use headwater_base::Result;
 use headwater_spec::DataField;
 use itertools::Itertools;
 
-use super::key_set::{KeySet, each, filter_for, rows_where};
+use super::key_set::{keys_of, rows_where};
 use super::unflushed::Unflushed;
 use crate::merge::{BatchStream, Layout, Versions};
 use crate::read::TableRead;
@@ -62,9 +62,7 @@ pub(super) async fn committed(
     layout: &Arc<Layout>,
     window: &[Versions],
 ) -> Result<Vec<Versions>> {
-    let mut keys = KeySet::default();
-    keys.extend(window.iter().flat_map(|versions| each(&versions.keys)));
-    let filter = filter_for(layout, &window.iter().map(|part| &part.batch).collect_vec())?;
+    let (keys, filter) = keys_of(layout, window)?;
     let in_bucket = filter.predicate.on(&table.schema().key_fields()?);
 
     let (read, mut found) = (TableRead::new(table, &[]), Vec::new());

@@ -12,7 +12,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use headwater_base::Result;
 
-use super::key_set::{KeySet, each, filter_for, rows_where};
+use super::key_set::{KeySet, filter_for, rows_where};
 use super::unflushed::Unflushed;
 use crate::merge::{Key, Keys, Layout};
 use crate::scan::ScanFilter;
@@ -76,7 +76,7 @@ impl Unflushed {
     ) -> Result<Option<KeySet>> {
         let (mut set, mut all) = (KeySet::default(), self.keys(table, filter)?);
         while let Some(keys) = all.try_next().await? {
-            set.extend(each(&keys));
+            set.extend(keys.iter());
             if !reserve(set.memory_size()) {
                 return Ok(None);
             }
@@ -87,7 +87,7 @@ impl Unflushed {
     async fn sieve(&self, table: &Table, filter: &ScanFilter, bytes: usize) -> Result<Sieve> {
         let (mut sieve, mut all) = (Sieve(vec![0; bytes.max(1)]), self.keys(table, filter)?);
         while let Some(keys) = all.try_next().await? {
-            each(&keys).for_each(|key| sieve.insert(key));
+            keys.iter().for_each(|key| sieve.insert(key));
         }
         Ok(sieve)
     }
@@ -115,13 +115,13 @@ impl Replaced {
     /// Those keys of the rows that the view has.
     async fn search(&self, rows: &RecordBatch) -> Result<KeySet> {
         let (mut wanted, mut found) = (KeySet::default(), KeySet::default());
-        wanted.extend(each(&self.layout.keys(rows)?));
+        wanted.extend(self.layout.keys(rows)?.iter());
         for start in (0..rows.num_rows()).step_by(KEYS_PER_SEARCH) {
             let part = rows.slice(start, KEYS_PER_SEARCH.min(rows.num_rows() - start));
             let filter = filter_for(&self.layout, &[&part])?;
             let mut candidates = self.unflushed.keys(&self.table, &filter)?;
             while let Some(keys) = candidates.try_next().await? {
-                found.extend(each(&keys).filter(|key| wanted.contains(*key)));
+                found.extend(keys.iter().filter(|key| wanted.contains(*key)));
             }
         }
         Ok(found)

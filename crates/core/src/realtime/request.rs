@@ -4,10 +4,7 @@ use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, AsArray, BooleanArray, Int8Array, Int64Array, RecordBatch, new_null_array,
-};
-use arrow::compute::filter_record_batch;
+use arrow::array::{ArrayRef, AsArray, Int8Array, Int64Array, RecordBatch, new_null_array};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::execution::memory_pool::MemoryPool;
 use headwater_base::{Error, Result};
@@ -15,7 +12,7 @@ use headwater_spec::options::StoreStatsMode;
 use headwater_spec::{ColumnStats, DataField, Datum, RowKind, TableSchema, TypeKind, arrow_schema};
 use itertools::Itertools;
 
-use crate::merge::system_fields;
+use crate::merge::{filter_rows, system_fields};
 use crate::scan::Predicate;
 
 /// The column with each row's offset in its store.
@@ -229,8 +226,7 @@ impl ReadRequest {
     /// The wanted rows of a batch in the store's schema, with all their columns.
     pub fn filter(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let is_unflushed = offsets(batch)?.iter().map(|offset| *offset >= self.first_offset);
-        let mask = &self.filter.mask(&self.fields, batch)? & &is_unflushed.collect();
-        Ok(filter_record_batch(batch, &BooleanArray::new(mask, None))?)
+        filter_rows(batch, &self.filter.mask(&self.fields, batch)? & &is_unflushed.collect())
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, RecordBatch, new_null_array};
+use arrow::array::{AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{concat_batches, filter_record_batch};
+use arrow::compute::concat_batches;
 use arrow::datatypes::Int64Type;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -15,8 +15,10 @@ use itertools::Itertools;
 use super::request::{across_partitions, deleted_fields, offset_field};
 use super::unflushed::Unflushed;
 use super::{ReadRequest, Reader};
-use crate::merge::{BatchStream, Layout, Merger, SortedRun, Versions, system_fields, windows};
-use crate::read::{RowIds, conform, row_id_fields};
+use crate::merge::{
+    BatchStream, Layout, Merger, SortedRun, Versions, filter_rows, system_fields, windows,
+};
+use crate::read::{RowIds, project, row_id_fields};
 use crate::scan::ScanFilter;
 use crate::table::Table;
 
@@ -45,7 +47,7 @@ impl Unflushed {
                 |row| batch.column(width + 1).is_null(row) && !deleted.has_offset(offsets[row]);
             let mask = BooleanBuffer::collect_bool(batch.num_rows(), stands);
             let rows = batch_of(Arc::clone(&schema), batch.columns()[..width].into(), mask.len())?;
-            Ok(filter_record_batch(&rows, &BooleanArray::new(mask, None))?)
+            filter_rows(&rows, mask)
         });
         Ok(standing.boxed())
     }
@@ -95,12 +97,11 @@ impl Unflushed {
         let request =
             ReadRequest::new(store, &read, self.first_offset, filter.predicate.only(&has_its_type));
         let (fields, filter) = (fields.to_vec(), filter.clone());
-        let select = Arc::new(move |batch: RecordBatch| {
-            let mut batch = batch;
+        let select = Arc::new(move |mut batch: RecordBatch| {
             if !filter.partition_conditions.is_empty() {
                 let mask =
                     filter.partition_mask(&partition, &project(&batch, &read, &partition)?)?;
-                batch = filter_record_batch(&batch, &BooleanArray::new(mask, None))?;
+                batch = filter_rows(&batch, mask)?;
             }
             project(&batch, &read, &fields)
         });
@@ -110,16 +111,6 @@ impl Unflushed {
         };
         Ok(self.view.read(&request)?.into_iter().map(selected).collect())
     }
-}
-
-/// The `wanted` columns of a batch of `fields`. One that it lacks is NULL.
-fn project(batch: &RecordBatch, fields: &[DataField], wanted: &[DataField]) -> Result<RecordBatch> {
-    let column = |wanted: &DataField| match fields.iter().position(|field| field.id == wanted.id) {
-        Some(at) if fields[at].kind() == wanted.kind() => Ok(Arc::clone(batch.column(at))),
-        Some(at) => conform(batch.column(at), fields[at].kind(), wanted.kind()),
-        None => Ok(new_null_array(&wanted.kind().to_arrow(), batch.num_rows())),
-    };
-    batch_of(arrow_schema(wanted), wanted.iter().map(column).try_collect()?, batch.num_rows())
 }
 
 /// A reader never waits, so it has to let other tasks run between its batches.

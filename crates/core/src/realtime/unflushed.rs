@@ -72,18 +72,15 @@ impl RealtimeFolder {
             };
             // Our own rollback leaves such a gap only for a reader of the epoch before it.
             if suspect.replace(gap.store.owner.epoch) == Some(gap.store.owner.epoch) {
-                return Err(table.context(Error::new(
-                    ErrorKind::Corrupt,
-                    format!(
-                        "the rows at offsets {} to {} are neither in its snapshot nor in {}. \
-                         Another engine rolled it back, or a file was lost. CALL flush('{}', \
-                         take_over => true) goes on without them",
-                        gap.first_offset,
-                        gap.view.summary().range().start - 1,
-                        gap.store.folder().display(),
-                        table.name()
-                    ),
-                )));
+                return Err(table.context(Error::malformed(format!(
+                    "the rows at offsets {} to {} are neither in its snapshot nor in {}. Another \
+                     engine rolled it back, or a file was lost. CALL flush('{}', take_over => true) \
+                     goes on without them",
+                    gap.first_offset,
+                    gap.view.summary().range().start - 1,
+                    gap.store.folder().display(),
+                    table.name()
+                ))));
             }
         }
     }

@@ -33,23 +33,14 @@ impl ScanFilter {
     }
 
     /// Whether manifest entries with these statistics may be of a wanted partition.
-    pub fn may_match_partitions(
-        &self,
-        partition_fields: &[DataField],
-        stats: &SimpleStats,
-    ) -> bool {
+    pub fn may_match_partitions(&self, fields: &[DataField], stats: &SimpleStats) -> bool {
         self.predicate.may_match(1, &|id| {
-            match partition_fields.iter().position(|field| field.id == id) {
-                // Null counts are not exact when entries were merged, so only "none" is believed.
-                Some(index) => {
-                    let stats = stats.column(index, partition_fields[index].kind());
-                    ColumnStats {
-                        null_count: stats.null_count.filter(|nulls| *nulls == 0),
-                        ..stats
-                    }
-                }
-                None => ColumnStats::default(),
-            }
+            let Some((index, field)) = fields.iter().find_position(|field| field.id == id) else {
+                return ColumnStats::default();
+            };
+            // Null counts are not exact when entries were merged, so only "none" is believed.
+            let stats = stats.column(index, field.kind());
+            ColumnStats { null_count: stats.null_count.filter(|nulls| *nulls == 0), ..stats }
         })
     }
 
@@ -97,10 +88,8 @@ impl ScanFilter {
         let partitions = self.partitions(schema, candidates.iter().map(|(id, _)| &id.partition))?;
         let mut router = self.router(schema)?;
         candidates.retain(|(id, bucket)| {
-            partitions.contains(&id.partition)
-                && router
-                    .as_mut()
-                    .is_none_or(|router| router.reaches(id.bucket, bucket.total_buckets))
+            let reaches = |router: &mut Router| router.reaches(id.bucket, bucket.total_buckets);
+            partitions.contains(&id.partition) && router.as_mut().is_none_or(reaches)
         });
         Ok(candidates)
     }

@@ -79,11 +79,9 @@ pub fn plan_scan<'a>(
         for (id, bucket) in buckets.iter().filter(|(id, _)| id.bucket >= 0) {
             splits.extend(plan_bucket(table, id, bucket, &predicate, skip_level_0).await?);
         }
+        let partitions = buckets.iter().map(|(id, _)| &id.partition).dedup().count();
         let pruning = Pruning {
-            partitions: (
-                buckets.iter().map(|(id, _)| &id.partition).dedup().count(),
-                files.num_partitions(),
-            ),
+            partitions: (partitions, files.num_partitions()),
             buckets: (buckets.len(), files.num_buckets()),
             files: (splits.iter().flat_map(Split::files).count(), files.num_files()),
         };

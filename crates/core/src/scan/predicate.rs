@@ -12,6 +12,7 @@ use headwater_spec::{ColumnStats, DataField};
 use serde::{Deserialize, Serialize};
 
 use super::ValueSet;
+use crate::merge::filter_rows;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Predicate {
@@ -113,6 +114,11 @@ impl Predicate {
         }
     }
 
+    /// The rows that [match](Self::mask).
+    pub fn filter(&self, fields: &[DataField], batch: &RecordBatch) -> Result<RecordBatch> {
+        filter_rows(batch, self.mask(fields, batch)?)
+    }
+
     /// Which rows of a batch of `fields` match. A term on any other column holds.
     pub fn mask(&self, fields: &[DataField], batch: &RecordBatch) -> Result<BooleanBuffer> {
         let (all_rows, no_rows) = (BooleanBuffer::new_set, BooleanBuffer::new_unset);
@@ -145,9 +151,6 @@ fn by_column(
         }
     }
     let combined = |sets| <[ValueSet; 1]>::try_from(sets).map_or_else(combine, |[only]| only);
-    columns
-        .into_iter()
-        .map(|(id, sets)| Predicate::column(id, combined(sets)))
-        .chain(others)
-        .collect()
+    let columns = columns.into_iter().map(|(id, sets)| Predicate::column(id, combined(sets)));
+    columns.chain(others).collect()
 }

@@ -44,11 +44,10 @@ impl SplitFile {
     /// Every file of a bucket.
     pub fn all(bucket: &Bucket) -> Vec<Self> {
         let vectors = bucket.deletion_vectors();
-        let file = |meta: &Arc<DataFileMeta>| Self {
-            meta: Arc::clone(meta),
-            deletions: vectors
-                .get(meta.file_name.as_str())
-                .map(|(i, v)| (Arc::clone(i), (*v).clone())),
+        let file = |meta: &Arc<DataFileMeta>| {
+            let vector = vectors.get(meta.file_name.as_str());
+            let deletions = vector.map(|&(index, vector)| (Arc::clone(index), vector.clone()));
+            Self { meta: Arc::clone(meta), deletions }
         };
         bucket.files.iter().map(file).collect()
     }

@@ -116,10 +116,8 @@ impl Translator<'_> {
         if let Some((field, length)) = self.unpadded(list.expr()).filter(|_| is_member) {
             let each =
                 list.list().iter().map(|item| with_any_padding(&literal(item, field)?, length));
-            return Some(Predicate::column(
-                field.id,
-                ValueSet::union(each.collect::<Option<Vec<_>>>()?),
-            ));
+            let values = ValueSet::union(each.collect::<Option<Vec<_>>>()?);
+            return Some(Predicate::column(field.id, values));
         }
         let field = self.operand(list.expr())?;
         let each = |value: fn(&Expr, &DataField) -> Option<Datum>| {
@@ -148,10 +146,7 @@ impl Translator<'_> {
         let end = raised.map_or(Cut::Top, |last| {
             Cut::below(Datum::bytes(successor.into_iter().chain([last]).collect::<String>()))
         });
-        Some(Predicate::column(
-            field.id,
-            ValueSet::new([Cut::below(Datum::bytes(prefix))..end], false),
-        ))
+        Some(Predicate::column(field.id, ValueSet::between(Cut::below(Datum::bytes(prefix)), end)))
     }
 
     /// A bare scalar column.
@@ -162,10 +157,8 @@ impl Translator<'_> {
 
     /// A column that is compared without the spaces at its end, and its greatest length.
     fn unpadded(&self, expr: &Expr) -> Option<(&DataField, usize)> {
-        let call = expr
-            .downcast_ref::<ScalarFunctionExpr>()
-            .filter(|call| call.name() == UNPADDED_NAME)?;
-        let field = self.column(call.args().first()?)?;
+        let call = expr.downcast_ref::<ScalarFunctionExpr>()?;
+        let field = self.column(call.args().first().filter(|_| call.name() == UNPADDED_NAME)?)?;
         let (TypeKind::Char(length) | TypeKind::VarChar(length)) = field.kind() else {
             return None;
         };
@@ -198,10 +191,7 @@ fn with_any_padding(text: &Datum, length: usize) -> Option<ValueSet> {
     Some(match length.saturating_sub(text.chars().count()) {
         spaces @ ..=MAX_LISTED_SPACES => ValueSet::equal_to((0..=spaces).map(padded)),
         // `!` follows the space.
-        _ => ValueSet::new(
-            [Cut::below(padded(0))..Cut::below(Datum::bytes(format!("{text}!")))],
-            false,
-        ),
+        _ => ValueSet::between(Cut::below(padded(0)), Cut::below(Datum::bytes(format!("{text}!")))),
     })
 }
 

@@ -74,6 +74,19 @@ impl ValueSet {
         Self { ranges: joined, has_null }
     }
 
+    /// The values from one cut up to another, without NULL.
+    pub fn between(start: Cut, end: Cut) -> Self {
+        Self::new([start..end], false)
+    }
+
+    /// This very value, which may be NULL. The two zeros of a float are two values.
+    pub fn only(value: Datum) -> Self {
+        match value {
+            Datum::Null => Self::NULL,
+            _ => Self::between(Cut::below(value.clone()), Cut::above(value)),
+        }
+    }
+
     /// The values that SQL's `=` finds equal to one of these, which NULL never is.
     pub fn equal_to(values: impl IntoIterator<Item = Datum>) -> Self {
         let span = |value| match value {

@@ -13,7 +13,7 @@ use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use headwater_base::Result;
 use headwater_spec::options::{ChangelogProducer, keys};
-use headwater_spec::{Bucket, BucketId, Changes, CommitKind, Options};
+use headwater_spec::{Bucket, BucketChange, BucketId, Changes, CommitKind, IndexFileMeta, Options};
 
 use self::flush_offsets::flush_properties;
 pub use self::flush_offsets::write_offsets;
@@ -22,7 +22,7 @@ use crate::commit::{
 };
 use crate::merge::{Merger, system_fields};
 use crate::read::{TableRead, format_of};
-use crate::scan::{Level0, ScanFilter, SplitFile, plan_scan};
+use crate::scan::{Level0, ScanFilter, plan_scan};
 use crate::table::Table;
 use crate::write::compact::{Strategy, compact_bucket};
 use crate::write::{DeletedRows, Destination, TableWrite};
@@ -89,10 +89,8 @@ impl Transaction {
             Replace::Nothing => (Destination::new(table)?, table.files().await?),
             // As in Java, an overwrite has no changelog.
             _ => {
-                let quiet = table
-                    .clone()
-                    .with_options(&Options::default().with(keys::changelog_producer, "none"));
-                (Destination::new(&quiet)?, Arc::default())
+                let quiet = Options::default().with(keys::changelog_producer, "none");
+                (Destination::new(&table.clone().with_options(&quiet))?, Arc::default())
             }
         };
         Ok(Self {
@@ -184,14 +182,14 @@ impl Transaction {
 
         let mut rows = 0;
         for split in plan_scan(&self.base, filter, Level0::Always).await?.splits {
-            let Some(exact) = split.exact_rows() else {
-                let batches = TableRead::new(&self.base, &[]).split(split);
-                rows += batches
-                    .try_fold(0, |n, batch| async move { Ok(n + batch.num_rows() as u64) })
-                    .await?;
+            if let Some(exact) = split.exact_rows() {
+                rows += exact as u64;
                 continue;
-            };
-            rows += exact as u64;
+            }
+            let mut batches = TableRead::new(&self.base, &[]).split(split);
+            while let Some(batch) = batches.try_next().await? {
+                rows += batch.num_rows() as u64;
+            }
         }
         Ok(rows)
     }
@@ -300,7 +298,7 @@ impl Transaction {
             // An input changelog has every row as it came, before any were merged.
             let files = if change.changelog.is_empty() { &change.added } else { &change.changelog };
             for file in files {
-                let mut batches = read.files(id, vec![SplitFile::whole(Arc::clone(file))]);
+                let mut batches = read.file(id, file);
                 while let Some(batch) = batches.try_next().await? {
                     let (columns, kinds) = batch.columns().split_at(schema.fields.len());
                     let kinds = kinds.first().map(|kinds| kinds.as_primitive::<Int8Type>().clone());
@@ -330,41 +328,31 @@ async fn check_formats(table: &Table, changes: &Changes) -> Result<()> {
 }
 
 fn only_adds(changes: &Changes) -> bool {
-    let marks_rows =
-        |index: &Arc<headwater_spec::IndexFileMeta>| !index.deletion_vectors.is_empty();
+    let deletes_rows = |index: &Arc<IndexFileMeta>| !index.deletion_vectors.is_empty();
     changes
         .values()
-        .all(|change| change.removed.is_empty() && !change.added_index.iter().any(marks_rows))
+        .all(|change| change.removed.is_empty() && !change.added_index.iter().any(deletes_rows))
 }
 
 /// Moves an overwrite's files out of level 0 before it commits. If that came afterwards,
 /// other engines in between would find the old rows gone and the new ones hidden.
 async fn compact_staged(destination: &Destination, changes: Changes) -> Result<Changes> {
     destination.staging.sync().await?;
-    let job = |(id, mut change): (_, headwater_spec::BucketChange)| {
+    let job = |(id, mut change): (_, BucketChange)| {
         let destination = destination.clone();
         async move {
             let mut staged = Bucket::default();
             staged.apply(&change);
             change.then(compact_bucket(&destination, &id, &staged, Strategy::Full).await?);
-            for file in staged
-                .files
-                .iter()
-                .filter(|old| change.added.iter().all(|new| new.file_name != old.file_name))
-            {
-                destination
-                    .staging
-                    .discard(&destination.table.paths().data_file(&id, file)?)
-                    .await?;
+            let Destination { table, staging, .. } = &destination;
+            for old in &staged.files {
+                if change.added.iter().all(|new| new.file_name != old.file_name) {
+                    staging.discard(&table.paths().data_file(&id, old)?).await?;
+                }
             }
             Ok((id, change))
         }
     };
-    Ok(destination
-        .table
-        .compute()
-        .run_all(changes.into_iter().map(job).collect())
-        .await?
-        .into_iter()
-        .collect())
+    let jobs = changes.into_iter().map(job).collect();
+    Ok(Changes::from_iter(destination.table.compute().run_all(jobs).await?))
 }

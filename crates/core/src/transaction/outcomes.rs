@@ -10,9 +10,7 @@ use itertools::Itertools;
 
 use crate::commit::{Commit, Replace};
 use crate::merge::Merger;
-use crate::read::{
-    Retyped, TableRead, check_totals, conform_exactly, meet, merger_of_totals, reach_of,
-};
+use crate::read::{Retyped, TableRead, check_totals, meet, merger_of_totals, reach_of};
 use crate::scan::SplitFile;
 use crate::table::Table;
 
@@ -78,20 +76,16 @@ fn whole<'a>(files: impl IntoIterator<Item = &'a Arc<DataFileMeta>>) -> Vec<Spli
 
 /// Refuses new rows that a column, narrowed since they were written, would hold as other values.
 pub async fn refuse_misfits(commit: &Commit, latest: &Table) -> Result<()> {
-    for Retyped { old, new } in Retyped::narrowed(commit.base.schema(), latest.schema()) {
-        let read = TableRead::new(&commit.base, std::slice::from_ref(&old));
+    for column in Retyped::narrowed(commit.base.schema(), latest.schema()) {
+        let read = TableRead::new(&commit.base, std::slice::from_ref(&column.old));
         for (id, change) in &commit.changes {
-            for file in change.added.iter().chain(&change.changelog) {
-                let mut batches = read.files(id, vec![SplitFile::whole(Arc::clone(file))]);
-                while let Some(batch) = batches.try_next().await? {
-                    conform_exactly(batch.column(0), old.kind(), new.kind()).map_err(|misfit| {
-                        latest.context(Error::constraint(&new.name, format!(
-                            "column '{}' has just become {}, where {misfit}. Nothing was written",
-                            new.name,
-                            new.kind()
-                        )))
-                    })?;
-                }
+            let rows = read.files(id, whole(change.added.iter().chain(&change.changelog)));
+            if let Some(misfit) = column.find_misfit_in(rows).await? {
+                let (name, kind) = (&column.new.name, column.new.kind());
+                let message = format!(
+                    "column '{name}' has just become {kind}, where {misfit}. Nothing was written"
+                );
+                return Err(latest.context(Error::constraint(name, message)));
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::read::{DataFile, FileRead, ReadMetrics, Rows, deletion_vector};
 use crate::scan::SplitFile;
 use crate::write::{DeletedRows, Destination, rewrite_files, update_vectors};
 
-/// Adds to `changes` what deletes the marked rows.
+/// Adds to `changes` what deletes the newly rows.
 pub async fn delete_rows(
     destination: &Destination,
     mut deleted_rows: DeletedRows,
@@ -18,11 +18,8 @@ pub async fn delete_rows(
     let table = &destination.table;
     let mut jobs = Vec::new();
     for (id, bucket) in table.files().await?.iter() {
-        let own: DeletedRows = bucket
-            .files
-            .iter()
-            .filter_map(|file| deleted_rows.remove_entry(&file.file_name))
-            .collect();
+        let names = bucket.files.iter().map(|file| &file.file_name);
+        let own: DeletedRows = names.filter_map(|name| deleted_rows.remove_entry(name)).collect();
         if !own.is_empty() {
             jobs.push(delete_from_bucket(destination.clone(), id.clone(), Arc::clone(bucket), own));
         }
@@ -47,24 +44,20 @@ async fn delete_from_bucket(
     let table = &destination.table;
     let mut change = BucketChange::new(bucket.total_buckets);
     for file in SplitFile::all(&bucket) {
-        let Some(marked) = deleted_rows.get(&file.meta.file_name) else { continue };
+        let Some(newly) = deleted_rows.get(&file.meta.file_name) else { continue };
         let earlier = deletion_vector(table, &id, &file).await?;
-        let deleted: Rows = marked | &*earlier.unwrap_or_default();
+        let deleted: Rows = newly | &*earlier.unwrap_or_default();
         let has_rows_left = (deleted.len() as i64) < file.meta.row_count;
         if has_rows_left && table.options().deletion_vectors()? {
             continue;
         }
         if has_rows_left {
             let opened = DataFile::open(table, &id, &file.meta).await?;
-            let request = FileRead {
-                fields: &table.schema().fields,
-                rows: opened.all_rows(),
-                deleted: Some(Arc::new(deleted)),
-            };
+            let (fields, deleted) = (&table.schema().fields, Some(Arc::new(deleted)));
+            let request = FileRead { fields, rows: opened.all_rows(), deleted };
             let rows = opened.read(request, &ReadMetrics::default())?;
-            change
-                .added
-                .extend(rewrite_files(&destination, &id, &[Arc::clone(&file.meta)], rows).await?);
+            let inputs = std::slice::from_ref(&file.meta);
+            change.added.extend(rewrite_files(&destination, &id, inputs, rows).await?);
         }
         change.removed.push(file.meta);
     }

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{CastOptions, cast, cast_with_options, filter};
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::{cast, filter};
 use arrow::datatypes::{DataType as ArrowType, Decimal128Type, Int64Type, Time32MillisecondType};
 use headwater_base::{Error, Result};
 use headwater_spec::{DataField, DataType, TypeKind};
-use itertools::Itertools;
 
-use crate::read::with_canonical_nans;
+use crate::merge::map_children;
+use crate::read::{convert, with_canonical_nans};
 
 const MILLIS_PER_DAY: i32 = 24 * 60 * 60 * 1000;
 
@@ -18,12 +18,15 @@ const MILLIS_PER_DAY: i32 = 24 * 60 * 60 * 1000;
 /// only digits of a second beyond the declared precision are dropped, as a cast drops them.
 pub fn check_column(field: &DataField, values: &ArrayRef) -> Result<ArrayRef> {
     let checked = || {
-        let options = CastOptions { safe: false, ..CastOptions::default() };
-        let values = cast_with_options(values, &field.kind().to_arrow(), &options)?;
+        let values = convert(values, &field.kind().to_arrow())?;
         validate(&field.data_type, &values)?;
         normalize(field.kind(), values)
     };
     checked().map_err(|error| error.in_column(&field.name).into_constraint())
+}
+
+pub fn check_columns(fields: &[DataField], columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+    fields.iter().zip(columns).map(|(field, values)| check_column(field, values)).collect()
 }
 
 fn validate(data_type: &DataType, values: &ArrayRef) -> Result<()> {
@@ -93,46 +96,21 @@ fn validate_children(kind: &TypeKind, values: &ArrayRef) -> Result<()> {
 }
 
 fn normalize(kind: &TypeKind, values: ArrayRef) -> Result<ArrayRef> {
-    let nulls: Option<NullBuffer> = values.nulls().cloned();
-    Ok(match (kind, values.data_type()) {
-        (TypeKind::Timestamp { precision, .. }, _) => {
+    match kind {
+        TypeKind::Timestamp { precision, .. } => {
             let stored_digits = precision.next_multiple_of(3).max(3);
-            round_down(&values, stored_digits - precision)?
+            round_down(&values, stored_digits - precision)
         }
-        (TypeKind::Time(precision), _) => round_down(&values, 3_u8.saturating_sub(*precision))?,
-        (TypeKind::Row(fields), ArrowType::Struct(arrow)) => {
-            let children = fields.iter().zip(values.as_struct().columns());
-            let children =
-                children.map(|(field, child)| normalize(field.kind(), Arc::clone(child)));
-            Arc::new(StructArray::try_new(arrow.clone(), children.try_collect()?, nulls)?)
+        TypeKind::Time(precision) => round_down(&values, 3_u8.saturating_sub(*precision)),
+        TypeKind::Row(fields) => {
+            map_children(&values, |n, field| normalize(fields[n].kind(), field))
         }
-        (TypeKind::Array(element), ArrowType::List(item)) => {
-            let lists = values.as_list::<i32>();
-            let elements = normalize(&element.kind, Arc::clone(lists.values()))?;
-            Arc::new(ListArray::try_new(
-                Arc::clone(item),
-                lists.offsets().clone(),
-                elements,
-                nulls,
-            )?)
-        }
-        (_, ArrowType::Map(entry, _)) if let Some((key, value)) = kind.map_types() => {
-            let maps = values.as_map();
-            let pair = vec![
-                normalize(&key.kind, Arc::clone(maps.keys()))?,
-                normalize(&value.kind, Arc::clone(maps.values()))?,
-            ];
-            let entries = StructArray::try_new(maps.entries().fields().clone(), pair, None)?;
-            Arc::new(MapArray::try_new(
-                Arc::clone(entry),
-                maps.offsets().clone(),
-                entries,
-                nulls,
-                false,
-            )?)
-        }
-        _ => with_canonical_nans(values),
-    })
+        TypeKind::Array(element) => map_children(&values, |_, all| normalize(&element.kind, all)),
+        _ if let Some((key, value)) = kind.map_types() => map_children(&values, |_, entries| {
+            map_children(&entries, |n, side| normalize(&[key, value][n].kind, side))
+        }),
+        _ => Ok(with_canonical_nans(values)),
+    }
 }
 
 /// Times with their last `digits` digits set to zero.

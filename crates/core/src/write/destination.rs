@@ -54,11 +54,8 @@ impl Destination {
         // A hash index has no room for a checksum, so that is the number in its name.
         let file_name = match index_type {
             IndexFileMeta::HASH => {
-                format!(
-                    "index-{}-{}",
-                    FileId::new(self.table.storage().unique_id()),
-                    crc32fast::hash(&content)
-                )
+                let id = FileId::new(self.table.storage().unique_id());
+                format!("index-{id}-{}", crc32fast::hash(&content))
             }
             _ => self.staging.next_name("index-"),
         };

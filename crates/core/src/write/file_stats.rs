@@ -53,11 +53,8 @@ impl FileStats<'_> {
             return Ok(stats.clone());
         }
         let groups = self.footer.row_groups();
-        let converter = StatisticsConverter::try_new(
-            &field.name,
-            self.arrow,
-            self.footer.file_metadata().schema_descr(),
-        )?;
+        let parquet = self.footer.file_metadata().schema_descr();
+        let converter = StatisticsConverter::try_new(&field.name, self.arrow, parquet)?;
         let null_counts = converter.row_group_null_counts(groups)?;
         let mins = Datum::all(&converter.row_group_mins(groups)?)?;
         let maxes = Datum::all(&converter.row_group_maxes(groups)?)?;

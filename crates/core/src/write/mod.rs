@@ -19,7 +19,7 @@ mod sort;
 mod table_write;
 mod vectors;
 
-pub use self::check::check_column;
+pub use self::check::{check_column, check_columns};
 pub use self::destination::Destination;
 pub use self::payloads::update_payloads;
 pub use self::rolling_writer::{FileRole, RollingWriter, rewrite_files};

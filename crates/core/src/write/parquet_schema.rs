@@ -23,9 +23,8 @@ pub fn parquet_schema(fields: &[DataField], int96_as_bytes: bool) -> Result<Sche
         Node { repetition, ..Node::of(field, int96_as_bytes) }.build(field.kind())
     };
     let columns = fields.iter().map(column).collect::<Result<_>>()?;
-    Ok(SchemaDescriptor::new(Arc::new(
-        Type::group_type_builder("table").with_fields(columns).build()?,
-    )))
+    let root = Type::group_type_builder("table").with_fields(columns).build()?;
+    Ok(SchemaDescriptor::new(Arc::new(root)))
 }
 
 #[derive(Clone, Copy)]
@@ -41,14 +40,8 @@ struct Node<'a> {
 
 impl<'a> Node<'a> {
     fn of(field: &'a DataField, int96_as_bytes: bool) -> Self {
-        Self {
-            name: &field.name,
-            id: field.id,
-            repetition: Repetition::OPTIONAL,
-            field_id: field.id,
-            depth: 0,
-            int96_as_bytes,
-        }
+        let (name, id, repetition) = (&field.name, field.id, Repetition::OPTIONAL);
+        Self { name, id, repetition, field_id: id, depth: 0, int96_as_bytes }
     }
 
     fn child(self, name: &'a str) -> Self {
@@ -67,33 +60,24 @@ impl<'a> Node<'a> {
             group.with_fields(fields).build().map(|group| vec![Arc::new(group)])
         };
         let (logical, fields) = match (kind, kind.map_types()) {
-            (TypeKind::Row(fields), _) => (
-                None,
-                fields
-                    .iter()
-                    .map(|f| Node::of(f, self.int96_as_bytes).build(f.kind()))
-                    .collect::<Result<_>>()?,
-            ),
+            (TypeKind::Row(fields), _) => {
+                let field = |f| Node::of(f, self.int96_as_bytes).build(f.kind());
+                (None, fields.iter().map(field).collect::<Result<_>>()?)
+            }
             (TypeKind::Array(element), _) => {
                 let element = self.child("element").build(&element.kind)?;
                 (Some(LogicalType::List), repeated("list", vec![element])?)
             }
             (_, Some((key, value))) => {
-                let pair = vec![
-                    self.child("key").build(&key.kind)?,
-                    self.child("value").build(&value.kind)?,
-                ];
-                (Some(LogicalType::Map), repeated("key_value", pair)?)
+                let key = self.child("key").build(&key.kind)?;
+                let value = self.child("value").build(&value.kind)?;
+                (Some(LogicalType::Map), repeated("key_value", vec![key, value])?)
             }
             _ => return self.scalar(kind).map(Arc::new),
         };
         let group = Type::group_type_builder(self.name).with_repetition(self.repetition);
-        group
-            .with_id(Some(self.id))
-            .with_logical_type(logical)
-            .with_fields(fields)
-            .build()
-            .map(Arc::new)
+        let group = group.with_id(Some(self.id)).with_logical_type(logical);
+        group.with_fields(fields).build().map(Arc::new)
     }
 
     fn scalar(self, kind: &TypeKind) -> Result<Type> {

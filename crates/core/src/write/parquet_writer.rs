@@ -16,7 +16,7 @@ use datafusion::common::HashSet;
 use datafusion::common::runtime::SpawnedTask;
 use headwater_base::{Error, Result};
 use headwater_spec::checksums::{BLANK, Checksums, PAGES_KEY, TAIL_KEY, seal_tail};
-use headwater_spec::options::{Compression, ParquetVersion};
+use headwater_spec::options::{Compression, ParquetVersion, keys};
 use headwater_spec::{ColumnStats, DataField, Datum, Options, output_schema};
 use itertools::Itertools;
 use parquet::arrow::arrow_writer::{
@@ -119,13 +119,10 @@ impl ParquetWriter {
                 add_times(self.nanos.entry(field.name().clone()).or_default(), times)?;
             }
             let writers = writers.by_ref().take(count).collect();
+            let encode = move || encode(&field, arrays, writers);
             self.encoding.push(match is_large {
-                true => {
-                    Encoded::Running(SpawnedTask::spawn(
-                        async move { encode(&field, arrays, writers) },
-                    ))
-                }
-                false => Encoded::Done(encode(&field, arrays, writers)?),
+                true => Encoded::Running(SpawnedTask::spawn(async move { encode() })),
+                false => Encoded::Done(encode()?),
             });
         }
         Ok(())
@@ -231,7 +228,7 @@ fn properties(
     const TINY_BYTES: usize = 4 << 10;
     let is_tiny = matches!(sample, [all] if all.num_rows() < 100 && batch_bytes(all) < TINY_BYTES);
     let codec = match options.file_compression()? {
-        _ if is_tiny && options.get("file.compression").is_none() => Codec::UNCOMPRESSED,
+        _ if is_tiny && options.get(keys::file_compression).is_none() => Codec::UNCOMPRESSED,
         Compression::Zstd => Codec::ZSTD(ZstdLevel::try_new(options.zstd_level()?)?),
         Compression::Snappy => Codec::SNAPPY,
         Compression::Lz4 => Codec::LZ4,

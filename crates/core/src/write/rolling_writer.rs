@@ -16,7 +16,9 @@ use headwater_spec::{
 use super::Destination;
 use super::file_stats::FileStats;
 use super::parquet_writer::{ParquetWriter, Written};
-use crate::merge::{BATCH_ROWS, BatchStream, Layout, batch_bytes, release_unused, system_fields};
+use crate::merge::{
+    BATCH_ROWS, BatchStream, Layout, columns_at, release_unused, row_bytes, system_fields,
+};
 
 /// A row group is what a reader holds in memory, and the unit that readers share out.
 const ROW_GROUP_ROWS: usize = 16 * BATCH_ROWS;
@@ -59,10 +61,13 @@ struct Limits {
     memory_bytes: usize,
 }
 
+/// A file's name, its external path and its writer.
+type OpenFile = (String, Option<String>, ParquetWriter);
+
 #[derive(Default)]
 struct CurrentFile {
-    /// Its name, its external path and its writer, once a row group is complete.
-    open: Option<(String, Option<String>, ParquetWriter)>,
+    /// Once a row group is complete.
+    open: Option<OpenFile>,
     pending: Vec<RecordBatch>,
     pending_rows: usize,
     pending_bytes: usize,
@@ -79,11 +84,8 @@ impl RollingWriter {
         let key = schema.key_fields()?;
         let mut columns = Vec::new();
         for field in &key {
-            let copy = DataField::new(
-                KEY_ID_OFFSET + field.id,
-                format!("_KEY_{}", field.name),
-                field.data_type.clone(),
-            );
+            let name = format!("_KEY_{}", field.name);
+            let copy = DataField::new(KEY_ID_OFFSET + field.id, name, field.data_type.clone());
             columns.push((copy, schema.position(&field.name)?));
         }
         if schema.has_primary_key() {
@@ -124,7 +126,7 @@ impl RollingWriter {
     pub async fn write(&mut self, mut batch: RecordBatch) -> Result<()> {
         /// Like Java, which looks at a file's size every thousand rows.
         const MIN_ROW_GROUP_ROWS: usize = 1000;
-        let row_bytes = batch_bytes(&batch).div_ceil(batch.num_rows().max(1)).max(1);
+        let row_bytes = row_bytes(&batch);
         while batch.num_rows() > 0 {
             let Self { limits, current, .. } = &*self;
             let by_size =
@@ -144,13 +146,6 @@ impl RollingWriter {
         Ok(())
     }
 
-    pub async fn write_all(&mut self, mut batches: BatchStream) -> Result<()> {
-        while let Some(batch) = batches.try_next().await? {
-            self.write(batch).await?;
-        }
-        Ok(())
-    }
-
     pub async fn finish(mut self) -> Result<Vec<Arc<DataFileMeta>>> {
         self.end_row_group().await?;
         self.end_file().await?;
@@ -159,8 +154,7 @@ impl RollingWriter {
 
     fn push(&mut self, batch: &RecordBatch, bytes: usize) -> Result<()> {
         let (file, rows) = (&mut self.current, batch.num_rows());
-        let columns =
-            self.projection.iter().map(|position| Arc::clone(batch.column(*position))).collect();
+        let columns = columns_at(batch, &self.projection);
         let stored =
             release_unused(&RecordBatch::try_new(Arc::clone(&self.file_schema), columns)?)?;
         let key_columns = &stored.columns()[..self.key.len()];
@@ -214,10 +208,7 @@ impl RollingWriter {
             || self.current.rows == self.limits.file_rows)
     }
 
-    fn start_file(
-        &self,
-        sample: &[RecordBatch],
-    ) -> Result<(String, Option<String>, ParquetWriter)> {
+    fn start_file(&self, sample: &[RecordBatch]) -> Result<OpenFile> {
         let Destination { table, staging, external_paths, .. } = &self.destination;
         let prefix = match self.role {
             FileRole::Changelog => table.options().changelog_file_prefix()?,
@@ -226,17 +217,11 @@ impl RollingWriter {
         let name = format!("{}.parquet", staging.next_name(&prefix));
         crate::storage::check_name("data file", &name)?;
         let external = external_paths.next();
-        let location = external
-            .unwrap_or(table.root())
-            .join(table.paths().bucket_path(&self.bucket)?)
-            .join(&name);
+        let folder = table.paths().bucket_path(&self.bucket)?;
+        let location = external.unwrap_or(table.root()).join(folder).join(&name);
         let external_path = external.map(|_| location.to_url());
-        let writer = ParquetWriter::new(
-            &self.file_fields,
-            table.options(),
-            sample,
-            staging.create(location)?,
-        )?;
+        let sink = staging.create(location)?;
+        let writer = ParquetWriter::new(&self.file_fields, table.options(), sample, sink)?;
         Ok((name, external_path, writer))
     }
 
@@ -291,11 +276,13 @@ pub async fn rewrite_files(
     destination: &Destination,
     bucket: &BucketId,
     inputs: &[Arc<DataFileMeta>],
-    rows: BatchStream,
+    mut rows: BatchStream,
 ) -> Result<Vec<Arc<DataFileMeta>>> {
     let first = inputs.first().map_or(0, |file| file.min_sequence_number);
     let mut writer =
         RollingWriter::new(destination, bucket, FileRole::Compacted(0))?.numbering_from(first);
-    writer.write_all(rows).await?;
+    while let Some(batch) = rows.try_next().await? {
+        writer.write(batch).await?;
+    }
     writer.finish().await
 }

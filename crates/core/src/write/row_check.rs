@@ -7,9 +7,8 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use headwater_base::{Error, Result};
 use headwater_spec::{RowKind, TableSchema, arrow_schema};
-use itertools::Itertools;
 
-use super::check_column;
+use super::check_columns;
 use crate::merge::{Merger, release_unused, system_fields};
 
 pub struct RowCheck {
@@ -32,9 +31,7 @@ impl RowCheck {
     /// ignores. Without `kinds`, rows are `+I` or what `rowkind.field` says.
     pub fn apply(&self, columns: &[ArrayRef], kinds: Option<Int8Array>) -> Result<RecordBatch> {
         let schema = &self.schema;
-        let checked =
-            schema.fields.iter().zip(columns).map(|(field, values)| check_column(field, values));
-        let mut columns: Vec<_> = checked.try_collect()?;
+        let mut columns = check_columns(&schema.fields, columns)?;
         let kinds = match (kinds, schema.options.rowkind_field()?) {
             (Some(kinds), _) => kinds,
             (None, Some(name)) => parse_kinds(&name, &columns[schema.position(&name)?])?,
@@ -64,16 +61,13 @@ impl RowCheck {
 }
 
 fn parse_kinds(column: &str, texts: &ArrayRef) -> Result<Int8Array> {
-    let parse =
-        |text: Option<&str>| {
-            let is_it =
-                |kind: &RowKind| text.is_some_and(|text| text.eq_ignore_ascii_case(kind.as_str()));
-            RowKind::ALL.into_iter().find(is_it).map(|kind| kind as i8).ok_or_else(|| {
+    let parse = |text: Option<&str>| {
+        let is_it = |kind: &RowKind| text.is_some_and(|t| t.eq_ignore_ascii_case(kind.as_str()));
+        RowKind::ALL.into_iter().find(is_it).map(|kind| kind as i8).ok_or_else(|| {
             let found = text.map_or("NULL".to_owned(), |text| format!("'{text}'"));
-            Error::constraint(column, format!(
-                "column '{column}' is the 'rowkind.field': use +I, -U, +U or -D, not {found}"
-            ))
+            let advice = format!("is the 'rowkind.field': use +I, -U, +U or -D, not {found}");
+            Error::constraint(column, format!("column '{column}' {advice}"))
         })
-        };
+    };
     texts.as_string_view().iter().map(parse).collect::<Result<Vec<_>>>().map(Into::into)
 }

@@ -193,15 +193,8 @@ impl TableWrite {
         for id in &router.0.slots()[self.writers.len()..] {
             let next =
                 self.files.bucket(id).next_sequence_number().saturating_add(self.sequence_gap);
-            let (merger, total_buckets) =
-                (self.check.merger.clone(), router.0.assigner.total_buckets());
-            self.writers.push(BucketWriter::new(
-                &self.destination,
-                id,
-                merger,
-                next,
-                total_buckets,
-            ));
+            let (merger, total) = (self.check.merger.clone(), router.0.assigner.total_buckets());
+            self.writers.push(BucketWriter::new(&self.destination, id, merger, next, total));
         }
         drop(router);
         let Buffer { batches, mut rows, .. } = mem::take(&mut self.buffer);

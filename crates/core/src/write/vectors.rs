@@ -31,11 +31,9 @@ pub async fn update_vectors(
     let gone: HashSet<_> = gone.collect();
     deleted_rows.retain(|name, _| !gone.contains(name));
 
+    let is_changed = |name: &String| gone.contains(name) || deleted_rows.contains_key(name);
     let is_touched = |index: &&Arc<IndexFileMeta>| {
-        index
-            .deletion_vectors
-            .iter()
-            .any(|v| gone.contains(&v.data_file) || deleted_rows.contains_key(&v.data_file))
+        index.deletion_vectors.iter().any(|v| is_changed(&v.data_file))
     };
     let all = || bucket.index_files_of(IndexFileMeta::DELETION_VECTORS);
     let mut replaced: Vec<_> = all().filter(is_touched).cloned().collect();
@@ -59,21 +57,15 @@ pub async fn update_vectors(
     let (mut content, mut vectors) = (vec![FILE_VERSION], Vec::new());
     while let Some((data_file, vector)) = deleted_rows.pop_first() {
         let (offset, length) = codec::append(&mut content, &vector, bitmap64)?;
-        vectors.push(DeletionVectorMeta {
-            data_file,
-            offset,
-            length,
-            cardinality: Some(vector.len() as i64),
-        });
+        let cardinality = Some(vector.len() as i64);
+        vectors.push(DeletionVectorMeta { data_file, offset, length, cardinality });
         if deleted_rows.is_empty() || content.len() >= file_limit {
             let content = mem::replace(&mut content, vec![FILE_VERSION]);
-            let file = destination
-                .put_index_file(id, IndexFileMeta::DELETION_VECTORS, vectors.len(), content)
-                .await?;
-            change.added_index.push(Arc::new(IndexFileMeta {
-                deletion_vectors: mem::take(&mut vectors),
-                ..file
-            }));
+            let index_type = IndexFileMeta::DELETION_VECTORS;
+            let mut file =
+                destination.put_index_file(id, index_type, vectors.len(), content).await?;
+            file.deletion_vectors = mem::take(&mut vectors);
+            change.added_index.push(Arc::new(file));
         }
     }
     Ok(())

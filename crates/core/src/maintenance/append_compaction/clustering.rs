@@ -8,7 +8,7 @@ use headwater_base::{Error, Result};
 use headwater_spec::{BucketMode, DataField, Datum, TypeKind, arrow_schema, choice};
 use itertools::Itertools;
 
-use crate::merge::BatchStream;
+use crate::merge::{BatchStream, positions_in};
 use crate::table::Table;
 use crate::write::sort_batches;
 
@@ -44,8 +44,7 @@ impl Clustering {
         read: impl Fn(&[DataField]) -> BatchStream,
     ) -> Result<BatchStream> {
         let fields = &table.schema().fields;
-        let positions: Vec<_> =
-            self.columns.iter().map(|c| table.schema().position(&c.name)).try_collect()?;
+        let positions = positions_in(table.schema(), &self.columns)?;
         if self.strategy == OrderStrategy::Order || positions.len() == 1 {
             return sort_batches(table, &arrow_schema(fields), read(fields), &positions);
         }

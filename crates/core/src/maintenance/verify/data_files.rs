@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use headwater_base::{Error, Result};
 use headwater_spec::options::BucketFunction;
-use headwater_spec::{DataField, DataFileMeta, Datum, TableSchema, hash};
+use headwater_spec::{DataFileMeta, Datum, TableSchema, hash};
 
 use super::check::{Check, check_size};
-use crate::merge::KeyEncoder;
+use crate::merge::{KeyEncoder, columns_at, positions_in};
 use crate::metadata::file_in;
 use crate::read::{DataFile, FileRead, ReadMetrics};
 
@@ -44,7 +44,7 @@ pub async fn check(
         let Some(last_row) = batch.num_rows().checked_sub(1).filter(|_| is_sorted) else {
             continue;
         };
-        let columns = select(&schema, &batch, &key)?;
+        let columns = columns_at(&batch, &positions_in(&schema, &key)?);
         let (first, last) = (Datum::row(&columns, 0)?, Datum::row(&columns, last_row)?);
         let follows = ends.as_ref().is_none_or(|(_, previous)| *previous < first);
         if !follows || !KeyEncoder::new(&key)?.encode(&columns)?.ascend() {
@@ -77,7 +77,7 @@ fn belongs(
     if fields.is_empty() || function == BucketFunction::Hive {
         return Ok(true);
     }
-    let columns = select(schema, batch, &fields)?;
+    let columns = columns_at(batch, &positions_in(schema, &fields)?);
     Ok(match hashes {
         _ if total > 0 && bucket >= 0 => {
             let codes = function.codes(&fields, &columns)?;
@@ -86,12 +86,4 @@ fn belongs(
         Some(hashes) => hash::hash_rows(&fields, &columns)?.iter().all(|h| hashes.contains(h)),
         None => true,
     })
-}
-
-fn select(
-    schema: &TableSchema,
-    batch: &RecordBatch,
-    fields: &[DataField],
-) -> Result<Vec<ArrayRef>> {
-    fields.iter().map(|field| Ok(batch.column(schema.position(&field.name)?).clone())).collect()
 }

@@ -17,9 +17,7 @@ pub async fn check(check: &Check, file: &IndexFileMeta) -> Result<Option<HashSet
     match file.index_type.as_str() {
         IndexFileMeta::HASH => {
             let hashes = file.decode_hashes(&location.read().await?);
-            return Ok(Some(
-                hashes.map_err(|error| error.in_file(&location))?.into_iter().collect(),
-            ));
+            return Ok(Some(HashSet::from_iter(hashes.map_err(|error| error.in_file(&location))?)));
         }
         IndexFileMeta::DELETION_VECTORS => check_vectors(check, file).await?,
         IndexFileMeta::BTREE => check_payload(check, file).await?,

@@ -49,17 +49,10 @@ pub async fn verify(table: &Table) -> Result<Verified> {
             records,
         });
     }
-    let id = table.snapshot_id();
+    let (id, count, list) = (table.snapshot_id(), problems.len(), problems.join("\n- "));
     Err(table.context(match table.is_expired().await? {
         true => Error::conflict(format!("snapshot {id} expired while it was checked: try again")),
-        false => Error::new(
-            ErrorKind::Corrupt,
-            format!(
-                "snapshot {id} has {} problem(s):\n- {}",
-                problems.len(),
-                problems.join("\n- ")
-            ),
-        ),
+        false => Error::malformed(format!("snapshot {id} has {count} problem(s):\n- {list}")),
     }))
 }
 

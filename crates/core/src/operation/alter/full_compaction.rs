@@ -22,12 +22,10 @@ pub fn is_needed(old: &TableSchema, new: &TableSchema) -> Result<bool> {
     if old.has_primary_key() {
         // Only a wider type lets a total that has outgrown its column be compacted.
         let totals = merger_of_totals(old).ok().flatten().map(|merger| merger.totals());
+        let totals = totals.unwrap_or_default();
         let merges_alike = |old: &DataField, new: &DataField| {
             old.kind() == new.kind()
-                || totals
-                    .iter()
-                    .flatten()
-                    .any(|total| total.field.id == old.id && total.fits_in(new))
+                || totals.iter().any(|total| total.field.id == old.id && total.fits_in(new))
         };
         return Ok(level_rules(old)? != level_rules(new)?
             || changed_merge_option(old, new)?.is_some()

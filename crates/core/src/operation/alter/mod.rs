@@ -63,10 +63,9 @@ async fn prepare_files(table: &Table, schema: &TableSchema) -> Result<Option<Tab
     let retyped = retype::changed_columns(table.schema(), schema).map_err(|e| table.context(e))?;
     let compacts = full_compaction::is_needed(table.schema(), schema)?;
     let prepared = async {
-        let compacted = if compacts {
-            full_compaction::compact_fully(table).await?
-        } else {
-            Some(table.clone())
+        let compacted = match compacts {
+            true => full_compaction::compact_fully(table).await?,
+            false => Some(table.clone()),
         };
         let Some(table) = compacted else { return Ok(None) };
         retype::prepare(table, &retyped).await

@@ -121,10 +121,8 @@ pub fn instant(text: &str, kind: &TypeKind) -> Option<i128> {
             (precision % 3 == 0).then(|| count * step_of(*precision))
         }
         (TypeKind::Time(_), None) => {
-            let time = ["%H:%M:%S%.f", "%H:%M"].iter();
-            time.into_iter()
-                .find_map(|format| NaiveTime::parse_from_str(text, format).ok())
-                .and_then(nanos_of_day)
+            let parse = |format| NaiveTime::parse_from_str(text, format).ok();
+            nanos_of_day(parse("%H:%M:%S%.f").or_else(|| parse("%H:%M"))?)
         }
         (TypeKind::Date, None) if text.contains('T') => None,
         _ if text.trim() != text => None,

@@ -7,6 +7,7 @@ use arrow::array::{ArrayRef, make_array};
 use arrow::datatypes::{DataType as ArrowType, Field, FieldRef, Fields};
 use headwater_base::{Error, Result};
 
+use crate::read::Rows;
 use crate::storage::Location;
 
 /// The positions of the rows of consecutive row groups or stripes, from their numbers of rows.
@@ -22,6 +23,11 @@ pub fn row_ranges(
     };
     let ranges = counts.map(|count| count.try_into().ok()).map(range).collect::<Option<_>>();
     ranges.ok_or_else(|| Error::corrupt(file, "too many rows"))
+}
+
+/// Whether any of `rows` lies in a row group or a stripe.
+pub fn has_any(rows: &Rows, group: &Range<u32>) -> bool {
+    rows.range(group.clone()).next().is_some()
 }
 
 /// The same fields with other scalar types. `leaf` sees those in the order of the file's columns.

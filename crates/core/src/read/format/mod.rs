@@ -11,7 +11,7 @@ use futures::future::BoxFuture;
 use headwater_base::{Error, Result};
 use headwater_spec::{DataFileMeta, TableSchema};
 
-pub use self::decoding::{map_leaf_values, map_leaves};
+pub use self::decoding::{has_any, map_leaf_values, map_leaves};
 pub use self::file_format::{FileFormat, Zone};
 pub use self::parquet::batch_rows_of;
 use crate::storage::{Cache, Location};

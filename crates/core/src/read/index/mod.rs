@@ -216,17 +216,14 @@ impl FileSearch<'_> {
                 Payload::new(table, self.bucket, meta, field.kind())?.find(values, limit).await?;
             Result::<_>::Ok(ids.ok_or(Fallback::Unselective))
         };
-        match search.await {
-            Ok(answer) => answer,
-            Err(error) => {
-                tracing::warn!(
-                    "table {0}: scanning instead of using the index on '{1}', which CALL \
-                     rebuild_index('{0}') repairs: {error}",
-                    table.name(),
-                    field.name,
-                );
-                Err(Fallback::Uncovered)
-            }
-        }
+        search.await.unwrap_or_else(|error| {
+            tracing::warn!(
+                "table {0}: scanning instead of using the index on '{1}', which CALL \
+                 rebuild_index('{0}') repairs: {error}",
+                table.name(),
+                field.name,
+            );
+            Err(Fallback::Uncovered)
+        })
     }
 }

@@ -11,6 +11,7 @@ use headwater_spec::{BucketId, Datum, IndexFileMeta, TypeKind};
 use itertools::Itertools;
 use roaring::RoaringTreemap;
 
+use crate::read::lookup::bisect;
 use crate::scan::{Cut, ValueSet};
 use crate::storage::{Cache, Location};
 use crate::table::Table;
@@ -132,17 +133,9 @@ impl Payload {
         limit: u64,
         ids: &mut Vec<u64>,
     ) -> Result<bool> {
-        let first_above = |cut: &Cut, mut low: usize| {
-            let mut high = block.len();
-            while low < high {
-                let middle = low.midpoint(high);
-                match cut.precedes(&decode_key(&self.kind, block.entry(middle)?.0)?) {
-                    true => high = middle,
-                    false => low = middle + 1,
-                }
-            }
-            Result::<_>::Ok(low)
-        };
+        let key = |entry| decode_key(&self.kind, block.entry(entry)?.0);
+        let first_above =
+            |cut: &Cut, low| bisect(low..block.len(), |n| Ok(!cut.precedes(&key(n)?)));
         let mut end = 0;
         for range in ranges {
             let start = first_above(&range.start, end)?;

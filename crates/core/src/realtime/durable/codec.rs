@@ -8,12 +8,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
-use arrow::row::{RowConverter, SortField};
+use arrow::row::RowConverter;
 use bytes::Bytes;
 use headwater_base::{Error, Result};
 use headwater_spec::{DataField, Datum};
 use itertools::Itertools;
 
+use super::log::{Log, Mark};
+use crate::merge::row_converter;
 use crate::realtime::StoreRequest;
 use crate::realtime::request::offset_field;
 use crate::scan::{Cut, Predicate, Side};
@@ -39,11 +41,23 @@ pub struct Codec {
 impl Codec {
     pub fn new(request: &StoreRequest) -> Result<Self> {
         let key = request.key.iter().cloned().chain([offset_field()]).collect_vec();
-        let (keys, values) = (converter(&key)?, converter(&request.fields)?);
+        let (keys, values) = (row_converter(&key)?, row_converter(&request.fields)?);
         Ok(Self { schema: Arc::clone(request.schema()), key, keys, values })
     }
 
-    pub fn encode(&self, batch: &RecordBatch, entries: &mut Vec<Entry>) -> Result<()> {
+    /// The sorted entries of the records from `mark` on that start below `end`. It moves past them.
+    pub fn read(&self, log: &Log, mark: &mut Mark, end: u64) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        while mark.position < end
+            && let Some(batches) = log.next(mark)?
+        {
+            batches.iter().try_for_each(|batch| self.encode(batch, &mut entries))?;
+        }
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(entries)
+    }
+
+    fn encode(&self, batch: &RecordBatch, entries: &mut Vec<Entry>) -> Result<()> {
         let key = self.key.iter().filter_map(|field| batch.column_by_name(&field.name).cloned());
         let split = |rows: arrow::row::Rows| {
             let (offsets, bytes, _) = rows.try_into_binary()?.into_parts();
@@ -65,7 +79,7 @@ impl Codec {
     /// How the key of the row at this offset ends. All have one length, and sort as offsets do.
     pub fn key_suffix(offset: i64) -> Result<Vec<u8>> {
         let column: ArrayRef = Arc::new(Int64Array::from(vec![offset]));
-        let rows = converter(&[offset_field()])?.convert_columns(&[column])?;
+        let rows = row_converter(&[offset_field()])?.convert_columns(&[column])?;
         Ok(rows.row(0).data().to_vec())
     }
 
@@ -79,7 +93,7 @@ impl Codec {
             if values.has_null() || prefixes.len() * values.ranges().len() > MAX_SPANS {
                 break;
             }
-            let column = converter(std::slice::from_ref(field))?;
+            let column = row_converter(std::slice::from_ref(field))?;
             let extended = |prefix: &[u8], value: &Datum| {
                 let rows = column.convert_columns(&[Datum::to_array(field.kind(), [value])?])?;
                 Ok::<_, Error>([prefix, rows.row(0).as_ref()].concat())
@@ -110,10 +124,8 @@ impl Codec {
 
 impl Span {
     pub fn bounds(&self) -> (Bound<&[u8]>, Bound<&[u8]>) {
-        (
-            Bound::Included(&self.start),
-            self.end.as_deref().map_or(Bound::Unbounded, Bound::Excluded),
-        )
+        let end = self.end.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
+        (Bound::Included(&self.start), end)
     }
 
     /// Where its keys are among sorted entries.
@@ -121,10 +133,6 @@ impl Span {
         let first_from = |bound: &[u8]| entries.partition_point(|(key, _)| key < bound);
         first_from(&self.start)..self.end.as_deref().map_or(entries.len(), first_from)
     }
-}
-
-fn converter(fields: &[DataField]) -> Result<RowConverter> {
-    Ok(RowConverter::new(fields.iter().map(|f| SortField::new(f.kind().to_arrow())).collect())?)
 }
 
 /// The least key above all that start with `prefix`.

@@ -67,16 +67,11 @@ impl Index {
 
     /// Adds the next records as a run. Returns whether there were any.
     fn push(&mut self, log: &Log, codec: &Codec) -> Result<bool> {
-        let (mut mark, mut entries) = (self.mark.clone(), Vec::new());
-        while mark.position - self.mark.position < RUN_BYTES
-            && let Some(batches) = log.next(&mut mark)?
-        {
-            batches.iter().try_for_each(|batch| codec.encode(batch, &mut entries))?;
-        }
+        let mut mark = self.mark.clone();
+        let entries = codec.read(log, &mut mark, self.mark.position + RUN_BYTES)?;
         if entries.is_empty() {
             return Ok(false);
         }
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
         let run = Run::write(&self.catalog, entries)?;
         self.scheduler.push(&run)?;
         let note = serde_json::to_vec(&mark).map_err(Error::internal)?;
@@ -84,9 +79,7 @@ impl Index {
         // No other attempt has this run, so it names the operation.
         let operation = run.path().to_string_lossy();
         match self.catalog.publish(&operation, &self.timeline, self.generation, &state)? {
-            Publication::Won(number) => {
-                (self.generation, self.mark) = (Some(number), mark);
-            }
+            Publication::Won(number) => (self.generation, self.mark) = (Some(number), mark),
             _ => self.resume(log)?,
         }
         self.catalog.reclaim().map(|_| true)

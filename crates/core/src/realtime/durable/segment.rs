@@ -147,16 +147,11 @@ impl Segment {
 
 impl Contents {
     fn replay(&mut self, segment: &Segment, end: u64) -> Result<()> {
-        let (mut mark, mut entries) = (self.mark.clone(), Vec::new());
-        while mark.position < end
-            && let Some(batches) = segment.log.next(&mut mark)?
-        {
-            batches.iter().try_for_each(|batch| segment.codec.encode(batch, &mut entries))?;
-        }
+        let mut mark = self.mark.clone();
+        let mut entries = segment.codec.read(&segment.log, &mut mark, end)?;
         if entries.is_empty() {
             return Ok(());
         }
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
         while let Some(older) = self.tail.pop_if(|older| older.len() <= 2 * entries.len()) {
             entries = older.iter().cloned().merge_by(entries, |a, b| a.0 < b.0).collect();
         }

@@ -35,11 +35,8 @@ impl BucketAssigner for DynamicBuckets {
 
     fn assign(&mut self, key: &[ArrayRef], partitions: &[usize]) -> Result<Vec<i32>> {
         let hashes = hash::hash_rows(&self.destination.table.schema().bucket_key_fields()?, key)?;
-        Ok(hashes
-            .into_iter()
-            .zip(partitions)
-            .map(|(hash, at)| self.partitions[*at].1.assign(hash))
-            .collect())
+        let rows = hashes.into_iter().zip(partitions);
+        Ok(rows.map(|(hash, at)| self.partitions[*at].1.assign(hash)).collect())
     }
 
     fn bytes(&self) -> usize {
@@ -149,23 +146,14 @@ impl PartitionIndex {
                 continue;
             }
             new.sort_unstable();
-            let all = stored
-                .iter()
-                .map(|(_, hashes)| &hashes.0)
-                .chain([&new])
-                .kmerge()
-                .copied()
-                .collect_vec();
+            let sorted = stored.iter().map(|(_, hashes)| &hashes.0).chain([&new]);
+            let all = sorted.kmerge().copied().collect_vec();
             let id = BucketId { partition: partition.clone(), bucket };
-            let file = destination.put_index_file(
-                &id,
-                IndexFileMeta::HASH,
-                all.len(),
-                hash::encode_index(&all),
-            );
-            let file = Arc::new(file.await?);
+            let content = hash::encode_index(&all);
+            let file =
+                destination.put_index_file(&id, IndexFileMeta::HASH, all.len(), content).await?;
             let change = changes.entry(id).or_default();
-            change.added_index.push(file);
+            change.added_index.push(Arc::new(file));
             change.removed_index.extend(stored.into_iter().map(|(file, _)| file));
         }
         Ok(())

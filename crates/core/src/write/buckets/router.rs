@@ -2,27 +2,28 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::RecordBatch;
 use datafusion::common::HashMap;
 use headwater_base::{Error, Result};
-use headwater_spec::{BinaryRow, BucketId, BucketMode, DataField, Datum, Files, TableSchema};
+use headwater_spec::{BinaryRow, BucketId, BucketMode, DataField, Datum, Files};
 
 use super::assigner::BucketAssigner;
 use super::dynamic::DynamicBuckets;
 use super::fixed::FixedBuckets;
-use crate::merge::{KeyEncoder, Keys};
+use crate::merge::{KeyEncoder, Keys, columns_at, positions_in};
 use crate::write::Destination;
 
 /// Gives each bucket that it meets a slot: 0, 1, 2 and so on.
 pub struct Router {
-    schema: Arc<TableSchema>,
     pub assigner: Box<dyn BucketAssigner>,
     partition_fields: Vec<DataField>,
     partition_encoder: KeyEncoder,
     partition_numbers: HashMap<Vec<u8>, usize>,
     /// Each with the slots of its buckets.
     partitions: Vec<(BinaryRow, HashMap<i32, usize>)>,
-    bucket_key: Vec<DataField>,
+    /// Where the columns of the partition and of the bucket key are in a batch.
+    partition_columns: Vec<usize>,
+    bucket_key: Vec<usize>,
     slots: Vec<BucketId>,
 }
 
@@ -32,7 +33,6 @@ impl Router {
         let (table, schema) = (destination.table.clone(), destination.table.schema());
         let partition_fields = schema.partition_fields()?;
         Ok(Self {
-            schema: Arc::clone(schema),
             assigner: match schema.bucket_mode()? {
                 BucketMode::Fixed(count) => Box::new(FixedBuckets { table, files, count }),
                 BucketMode::Unaware => Box::new(FixedBuckets { table, files, count: -1 }),
@@ -44,10 +44,11 @@ impl Router {
                 other => return Err(Error::internal(format!("{other:?} has no assigner"))),
             },
             partition_encoder: KeyEncoder::ordering(&partition_fields, false)?,
+            partition_columns: positions_in(schema, &partition_fields)?,
             partition_fields,
             partition_numbers: HashMap::default(),
             partitions: Vec::new(),
-            bucket_key: schema.bucket_key_fields()?,
+            bucket_key: positions_in(schema, &schema.bucket_key_fields()?)?,
             slots: Vec::new(),
         })
     }
@@ -59,7 +60,7 @@ impl Router {
     /// The slot of each row of a batch that starts with the table's columns.
     pub async fn route(&mut self, batch: &RecordBatch) -> Result<Vec<usize>> {
         let mut rows = self.partitions_of(batch).await?;
-        let buckets = self.assigner.assign(&self.columns(batch, &self.bucket_key)?, &rows)?;
+        let buckets = self.assigner.assign(&columns_at(batch, &self.bucket_key), &rows)?;
         for (row, bucket) in rows.iter_mut().zip(buckets) {
             let (partition, slots) = &mut self.partitions[*row];
             *row = *slots.entry(bucket).or_insert_with(|| {
@@ -71,7 +72,7 @@ impl Router {
     }
 
     async fn partitions_of(&mut self, batch: &RecordBatch) -> Result<Vec<usize>> {
-        let columns = self.columns(batch, &self.partition_fields)?;
+        let columns = columns_at(batch, &self.partition_columns);
         let encoded =
             (!columns.is_empty()).then(|| self.partition_encoder.encode(&columns)).transpose()?;
         let Some(Keys::Rows(values)) = encoded else {
@@ -82,19 +83,14 @@ impl Router {
         };
         let mut numbers = Vec::with_capacity(batch.num_rows());
         for row in 0..batch.num_rows() {
-            numbers.push(match self.partition_numbers.get(values.value(row)) {
-                Some(number) => *number,
-                None => {
-                    self.partition_numbers
-                        .insert(values.value(row).to_vec(), self.partitions.len());
-                    self.add_partition(BinaryRow::encode(
-                        &self.partition_fields,
-                        &Datum::row(&columns, row)?,
-                    ))
-                    .await?;
-                    self.partitions.len() - 1
-                }
-            });
+            if let Some(number) = self.partition_numbers.get(values.value(row)) {
+                numbers.push(*number);
+                continue;
+            }
+            numbers.push(self.partitions.len());
+            self.partition_numbers.insert(values.value(row).to_vec(), self.partitions.len());
+            let partition = BinaryRow::encode(&self.partition_fields, &Datum::row(&columns, row)?);
+            self.add_partition(partition).await?;
         }
         Ok(numbers)
     }
@@ -103,12 +99,5 @@ impl Router {
         self.assigner.add_partition(&row).await?;
         self.partitions.push((row, HashMap::default()));
         Ok(())
-    }
-
-    fn columns(&self, batch: &RecordBatch, fields: &[DataField]) -> Result<Vec<ArrayRef>> {
-        fields
-            .iter()
-            .map(|field| Ok(Arc::clone(batch.column(self.schema.position(&field.name)?))))
-            .collect()
     }
 }

@@ -24,10 +24,7 @@ use crate::write::{DeletedRows, Destination, FileRole, RollingWriter};
 
 type Merge = fn(&Merger, &[Versions]) -> Result<Merged>;
 
-#[derive(Clone)]
-pub struct LookupCompaction(Arc<Shared>);
-
-struct Shared {
+pub struct LookupCompaction {
     destination: Destination,
     id: BucketId,
     merger: Arc<Merger>,
@@ -54,7 +51,7 @@ impl LookupCompaction {
         merger: &Arc<Merger>,
         files: &[KeyedFile],
         pick: &Pick,
-    ) -> Result<Option<Self>> {
+    ) -> Result<Option<Arc<Self>>> {
         let (schema, options) = (destination.table.schema(), destination.table.options());
         let producer = options.changelog_producer()?;
         let newest_older_level = match producer {
@@ -75,7 +72,7 @@ impl LookupCompaction {
             // An old row in a picked file is dropped by the rewrite, and needs no mark.
             older.retain(|file| !pick.includes(&file.file.meta));
         }
-        Ok(Some(Self(Arc::new(Shared {
+        Ok(Some(Arc::new(Self {
             destination: destination.clone(),
             id: id.clone(),
             merger: Arc::clone(merger),
@@ -89,46 +86,44 @@ impl LookupCompaction {
             has_changelog,
             compared: options.changelog_deduplicate()?.then(|| compared.collect()),
             output: Mutex::new((DeletedRows::new(), writer.transpose()?)),
-        }))))
+        })))
     }
 
     pub fn applies_to(&self, file: &DataFileMeta) -> bool {
-        file.level < self.0.newest_older_level
+        file.level < self.newest_older_level
     }
 
     /// Whether the file's rows come out of it as they went in.
     pub fn leaves_rows_of(&self, file: &KeyedFile) -> bool {
-        let (merger, meta) = (&self.0.merger, &file.file.meta);
+        let (merger, meta) = (&self.merger, &file.file.meta);
         // Java moves a file of inserts to the top level as it is.
         let is_folded = meta.may_have_deletes() && merger.alters_lone_row(true)
-            || !self.0.is_to_top && merger.alters_lone_row(false);
+            || !self.is_to_top && merger.alters_lone_row(false);
         !self.applies_to(meta)
             || merger.newest_replaces()
             || !is_folded && !self.meets_old_rows(file)
     }
 
     /// Looks up the keys of a file that keeps its rows, for the vectors and the changelog alone.
-    pub async fn in_place(&self, file: &KeyedFile) -> Result<()> {
-        let schema = self.0.destination.table.schema();
-        let merger = match self.0.has_changelog {
-            true => Arc::clone(&self.0.merger),
+    pub async fn in_place(self: &Arc<Self>, file: &KeyedFile) -> Result<()> {
+        let schema = self.destination.table.schema();
+        let merger = match self.has_changelog {
+            true => Arc::clone(&self.merger),
             false if self.meets_old_rows(file) => Arc::new(Merger::new(schema, &[])?),
             false => return Ok(()),
         };
-        self.stream(merger, vec![file.clone()], Merger::merge)
-            .await?
-            .try_for_each(|_| async { Ok(()) })
-            .await
+        let rows = self.stream(merger, vec![file.clone()], Merger::merge).await?;
+        rows.try_for_each(|_| async { Ok(()) }).await
     }
 
     /// The whole new row of each key in these files, in key order.
-    pub async fn rows(&self, files: Vec<KeyedFile>) -> Result<BatchStream> {
-        self.stream(Arc::clone(&self.0.merger), files, Merger::merge_for_lookup).await
+    pub async fn rows(self: &Arc<Self>, files: Vec<KeyedFile>) -> Result<BatchStream> {
+        self.stream(Arc::clone(&self.merger), files, Merger::merge_for_lookup).await
     }
 
     /// Adds the changelog to `change`, and returns the rows that were replaced.
-    pub async fn finish(self, change: &mut BucketChange) -> Result<DeletedRows> {
-        let (deleted_rows, changelog) = std::mem::take(&mut *self.0.output.lock().await);
+    pub async fn finish(&self, change: &mut BucketChange) -> Result<DeletedRows> {
+        let (deleted_rows, changelog) = std::mem::take(&mut *self.output.lock().await);
         if let Some(changelog) = changelog {
             change.changelog.extend(changelog.finish().await?);
         }
@@ -136,19 +131,19 @@ impl LookupCompaction {
     }
 
     fn meets_old_rows(&self, file: &KeyedFile) -> bool {
-        self.0.older.iter().any(|old| old.overlaps(file))
+        self.older.iter().any(|old| old.overlaps(file))
     }
 
     async fn stream(
-        &self,
+        self: &Arc<Self>,
         merger: Arc<Merger>,
         files: Vec<KeyedFile>,
         merge: Merge,
     ) -> Result<BatchStream> {
         let layout = Arc::clone(merger.layout());
-        let read = TableRead::new(&self.0.destination.table, layout.value_fields());
-        let runs = read.runs(&self.0.id, &sorted_runs(files), &layout, &Predicate::TRUE).await?;
-        let shared = Arc::clone(&self.0);
+        let read = TableRead::new(&self.destination.table, layout.value_fields());
+        let runs = read.runs(&self.id, &sorted_runs(files), &layout, &Predicate::TRUE).await?;
+        let shared = Arc::clone(self);
         let mut windows = windows(Arc::clone(&layout), runs);
         let rows_out = async_try_stream(move |mut output| async move {
             let needs_old_rows = shared.has_changelog || !merger.newest_replaces();
@@ -158,17 +153,15 @@ impl LookupCompaction {
                     // The new rows alone may add up to more than fits, so a fold has to wait.
                     let newest =
                         if merger.folds() { merger.overlay(&new) } else { merger.merge(&new)? };
-                    let newest = Versions::new(&layout, newest.into_batch()?, 0)?;
+                    let newest = newest.into_versions(&layout)?;
                     let hits = shared.lookup.find(&layout, &newest).await?;
                     let bytes: usize = hits.iter().map(|hit| hit.bytes).sum();
                     if needs_old_rows && bytes > shared.fetched_bytes && newest.keys.len() > 1 {
                         waiting.extend(halves(&new, newest.keys.get(newest.keys.len() / 2)));
                         continue;
                     }
-                    let before = shared
-                        .lookup
-                        .fetch(&layout, if needs_old_rows { &hits } else { &[] })
-                        .await?;
+                    let fetched = if needs_old_rows { &hits[..] } else { &[] };
+                    let before = shared.lookup.fetch(&layout, fetched).await?;
                     let after =
                         match merger.folds() || !merger.newest_replaces() && !before.is_empty() {
                             true => shared.merged(&merger, merge, &before, &new)?,
@@ -181,19 +174,7 @@ impl LookupCompaction {
         });
         Ok(rows_out.boxed())
     }
-}
 
-/// The rows from `middle` on, and those before it.
-fn halves(window: &[Versions], middle: Key) -> [Vec<Versions>; 2] {
-    let cut = |run: &Versions| {
-        let at = run.keys.seek(0, |key| key < middle);
-        (run.slice(at, run.keys.len() - at), run.slice(0, at))
-    };
-    let (later, earlier) = window.iter().map(cut).unzip();
-    [later, earlier]
-}
-
-impl Shared {
     fn merged(
         &self,
         merger: &Merger,
@@ -204,10 +185,10 @@ impl Shared {
         let merged = merge(merger, &[before, new].concat())?;
         let merged =
             if self.keeps_first_row { merged.without_first_inputs(before.len()) } else { merged };
-        Versions::new(merger.layout(), merged.into_batch()?, 0)
+        merged.into_versions(merger.layout())
     }
 
-    /// DeletedRows the old rows and writes the changelog. Returns the new rows.
+    /// Notes the old rows as deleted, and writes the changelog. Returns the new rows.
     async fn report(
         &self,
         merger: &Merger,
@@ -220,9 +201,19 @@ impl Shared {
             *deleted_rows.entry(hit.file.meta.file_name.clone()).or_default() |= hit.rows;
         }
         if let Some(writer) = writer {
-            let before = Versions::new(merger.layout(), merger.overlay(before).into_batch()?, 0)?;
+            let before = merger.overlay(before).into_versions(merger.layout())?;
             writer.write(changelog(&before, &after, self.compared.as_deref())?).await?;
         }
         Ok(after.batch)
     }
+}
+
+/// The rows from `middle` on, and those before it.
+fn halves(window: &[Versions], middle: Key) -> [Vec<Versions>; 2] {
+    let cut = |run: &Versions| {
+        let at = run.keys.seek(0, |key| key < middle);
+        (run.slice(at, run.keys.len() - at), run.slice(0, at))
+    };
+    let (later, earlier) = window.iter().map(cut).unzip();
+    [later, earlier]
 }

@@ -79,14 +79,8 @@ pub async fn compact_files(
     let lookup =
         LookupCompaction::new(destination, id, &merger, &files, &pick)?.filter(|_| !is_unmarked);
     let picked = files.into_iter().filter(|file| pick.includes(&file.file.meta)).collect();
-    let mut compaction = Compaction {
-        destination,
-        id,
-        merger,
-        lookup,
-        pick,
-        change: BucketChange::new(bucket.total_buckets),
-    };
+    let change = BucketChange::new(bucket.total_buckets);
+    let mut compaction = Compaction { destination, id, merger, lookup, pick, change };
     compaction.run(picked).await?;
 
     let Compaction { lookup, mut change, .. } = compaction;
@@ -124,7 +118,7 @@ struct Compaction<'a> {
     destination: &'a Destination,
     id: &'a BucketId,
     merger: Arc<Merger>,
-    lookup: Option<LookupCompaction>,
+    lookup: Option<Arc<LookupCompaction>>,
     pick: Pick,
     change: BucketChange,
 }
@@ -194,10 +188,9 @@ impl Compaction<'_> {
         let mut windows = windows(Arc::clone(layout), runs).boxed();
         while let Some(window) = windows.try_next().await? {
             // A row from the lookup has already been merged with its older self.
-            let merged = if self.lookup.is_some() {
-                self.merger.overlay(&window)
-            } else {
-                self.merger.merge(&window)?
+            let merged = match self.lookup {
+                Some(_) => self.merger.overlay(&window),
+                None => self.merger.merge(&window)?,
             };
             let merged = if self.pick.drops_deletes { merged.without_deletes() } else { merged };
             for batch in merged.into_batches().collect_vec() {

@@ -52,15 +52,12 @@ pub fn pick(
     let options = table.options();
     let files =
         bucket.files.iter().sorted_by_key(|file| (file.level, Reverse(file.max_sequence_number)));
-    let runs =
-        files.map(|file| Run { level: file.level, size: file.file_size }).coalesce(|a, b| {
-            if a.level > 0 && a.level == b.level {
-                Ok(Run { size: a.size + b.size, ..a })
-            } else {
-                Err((a, b))
-            }
-        });
-    let runs = runs.collect_vec();
+    let join = |a: Run, b: Run| match a.level > 0 && a.level == b.level {
+        true => Ok(Run { size: a.size + b.size, ..a }),
+        false => Err((a, b)),
+    };
+    let runs = files.map(|file| Run { level: file.level, size: file.file_size });
+    let runs = runs.coalesce(join).collect_vec();
     let Some(oldest) = runs.last() else { return Ok(None) };
 
     let mut count = match strategy == Strategy::Full || is_due_in_full(table, bucket, &runs)? {
@@ -99,15 +96,10 @@ fn count_to_merge(options: &Options, runs: &[Run]) -> Result<usize> {
     let size = |runs: &[Run]| runs.iter().map(|run| u128::from(run.size)).sum::<u128>();
     let ratio = 100 + u128::from(options.size_ratio()?);
     // Takes in each next run that is no larger, within the ratio, than all those taken.
-    let extended = |mut count: usize| {
-        while runs
-            .get(count)
-            .is_some_and(|next| size(&runs[..count]) * ratio >= u128::from(next.size) * 100)
-        {
-            count += 1;
-        }
-        count
-    };
+    let is_too_large =
+        |next: &usize| size(&runs[..*next]) * ratio < u128::from(runs[*next].size) * 100;
+    let extended =
+        |count: usize| (count..runs.len()).find(is_too_large).unwrap_or(runs.len().max(count));
     if runs.len() >= trigger {
         let (newer, oldest) = runs.split_at(runs.len() - 1);
         if size(newer) * 100 > u128::from(options.max_size_amplification()?) * size(oldest) {

@@ -74,11 +74,9 @@ async fn write(
         destination.job.advance(batch.num_rows());
         sink.write(encoder.take_output()).await?;
     }
-    if rows != sources.row_count() {
-        return Err(Error::malformed(format!(
-            "its files have {rows} of {} rows",
-            sources.row_count()
-        )));
+    let expected = sources.row_count();
+    if rows != expected {
+        return Err(Error::malformed(format!("its files have {rows} of {expected} rows")));
     }
     let (rest, bounds) = encoder.finish()?;
     sink.write(rest).await?;

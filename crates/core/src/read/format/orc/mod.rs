@@ -27,7 +27,7 @@ use orc_rust::stripe::Stripe;
 
 use self::writer_zone::{StripeFooter, WriterZone};
 use super::FileFormat;
-use super::decoding::{map_leaf_values, map_leaves, row_ranges, undecodable};
+use super::decoding::{has_any, map_leaf_values, map_leaves, row_ranges, undecodable};
 use crate::merge::{BATCH_ROWS, BatchStream};
 use crate::read::Rows;
 use crate::read::cast::from_nanos;
@@ -45,6 +45,7 @@ struct OrcFile {
 }
 
 /// With the zone by which its instants are shifted.
+#[derive(Clone)]
 struct Shifted(Arc<OrcFile>, Option<WriterZone>);
 
 pub async fn open(
@@ -85,7 +86,19 @@ impl FileFormat for Shifted {
         rows: &Rows,
         bytes_read: Count,
     ) -> Result<BatchStream> {
-        Ok(self.0.read(columns, rows, self.1.clone(), bytes_read))
+        let root = self.0.footer.root_data_type();
+        let ids = columns.iter().map(|column| root.children()[*column].data_type().column_index());
+        let mask = ProjectionMask::roots(root, ids.collect_vec());
+        let wanted = self.0.stripes.iter().positions(|stripe| has_any(rows, stripe));
+        let (file, rows, location) =
+            (self.clone(), Arc::new(rows.clone()), self.0.location.clone());
+        let batches = stream::iter(wanted.collect_vec()).then(move |index| {
+            let Self(file, shift) = file.clone();
+            file.stripe(index, mask.clone(), Arc::clone(&rows), shift, bytes_read.clone())
+        });
+        // The decoders trust their input in places, and streams have no checksum.
+        let batches = AssertUnwindSafe(batches.try_flatten()).catch_unwind();
+        Ok(batches.map(move |batch| batch.map_err(|_| undecodable(&location))?).boxed())
     }
 
     fn scalar_cast(&self) -> ScalarCast {
@@ -140,34 +153,6 @@ impl OrcFile {
         Ok(written.options.orc_shifts_instants()?.then(|| WriterZone::fitting(&bounds)))
     }
 
-    /// `rows` of the `columns`, which come in the file's order.
-    fn read(
-        self: &Arc<Self>,
-        columns: &[usize],
-        rows: &Rows,
-        shift: Option<WriterZone>,
-        bytes_read: Count,
-    ) -> BatchStream {
-        let root = self.footer.root_data_type();
-        let ids = columns.iter().map(|column| root.children()[*column].data_type().column_index());
-        let mask = ProjectionMask::roots(root, ids.collect_vec());
-        let wanted = self.stripes.iter().positions(|s| rows.range(s.clone()).next().is_some());
-        let (file, rows) = (Arc::clone(self), Arc::new(rows.clone()));
-        let batches = stream::iter(wanted.collect_vec()).then(move |index| {
-            Arc::clone(&file).stripe(
-                index,
-                mask.clone(),
-                Arc::clone(&rows),
-                shift.clone(),
-                bytes_read.clone(),
-            )
-        });
-        let location = self.location.clone();
-        // The decoders trust their input in places, and streams have no checksum.
-        let batches = AssertUnwindSafe(batches.try_flatten()).catch_unwind();
-        batches.map(move |batch| batch.map_err(|_| undecodable(&location))?).boxed()
-    }
-
     /// Decodes a stripe as far as its last wanted row. orc-rust's own row selection repeats a run
     /// that is longer than a batch, so unwanted rows are dropped here.
     async fn stripe(
@@ -194,11 +179,10 @@ impl OrcFile {
         let zone = zone.map(WriterZone::Named).or(shift).unwrap_or(WriterZone::Local);
         source.footer = Some((metadata.footer_offset(), stored));
         let stripe = Stripe::new_async(&mut source, &self.footer, &projected, metadata).await;
-        let mut decoder = stripe
-            .and_then(|stripe| {
-                NaiveStripeDecoder::new(stripe, Schema::new(fields).into(), BATCH_ROWS)
-            })
-            .map_err(|error| read_error(&self.location, error))?;
+        let decoder = stripe.and_then(|stripe| {
+            NaiveStripeDecoder::new(stripe, Schema::new(fields).into(), BATCH_ROWS)
+        });
+        let mut decoder = decoder.map_err(|error| read_error(&self.location, error))?;
 
         let mut left = self.stripes[index].clone();
         let batches = std::iter::from_fn(move || {
@@ -215,11 +199,9 @@ impl OrcFile {
             };
             let positions = left.start..left.start + batch.num_rows() as u32;
             left.start = positions.end;
-            Some(
-                select(batch, positions, &rows)
-                    .and_then(|batch| unshifted(batch, &is_shifted, &zone))
-                    .map_err(|error| error.context(&self.location)),
-            )
+            let batch =
+                select(batch, positions, &rows).and_then(|b| unshifted(b, &is_shifted, &zone));
+            Some(batch.map_err(|error| error.context(&self.location)))
         });
         Ok(stream::iter(batches.filter_ok(|batch| batch.num_rows() > 0)).boxed())
     }

@@ -82,34 +82,29 @@ impl WriterZone {
                 instant.abs_diff(stored.saturating_add(1000 * offset(zone, stored / 1000))) < 1000
             })
         }
-        match fits(&Local, bounds) {
-            true => Self::Local,
-            false => {
-                Self::OneOf(TZ_VARIANTS.into_iter().filter(|zone| fits(zone, bounds)).collect())
-            }
+        if fits(&Local, bounds) {
+            return Self::Local;
         }
+        Self::OneOf(TZ_VARIANTS.into_iter().filter(|zone| fits(zone, bounds)).collect())
     }
 
     /// Takes nanoseconds that were stored by this zone's clock back to the instant.
     pub fn undo_shift(&self, stored: &ArrayRef) -> Result<ArrayRef> {
         const NANOS_PER_SECOND: i128 = 1_000_000_000;
-        let undo =
-            |nanos: i128| {
-                let seconds = i64::try_from(nanos.div_euclid(NANOS_PER_SECOND)).unwrap_or_default();
-                let offset = match self {
+        let unknown = "its times depend on the zone of the JVM that wrote it, which is not this \
+                       machine's: set TZ to that zone, such as TZ=America/New_York";
+        let undo = |nanos: i128| {
+            let seconds = i64::try_from(nanos.div_euclid(NANOS_PER_SECOND)).unwrap_or_default();
+            let offset = match self {
                 Self::Named(zone) => offset(zone, seconds),
                 Self::Local => offset(&Local, seconds),
                 Self::OneOf(zones) => {
-                    zones.iter().map(|zone| offset(zone, seconds)).all_equal_value().map_err(|_| {
-                        Error::unsupported(
-                            "its times depend on the zone of the JVM that wrote it, which is not \
-                             this machine's: set TZ to that zone, such as TZ=America/New_York",
-                        )
-                    })?
+                    let mut offsets = zones.iter().map(|zone| offset(zone, seconds));
+                    offsets.all_equal_value().map_err(|_| Error::unsupported(unknown))?
                 }
             };
-                Ok::<_, Error>(nanos.saturating_add(i128::from(offset) * NANOS_PER_SECOND))
-            };
+            Ok::<_, Error>(nanos.saturating_add(i128::from(offset) * NANOS_PER_SECOND))
+        };
         let shifted =
             stored.as_primitive::<Decimal128Type>().try_unary::<_, Decimal128Type, _>(undo)?;
         Ok(Arc::new(shifted.with_data_type(stored.data_type().clone())))

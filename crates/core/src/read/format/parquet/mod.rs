@@ -89,11 +89,9 @@ impl FileFormat for ParquetFile {
 
     /// Not if the writer found few enough distinct values for a dictionary.
     fn is_selective(&self, name: &str) -> bool {
-        let columns =
-            self.footer.metadata().row_groups().iter().take(1).flat_map(|group| group.columns());
-        !columns
-            .filter(|c| c.column_path().parts() == [name])
-            .any(|c| c.dictionary_page_offset().is_some())
+        let first_group = self.footer.metadata().row_groups().iter().take(1);
+        let mut columns = first_group.flat_map(|group| group.columns());
+        !columns.any(|c| c.column_path().parts() == [name] && c.dictionary_page_offset().is_some())
     }
 
     /// It misreads the form in which 0.1.0 wrote text and nanoseconds.
@@ -186,10 +184,8 @@ async fn read_footer(
     let is_ours = FileId::parse(file.name()).is_some();
     let checksums = is_ours.then(|| checksums_in(&metadata, &tail, size)).transpose();
     let checksums = checksums.map_err(|error| error.in_file(file))?;
-    Ok((
-        with_string_views(metadata.into()).map_err(|error| Error::corrupt(file, error))?,
-        checksums,
-    ))
+    let footer = with_string_views(metadata.into()).map_err(|error| Error::corrupt(file, error))?;
+    Ok((footer, checksums))
 }
 
 /// `tail` is the end of the file, from its page index on or earlier.

@@ -65,11 +65,10 @@ fn zones(
     null_counts: UInt64Array,
 ) -> Option<Vec<Zone>> {
     let values = |bounds| Datum::all(&conform(bounds, field.kind(), field.kind()).ok()?).ok();
-    let zones = izip!(ranges, values(&mins)?, values(&maxes)?, &null_counts).map(
-        |(rows, min, max, nulls)| {
-            let stats = ColumnStats { min, max, null_count: nulls.map(|count| count as i64) };
-            Zone { rows: rows.clone(), stats, pages: Vec::new() }
-        },
-    );
+    let zone = |(rows, min, max, nulls): (&Range<u32>, _, _, Option<u64>)| {
+        let stats = ColumnStats { min, max, null_count: nulls.map(|count| count as i64) };
+        Zone { rows: rows.clone(), stats, pages: Vec::new() }
+    };
+    let zones = izip!(ranges, values(&mins)?, values(&maxes)?, &null_counts).map(zone);
     Some(zones.collect_vec()).filter(|zones| zones.len() == ranges.len())
 }

@@ -6,8 +6,8 @@ use arrow::array::AsArray;
 use arrow::datatypes::Int8Type;
 use futures::{StreamExt, TryStreamExt, stream};
 use headwater_base::Result;
-use headwater_spec::ManifestFileMeta;
 use headwater_spec::options::ChangelogProducer;
+use headwater_spec::{ManifestEntry, ManifestFileMeta};
 use itertools::Itertools;
 
 use super::delta::Piece;
@@ -65,11 +65,10 @@ async fn from_files(
     let entries = entries.iter().flat_map(|entries| entries.iter()).collect_vec();
     let partitions =
         filter.partitions(read.table.schema(), entries.iter().map(|e| &e.partition))?;
-    let pieces = entries
-        .iter()
-        .filter(|entry| partitions.contains(&entry.partition))
-        .map(|entry| Piece::whole(&entry.bucket_id(), SplitFile::whole(Arc::clone(&entry.file))));
-    let pieces = pieces.collect_vec();
+    let piece =
+        |e: &ManifestEntry| Piece::whole(&e.bucket_id(), SplitFile::whole(Arc::clone(&e.file)));
+    let wanted = entries.iter().filter(|entry| partitions.contains(&entry.partition));
+    let pieces = wanted.copied().map(piece).collect_vec();
     check_pieces_fit(version, read, &pieces).await?;
     let [_, kind] = system_fields();
     let fields = read.fields.iter().cloned().chain([kind]).collect_vec();

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Int8Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Int8Type, Schema};
 use arrow::row::RowConverter;
-use futures::{StreamExt, TryStreamExt, stream};
+use datafusion::execution::async_try_stream;
+use futures::{StreamExt, TryStreamExt};
 use headwater_base::Result;
 use headwater_spec::RowKind;
 
 use super::delta::Delta;
 use super::{ChangeBatch, ChangeRead, ChangeStream};
-use crate::merge::{BATCH_ROWS, BatchStream, positions_in, row_converter};
+use crate::merge::{BATCH_ROWS, positions_in, row_converter};
 use crate::write::sort_batches;
 
 pub fn cancel(read: &ChangeRead, delta: Delta) -> Result<ChangeStream> {
@@ -34,15 +35,23 @@ pub fn cancel(read: &ChangeRead, delta: Delta) -> Result<ChangeStream> {
         })
     };
     let rows = encoded(delta.gone, -1).chain(encoded(delta.come, 1)).boxed();
-    let tally = Tally {
-        sorted: sort_batches(&read.table, &schema, rows, &[0])?.fuse().boxed(),
-        current: None,
-        surplus: Vec::new(),
-        converter,
-        projection: positions_in(read.table.schema(), &read.fields)?,
-    };
-    let changes = stream::try_unfold(tally, |mut tally| async move {
-        Ok(tally.next().await?.map(|changes| (changes, tally)))
+    let mut sorted = sort_batches(&read.table, &schema, rows, &[0])?;
+    let projection = positions_in(read.table.schema(), &read.fields)?;
+    let changes = async_try_stream(|mut output| async move {
+        let (mut surplus, mut has_more) = (Vec::new(), true);
+        while has_more {
+            let batch = sorted.try_next().await?;
+            has_more = batch.is_some();
+            batch.iter().for_each(|batch| tally(&mut surplus, batch));
+            // More copies of the last row may follow.
+            let unfinished = surplus.pop_if(|_| has_more);
+            surplus.retain(|(_, count)| *count != 0);
+            while !surplus.is_empty() {
+                output.emit(take_batch(&mut surplus, &converter, &projection)?).await;
+            }
+            surplus.extend(unfinished);
+        }
+        Ok(())
     });
     Ok(changes.boxed())
 }
@@ -50,53 +59,32 @@ pub fn cancel(read: &ChangeRead, delta: Delta) -> Result<ChangeStream> {
 /// An encoded row, and how many more times it came than it left.
 type Counted = (Vec<u8>, i64);
 
-struct Tally {
-    sorted: BatchStream,
-    /// The row of which more copies may follow.
-    current: Option<Counted>,
-    /// Rows that did not cancel out, and are yet to be given.
-    surplus: Vec<Counted>,
-    converter: Arc<RowConverter>,
-    projection: Vec<usize>,
+fn tally(surplus: &mut Vec<Counted>, sorted: &RecordBatch) {
+    let rows = sorted.column(0).as_binary::<i32>().iter().flatten();
+    for (row, count) in rows.zip(sorted.column(1).as_primitive::<Int8Type>().values()) {
+        match surplus.last_mut() {
+            Some((last, total)) if last == row => *total += i64::from(*count),
+            _ => surplus.push((row.to_vec(), i64::from(*count))),
+        }
+    }
 }
 
-impl Tally {
-    async fn next(&mut self) -> Result<Option<ChangeBatch>> {
-        while self.surplus.is_empty() {
-            match self.sorted.try_next().await? {
-                Some(batch) => self.count(&batch),
-                None if self.current.is_none() => return Ok(None),
-                None => self.move_on(None),
-            }
-        }
-        let parser = self.converter.parser();
-        let (mut rows, mut kinds) = (Vec::new(), Vec::new());
-        // One row may be there more often than a batch holds.
-        for (row, count) in &mut self.surplus {
-            let kind = if *count > 0 { RowKind::Insert } else { RowKind::Delete };
-            let copies = (count.unsigned_abs() as usize).min(BATCH_ROWS - rows.len());
-            *count -= count.signum() * copies as i64;
-            rows.resize(rows.len() + copies, parser.parse(row));
-            kinds.resize(rows.len(), kind as i8);
-        }
-        let all = self.converter.convert_rows(rows)?;
-        self.surplus.retain(|(_, count)| *count != 0);
-        let columns = self.projection.iter().map(|position| Arc::clone(&all[*position])).collect();
-        Ok(Some(ChangeBatch { columns, kinds: kinds.into() }))
+/// One row may be there more often than a batch holds, so some may be left.
+fn take_batch(
+    surplus: &mut Vec<Counted>,
+    converter: &RowConverter,
+    projection: &[usize],
+) -> Result<ChangeBatch> {
+    let (parser, mut rows, mut kinds) = (converter.parser(), Vec::new(), Vec::new());
+    for (row, count) in surplus.iter_mut() {
+        let kind = if *count > 0 { RowKind::Insert } else { RowKind::Delete };
+        let copies = (count.unsigned_abs() as usize).min(BATCH_ROWS - rows.len());
+        *count -= count.signum() * copies as i64;
+        rows.resize(rows.len() + copies, parser.parse(row));
+        kinds.resize(rows.len(), kind as i8);
     }
-
-    fn count(&mut self, batch: &RecordBatch) {
-        let rows = batch.column(0).as_binary::<i32>().iter().flatten();
-        for (row, count) in rows.zip(batch.column(1).as_primitive::<Int8Type>().values()) {
-            match &mut self.current {
-                Some((current, total)) if current == row => *total += i64::from(*count),
-                _ => self.move_on(Some((row.to_vec(), i64::from(*count)))),
-            }
-        }
-    }
-
-    fn move_on(&mut self, next: Option<Counted>) {
-        let finished = std::mem::replace(&mut self.current, next);
-        self.surplus.extend(finished.filter(|(_, count)| *count != 0));
-    }
+    let all = converter.convert_rows(rows)?;
+    surplus.retain(|(_, count)| *count != 0);
+    let columns = projection.iter().map(|position| Arc::clone(&all[*position])).collect();
+    Ok(ChangeBatch { columns, kinds: kinds.into() })
 }

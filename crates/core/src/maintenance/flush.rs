@@ -180,8 +180,8 @@ impl MaintenanceService {
         let end_offset = summary.end_offset;
         let free = move || store.advance_committed_offset(end_offset);
         if let Err(error) = table.storage().blocking(free).await {
-            table
-                .warn_of_maintenance("the rows are flushed, but their store was not freed", &error);
+            let what = "the rows are flushed, but their store was not freed";
+            table.warn_of_maintenance(what, &error);
         }
         Ok(Attempt::Done((Flushed { table, rows: summary.rows }, !later.is_empty())))
     }

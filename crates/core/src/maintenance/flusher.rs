@@ -44,8 +44,8 @@ impl MaintenanceService {
     /// others.
     pub async fn close(&self) -> Result<()> {
         let flushers = std::mem::take(&mut *self.flushers.lock());
-        let (tables, mut outcome): (Vec<_>, _) =
-            (flushers.into_values().map(|flusher| flusher.table).collect(), Ok(()));
+        let tables: Vec<_> = flushers.into_values().map(|flusher| flusher.table).collect();
+        let mut outcome = Ok(());
         for table in tables {
             let flushed = async {
                 let Some(table) = table.reopen().await? else { return Ok(()) };

@@ -87,10 +87,8 @@ impl Merger {
 
     /// The table's columns whose folding may give a value that they cannot hold.
     pub fn totals(&self) -> Vec<Total> {
-        match &self.engine {
-            Engine::Fold(fold) => fold.totals(),
-            _ => Vec::new(),
-        }
+        let Engine::Fold(fold) = &self.engine else { return Vec::new() };
+        fold.totals()
     }
 
     /// The `NOT NULL` columns that folding may leave without a value.
@@ -144,8 +142,8 @@ impl Merger {
             return Ok(None);
         }
         let (alone, after) = (merged(new)?, merged(&[old, new].concat())?);
-        let has_groups = matches!(&self.engine, Engine::Fold(fold) if fold.has_groups());
-        let compared = (0..self.layout.value_fields().len()).filter(|_| has_groups).collect_vec();
+        let compared =
+            (0..self.layout.value_fields().len()).filter(|_| self.has_groups()).collect_vec();
         let (comparer, mut found) =
             (RowComparer::new(&alone.batch, &after.batch, &compared)?, None);
         before.keys.find_all(&alone.keys, |old, new| {
@@ -160,8 +158,11 @@ impl Merger {
 
     /// Whether columns, rather than the order of writing, may decide between a key's versions.
     pub fn orders_by_columns(&self) -> bool {
-        self.sequence_field.is_some()
-            || matches!(&self.engine, Engine::Fold(fold) if fold.has_groups())
+        self.sequence_field.is_some() || self.has_groups()
+    }
+
+    fn has_groups(&self) -> bool {
+        matches!(&self.engine, Engine::Fold(fold) if fold.has_groups())
     }
 
     /// As few versions as merge like all of these, whichever others they meet.

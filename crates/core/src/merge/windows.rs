@@ -20,7 +20,6 @@ struct Cursor {
     run: SortedRun,
     /// The rows that were read but not yet given out.
     pending: Option<Versions>,
-    ended: bool,
 }
 
 /// Windows over ascending key ranges. Each has the runs' rows in that range, in the order of
@@ -29,28 +28,28 @@ pub fn windows(
     layout: Arc<Layout>,
     runs: Vec<SortedRun>,
 ) -> BoxStream<'static, Result<Vec<Versions>>> {
-    let cursors: Vec<_> =
-        runs.into_iter().map(|run| Cursor { run, pending: None, ended: false }).collect();
+    let cursors: Vec<_> = runs.into_iter().map(|run| Cursor { run, pending: None }).collect();
     stream::try_unfold((layout, cursors), |(layout, mut cursors)| async move {
         let refills = cursors.iter_mut().filter(|cursor| cursor.pending.is_none());
         let refills: Vec<_> = refills.map(|cursor| cursor.refill(&layout)).collect();
         // Each may take a connection to an object store.
         stream::iter(refills).buffer_unordered(CONCURRENCY).try_collect::<()>().await?;
-        cursors.retain(|cursor| !cursor.ended);
+        cursors.retain(|cursor| cursor.pending.is_some());
         Ok(cut(&mut cursors).map(|window| (window, (layout, cursors))))
     })
     .boxed()
 }
 
 impl Cursor {
+    /// It leaves nothing pending only at the end of the run.
     async fn refill(&mut self, layout: &Layout) -> Result<()> {
-        while let Some(batch) = self.run.batches.try_next().await? {
+        while self.pending.is_none()
+            && let Some(batch) = self.run.batches.try_next().await?
+        {
             if batch.num_rows() > 0 {
                 self.pending = Some(Versions::new(layout, batch, self.run.level)?);
-                return Ok(());
             }
         }
-        self.ended = true;
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use tokio::sync::{Notify, mpsc};
 use crate::memory::Budget;
 use crate::merge::{BatchStream, batch_bytes};
 use crate::table::Table;
-use crate::transaction::{Part, Transaction};
+use crate::transaction::Transaction;
 
 /// The rows of a query, in the table's columns.
 pub struct Partitions {
@@ -40,10 +40,14 @@ impl Partitions {
         let (table, mut count) = (transaction.table().clone(), 0);
         let (size, mut tasks) = (self.streams.len().div_ceil(writers), Vec::new());
         for (number, streams) in self.streams.into_iter().chunks(size).into_iter().enumerate() {
-            let batches = joined(&table, streams.collect(), self.are_tied);
+            let mut batches = joined(&table, streams.collect(), self.are_tied);
             let (mut part, table) = (transaction.part(number)?, table.clone());
             let task = SpawnedTask::spawn(async move {
-                let count = write_part(&table, &mut part, batches).await?;
+                let mut count = 0;
+                while let Some(batch) = batches.try_next().await? {
+                    count += batch.num_rows() as u64;
+                    part.write(batch.columns()).await.map_err(|error| table.context(error))?;
+                }
                 Ok((count, part.prepare_commit().await.map_err(|error| table.context(error))?))
             });
             tasks.push(task.map(|done| -> Result<_> { done? }));
@@ -63,15 +67,6 @@ impl Partitions {
         let buffers = self.expected_bytes.min(room) / buffer;
         Ok(buffers.min(self.streams.len()).min(compute.parallelism))
     }
-}
-
-async fn write_part(table: &Table, part: &mut Part, mut batches: BatchStream) -> Result<u64> {
-    let mut count = 0;
-    while let Some(batch) = batches.try_next().await? {
-        count += batch.num_rows() as u64;
-        part.write(batch.columns()).await.map_err(|error| table.context(error))?;
-    }
-    Ok(count)
 }
 
 fn joined(table: &Table, streams: Vec<BatchStream>, are_tied: bool) -> BatchStream {

@@ -6,6 +6,7 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::concat_batches;
 use arrow::datatypes::Int64Type;
+use datafusion::execution::async_try_stream;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use headwater_base::Result;
@@ -128,36 +129,33 @@ fn yielding(batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static)
 ///
 /// What is carried over is a slice of the input. A slice of a concatenation would keep the string
 /// buffers of all earlier batches alive.
-fn whole_keys(batches: BatchStream, layout: &Arc<Layout>) -> BatchStream {
-    type State = (futures::stream::Fuse<BatchStream>, Arc<Layout>, Vec<RecordBatch>);
-    // All of `held` but its last batch are versions of that batch's first key.
-    let step = |(mut batches, layout, mut held): State| async move {
+fn whole_keys(mut batches: BatchStream, layout: &Arc<Layout>) -> BatchStream {
+    let layout = Arc::clone(layout);
+    let cut = async_try_stream(|mut output| async move {
+        // All of these but the last are versions of that one's first key.
+        let mut carried = Vec::<RecordBatch>::new();
         while let Some(next) = batches.try_next().await? {
             if next.num_rows() == 0 {
                 continue;
             }
-            let Some(earlier) = held.pop() else {
-                held.push(next);
-                continue;
-            };
-            let (keys, following) = (layout.keys(&earlier)?, layout.keys(&next.slice(0, 1))?);
-            let first_following = following.get(0);
-            let end = keys.seek(0, |key| key < first_following);
-            if end == 0 {
-                held.extend([earlier, next]);
-                continue;
+            if let Some(earlier) = carried.pop() {
+                let (keys, following) = (layout.keys(&earlier)?, layout.keys(&next.slice(0, 1))?);
+                let end = keys.seek(0, |key| key < following.get(0));
+                if end > 0 {
+                    carried.push(earlier.slice(0, end));
+                    let whole = concat_batches(layout.schema(), &std::mem::take(&mut carried))?;
+                    output.emit(whole).await;
+                }
+                carried.extend((end < keys.len()).then(|| earlier.slice(end, keys.len() - end)));
             }
-            held.push(earlier.slice(0, end));
-            let whole = concat_batches(layout.schema(), &held)?;
-            held = vec![earlier.slice(end, keys.len() - end), next];
-            held.retain(|batch| batch.num_rows() > 0);
-            return Ok(Some((whole, (batches, layout, held))));
+            carried.push(next);
         }
-        let rest = match held.len() {
-            0 | 1 => held.pop(),
-            _ => Some(concat_batches(layout.schema(), &held)?),
-        };
-        Ok(rest.map(|rest| (rest, (batches, layout, Vec::new()))))
-    };
-    stream::try_unfold((batches.fuse(), Arc::clone(layout), Vec::new()), step).boxed()
+        match &carried[..] {
+            [] => {}
+            [only] => output.emit(only.clone()).await,
+            several => output.emit(concat_batches(layout.schema(), several)?).await,
+        }
+        Ok(())
+    });
+    cut.boxed()
 }

@@ -13,6 +13,7 @@ use super::in_flight::InFlight;
 
 /// The same name may cache several types, such as a file's footer and its keys.
 type Key = (TypeId, String);
+type Entries = quick_cache::sync::Cache<Key, Entry, ByBytes>;
 
 #[derive(Clone)]
 struct Entry {
@@ -31,7 +32,7 @@ impl Weighter<Key, Entry> for ByBytes {
 
 /// Decoded values by name, evicted once they outweigh the capacity.
 pub struct Cache {
-    entries: quick_cache::sync::Cache<Key, Entry, ByBytes>,
+    entries: Entries,
     loads: InFlight<Key, Entry>,
 }
 
@@ -44,13 +45,10 @@ impl Cache {
             .shards(1)
             .build();
         let entries = match options {
-            Ok(options) => quick_cache::sync::Cache::with_options(
-                options,
-                ByBytes,
-                Default::default(),
-                Default::default(),
-            ),
-            Err(_) => quick_cache::sync::Cache::with_weighter(1, 0, ByBytes),
+            Ok(options) => {
+                Entries::with_options(options, ByBytes, Default::default(), Default::default())
+            }
+            Err(_) => Entries::with_weighter(1, 0, ByBytes),
         };
         Self { entries, loads: InFlight::default() }
     }

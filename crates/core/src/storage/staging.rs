@@ -113,9 +113,9 @@ impl Drop for Staging {
     fn drop(&mut self) {
         let writes = future::join_all(mem::take(self.syncs.get_mut())).map(drop).shared();
         for file in self.keep().into_iter().filter(|_| self.owns_files) {
-            file.to_write()
-                .into_iter()
-                .for_each(|io| io.discard(&file.key, writes.clone().boxed()));
+            if let Ok(io) = file.to_write() {
+                io.discard(&file.key, writes.clone().boxed());
+            }
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use headwater_base::Result;
 use parking_lot::Mutex;
@@ -63,11 +63,6 @@ impl Compute {
             cache.resize(Self::cache_bytes(&now));
         }
         now
-    }
-
-    /// An empty reservation from the memory pool, for work that spills when it cannot grow.
-    pub(super) fn reservation(&self, name: String) -> MemoryReservation {
-        MemoryConsumer::new(name).with_can_spill(true).register(&self.runtime().memory_pool)
     }
 
     /// Runs jobs on as many cores as there are, and returns their results in order. The first

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::future::BoxFuture;
 use headwater_base::{Error, ErrorKind, Result, Subject};
 use headwater_spec::options::{Access, keys};
@@ -320,13 +320,14 @@ impl Table {
 
     /// What the names of new files say of their table, as of `schema`. Tables of any warehouse may
     /// share an external path, where nothing else tells whose a file is.
-    pub fn mark_in(&self, schema: &TableSchema) -> u32 {
+    pub fn checksum_in(&self, schema: &TableSchema) -> u32 {
         crc32fast::hash(format!("{} {}", self.root(), schema.time_millis).as_bytes())
     }
 
     /// An empty reservation from the memory pool, for work that spills when it cannot grow.
     pub fn reservation(&self, work: &str) -> MemoryReservation {
-        self.compute().reservation(format!("{work}({})", self.name()))
+        let consumer = MemoryConsumer::new(format!("{work}({})", self.name())).with_can_spill(true);
+        consumer.register(&self.compute().runtime().memory_pool)
     }
 
     pub fn check_readable(&self) -> Result<()> {

@@ -67,22 +67,6 @@ enum Next {
     Misplaced(Box<Commit>, i64),
 }
 
-/// Writes some of a transaction's rows, beside its other parts.
-pub struct Part {
-    destination: Destination,
-    write: TableWrite,
-}
-
-impl Part {
-    pub async fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
-        self.write.write_checked(self.write.check(columns, None)?).await
-    }
-
-    pub async fn prepare_commit(self) -> Result<CommitMessage> {
-        Ok(self.destination.into_message(CommitKind::Append, self.write.finish().await?))
-    }
-}
-
 impl Transaction {
     pub async fn begin(table: &Table, replace: Replace) -> Result<Self> {
         let (destination, files) = match replace {
@@ -125,7 +109,8 @@ impl Transaction {
 
     /// Adds rows of the table's columns. Later rows for a key are newer than earlier ones.
     pub async fn write(&mut self, columns: &[ArrayRef], kinds: Option<Int8Array>) -> Result<()> {
-        let rows = self.write.check(columns, kinds).map_err(|error| self.base.context(error))?;
+        let rows =
+            self.write.check.apply(columns, kinds).map_err(|error| self.base.context(error))?;
         self.write_checked(rows).await
     }
 
@@ -137,9 +122,8 @@ impl Transaction {
     }
 
     /// A writer of further rows, which are newer than those of parts with lower numbers.
-    pub fn part(&self, number: usize) -> Result<Part> {
-        let destination = Destination::new(&self.destination.table)?;
-        Ok(Part { write: self.write.part(&destination, number)?, destination })
+    pub fn part(&self, number: usize) -> Result<TableWrite> {
+        self.write.part(number)
     }
 
     /// Takes what a part has prepared. The parts must come in the order of their numbers.
@@ -160,7 +144,7 @@ impl Transaction {
     /// Has the commit record that it holds the realtime store's rows below `end_offset`.
     pub fn record_flush(&mut self, end_offset: i64) {
         self.flushed = Some(end_offset);
-        self.write.take_all();
+        self.write.takes_all = true;
     }
 
     /// Has the commit see to it that no earlier delete outranks one of its rows.
@@ -279,7 +263,7 @@ impl Transaction {
         flushed: Option<i64>,
     ) -> Result<Self> {
         let mut again = Self::begin(latest, commit.replace).await?;
-        again.write = again.write.with_sequence_gap(gap);
+        again.write.sequence_gap = gap;
         flushed.into_iter().for_each(|end_offset| again.record_flush(end_offset));
         commit.sync().await?;
         outcomes::refuse_misfits(&commit, latest).await?;

@@ -24,7 +24,8 @@ impl Destination {
     pub fn new(table: &Table) -> Result<Self> {
         table.check_writable()?;
         validate_indexes(table.schema()).map_err(|error| table.context(error))?;
-        let id = FileId::new(table.storage().unique_id()).for_table(table.mark_in(table.schema()));
+        let id =
+            FileId::new(table.storage().unique_id()).for_table(table.checksum_in(table.schema()));
         Ok(Self {
             table: table.clone(),
             staging: Staging::with_id(table.storage(), id),

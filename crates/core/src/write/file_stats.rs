@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use arrow::datatypes::Schema;
+use arrow::datatypes::SchemaRef;
 use headwater_base::Result;
 use headwater_spec::options::StatsMode;
 use headwater_spec::{ColumnStats, DataField, Datum, SimpleStats, TableSchema};
@@ -12,27 +12,26 @@ use parquet::file::metadata::ParquetMetaData;
 
 const KEY_STATS_MODE: StatsMode = StatsMode::Truncate(128);
 
-pub struct FileStats<'a> {
-    pub table: &'a TableSchema,
-    pub arrow: &'a Schema,
-    pub footer: &'a ParquetMetaData,
-    /// Those that the footer lacks.
-    pub nanos: &'a HashMap<String, ColumnStats>,
+/// What is known of a file once its last byte is written.
+pub struct FileStats {
+    pub arrow: SchemaRef,
+    pub footer: ParquetMetaData,
+    /// The statistics of the columns that are INT96, of which the footer has none.
+    pub nanos: HashMap<String, ColumnStats>,
 }
 
-impl FileStats<'_> {
-    pub fn of_key(&self) -> Result<SimpleStats> {
-        let fields = self.table.key_fields()?;
+impl FileStats {
+    pub fn of_key(&self, fields: &[DataField]) -> Result<SimpleStats> {
         let column =
             |field: &DataField| self.column(field).map(|s| s.reduced(KEY_STATS_MODE, field.kind()));
-        Ok(SimpleStats::encode(&fields, fields.iter().map(column).try_collect()?))
+        Ok(SimpleStats::encode(fields, fields.iter().map(column).try_collect()?))
     }
 
     /// The statistics of the table's columns and, if some are left out, the names of the rest.
-    pub fn of_values(&self) -> Result<(SimpleStats, Option<Vec<String>>)> {
-        let options = &self.table.options;
+    pub fn of_values(&self, table: &TableSchema) -> Result<(SimpleStats, Option<Vec<String>>)> {
+        let options = &table.options;
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
-        for field in &self.table.fields {
+        for field in &table.fields {
             let mode =
                 options.of_field(&field.name, "stats-mode")?.unwrap_or(options.stats_mode()?);
             if mode != StatsMode::None || !options.stats_dense_store()? {
@@ -41,7 +40,7 @@ impl FileStats<'_> {
             }
         }
         let names = fields.iter().map(|field| field.name.clone());
-        let names = (fields.len() < self.table.fields.len()).then(|| names.collect());
+        let names = (fields.len() < table.fields.len()).then(|| names.collect());
         Ok((SimpleStats::encode(&fields, columns), names))
     }
 
@@ -54,7 +53,7 @@ impl FileStats<'_> {
         }
         let groups = self.footer.row_groups();
         let parquet = self.footer.file_metadata().schema_descr();
-        let converter = StatisticsConverter::try_new(&field.name, self.arrow, parquet)?;
+        let converter = StatisticsConverter::try_new(&field.name, &self.arrow, parquet)?;
         let null_counts = converter.row_group_null_counts(groups)?;
         let mins = Datum::all(&converter.row_group_mins(groups)?)?;
         let maxes = Datum::all(&converter.row_group_maxes(groups)?)?;

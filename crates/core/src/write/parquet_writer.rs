@@ -14,6 +14,8 @@ use arrow::datatypes::{
 };
 use datafusion::common::HashSet;
 use datafusion::common::runtime::SpawnedTask;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use headwater_base::{Error, Result};
 use headwater_spec::checksums::{BLANK, Checksums, PAGES_KEY, TAIL_KEY, seal_tail};
 use headwater_spec::options::{Compression, ParquetVersion, keys};
@@ -24,11 +26,12 @@ use parquet::arrow::arrow_writer::{
 };
 use parquet::basic::{Compression as Codec, Encoding, Type as Physical, ZstdLevel};
 use parquet::column::writer::ColumnCloseResult;
-use parquet::file::metadata::{KeyValue, ParquetMetaData};
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
+use super::file_stats::FileStats;
 use super::int96;
 use super::parquet_schema::parquet_schema;
 use crate::merge::{BATCH_ROWS, batch_bytes};
@@ -51,23 +54,9 @@ pub struct ParquetWriter {
     columns: ArrowRowGroupWriterFactory,
     sink: FileSink,
     /// The row group that is being encoded, column by column.
-    encoding: Vec<Encoded>,
+    encoding: Vec<BoxFuture<'static, Result<Vec<ArrowColumnChunk>>>>,
     checksums: Checksums,
     nanos: HashMap<String, ColumnStats>,
-}
-
-/// A file whose last byte is written.
-pub struct Written {
-    pub footer: ParquetMetaData,
-    /// The statistics of the columns that are INT96, of which the footer has none.
-    pub nanos: HashMap<String, ColumnStats>,
-    /// For the caller to finish.
-    pub sink: FileSink,
-}
-
-enum Encoded {
-    Done(Vec<ArrowColumnChunk>),
-    Running(SpawnedTask<Result<Vec<ArrowColumnChunk>>>),
 }
 
 impl ParquetWriter {
@@ -98,10 +87,6 @@ impl ParquetWriter {
         Ok(Self { schema, encoded_schema, file, columns, sink, encoding, checksums, nanos })
     }
 
-    pub fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
     /// Starts to encode a row group, once the one before it is written.
     pub async fn write_row_group(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
         self.flush().await?;
@@ -121,8 +106,8 @@ impl ParquetWriter {
             let writers = writers.by_ref().take(count).collect();
             let encode = move || encode(&field, arrays, writers);
             self.encoding.push(match is_large {
-                true => Encoded::Running(SpawnedTask::spawn(async move { encode() })),
-                false => Encoded::Done(encode()?),
+                true => SpawnedTask::spawn(async move { encode() }).map(|done| done?).boxed(),
+                false => futures::future::ok(encode()?).boxed(),
             });
         }
         Ok(())
@@ -137,10 +122,7 @@ impl ParquetWriter {
     pub async fn flush(&mut self) -> Result<()> {
         let mut chunks = Vec::new();
         for column in mem::take(&mut self.encoding) {
-            chunks.extend(match column {
-                Encoded::Done(chunks) => chunks,
-                Encoded::Running(task) => task.await??,
-            });
+            chunks.extend(column.await?);
         }
         if chunks.is_empty() {
             return Ok(());
@@ -161,8 +143,8 @@ impl ParquetWriter {
         self.sink.write(bytes.into()).await
     }
 
-    /// At least one row group must have been written.
-    pub async fn finish(mut self) -> Result<Written> {
+    /// At least one row group must have been written. The sink is for the caller to finish.
+    pub async fn finish(mut self) -> Result<(FileStats, FileSink)> {
         self.flush().await?;
         for (key, value) in [(PAGES_KEY, self.checksums.encode()), (TAIL_KEY, BLANK.to_owned())] {
             self.file.append_key_value_metadata(KeyValue::new(key.to_owned(), value));
@@ -171,7 +153,7 @@ impl ParquetWriter {
         let mut tail = mem::take(self.file.inner_mut());
         seal_tail(&mut tail)?;
         self.sink.write(tail.into()).await?;
-        Ok(Written { footer, nanos: self.nanos, sink: self.sink })
+        Ok((FileStats { arrow: self.schema, footer, nanos: self.nanos }, self.sink))
     }
 }
 

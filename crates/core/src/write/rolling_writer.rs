@@ -14,8 +14,7 @@ use headwater_spec::{
 };
 
 use super::Destination;
-use super::file_stats::FileStats;
-use super::parquet_writer::{ParquetWriter, Written};
+use super::parquet_writer::ParquetWriter;
 use crate::merge::{
     BATCH_ROWS, BatchStream, Layout, columns_at, release_unused, row_bytes, system_fields,
 };
@@ -229,16 +228,13 @@ impl RollingWriter {
         let file = mem::take(&mut self.current);
         let Some((file_name, external_path, writer)) = file.open else { return Ok(()) };
         let table = &self.destination.table;
-        let arrow = Arc::clone(writer.schema());
-        let Written { footer, nanos, sink } = writer.finish().await?;
+        let (stats, sink) = writer.finish().await?;
         let file_size = match self.role {
             // Its indexes are built from it next.
             FileRole::Compacted(_) => sink.finish().await?,
             _ => sink.finish_by_sync().await?,
         };
-        let stats =
-            FileStats { table: table.schema(), arrow: &arrow, footer: &footer, nanos: &nanos };
-        let (value_stats, value_stats_cols) = stats.of_values()?;
+        let (value_stats, value_stats_cols) = stats.of_values(table.schema())?;
         let (min_sequence_number, max_sequence_number) = file.sequence_numbers.unwrap_or_default();
         let (level, source) = match self.role {
             FileRole::Compacted(level) => (level, FileSource::Compact),
@@ -251,7 +247,7 @@ impl RollingWriter {
             row_count: file.rows as i64,
             min_key: BinaryRow::encode(&self.key, &file.first_key),
             max_key: BinaryRow::encode(&self.key, &file.last_key),
-            key_stats: stats.of_key()?,
+            key_stats: stats.of_key(&self.key)?,
             value_stats,
             min_sequence_number,
             max_sequence_number,

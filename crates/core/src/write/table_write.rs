@@ -6,16 +6,17 @@
 use std::mem;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int8Array, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch};
 use datafusion::common::runtime::SpawnedTask;
 use headwater_base::Result;
-use headwater_spec::{Changes, Files};
+use headwater_spec::{Changes, CommitKind, Files};
 use itertools::Itertools;
 use tokio::sync::Mutex;
 
 use super::bucket_writer::{BucketWriter, BufferedRow};
 use super::buckets::Router;
 use super::{Destination, RowCheck};
+use crate::commit::CommitMessage;
 use crate::memory::Budget;
 use crate::merge::{Keys, batch_bytes, pieces};
 
@@ -34,14 +35,16 @@ pub struct TableWrite {
     files: Arc<Files>,
     /// Shared with its parts, so that all give a new key the same bucket.
     router: Arc<Mutex<(Router, Budget)>>,
-    check: RowCheck,
+    pub check: RowCheck,
     buffer: Buffer,
     buffer_limit: usize,
     budget: Budget,
     /// Whether each bucket's keys have only risen so far.
     in_order: bool,
-    sequence_gap: i64,
-    takes_all: bool,
+    /// How many sequence numbers stay unused, for commits that land while this one is written.
+    pub sequence_gap: i64,
+    /// Whether it stores rows whose total outgrows its column, since they were acknowledged already.
+    pub takes_all: bool,
     /// One for each slot of the router, except while a flush has them.
     writers: Vec<BucketWriter>,
     flushing: Option<SpawnedTask<Result<Vec<BucketWriter>>>>,
@@ -68,10 +71,11 @@ impl TableWrite {
     }
 
     /// A write that runs beside this one. Its rows are newer than those of parts with lower numbers.
-    pub fn part(&self, destination: &Destination, number: usize) -> Result<Self> {
+    pub fn part(&self, number: usize) -> Result<Self> {
+        let destination = Destination::new(&self.destination.table)?;
         let part =
-            Self::with_router(destination, Arc::clone(&self.files), Arc::clone(&self.router))?;
-        Ok(part.with_sequence_gap(self.sequence_gap + number as i64 * NUMBERS_PER_PART))
+            Self::with_router(&destination, Arc::clone(&self.files), Arc::clone(&self.router))?;
+        Ok(Self { sequence_gap: self.sequence_gap + number as i64 * NUMBERS_PER_PART, ..part })
     }
 
     fn with_router(
@@ -97,19 +101,9 @@ impl TableWrite {
         })
     }
 
-    /// Leaves this many sequence numbers unused, for commits that land while this one is written.
-    pub fn with_sequence_gap(self, sequence_gap: i64) -> Self {
-        Self { sequence_gap, ..self }
-    }
-
-    /// Has it store rows whose total outgrows its column, since they were acknowledged already.
-    pub fn take_all(&mut self) {
-        self.takes_all = true;
-    }
-
-    /// Checks rows of the table's columns. Without `kinds`, they are `+I` or what `rowkind.field` says.
-    pub fn check(&self, columns: &[ArrayRef], kinds: Option<Int8Array>) -> Result<RecordBatch> {
-        self.check.apply(columns, kinds)
+    /// Takes rows of the table's columns, which are `+I` or what `rowkind.field` says.
+    pub async fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        self.write_checked(self.check.apply(columns, None)?).await
     }
 
     /// Takes rows that a [`RowCheck`] has passed.
@@ -165,6 +159,11 @@ impl TableWrite {
             router.into_inner().0.assigner.finish(&mut changes).await?;
         }
         Ok(changes)
+    }
+
+    pub async fn prepare_commit(self) -> Result<CommitMessage> {
+        let destination = self.destination.clone();
+        Ok(destination.into_message(CommitKind::Append, self.finish().await?))
     }
 
     fn continues_order(&mut self, batch: &RecordBatch, slots: &[usize]) -> Result<bool> {

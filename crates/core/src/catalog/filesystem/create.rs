@@ -79,8 +79,8 @@ struct Unfinished<'a>(Option<&'a Location>);
 impl Drop for Unfinished<'_> {
     fn drop(&mut self) {
         // What cannot be deleted now goes with the database's next such statement.
-        self.0
-            .into_iter()
-            .for_each(|root| root.discard_folder_unless(&SchemaStore::first_file(root)));
+        if let Some(root) = self.0 {
+            root.discard_folder_unless(&SchemaStore::first_file(root));
+        }
     }
 }

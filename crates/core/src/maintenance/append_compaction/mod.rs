@@ -10,6 +10,7 @@ use headwater_spec::{Bucket, BucketChange, BucketId, BucketMode, CommitKind, Opt
 
 pub use self::clustering::{Clustering, OrderStrategy};
 pub use self::packing::Eagerness;
+use self::packing::Rules;
 use super::{partition_predicate, with_overrides};
 use crate::commit::CommitMessage;
 use crate::read::TableRead;
@@ -97,14 +98,17 @@ pub fn plan_tasks(
     clustering: Option<&Clustering>,
 ) -> Result<Vec<AppendCompactTask>> {
     let mut files = SplitFile::all(bucket);
+    let rules = || Rules::new(table.schema(), eagerness);
     let groups = match (clustering, table.schema().bucket_mode()?) {
         (Some(_), _) => vec![files],
         _ if eagerness == Eagerness::Full && table.options().force_rewrite_all_files()? => {
             files.sort_by_key(|file| file.meta.min_sequence_number);
             vec![files]
         }
-        (None, BucketMode::Unaware) => packing::by_size(table.schema(), files, eagerness)?,
-        (None, _) => packing::in_order(table.schema(), files, eagerness)?,
+        (None, BucketMode::Unaware) => {
+            packing::by_size(&rules()?, files, table.options().file_num_limit()?.0 as usize)
+        }
+        (None, _) => packing::in_order(&rules()?, files),
     };
     let task = |files: Vec<SplitFile>| AppendCompactTask {
         job: table.job(files.iter().map(|file| &file.meta), 1),

@@ -19,7 +19,7 @@ pub enum Eagerness {
     Full,
 }
 
-struct Rules {
+pub struct Rules {
     eagerness: Eagerness,
     small_size: u64,
     full_weight: u64,
@@ -29,7 +29,7 @@ struct Rules {
 }
 
 impl Rules {
-    fn new(schema: &TableSchema, eagerness: Eagerness) -> Result<Self> {
+    pub fn new(schema: &TableSchema, eagerness: Eagerness) -> Result<Self> {
         let (options, is_full) = (&schema.options, eagerness == Eagerness::Full);
         Ok(Self {
             eagerness,
@@ -86,12 +86,8 @@ fn size(files: &[SplitFile]) -> u64 {
 }
 
 /// For a partition without buckets, where rows have no order.
-pub fn by_size(
-    schema: &TableSchema,
-    mut files: Vec<SplitFile>,
-    eagerness: Eagerness,
-) -> Result<Vec<Vec<SplitFile>>> {
-    let rules = Rules::new(schema, eagerness)?;
+pub fn by_size(rules: &Rules, mut files: Vec<SplitFile>, most: usize) -> Vec<Vec<SplitFile>> {
+    let eagerness = rules.eagerness;
     // A writer would otherwise rewrite a small file at every DELETE, which vectors are there to avoid.
     let waits = |file: &SplitFile| {
         eagerness == Eagerness::Unasked && file.deletions.is_some() && !rules.is_mostly_dead(file)
@@ -101,7 +97,7 @@ pub fn by_size(
     files.sort_by(|a, b| {
         (a.meta.file_size, &a.meta.file_name).cmp(&(b.meta.file_size, &b.meta.file_name))
     });
-    files.truncate(schema.options.file_num_limit()?.0 as usize);
+    files.truncate(most);
 
     // Files whose vectors share an index file stay together, since a task rewrites that file.
     let index_of =
@@ -121,16 +117,11 @@ pub fn by_size(
         marked_rest.append(&mut rest);
     }
     tasks.extend([marked_rest].into_iter().chain((rest.len() >= rules.min_files).then_some(rest)));
-    Ok(tasks)
+    tasks
 }
 
 /// For a bucket, whose rows keep their order: only neighbouring files are joined.
-pub fn in_order(
-    schema: &TableSchema,
-    mut files: Vec<SplitFile>,
-    eagerness: Eagerness,
-) -> Result<Vec<Vec<SplitFile>>> {
-    let rules = Rules::new(schema, eagerness)?;
+pub fn in_order(rules: &Rules, mut files: Vec<SplitFile>) -> Vec<Vec<SplitFile>> {
     files.sort_by_key(|file| file.meta.min_sequence_number);
     let mut tasks = Vec::new();
     for mut stretch in files.split(|file| !rules.is_candidate(file)) {
@@ -157,5 +148,5 @@ pub fn in_order(
             tasks[first].first().and_then(position).zip(tasks[last].last().and_then(position));
         tasks.splice(first..=last, ends.map(|(start, end)| files[start..=end].to_vec()));
     }
-    Ok(tasks)
+    tasks
 }

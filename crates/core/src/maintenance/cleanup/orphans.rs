@@ -20,10 +20,10 @@ pub async fn find_orphans(table: &Table, older_than_millis: i64) -> Result<Vec<F
     // The listing comes first, so a file that is committed meanwhile is seen to be needed.
     let mut files = candidates(table, &external).await?;
     // Tables of other warehouses may keep files on an external path too.
-    let marks: HashSet<_> = external.schemas.iter().map(|schema| table.mark_in(schema)).collect();
+    let own: HashSet<_> = external.schemas.iter().map(|schema| table.checksum_in(schema)).collect();
     let is_own = |file: &Location| {
         file.is_within(table.root())
-            || FileId::parse(file.name()).is_some_and(|(id, _)| marks.contains(&id.table_mark()))
+            || FileId::parse(file.name()).is_some_and(|(id, _)| own.contains(&id.table_mark()))
     };
     files.retain(|file| file.modified_millis <= older_than_millis && is_own(&file.location));
 

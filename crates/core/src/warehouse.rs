@@ -11,7 +11,7 @@ use crate::commit::{CommitMessage, SentMessage};
 use crate::maintenance::MaintenanceService;
 use crate::realtime::{DEFAULT_FOLDER, RealtimeFolder, RealtimeStoreFactory};
 use crate::storage::Location;
-use crate::table::{Metrics, Resources, Table};
+use crate::table::{Metrics, Place, Resources, Table};
 
 /// The catalog, the caches and memory, the realtime stores and maintenance. Clones share them all.
 #[derive(Debug, Clone)]
@@ -41,13 +41,13 @@ impl Warehouse {
     /// The latest version of a table, if there is one of this name.
     pub async fn find(&self, name: &TableName) -> Result<Option<Table>> {
         let root = self.catalog.locate(name).await?;
-        Table::open(&self.resources, &self.catalog, name.clone(), root).await
+        Table::load(Place::new(&self.resources, &self.catalog, name.clone(), root).into()).await
     }
 
     /// The same for a table in any folder, which our catalog knows nothing of.
     pub async fn find_external(&self, name: TableName, root: Location) -> Result<Option<Table>> {
         let catalog = folder_catalog(&self.resources, root.parent().parent());
-        Table::open(&self.resources, &catalog, name, root).await
+        Table::load(Place::new(&self.resources, &catalog, name, root).into()).await
     }
 
     /// The message of which [`CommitMessage::into_bytes`] made these bytes.

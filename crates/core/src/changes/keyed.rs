@@ -13,10 +13,10 @@ use super::compare::Comparison;
 use super::delta::Piece;
 use super::view::View;
 use super::{ChangeBatch, ChangeRead, ChangeStream};
+use crate::memory::sort_batches;
 use crate::merge::{Keys, Layout, Merger, SortedRun, Versions, filter_rows, windows};
 use crate::read::{DataFile, Lookup, Rows, TableRead, deletion_vector};
 use crate::scan::{KeyedFile, SplitFile, sorted_runs};
-use crate::write::sort_batches;
 
 const CONCURRENT_FILES: usize = 8;
 
@@ -113,7 +113,7 @@ fn distinct_keys(
     let is_sorted = pieces.len() == 1;
     let mut keys = read.pieces(pieces, &key, &predicate);
     if !is_sorted {
-        keys = sort_batches(&read.table, &arrow_schema(&key), keys, layout.key_positions())?;
+        keys = sort_batches(&read.table, &arrow_schema(&key), keys, layout.key_positions());
     }
     let (layout, mut previous) = (Arc::clone(layout), None::<Keys>);
     let distinct = keys.map(move |batch| {

@@ -14,8 +14,8 @@ use headwater_spec::RowKind;
 
 use super::delta::Delta;
 use super::{ChangeBatch, ChangeRead, ChangeStream};
+use crate::memory::sort_batches;
 use crate::merge::{BATCH_ROWS, positions_in, row_converter};
-use crate::write::sort_batches;
 
 pub fn cancel(read: &ChangeRead, delta: Delta) -> Result<ChangeStream> {
     let fields = &read.table.schema().fields;
@@ -35,7 +35,7 @@ pub fn cancel(read: &ChangeRead, delta: Delta) -> Result<ChangeStream> {
         })
     };
     let rows = encoded(delta.gone, -1).chain(encoded(delta.come, 1)).boxed();
-    let mut sorted = sort_batches(&read.table, &schema, rows, &[0])?;
+    let mut sorted = sort_batches(&read.table, &schema, rows, &[0]);
     let projection = positions_in(read.table.schema(), &read.fields)?;
     let changes = async_try_stream(|mut output| async move {
         let (mut surplus, mut has_more) = (Vec::new(), true);

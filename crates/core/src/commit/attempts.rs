@@ -93,7 +93,7 @@ impl Commit {
             Some(prepared) => prepared,
             None => prepare(self, latest, &changes).await,
         };
-        let attempted = async { publish(self, &parent, prepared?).await }.await;
+        let attempted = async { publish(&parent, prepared?).await }.await;
         Ok(match latest.unless_expired(attempted).await? {
             Some(Published::Landed(committed)) => {
                 measure(&committed, start).await;

@@ -6,7 +6,6 @@
 
 mod attempts;
 mod conflicts;
-mod create;
 mod last_look;
 mod manifest_merge;
 mod message;
@@ -15,7 +14,6 @@ mod prepare;
 mod properties;
 mod proposal;
 mod publish;
-mod replaced;
 mod retry;
 #[cfg(test)]
 mod tests;

@@ -15,7 +15,8 @@ use crate::table::Table;
 
 /// A snapshot whose manifests are written, with the state that it stands for.
 pub struct Prepared {
-    pub(super) staging: Arc<Staging>,
+    /// The commit's new files, and then the manifests.
+    pub(super) stagings: Vec<Arc<Staging>>,
     pub(super) started_millis: i64,
     pub snapshot: Snapshot,
     pub(super) manifests: Vec<ManifestFileMeta>,
@@ -103,7 +104,8 @@ pub async fn prepare(commit: &Commit, parent: &Table, changes: &Changes) -> Resu
     let started_millis = parent.storage().now_millis();
     store.write(&staging, drafts).await?;
     let (manifests, files) = ([base, delta].concat(), Arc::new(files));
-    Ok(Prepared { staging, started_millis, snapshot, manifests, files })
+    let stagings = commit.stagings.iter().cloned().chain([staging]).collect();
+    Ok(Prepared { stagings, started_millis, snapshot, manifests, files })
 }
 
 fn additions(

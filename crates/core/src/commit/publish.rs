@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use headwater_base::{Error, Result};
+use futures::FutureExt;
+use headwater_base::{Error, ErrorKind, Result, Subject};
+use headwater_spec::{Changes, CommitKind, Files, Snapshot};
+use itertools::Itertools;
+use parking_lot::Mutex;
 
-use super::create::{continues, create, in_doubt, stagings};
 use super::last_look::Parent;
-use super::prepare::Prepared;
-use super::{Commit, properties, replaced};
-use crate::storage::Creation;
+use super::prepare::{Prepared, prepare};
+use super::{Commit, properties};
+use crate::storage::{Creation, Location};
 use crate::table::Table;
 
 pub enum Published {
@@ -21,21 +24,21 @@ pub enum Published {
 }
 
 /// Makes a prepared snapshot the table's latest, unless another writer comes first.
-pub async fn publish(commit: &Commit, parent: &Parent, prepared: Prepared) -> Result<Published> {
+pub async fn publish(parent: &Parent, prepared: Prepared) -> Result<Published> {
     let table = &parent.table;
     properties::protect(table, &prepared.snapshot).await?;
-    let (creation, kept) = create(commit, parent, &prepared).await?;
+    let (creation, kept) = create(parent, &prepared).await?;
     let setback = match creation {
         Creation::Created => {
             confirm(table, &prepared).await.map(|is| (!is).then_some(Published::Withdrawn))
         }
         Creation::Refused => Ok(Some(Published::Lost)),
         Creation::Replaced => {
-            Box::pin(replaced::close_off(table, &prepared)).await.map(|()| Some(Published::Lost))
+            Box::pin(close_off(table, &prepared)).await.map(|()| Some(Published::Lost))
         }
     };
     if let Some(setback) = setback.map_err(|error| in_doubt(table, &prepared, error))? {
-        stagings(commit, &prepared).zip(kept).for_each(|(staging, files)| staging.reclaim(files));
+        prepared.stagings.iter().zip(kept).for_each(|(staging, files)| staging.reclaim(files));
         return Ok(setback);
     }
     table.manifests().remember(&prepared.snapshot, &prepared.manifests, prepared.files);
@@ -75,4 +78,90 @@ async fn confirm(parent: &Table, ours: &Prepared) -> Result<bool> {
         snapshots.file(id).delete().await?;
     }
     Ok(continued)
+}
+
+/// The step that commits: the catalog takes the snapshot, and with it the staged files. Also
+/// returns the files that each staging has given up to it.
+async fn create(parent: &Parent, prepared: &Prepared) -> Result<(Creation, Vec<Vec<Location>>)> {
+    let all = &prepared.stagings;
+    // From the moment that the snapshot may exist, no failure or cancellation may delete its files.
+    let kept = Mutex::new(None);
+    let ready = async {
+        futures::future::try_join_all(all.iter().map(|staging| staging.sync())).await?;
+        parent.check_files(all).await?;
+        let stands = parent.stands(prepared.started_millis).await?;
+        *kept.lock() = stands.then(|| all.iter().map(|staging| staging.keep()).collect_vec());
+        Ok(stands)
+    };
+    let (table, snapshot) = (&parent.table, &prepared.snapshot);
+    let may_be_undone = || parent.may_have_undone(snapshot).boxed();
+    let (catalog, snapshots) = (table.catalog(), table.snapshots());
+    let created = catalog
+        .commit_snapshot(table.name(), snapshots, snapshot, ready.boxed(), &may_be_undone)
+        .await;
+    match (created, kept.into_inner()) {
+        (Ok(creation), kept) => Ok((creation, kept.unwrap_or_default())),
+        (Err(error), None) => Err(error),
+        (Err(error), Some(_)) => Err(in_doubt(table, prepared, error)),
+    }
+}
+
+fn in_doubt(table: &Table, prepared: &Prepared, error: Error) -> Error {
+    let id = prepared.snapshot.id;
+    let advice =
+        format!("The statement may have committed as snapshot {id}: check before you run it again");
+    table.context(
+        error.advise(advice).with_kind(ErrorKind::CommitUnknown).about(Subject::Snapshot, id),
+    )
+}
+
+/// Whether `next` was made from our snapshot, rather than from another of the same id.
+async fn continues(parent: &Table, next: &Snapshot, ours: &Prepared) -> Result<bool> {
+    let store = parent.manifests();
+    let entries = store.entries(&store.list(next.base()).await?).await?;
+    let theirs = Files::from_entries(entries.iter().flat_map(|entries| entries.iter()), &[]);
+    let names = |files: &'_ Files| {
+        let all = files.iter().flat_map(|(_, bucket)| &bucket.files);
+        all.map(|file| (file.level, file.file_name.clone())).sorted().collect_vec()
+    };
+    if names(&theirs) != names(&ours.files) {
+        return Ok(false);
+    }
+    if names(&ours.files) != names(&*parent.files().await?)
+        || next.index_manifest == ours.snapshot.index_manifest
+    {
+        return Ok(true);
+    }
+    // We changed only index files, and so did whatever came next.
+    Err(Error::conflict("the snapshot's parent expired before it could be confirmed"))
+}
+
+/// Returns once nothing can be built on `ours`, over which another engine has renamed its own
+/// snapshot on a local disk.
+///
+/// Ours was never acknowledged, and our own writers build on neither until it is clear which
+/// stays. But a second writer of that engine may have read ours in the meantime, and may yet commit
+/// on top of it. So the next id is taken, by an empty commit, before our files are let go.
+async fn close_off(parent: &Table, ours: &Prepared) -> Result<()> {
+    let (snapshots, id) = (parent.snapshots(), ours.snapshot.id);
+    let rival = parent.latest().await?.at(snapshots.get(id).await?);
+    let empty = Commit::new(&rival, CommitKind::Append, Changes::new());
+    if rival.snapshot().is_some() {
+        let prepared = prepare(&empty, &rival, &empty.changes).await?;
+        properties::protect(&rival, &prepared.snapshot).await?;
+        let asked_millis = rival.storage().now_millis();
+        // If it is replaced too, its few files are left as orphans.
+        create(&Parent { table: rival, asked_millis }, &prepared).await?;
+    }
+    if let Some(next) = snapshots.get(id + 1).await?
+        && !next.is_ours()
+        && continues(parent, &next, ours).await?
+    {
+        return Err(Error::malformed(format!(
+            "two writers of another engine raced each other, and snapshot {} lacks what one \
+             committed as snapshot {id}. Give that engine a lock, and write those rows again",
+            next.id
+        )));
+    }
+    Ok(())
 }

@@ -56,8 +56,7 @@ async fn roll_back(table: &Table, version: &Version) -> Result<Discarded> {
     let store = table.snapshots();
     let later = store.ids().await?.into_iter().filter(|id| *id > snapshot.id).collect();
     let is_later = |_: &str, tagged: &Snapshot| tagged.id > snapshot.id;
-    let discard = Discard::plan(table, later, is_later, None).await?;
-    discard.run(table, &target, &[]).await
+    discard(table, later, is_later, &target, &[]).await
 }
 
 /// The newest schema stays, so it must read each of the target's values as its own did.
@@ -136,8 +135,7 @@ async fn forward(table: &Table, name: &str) -> Result<Discarded> {
         None if tagged.schema_id >= first_other_schema => true,
         None => tagged.id >= first.id && !theirs.snapshots.iter().any(|s| s.is(tagged)),
     };
-    let discard = Discard::plan(table, replaced, is_replaced, Some(name)).await?;
-    discard.run(table, &source, &theirs.snapshots).await
+    discard(table, replaced, is_replaced, &source, &theirs.snapshots).await
 }
 
 /// The lowest id under which two branches do not have the same schema.
@@ -151,68 +149,54 @@ async fn first_other_schema(ours: &Table, theirs: &Table) -> Result<i64> {
     Ok(common + 1)
 }
 
-/// Snapshots and tags that may be deleted, oldest first.
-struct Discard {
+/// Deletes these snapshots, which ascend, and some tags from `table`. That is to become `successor`,
+/// and to get the `incoming` snapshots.
+async fn discard(
+    table: &Table,
     snapshots: Vec<i64>,
-    tags: Vec<(String, Arc<Snapshot>)>,
-}
-
-impl Discard {
-    async fn plan(
-        table: &Table,
-        snapshots: Vec<i64>,
-        drops_tag: impl Fn(&str, &Snapshot) -> bool,
-        except_branch: Option<&str>,
-    ) -> Result<Self> {
-        let mut tags = Vec::new();
-        for tag in table.tags().list().await? {
-            if drops_tag(&tag.name, &tag.value.snapshot) {
-                check_is_no_source(table, &tag.name, &tag.value.snapshot, except_branch).await?;
-                tags.push((tag.name, tag.value.snapshot.without_changelog()));
-            }
+    drops_tag: impl Fn(&str, &Snapshot) -> bool,
+    successor: &Table,
+    incoming: &[Arc<Snapshot>],
+) -> Result<Discarded> {
+    let source = successor.name().branch.clone().filter(|_| successor.name() != table.name());
+    let mut tags = Vec::new();
+    for tag in table.tags().list().await? {
+        if drops_tag(&tag.name, &tag.value.snapshot) {
+            check_is_no_source(table, &tag.name, &tag.value.snapshot, source.as_deref()).await?;
+            tags.push((tag.name, tag.value.snapshot.without_changelog()));
         }
-        tags.sort_by_key(|(_, tagged)| tagged.id);
-        Ok(Self { snapshots, tags })
     }
+    tags.sort_by_key(|(_, tagged)| tagged.id);
 
-    /// Deletes them from `table`, which is to become `successor` and get the `incoming` snapshots.
-    async fn run(
-        self,
-        table: &Table,
-        successor: &Table,
-        incoming: &[Arc<Snapshot>],
-    ) -> Result<Discarded> {
-        let store = table.snapshots();
-        let mut released = self.tags.iter().map(|(_, tagged)| Arc::clone(tagged)).collect_vec();
-        for id in &self.snapshots {
-            released.extend(unless_damaged(table, store.get(*id).await)?.flatten());
-        }
-        abandon(successor, &released).await?;
-
-        let target =
-            successor.snapshot().ok_or_else(|| Error::internal("a version has no snapshot"))?;
-        // Once a fast-forward has deleted them, the latest is the one before them.
-        let below = store.get(self.snapshots.first().map_or(0, |first| first - 1)).await?;
-        let known =
-            released.iter().chain(incoming).chain(&below).chain(table.snapshot()).chain([target]);
-        let source = successor.name().branch.clone().filter(|_| successor.name() != table.name());
-        let rewind = Rewind {
-            branch: table.name().branch.clone(),
-            target: match successor.is_expired().await? {
-                true => target.without_changelog(),
-                false => Arc::clone(target),
-            },
-            source,
-            snapshots: self.snapshots.into_iter().rev().collect(),
-            tags: self.tags.iter().rev().map(|(name, _)| name.clone()).collect(),
-            lists: spent_lists(table, &released).await?,
-            known: known.map(|snapshot| snapshot.delta_manifest_list.clone()).collect(),
-        };
-        let tags = self.tags.into_iter().rev().map(|(name, tagged)| (name, tagged.id)).collect();
-        let discarded = Discarded { snapshots: rewind.snapshots.clone(), tags };
-        Pending::Rewind(Box::new(rewind)).apply(table.storage(), table.root()).await?;
-        Ok(discarded)
+    let store = table.snapshots();
+    let mut released = tags.iter().map(|(_, tagged)| Arc::clone(tagged)).collect_vec();
+    for id in &snapshots {
+        released.extend(unless_damaged(table, store.get(*id).await)?.flatten());
     }
+    abandon(successor, &released).await?;
+
+    let target =
+        successor.snapshot().ok_or_else(|| Error::internal("a version has no snapshot"))?;
+    // Once a fast-forward has deleted them, the latest is the one before them.
+    let below = store.get(snapshots.first().map_or(0, |first| first - 1)).await?;
+    let known =
+        released.iter().chain(incoming).chain(&below).chain(table.snapshot()).chain([target]);
+    let rewind = Rewind {
+        branch: table.name().branch.clone(),
+        target: match successor.is_expired().await? {
+            true => target.without_changelog(),
+            false => Arc::clone(target),
+        },
+        source,
+        snapshots: snapshots.into_iter().rev().collect(),
+        tags: tags.iter().rev().map(|(name, _)| name.clone()).collect(),
+        lists: spent_lists(table, &released).await?,
+        known: known.map(|snapshot| snapshot.delta_manifest_list.clone()).collect(),
+    };
+    let tags = tags.into_iter().rev().map(|(name, tagged)| (name, tagged.id)).collect();
+    let discarded = Discarded { snapshots: rewind.snapshots.clone(), tags };
+    Pending::Rewind(Box::new(rewind)).apply(table.storage(), table.root()).await?;
+    Ok(discarded)
 }
 
 /// On an object store, the lists of ours among `released` that no other branch has.

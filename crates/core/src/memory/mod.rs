@@ -18,7 +18,7 @@ pub use self::budget::{Budget, without_limit};
 pub use self::feed::Feed;
 pub use self::gather::{Gatherer, gathered};
 pub use self::machine::{default_memory_limit, partitions_within};
-pub use self::sort::{Sorter, merge_sorted};
+pub use self::sort::{Sorter, merge_sorted, sort_batches};
 pub use self::spill::{Spill, Spool, Stored, replay};
 
 /// Batches with DataFusion's errors, which pass through as they are.

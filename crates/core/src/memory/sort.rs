@@ -11,6 +11,7 @@ use arrow::datatypes::SchemaRef;
 use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::error::Result;
 use datafusion::execution::{TaskContext, async_try_stream};
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -19,7 +20,8 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::{Batches, Budget, Feed, Spill, Stored, replay, without_limit};
-use crate::merge::{batch_bytes, interleave_rows, pieces};
+use crate::merge::{BatchStream, batch_bytes, interleave_rows, pieces};
+use crate::table::Table;
 
 /// What sorting takes for a row, beyond a copy of it.
 const BYTES_PER_ROW: usize = 32;
@@ -47,6 +49,17 @@ impl Sorter {
     ) -> Self {
         let context = without_limit(context, context.session_config().batch_size(), None);
         Self { schema, ordering, context, budget, spill, held: Vec::new(), runs: Vec::new() }
+    }
+
+    /// Sorts a table's rows ascending by the columns at these positions, with NULL first. `None` if
+    /// there is nothing to sort by.
+    pub fn of(table: &Table, schema: &SchemaRef, by: &[usize]) -> Option<Self> {
+        let column = |at: &usize| Column::new(schema.field(*at).name(), *at);
+        let keys = by.iter().map(|at| PhysicalSortExpr::new_default(Arc::new(column(at))));
+        let (ordering, runtime) = (LexOrdering::new(keys)?, table.compute().runtime());
+        let context = TaskContext::default().with_runtime(Arc::clone(&runtime));
+        let (budget, spill) = (Budget::of(table, "Sort"), Spill::new(runtime));
+        Some(Self::new(Arc::clone(schema), ordering, &context, budget, spill))
     }
 
     pub fn sort(mut self, mut input: Batches) -> Batches {
@@ -139,6 +152,19 @@ impl Sorter {
             return true;
         }
         others < MOST_RUNS_IN_MERGE && self.budget.try_grow(bytes)
+    }
+}
+
+/// The rows of `input`, in the order of [`Sorter::of`].
+pub fn sort_batches(
+    table: &Table,
+    schema: &SchemaRef,
+    input: BatchStream,
+    by: &[usize],
+) -> BatchStream {
+    match Sorter::of(table, schema, by) {
+        Some(sorter) => sorter.sort(input.err_into().boxed()).err_into().boxed(),
+        None => input,
     }
 }
 

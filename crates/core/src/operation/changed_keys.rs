@@ -12,7 +12,6 @@ use itertools::Itertools;
 use crate::memory::{Budget, Sorter};
 use crate::merge::BATCH_ROWS;
 use crate::table::Table;
-use crate::write::sorter;
 
 /// What a set takes for a key while it grows.
 const BYTES_PER_KEY: usize = 64;
@@ -39,7 +38,7 @@ impl ChangedKeys {
         prints.extend(std::mem::take(&mut self.set));
         self.budget.resize(0);
         let schema = schema();
-        self.sorted = self.sorted.take().or_else(|| sorter(&self.table, &schema, &[0]));
+        self.sorted = self.sorted.take().or_else(|| Sorter::of(&self.table, &schema, &[0]));
         let sorted = self.sorted.as_mut().ok_or_else(|| Error::internal("a sort has no key"))?;
         for prints in prints.chunks(BATCH_ROWS) {
             let prints =

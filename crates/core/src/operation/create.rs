@@ -13,7 +13,7 @@ use crate::maintenance::cleanup::external_files;
 use crate::merge::Merger;
 use crate::metadata::{ExternalPaths, TablePaths};
 use crate::storage::{Location, Storage};
-use crate::table::Table;
+use crate::table::{Place, Table};
 use crate::warehouse::Warehouse;
 
 /// Checks that a table with this schema could be written and read.
@@ -45,12 +45,10 @@ impl Warehouse {
         schema: TableSchema,
         fill: impl FnOnce(Table) -> BoxFuture<'a, Result<()>> + Send + 'a,
     ) -> Result<bool> {
-        let Self { resources, catalog, .. } = self;
         let fill = move |root, schema, held| {
             async move {
-                let table =
-                    Table::unpublished(resources, catalog, name.clone(), root, schema, held)
-                        .await?;
+                let place = Place::new(&self.resources, &self.catalog, name.clone(), root);
+                let table = Table::unpublished(place, schema, held).await?;
                 // A realtime store would outlive a table that is given up.
                 let in_files = Options::default().with(keys::realtime_enabled, false);
                 fill(table.clone().with_options(&in_files)).await?;
@@ -58,7 +56,7 @@ impl Warehouse {
             }
             .boxed()
         };
-        catalog.create_table(name, checked(self, name, schema)?, Some(Box::new(fill))).await
+        self.catalog.create_table(name, checked(self, name, schema)?, Some(Box::new(fill))).await
     }
 
     /// Deletes a table together with its realtime store. One that cannot be opened is deleted too.

@@ -12,7 +12,8 @@ use crate::catalog::Pending;
 use crate::metadata::{Latest, Notices, SchemaStore, Schemas};
 
 impl Table {
-    pub(super) fn load(place: Arc<Place>) -> BoxFuture<'static, Result<Option<Self>>> {
+    /// The latest version of the table in this place, or `None` if there is no table.
+    pub fn load(place: Arc<Place>) -> BoxFuture<'static, Result<Option<Self>>> {
         Box::pin(async move {
             loop {
                 let (Latest { mut snapshot, hint_beyond }, mut schemas, notices) =

@@ -10,5 +10,5 @@ mod version;
 
 pub use self::compute::{Compute, Resources, limit_of};
 pub use self::metrics::{Job, Metrics, Recorder};
-pub use self::pinned::Table;
+pub use self::pinned::{Place, Table};
 pub use self::version::Version;

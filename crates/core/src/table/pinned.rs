@@ -32,15 +32,15 @@ pub struct Table {
 
 /// What stays the same across a branch's versions.
 #[derive(Debug)]
-pub(super) struct Place {
-    pub resources: Resources,
-    pub catalog: Arc<dyn Catalog>,
-    pub name: TableName,
-    pub root: Location,
-    pub branch_root: Location,
-    pub schemas: SchemaStore,
-    pub snapshots: SnapshotStore,
-    pub manifests: ManifestStore,
+pub struct Place {
+    pub(super) resources: Resources,
+    catalog: Arc<dyn Catalog>,
+    pub(super) name: TableName,
+    pub(super) root: Location,
+    branch_root: Location,
+    pub(super) schemas: SchemaStore,
+    pub(super) snapshots: SnapshotStore,
+    pub(super) manifests: ManifestStore,
 }
 
 impl Place {
@@ -71,20 +71,10 @@ impl Place {
 }
 
 impl Table {
-    /// The latest version of the table in `root`, or `None` if there is no table.
-    pub async fn open(
-        resources: &Resources,
-        catalog: &Arc<dyn Catalog>,
-        name: TableName,
-        root: Location,
-    ) -> Result<Option<Self>> {
-        Self::load(Place::new(resources, catalog, name, root).into()).await
-    }
-
     /// The latest version of another table of the same catalog.
     pub async fn find_other(&self, name: TableName) -> Result<Option<Self>> {
         let root = self.catalog().locate(&name).await?;
-        Self::open(&self.place.resources, self.catalog(), name, root).await
+        Self::load(Place::new(&self.place.resources, self.catalog(), name, root).into()).await
     }
 
     /// The table in `root` before its first commit, in schemas that another process has loaded.
@@ -102,15 +92,7 @@ impl Table {
     }
 
     /// A table whose schema is yet to be [published](Self::publish), under its exclusive lock.
-    pub async fn unpublished(
-        resources: &Resources,
-        catalog: &Arc<dyn Catalog>,
-        name: TableName,
-        root: Location,
-        schema: TableSchema,
-        held: Held,
-    ) -> Result<Self> {
-        let mut place = Place::new(resources, catalog, name, root);
+    pub async fn unpublished(mut place: Place, schema: TableSchema, held: Held) -> Result<Self> {
         place.schemas = place.schemas.with_unpublished(schema);
         let table = Self::load(place.into()).await?;
         Ok(Self { held, ..table.ok_or_else(|| Error::internal("no new table"))? })

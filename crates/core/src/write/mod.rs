@@ -15,7 +15,6 @@ mod parquet_writer;
 mod payloads;
 mod rolling_writer;
 mod row_check;
-mod sort;
 mod table_write;
 mod vectors;
 
@@ -24,6 +23,5 @@ pub use self::destination::Destination;
 pub use self::payloads::update_payloads;
 pub use self::rolling_writer::{FileRole, RollingWriter, rewrite_files};
 pub use self::row_check::RowCheck;
-pub use self::sort::{sort_batches, sorter};
 pub use self::table_write::TableWrite;
 pub use self::vectors::{DeletedRows, update_vectors};

@@ -71,7 +71,7 @@ impl Lease {
                 renewed_millis: AtomicI64::new(0),
                 is_idle: true,
             };
-            let taken = lease.wait_for_turn(root, mode, wait).await;
+            let taken = lease.wait_for_turn(mode, wait).await;
             if let Ok(true) = taken {
                 return Ok(lease);
             }
@@ -82,12 +82,7 @@ impl Lease {
     }
 
     /// Returns false if another has the exclusive lock, or wants it too.
-    async fn wait_for_turn(
-        &self,
-        root: &Location,
-        mode: LockMode,
-        wait: &mut Wait<'_>,
-    ) -> Result<bool> {
+    async fn wait_for_turn(&self, mode: LockMode, wait: &mut Wait<'_>) -> Result<bool> {
         let mut others = self.renew_and_look().await?;
         if others.exclusive || mode == LockMode::Shared {
             return Ok(!others.exclusive);
@@ -97,7 +92,7 @@ impl Lease {
         }
         let since = others.now_millis;
         while others.shared
-            || others.may_have_commits && is_committing(&self.storage, root, since, &others).await?
+            || others.may_have_commits && is_committing(wait, since, &others).await?
         {
             wait.pause().await?;
             let has_lapsed = self.has_lapsed();
@@ -197,12 +192,8 @@ impl Drop for Lease {
 
 /// Whether a commit may be under way that has not seen the marker which was put at `since`: its
 /// lists are recent, and no snapshot has them yet.
-async fn is_committing(
-    storage: &Arc<Storage>,
-    root: &Location,
-    since: i64,
-    others: &Others,
-) -> Result<bool> {
+async fn is_committing(wait: &Wait<'_>, since: i64, others: &Others) -> Result<bool> {
+    let Wait { storage, root, .. } = *wait;
     let mut lists = ManifestStore::new(storage, root).own_lists().await?;
     // A commit that starts later sees the marker, and gives way.
     let recent = others.now_millis - LEASE_MILLIS..=since + TRUSTED_MILLIS;

@@ -8,9 +8,9 @@ use headwater_base::{Error, Result};
 use headwater_spec::{BucketMode, DataField, Datum, TypeKind, arrow_schema, choice};
 use itertools::Itertools;
 
+use crate::memory::sort_batches;
 use crate::merge::{BatchStream, positions_in};
 use crate::table::Table;
-use crate::write::sort_batches;
 
 choice!(OrderStrategy { Order = "order", ZOrder = "zorder" });
 
@@ -46,7 +46,7 @@ impl Clustering {
         let fields = &table.schema().fields;
         let positions = positions_in(table.schema(), &self.columns)?;
         if self.strategy == OrderStrategy::Order || positions.len() == 1 {
-            return sort_batches(table, &arrow_schema(fields), read(fields), &positions);
+            return Ok(sort_batches(table, &arrow_schema(fields), read(fields), &positions));
         }
         let quantiles = Quantiles::sample(read(&self.columns), self.columns.len()).await?;
         let z_value = DataField::new(-1, "z", TypeKind::BYTES.nullable());
@@ -58,7 +58,7 @@ impl Clustering {
             Ok(RecordBatch::try_new(Arc::clone(&with_z), [batch.columns(), &[z_values]].concat())?)
         });
         // The writer takes the table's columns and ignores what follows them.
-        sort_batches(table, &schema, rows.boxed(), &[fields.len()])
+        Ok(sort_batches(table, &schema, rows.boxed(), &[fields.len()]))
     }
 }
 

@@ -1,5 +1,6 @@
 //! One bucket's check.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use headwater_base::{Error, Result};
@@ -14,6 +15,8 @@ pub struct Check {
     pub id: BucketId,
     pub bucket: Arc<Bucket>,
     pub job: Arc<Job>,
+    /// The bucket's hash index, once that has been read.
+    pub hashes: Option<HashSet<i32>>,
     pub problems: Vec<String>,
 }
 

@@ -1,7 +1,5 @@
 //! Checks of one data file: it decodes, and its keys are in order and in their bucket.
 
-use std::collections::HashSet;
-
 use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use headwater_base::{Error, Result};
@@ -13,12 +11,7 @@ use crate::merge::{KeyEncoder, columns_at, positions_in};
 use crate::metadata::file_in;
 use crate::read::{DataFile, FileRead, ReadMetrics};
 
-/// `hashes` is the bucket's hash index, if it has one.
-pub async fn check(
-    check: &Check,
-    meta: &DataFileMeta,
-    hashes: Option<&HashSet<i32>>,
-) -> Result<()> {
+pub async fn check(check: &Check, meta: &DataFileMeta) -> Result<()> {
     let Check { table, id, .. } = check;
     let location = table.paths().find_data_file(id, meta).await?;
     check_size(&location, Some(meta.file_size)).await?;
@@ -38,7 +31,7 @@ pub async fn check(
     let mut ends: Option<(Vec<Datum>, Vec<Datum>)> = None;
     while let Some(batch) = batches.try_next().await? {
         check.job.advance(batch.num_rows());
-        if !belongs(check, &schema, &batch, hashes)? {
+        if !belongs(check, &schema, &batch)? {
             return damaged("it has a row whose key belongs in another bucket");
         }
         let Some(last_row) = batch.num_rows().checked_sub(1).filter(|_| is_sorted) else {
@@ -66,19 +59,14 @@ pub async fn check(
 }
 
 /// Whether a writer would send all of these rows to the bucket.
-fn belongs(
-    check: &Check,
-    schema: &TableSchema,
-    batch: &RecordBatch,
-    hashes: Option<&HashSet<i32>>,
-) -> Result<bool> {
+fn belongs(check: &Check, schema: &TableSchema, batch: &RecordBatch) -> Result<bool> {
     let (bucket, total) = (check.id.bucket, check.bucket.total_buckets);
     let (fields, function) = (schema.bucket_key_fields()?, schema.options.bucket_function()?);
     if fields.is_empty() || function == BucketFunction::Hive {
         return Ok(true);
     }
     let columns = columns_at(batch, &positions_in(schema, &fields)?);
-    Ok(match hashes {
+    Ok(match &check.hashes {
         _ if total > 0 && bucket >= 0 => {
             let codes = function.codes(&fields, &columns)?;
             codes.into_iter().all(|code| function.bucket(code, total) == bucket)

@@ -32,7 +32,7 @@ pub async fn verify(table: &Table) -> Result<Verified> {
     let job = |(id, bucket): (&BucketId, &Arc<Bucket>)| {
         let (table, id, bucket) = (table.clone(), id.clone(), Arc::clone(bucket));
         let job = cached.job(&bucket.files, 1);
-        async move { Check { table, id, bucket, job, problems: Vec::new() }.run().await }
+        Check { table, id, bucket, job, hashes: None, problems: Vec::new() }.run()
     };
     let mut problems = table.compute().run_all(files.iter().map(job).collect()).await?.concat();
     let records = records(&files);
@@ -64,14 +64,13 @@ fn records(files: &Files) -> i64 {
 impl Check {
     async fn run(mut self) -> Result<Vec<String>> {
         let bucket = Arc::clone(&self.bucket);
-        let mut hashes = None;
         for file in &bucket.index_files {
             let found = self.note(index_files::check(&self, file).await)?;
-            hashes = found.flatten().or(hashes);
+            self.hashes = found.flatten().or(self.hashes);
         }
         self.note(index_files::check_together(&self))?;
         for file in &bucket.files {
-            self.note(data_files::check(&self, file, hashes.as_ref()).await)?;
+            self.note(data_files::check(&self, file).await)?;
         }
         if self.table.schema().has_primary_key() {
             let overlaps = self.note(self.overlaps().await)?;

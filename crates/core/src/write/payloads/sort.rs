@@ -10,10 +10,9 @@ use headwater_base::Result;
 use headwater_spec::TypeKind;
 use itertools::Itertools;
 
-use crate::memory::Budget;
+use crate::memory::{Budget, sort_batches};
 use crate::merge::{BATCH_ROWS, BatchStream, batch_bytes};
 use crate::table::Table;
-use crate::write::sort_batches;
 
 /// What the sort in memory needs for a row, beyond two copies of its value.
 const BYTES_PER_ROW: usize = 40;
@@ -38,7 +37,7 @@ pub async fn sort_with_row_ids(
         held.push(batch);
         if u32::try_from(rows).is_err() || !budget.try_grow(bytes) {
             let all = stream::iter(held).map(Ok).chain(values).boxed();
-            return sort_batches(table, &schema, numbered(&schema, all), &[0, 1]);
+            return Ok(sort_batches(table, &schema, numbered(&schema, all), &[0, 1]));
         }
     }
     let sorted = sort_in_memory(schema, held)?;

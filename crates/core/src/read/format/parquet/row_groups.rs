@@ -9,7 +9,6 @@ use datafusion::physical_plan::metrics::Count;
 use futures::{StreamExt, TryStreamExt, stream};
 use headwater_base::{Error, Result};
 use headwater_spec::checksums::Checksums;
-use itertools::Itertools;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, RowSelection};
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
@@ -98,11 +97,9 @@ impl RowGroupRead {
         let levels =
             parquet_to_arrow_field_levels(schema, mask, Some(self.footer.schema().fields()));
         let levels = Arc::new(levels.map_err(|error| Error::corrupt(&location, error))?);
-        let (file, bytes_read) = (location.clone(), self.bytes_read.clone());
-        let checksums = self.checksums.clone();
-        let loads = stream::iter(self.loads(leaves));
-        let fetches =
-            loads.map(move |load| fetch(load, file.clone(), checksums.clone(), bytes_read.clone()));
+        let read = Arc::new(self);
+        let loads = stream::iter(Arc::clone(&read).loads(leaves));
+        let fetches = loads.map(move |load| Arc::clone(&read).fetch(load));
         let loads = match location.can().seek_cheaply {
             true => fetches.then(|fetch| fetch).boxed(),
             // The next request is on its way while these rows are decoded.
@@ -114,7 +111,10 @@ impl RowGroupRead {
 
     /// A load is at most about as large as a row group, which is what a reader reserves. That is
     /// enough for a lookup to fetch all its pages in one round trip.
-    fn loads(self, leaves: Vec<usize>) -> impl Iterator<Item = Result<Load>> + Send + use<> {
+    fn loads(
+        self: Arc<Self>,
+        leaves: Vec<usize>,
+    ) -> impl Iterator<Item = Result<Load>> + Send + use<> {
         let metadata = Arc::clone(self.footer.metadata());
         let sizes = metadata.row_groups().iter().map(|group| {
             let sizes = leaves.iter().filter_map(|leaf| group.columns().get(*leaf));
@@ -146,6 +146,25 @@ impl RowGroupRead {
             (load.num_rows > 0).then_some(load)
         };
         std::iter::from_fn(move || guarded(&location, &mut next).transpose())
+    }
+
+    async fn fetch(self: Arc<Self>, load: Result<Load>) -> Result<Load> {
+        let mut load = load?;
+        if load.num_rows < (2 * load.selected.len() + 1) * SHORT_STRETCH {
+            load.pages.want_all();
+        }
+        let ranges = load.pages.wanted();
+        if !ranges.is_empty() {
+            let contents = self.location.read_ranges(&ranges).await?;
+            self.bytes_read.add(contents.iter().map(|bytes| bytes.len()).sum());
+            if let Some(checksums) = &self.checksums {
+                for (range, bytes) in ranges.iter().zip(&contents) {
+                    checksums.check(range.start, bytes).map_err(|e| e.in_file(&self.location))?;
+                }
+            }
+            load.pages.fill(&ranges, contents);
+        }
+        Ok(load)
     }
 }
 
@@ -181,31 +200,6 @@ impl Load {
         };
         Ok(stream::iter(std::iter::repeat_with(next).map_while(Result::transpose)).boxed())
     }
-}
-
-async fn fetch(
-    load: Result<Load>,
-    file: Location,
-    checksums: Option<Arc<Checksums>>,
-    bytes_read: Count,
-) -> Result<Load> {
-    let mut load = load?;
-    if load.num_rows < (2 * load.selected.len() + 1) * SHORT_STRETCH {
-        load.pages.want_all();
-    }
-    let ranges = load.pages.wanted();
-    if !ranges.is_empty() {
-        let contents = file.read_ranges(&ranges).await?;
-        bytes_read.add(contents.iter().map(|bytes| bytes.len()).sum1().unwrap_or(0));
-        if let Some(checksums) = checksums {
-            let mut stretches = ranges.iter().zip(&contents);
-            let checked =
-                stretches.try_for_each(|(range, bytes)| checksums.check(range.start, bytes));
-            checked.map_err(|error| error.in_file(&file))?;
-        }
-        load.pages.fill(&ranges, contents);
-    }
-    Ok(load)
 }
 
 /// Parquet's decoders trust their input in places, and not every file has checksums.

@@ -166,11 +166,11 @@ fn check(table: &Table, name: &str) -> Result<()> {
 
 async fn unknown(table: &Table, name: &str) -> Result<Error> {
     let consumers = table.consumers().list().await?;
-    let known =
-        match consumers.iter().map(|c| &c.name).filter(|n| !n.ends_with(BASE_SUFFIX)).join(", ") {
-            none if none.is_empty() => "CALL save_checkpoint makes one".to_owned(),
-            names => format!("the checkpoints are {names}"),
-        };
+    let mut names = consumers.iter().map(|c| &c.name).filter(|name| !name.ends_with(BASE_SUFFIX));
+    let known = match names.join(", ") {
+        none if none.is_empty() => "CALL save_checkpoint makes one".to_owned(),
+        names => format!("the checkpoints are {names}"),
+    };
     let message = format!("there is no checkpoint '{name}': {known}");
     Ok(table.context(Error::not_found(Subject::Checkpoint, name, message)))
 }

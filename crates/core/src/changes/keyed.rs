@@ -125,7 +125,7 @@ fn distinct_keys(
         };
         let is_new = (0..keys.len()).map(|row| before(row) != Some(keys.get(row))).collect();
         let wanted = &predicate.mask(&key, &batch)? & &is_new;
-        previous = Some(keys).filter(|keys| keys.len() > 0).or(previous.take());
+        previous = Some(keys).filter(|keys| !keys.is_empty()).or(previous.take());
         Versions::new(&layout, filter_rows(&batch, wanted)?, 0)
     });
     Ok(distinct.boxed())

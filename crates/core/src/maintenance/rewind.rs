@@ -149,8 +149,8 @@ async fn first_other_schema(ours: &Table, theirs: &Table) -> Result<i64> {
     Ok(common + 1)
 }
 
-/// Deletes these snapshots, which ascend, and some tags from `table`. That is to become `successor`,
-/// and to get the `incoming` snapshots.
+/// Deletes these snapshots, oldest first in the list, and some tags. `table` is to become
+/// `successor`, and to get the `incoming` snapshots.
 async fn discard(
     table: &Table,
     snapshots: Vec<i64>,

@@ -68,6 +68,10 @@ impl Keys {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     #[inline]
     pub fn get(&self, row: usize) -> Key<'_> {
         match self {

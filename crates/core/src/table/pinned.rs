@@ -317,12 +317,9 @@ impl Table {
     }
 
     pub fn check_is_not_read_only(&self) -> Result<()> {
-        if self.storage().is_read_only() {
-            return Err(
-                self.context(Error::invalid("cannot write: the warehouse is open read-only"))
-            );
-        }
-        Ok(())
+        let refusal =
+            || self.context(Error::invalid("cannot write: the warehouse is open read-only"));
+        if self.storage().is_read_only() { Err(refusal()) } else { Ok(()) }
     }
 
     pub fn check_writable(&self) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::read::{DataFile, FileRead, ReadMetrics, Rows, deletion_vector};
 use crate::scan::SplitFile;
 use crate::write::{DeletedRows, Destination, rewrite_files, update_vectors};
 
-/// Adds to `changes` what deletes the newly rows.
+/// Adds to `changes` what deletes these rows.
 pub async fn delete_rows(
     destination: &Destination,
     mut deleted_rows: DeletedRows,
@@ -44,9 +44,9 @@ async fn delete_from_bucket(
     let table = &destination.table;
     let mut change = BucketChange::new(bucket.total_buckets);
     for file in SplitFile::all(&bucket) {
-        let Some(newly) = deleted_rows.get(&file.meta.file_name) else { continue };
+        let Some(positions) = deleted_rows.get(&file.meta.file_name) else { continue };
         let earlier = deletion_vector(table, &id, &file).await?;
-        let deleted: Rows = newly | &*earlier.unwrap_or_default();
+        let deleted: Rows = positions | &*earlier.unwrap_or_default();
         let has_rows_left = (deleted.len() as i64) < file.meta.row_count;
         if has_rows_left && table.options().deletion_vectors()? {
             continue;

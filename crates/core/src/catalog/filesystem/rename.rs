@@ -41,7 +41,7 @@ impl FileSystemCatalog {
 
     async fn check_name_is_free(&self, name: &TableName) -> Result<()> {
         match self.has_table(name).await? {
-            true => Err(Error::table_exists(&name)),
+            true => Err(Error::table_exists(name)),
             false => Ok(()),
         }
     }

@@ -1,0 +1,60 @@
+//! The procedures that go back to an earlier version.
+
+use headwater_base::{Error, Result};
+use headwater_core::maintenance::{self, Discarded};
+use headwater_core::operation;
+use headwater_core::table::{Table, Version};
+use headwater_spec::TypeKind::{self, BigInt};
+use headwater_spec::options::Instant;
+
+use super::arguments::Arguments;
+use crate::provider::{Report, row};
+
+/// Makes an earlier version the latest.
+pub async fn rollback(arguments: Arguments) -> Result<Report> {
+    let table = arguments.flushed_table().await?;
+    let discarded = maintenance::rollback(&table, &version(&arguments, &table).await?).await?;
+    if let Err(error) = arguments.maintenance().compact_own_level_0(&table).await {
+        let outcome = "it is rolled back, but other engines lack rows until the next write";
+        table.warn_of_maintenance(outcome, &error);
+    }
+    Ok(report(discarded))
+}
+
+/// The version that one of the arguments `snapshot`, `tag` and `version` names.
+async fn version(arguments: &Arguments, table: &Table) -> Result<Version> {
+    let (snapshot, tag) = (arguments.optional("snapshot")?, arguments.optional("tag")?);
+    Ok(match (snapshot, tag, arguments.text("version")?) {
+        (Some(id), None, None) => Version::Snapshot(id),
+        (None, Some(tag), None) => Version::Tag(tag),
+        // As in time travel, a tag whose name is a number comes before that snapshot.
+        (None, None, Some(text)) => match text.parse() {
+            Ok(id) if table.tags().get(&text).await?.is_none() => Version::Snapshot(id),
+            _ => Version::Tag(text),
+        },
+        _ => return Err(Error::invalid("give exactly one of 'snapshot', 'tag' and 'version'")),
+    })
+}
+
+/// A row for each snapshot and tag that was deleted.
+pub fn report(Discarded { snapshots, tags }: Discarded) -> Report {
+    let snapshots = snapshots.into_iter().map(|id| row!["snapshot", id, None::<&str>]);
+    let tags = tags.into_iter().map(|(name, id)| row!["tag", id, name]);
+    let columns =
+        [("deleted", TypeKind::STRING), ("snapshot_id", BigInt), ("tag_name", TypeKind::STRING)];
+    Report::new(&columns, snapshots.chain(tags).collect())
+}
+
+/// Brings back the rows of an earlier version, as a new commit.
+pub async fn restore(arguments: Arguments) -> Result<Report> {
+    let table = arguments.flushed_table().await?;
+    let version = match arguments.optional::<Instant>("timestamp")? {
+        Some(time) if arguments.values.len() == 2 => Version::Timestamp(time.0),
+        Some(_) => return Err(Error::invalid("give a 'timestamp' or a version, not both")),
+        None => version(&arguments, &table).await?,
+    };
+    let done = operation::restore(arguments.maintenance(), &table, &version).await?;
+    let columns =
+        [("snapshot_id", BigInt), ("restored_snapshot_id", BigInt), ("rows_written", BigInt)];
+    Ok(Report::new(&columns, vec![row![done.snapshot_id, done.restored_id, done.rows]]))
+}

@@ -22,12 +22,14 @@ use object_store::aws::AmazonS3Builder;
 use crate::context::{Headwater, Opened};
 #[cfg(feature = "distributed")]
 use crate::distributed::Cluster;
+use crate::plans::{LogicalRule, Rule};
 use crate::provider::{
-    AssignRule, CATALOG_NAME, PaimonFactory, SessionCatalog, register_change_functions,
+    CATALOG_NAME, PaimonFactory, SessionCatalog, assign_file_types, register_change_functions,
     register_files,
 };
 use crate::sql::{
-    DmlRule, OutputFilesRule, Session, ValuesPlanner, corrections, register_procedure_help,
+    Session, ValuesPlanner, check_output_files, corrections, register_procedure_help,
+    take_out_writes,
 };
 
 impl Headwater {
@@ -288,11 +290,13 @@ fn install(session: Session, opened: Arc<Opened>) -> Result<Headwater> {
     #[cfg(feature = "distributed")]
     let coordinator = opened.cluster.coordinator(warehouse)?;
     register(context, catalog);
-    let (output_files, dml) = (OutputFilesRule(warehouse.clone()), DmlRule(warehouse.clone()));
-    corrections::install(
-        context,
-        vec![Arc::new(output_files), Arc::new(AssignRule), Arc::new(dml)],
-    )?;
+    let (checked, written) = (warehouse.clone(), warehouse.clone());
+    let rules: Vec<LogicalRule> = vec![
+        Rule::new("paimon_output_files", move |plan, _| check_output_files(&checked, plan)),
+        Rule::new("paimon_file_types", |plan, _| assign_file_types(plan)),
+        Rule::new("paimon_dml", move |plan, _| take_out_writes(&written, plan)),
+    ];
+    corrections::install(context, rules)?;
     context.register_relation_planner(Arc::new(ValuesPlanner))?;
     register_change_functions(context, catalog)?;
     register_procedure_help(context);

@@ -44,6 +44,8 @@
 // In the order of the layers: a module imports only from those above it.
 pub mod realtime;
 
+mod plans;
+
 mod exec;
 
 mod provider;

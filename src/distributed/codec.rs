@@ -21,9 +21,9 @@ use serde::{Deserialize, Serialize};
 
 use super::deal::Leaf;
 use super::failure::encoded;
-use super::plans::Plan;
 use super::wire::{WireSplit, WireTable, WireTasks};
 use crate::exec::{ChangesExec, ScanExec, ScanParts, Selection, Work};
+use crate::plans::Plan;
 use crate::sql::corrections::FenceExec;
 
 #[derive(Debug)]

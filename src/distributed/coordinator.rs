@@ -5,12 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::display::{PlanType, StringifiedPlan};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Explain, LogicalPlan};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::explain::ExplainExec;
@@ -26,12 +24,12 @@ use url::Url;
 
 use super::client::Connections;
 use super::codec::Codec;
-use super::deal::{DivideSmallLeaves, count_tasks, divide_leaf};
+use super::deal::{count_tasks, divide_leaf, divide_small_leaves};
 use super::handshake::Handshake;
 use super::in_order::InOrderExec;
 use super::placement::{Placement, limit_tasks};
-use super::plans::{Plan, has, with_children};
 use crate::exec::{KeepRowOrder, WriteExec, bounded};
+use crate::plans::{PhysicalRule, Plan, Rule, has_operator, replace_operators, with_children};
 
 /// How much of one stream's rows may wait for their reader.
 const BUFFER_BYTES: usize = 16 << 20;
@@ -65,8 +63,8 @@ impl Coordinator {
         let (state, workers) = (context.state(), self.workers.clone());
         let local = Arc::clone(state.query_planner());
         let planner = Planner { local, warehouse: self.warehouse.root.clone() };
-        let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> =
-            vec![Arc::new(DivideSmallLeaves)];
+        let divide = Rule::new("paimon_divide_small_leaves", |plan, _| divide_small_leaves(plan));
+        let mut rules: Vec<PhysicalRule> = vec![divide];
         rules.extend_from_slice(state.physical_optimizers());
         let mut settings = DistributedConfig::default();
         // A stage of one task would stay here, even if that leaves a lone worker idle.
@@ -143,7 +141,7 @@ impl Planner {
         mut state: SessionState,
     ) -> Result<Plan> {
         // The query of a write is distributed when it is planned.
-        if has(&plan, &|node| node.is::<WriteExec>()) {
+        if has_operator(&plan, |node| node.is::<WriteExec>()) {
             return Ok(plan);
         }
         let keeps_order = state.config().get_extension::<KeepRowOrder>().is_some();
@@ -186,7 +184,7 @@ impl Planner {
 }
 
 fn is_distributed(plan: &Plan) -> bool {
-    has(plan, &|node| node.is::<DistributedExec>())
+    has_operator(plan, |node| node.is::<DistributedExec>())
 }
 
 /// Cuts a plan into stages. The scheduler offers this only as a planner around another.
@@ -208,14 +206,9 @@ async fn in_stages(plan: Plan, query: &LogicalPlan, state: &SessionState) -> Res
 }
 
 fn gathered_in_order(plan: Plan) -> Result<Plan> {
-    let replace = |node: Plan| {
+    replace_operators(plan, |node| {
         let gathers =
             node.downcast_ref::<CoalescePartitionsExec>().filter(|_| node.fetch().is_none());
-        let input = gathers.map(|gathers| Arc::clone(gathers.input()));
-        Ok(match input {
-            Some(input) => Transformed::yes(Arc::new(InOrderExec::new(input)) as Plan),
-            None => Transformed::no(node),
-        })
-    };
-    plan.transform_up(replace).data()
+        Ok(gathers.map(|gathers| Arc::new(InOrderExec::new(Arc::clone(gathers.input()))) as _))
+    })
 }

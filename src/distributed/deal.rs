@@ -5,10 +5,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedLeafExec,
@@ -17,8 +14,8 @@ use datafusion_distributed::{
 use headwater_core::changes::Task;
 use headwater_core::scan::{Part, Split, spread};
 
-use super::plans::Plan;
 use crate::exec::{ChangesExec, ScanExec, Work};
+use crate::plans::{Plan, replace_operators};
 
 /// A leaf whose work can be divided.
 pub enum Leaf<'a> {
@@ -100,27 +97,11 @@ fn stretches<T>(items: Vec<T>, count: usize) -> impl Iterator<Item = Vec<T>> {
 }
 
 /// Gives a second partition to a small leaf with several pieces, which makes it divisible.
-#[derive(Debug)]
-pub struct DivideSmallLeaves;
-
-impl PhysicalOptimizerRule for DivideSmallLeaves {
-    fn name(&self) -> &str {
-        "paimon_divide_small_leaves"
-    }
-
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let divide = |node: Plan| {
-            let small = Leaf::of(&node).filter(|_| Leaf::divisible(&node).is_none());
-            let divided =
-                small.filter(|leaf| leaf.pieces() > 1).and_then(|leaf| leaf.deal(1, 2).pop());
-            Ok(divided.map_or_else(|| Transformed::no(node), Transformed::yes))
-        };
-        plan.transform_up(divide).data()
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+pub fn divide_small_leaves(plan: Plan) -> Result<Plan> {
+    replace_operators(plan, |node| {
+        let small = Leaf::of(node).filter(|_| Leaf::divisible(node).is_none());
+        Ok(small.filter(|leaf| leaf.pieces() > 1).and_then(|leaf| leaf.deal(1, 2).pop()))
+    })
 }
 
 pub fn count_tasks(event: DesiredTaskCountEvent) -> Option<Result<DesiredTaskCountEventResponse>> {

@@ -5,13 +5,10 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use datafusion_distributed::BroadcastExec;
 use futures::{StreamExt, TryStreamExt};
@@ -19,8 +16,8 @@ use headwater_base::{Error, ErrorKind};
 use tonic::{Code, Status};
 use url::Url;
 
-use super::plans::{Plan, with_children};
 use crate::exec::bounded;
+use crate::plans::{Execution, Plan, Visited, Visitor, delegate, stream_of, with_children};
 
 /// The protocol keeps only the text of a foreign error, so ours travels as JSON. It may be that
 /// already, from a task on the same worker.
@@ -77,43 +74,25 @@ impl DisplayAs for Guard {
 }
 
 impl ExecutionPlan for Guard {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.0.properties()
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        self.0.children()
+    delegate! {
+        to self.0;
+        fn name(&self) -> &str;
+        fn properties(&self) -> &Arc<PlanProperties>;
+        fn children(&self) -> Vec<&Plan>;
+        fn apply_expressions(&self, visit: Visitor) -> Visited;
+        fn metrics(&self) -> Option<MetricsSet>;
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
         Ok(Arc::new(Self(with_children(&self.0, children)?)))
     }
 
-    fn apply_expressions(
-        &self,
-        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        self.0.apply_expressions(visit)
-    }
-
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<SendableRecordBatchStream> {
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Execution {
         let rows = AssertUnwindSafe(self.0.execute(partition, context).map_err(encoded)?);
         let rows = rows.catch_unwind().map(|next| {
             next.unwrap_or_else(|_| Err(Error::internal("a task panicked: see the log").into()))
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.map_err(encoded))))
-    }
-
-    fn metrics(&self) -> Option<MetricsSet> {
-        self.0.metrics()
+        stream_of(self.schema(), rows.map_err(encoded))
     }
 }
 

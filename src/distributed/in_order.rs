@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::common::spawn_buffered;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
     PlanProperties, execute_stream_partitioned,
@@ -17,7 +16,7 @@ use futures::{StreamExt, stream};
 use headwater_base::Error;
 use itertools::Itertools;
 
-use super::plans::Plan;
+use crate::plans::{Execution, Plan, Visited, Visitor, stream_of};
 
 #[derive(Debug)]
 pub struct InOrderExec {
@@ -61,17 +60,14 @@ impl ExecutionPlan for InOrderExec {
         Ok(Arc::new(Self::new(input.map_err(|_| Error::internal("one input is put in order"))?)))
     }
 
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
+    fn apply_expressions(&self, _: Visitor) -> Visited {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Execution {
         // All start at once, so that the later ones fill their buffers meanwhile.
         let partitions = execute_stream_partitioned(Arc::clone(&self.input), context)?;
         let started = partitions.into_iter().map(|rows| spawn_buffered(rows, 1)).collect_vec();
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::iter(started).flatten())))
+        stream_of(self.schema(), stream::iter(started).flatten())
     }
 }

@@ -13,7 +13,6 @@ mod failure;
 mod handshake;
 mod in_order;
 mod placement;
-mod plans;
 mod portable;
 mod wire;
 mod worker;

@@ -21,8 +21,8 @@ use headwater_core::storage::Location;
 use itertools::Itertools;
 
 use super::deal::Leaf;
-use super::plans::{Plan, has, with_children};
 use super::portable::is_portable;
+use crate::plans::{Plan, has_operator, replace_operators, with_children};
 
 pub struct Placement {
     pub warehouse: Location,
@@ -40,15 +40,15 @@ impl Placement {
             |node: &Plan| node.is::<RecursiveQueryExec>() || node.is::<ScalarSubqueryExec>();
         let mixes_rows = |node: &Plan| node.children().len() > 1 || node.is::<RepartitionExec>();
         let is_stranded = |node: &Plan| is_divisible(node) && !is_portable(node, &self.warehouse);
-        if !has(plan, &is_divisible)
-            || has(plan, &is_tied)
-            || self.keeps_order && has(plan, &mixes_rows)
-            || has(plan, &is_stranded)
+        if !has_operator(plan, is_divisible)
+            || has_operator(plan, is_tied)
+            || self.keeps_order && has_operator(plan, mixes_rows)
+            || has_operator(plan, is_stranded)
         {
             return Ok(None);
         }
         let plan = Arc::clone(plan).transform_up(limit_once).data()?;
-        let plan = plan.transform_up(take_turns).data()?;
+        let plan = replace_operators(plan, take_turns)?;
         if is_portable(&plan, &self.warehouse) {
             return Ok(Some(plan));
         }
@@ -65,7 +65,7 @@ impl Placement {
     }
 
     fn input(&self, input: &Plan) -> Result<Plan> {
-        if !has(input, &|node| Leaf::divisible(node).is_some()) {
+        if !has_operator(input, |node| Leaf::divisible(node).is_some()) {
             return Ok(Arc::clone(input));
         }
         let partitioning = input.output_partitioning();
@@ -104,11 +104,9 @@ fn limit_once(node: Plan) -> Result<Transformed<Plan>> {
 
 /// These joins can make rows for hours from one batch, without ever waiting. A worker whose
 /// threads they held would answer no ping, and could not drop the task of a query that has ended.
-fn take_turns(node: Plan) -> Result<Transformed<Plan>> {
-    Ok(match node.is::<CrossJoinExec>() || node.is::<NestedLoopJoinExec>() {
-        true => Transformed::yes(Arc::new(CooperativeExec::new(node)) as Plan),
-        false => Transformed::no(node),
-    })
+fn take_turns(node: &Plan) -> Result<Option<Plan>> {
+    let never_waits = node.is::<CrossJoinExec>() || node.is::<NestedLoopJoinExec>();
+    Ok(never_waits.then(|| Arc::new(CooperativeExec::new(Arc::clone(node))) as _))
 }
 
 pub fn limit_tasks(event: DesiredTaskCountEvent) -> Option<Result<DesiredTaskCountEventResponse>> {

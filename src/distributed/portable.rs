@@ -24,8 +24,8 @@ use headwater_core::storage::Location;
 use prost::Message;
 
 use super::deal::Leaf;
-use super::plans::{Plan, has};
 use super::wire::{files_of, is_in_table};
+use crate::plans::{Plan, has_operator};
 use crate::sql::corrections::{FenceExec, aggregate_functions, scalar_functions, windows_of};
 
 /// Rows in memory travel inside the plan, up to this size.
@@ -59,7 +59,7 @@ static BUILT_IN: LazyLock<HashSet<(String, TypeId)>> = LazyLock::new(|| {
 pub fn is_portable(plan: &Plan, warehouse: &Location) -> bool {
     let trial = || physical_plan_to_bytes_with_extension_codec(Arc::clone(plan), &Trial);
     // Decoding has a limit on depth, which encoding has not.
-    !has(plan, &|node| !has_portable_input(node, warehouse) || is_encoded_in_part(node))
+    !has_operator(plan, |node| !has_portable_input(node, warehouse) || is_encoded_in_part(node))
         && trial().is_ok_and(|bytes| PhysicalPlanNode::decode(bytes).is_ok())
 }
 

@@ -10,18 +10,14 @@ use datafusion::arrow::compute::{SortOptions, take};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result as DataFusionResult;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::TaskContext;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::filter::batch_filter;
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
 };
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
-};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{StreamExt, TryStreamExt, future, stream};
 use headwater_base::{Error, Result};
 use headwater_core::changes::{ChangeBatch, ChangeRead, ChangeStream, Span, Task, commit_changes};
@@ -33,6 +29,7 @@ use headwater_spec::{DataField, RowKind, TableSchema, TypeKind, batch_of, output
 use itertools::Itertools;
 
 use super::scan::read_metrics;
+use crate::plans::{Execution, Plan, Visited, Visitor, properties_of, stream_of};
 
 const CHANGE_ID: i32 = -11;
 const SNAPSHOT_ID: i32 = -12;
@@ -110,19 +107,14 @@ impl ChangesExec {
             Work::Net(shares) => (None, shares.len()),
             Work::EachCommit => (ordering, 1),
         };
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new_with_orderings(output_schema(returned), ordering),
-            Partitioning::UnknownPartitioning(partitions),
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        );
+        let rows = EquivalenceProperties::new_with_orderings(output_schema(returned), ordering);
         Self {
             span,
             work,
             unfiltered: output_schema(&selection.fields),
             selection: Arc::new(selection),
             _latest: latest,
-            properties: Arc::new(properties),
+            properties: Arc::new(properties_of(rows, partitions)),
             metrics: ExecutionPlanMetricsSet::new(),
         }
     }
@@ -228,34 +220,24 @@ impl ExecutionPlan for ChangesExec {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+    fn children(&self) -> Vec<&Plan> {
         Vec::new()
     }
 
-    fn with_new_children(
-        self: Arc<Self>,
-        _: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> DataFusionResult<Plan> {
         Ok(self)
     }
 
-    fn apply_expressions(
-        &self,
-        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> DataFusionResult<TreeNodeRecursion>,
-    ) -> DataFusionResult<TreeNodeRecursion> {
+    fn apply_expressions(&self, visit: Visitor) -> Visited {
         self.selection.condition.as_ref().map_or(Ok(TreeNodeRecursion::Continue), visit)
     }
 
-    fn execute(
-        &self,
-        partition: usize,
-        _: Arc<TaskContext>,
-    ) -> DataFusionResult<SendableRecordBatchStream> {
+    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Execution {
         let baseline = BaselineMetrics::new(&self.metrics, partition);
         let batches =
             self.batches(partition).try_filter(|batch| future::ready(batch.num_rows() > 0));
         let batches = batches.map_ok(move |batch| batch.record_output(&baseline)).err_into();
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+        stream_of(self.schema(), batches)
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

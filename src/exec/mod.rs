@@ -13,4 +13,4 @@ pub use self::realtime::RealtimeExec;
 pub use self::scan::ScanExec;
 #[cfg(feature = "distributed")]
 pub use self::scan::ScanParts;
-pub use self::write::{Input, KeepRowOrder, ShowQueries, WriteExec, WritePlan, WritePlanner};
+pub use self::write::{Input, KeepRowOrder, WriteExec, WritePlan, WritePlanner, show_queries};

@@ -9,17 +9,14 @@ use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result as DataFusionResult;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
 };
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
-    PlanProperties,
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use headwater_base::{Error, Result};
@@ -33,11 +30,12 @@ use itertools::Itertools;
 use tokio::sync::OnceCell;
 
 use super::statistics::matching_keys;
+use crate::plans::{Execution, Plan, Visited, Visitor, properties_of, stream_of};
 
 #[derive(Debug, Clone)]
 pub struct RealtimeExec {
     /// The snapshot's rows, in the [committed fields](Self::committed_fields).
-    input: Arc<dyn ExecutionPlan>,
+    input: Plan,
     table: Arc<TableView>,
     unflushed: Unflushed,
     fields: Vec<DataField>,
@@ -65,18 +63,14 @@ impl RealtimeExec {
     }
 
     pub fn new(
-        input: Arc<dyn ExecutionPlan>,
+        input: Plan,
         table: Arc<TableView>,
         unflushed: Unflushed,
         fields: Vec<DataField>,
         filter: ScanFilter,
     ) -> Self {
-        let properties = Arc::new(PlanProperties::new(
-            EquivalenceProperties::new(output_schema(&fields)),
-            Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        ));
+        let rows = EquivalenceProperties::new(output_schema(&fields));
+        let properties = properties_of(rows, input.output_partitioning().partition_count()).into();
         let (replaced, deleted, metrics) = Default::default();
         Self { input, table, unflushed, fields, filter, replaced, deleted, properties, metrics }
     }
@@ -154,7 +148,7 @@ impl ExecutionPlan for RealtimeExec {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+    fn children(&self) -> Vec<&Plan> {
         vec![&self.input]
     }
 
@@ -162,28 +156,18 @@ impl ExecutionPlan for RealtimeExec {
         vec![false]
     }
 
-    fn with_new_children(
-        self: Arc<Self>,
-        children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> DataFusionResult<Plan> {
         let input = children.into_iter().exactly_one();
         let input = input.map_err(|_| Error::internal("a realtime scan has one input"))?;
         let Self { table, unflushed, fields, filter, .. } = Arc::unwrap_or_clone(self);
         Ok(Arc::new(Self::new(input, table, unflushed, fields, filter)))
     }
 
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> DataFusionResult<TreeNodeRecursion>,
-    ) -> DataFusionResult<TreeNodeRecursion> {
+    fn apply_expressions(&self, _: Visitor) -> Visited {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> DataFusionResult<SendableRecordBatchStream> {
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Execution {
         let mut rows = self.standing(self.input.execute(partition, context)?.err_into().boxed());
         if partition + 1 == self.properties.partitioning.partition_count() {
             rows = rows.chain(self.clone().recent().try_flatten_stream()).boxed();
@@ -194,7 +178,7 @@ impl ExecutionPlan for RealtimeExec {
             let columns = batch.columns()[..schema.fields().len()].to_vec();
             Ok(batch_of(Arc::clone(&schema), columns, batch.num_rows())?.record_output(&metrics))
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), output)))
+        stream_of(self.schema(), output)
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
@@ -214,8 +198,6 @@ impl ExecutionPlan for RealtimeExec {
         let keys = matching_keys(self.table.schema(), &self.filter.predicate)?;
         let unflushed = keys.unwrap_or(usize::MAX).min(self.unflushed.count() as usize);
         let rows = committed.unwrap_or(0).saturating_add(unflushed);
-        Ok(Arc::new(
-            Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(rows)),
-        ))
+        Ok(Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(rows)).into())
     }
 }

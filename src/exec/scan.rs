@@ -7,10 +7,9 @@ use datafusion::common::Statistics;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result as DataFusionResult;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::TaskContext;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{DynamicFilterTracking, EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation, PushedDown,
 };
@@ -18,7 +17,6 @@ use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet,
 };
 use datafusion::physical_plan::statistics::StatisticsArgs;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
@@ -36,6 +34,7 @@ use headwater_spec::{Bucket, BucketId, DataField, batch_of, output_schema};
 use itertools::Itertools;
 
 use super::statistics::estimate;
+use crate::plans::{Execution, Plan, Visited, Visitor, properties_of, stream_of};
 
 const CONCURRENT_SPLITS: usize = 8;
 /// What each may hold: the pages of a row group or two.
@@ -71,13 +70,9 @@ impl ScanExec {
         let statistics = estimate(table.schema(), &fields, &predicate, &plan.splits)?;
         let is_tiny = statistics.num_rows.get_value().is_some_and(|rows| *rows < 1000);
         let shares = spread(plan.splits, if is_tiny { 1 } else { target_partitions });
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(output_schema(&fields)),
-            // Not `Hash`: DataFusion would take our buckets for its own hash, and joins would miss rows.
-            Partitioning::UnknownPartitioning(shares.len()),
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        );
+        let rows = EquivalenceProperties::new(output_schema(&fields));
+        // Not `Hash`: DataFusion would take our buckets for its own hash, and joins would miss rows.
+        let properties = properties_of(rows, shares.len());
         Ok(Self {
             index: IndexSearch::new(&table, plan.buckets)?.map(Arc::new),
             table,
@@ -267,31 +262,21 @@ impl ExecutionPlan for ScanExec {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+    fn children(&self) -> Vec<&Plan> {
         Vec::new()
     }
 
-    fn with_new_children(
-        self: Arc<Self>,
-        _: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> DataFusionResult<Plan> {
         Ok(self)
     }
 
-    fn apply_expressions(
-        &self,
-        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> DataFusionResult<TreeNodeRecursion>,
-    ) -> DataFusionResult<TreeNodeRecursion> {
+    fn apply_expressions(&self, visit: Visitor) -> Visited {
         self.dynamic_filters.iter().try_fold(TreeNodeRecursion::Continue, |so_far, filter| {
             so_far.visit_sibling(|| visit(filter))
         })
     }
 
-    fn execute(
-        &self,
-        partition: usize,
-        _: Arc<TaskContext>,
-    ) -> DataFusionResult<SendableRecordBatchStream> {
+    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Execution {
         let (scan, schema) = (self.clone(), self.schema());
         let (metrics, baseline) =
             (self.read_metrics(partition), BaselineMetrics::new(&self.metrics, partition));
@@ -314,7 +299,7 @@ impl ExecutionPlan for ScanExec {
             });
             baseline.record_poll(poll)
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), output)))
+        stream_of(self.schema(), output)
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
@@ -340,7 +325,7 @@ impl ExecutionPlan for ScanExec {
         phase: FilterPushdownPhase,
         result: ChildPushdownResult,
         _: &ConfigOptions,
-    ) -> DataFusionResult<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
+    ) -> DataFusionResult<FilterPushdownPropagation<Plan>> {
         // We only prune by them, so whoever holds a filter still has to apply it.
         let answer =
             FilterPushdownPropagation::with_parent_pushdown_result(vec![

@@ -8,11 +8,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
+use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::{CatalogProvider, MemorySchemaProvider, SchemaProvider, TableProvider};
 use datafusion::common::TableReference;
 use datafusion::datasource::MemTable;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::TableType;
+use futures::future;
 use headwater_base::{Error, Result};
 use headwater_core::catalog::{DEFAULT_DATABASE, TableName};
 use headwater_core::table::Table;
@@ -22,9 +24,9 @@ use parking_lot::Mutex;
 
 use super::PaimonTable;
 use super::blocking::block_on;
+use super::computed::computed;
 use super::system::SystemTable;
 use super::time_travel::{split_version, travel};
-use super::unopened::Unopened;
 use super::versions::{Loaded, Versions};
 
 /// The name under which the warehouse is registered, as in `paimon.default.orders`.
@@ -132,7 +134,7 @@ impl SessionCatalog {
             let table = self.find(database, name).await?.ok_or_else(missing)?;
             let table = travel(&table, version).await?;
             return Ok(Some(match system {
-                Some(system) => Arc::new(system.of(table, &self.warehouse.realtime, false)),
+                Some(system) => system.of(table, &self.warehouse.realtime, false),
                 None => Arc::new(PaimonTable::fixed(table)),
             }));
         }
@@ -148,7 +150,7 @@ impl SessionCatalog {
         let loaded = Loaded::now(&self.warehouse.resources.storage);
         let Some(table) = self.find(database, name).await? else { return Ok(None) };
         Ok(Some(match system {
-            Some(system) => Arc::new(system.of(table, &self.warehouse.realtime, true)),
+            Some(system) => system.of(table, &self.warehouse.realtime, true),
             None => Arc::new(PaimonTable::latest(table, loaded, &self.versions)),
         }))
     }
@@ -213,7 +215,9 @@ impl SchemaProvider for Database {
     async fn table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
         match self.session.provider(&self.name, name).await {
             Err(error) if self.is_being_listed.load(Ordering::Relaxed) => {
-                Ok(Some(Arc::new(Unopened(error))))
+                // It has no columns, and a scan gives the reason.
+                let fail = move |_| future::err(error.clone());
+                Ok(Some(computed(Schema::empty().into(), TableType::Base, fail)))
             }
             found => Ok(found?),
         }

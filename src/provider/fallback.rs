@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use datafusion::catalog::Session;
 use datafusion::logical_expr::Expr;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::union::UnionExec;
 use headwater_base::{Error, Result};
 use headwater_core::scan::{Level0, plan_scan};
@@ -14,18 +13,19 @@ use itertools::Itertools;
 
 use super::filters::scan_filter;
 use crate::exec::ScanExec;
+use crate::plans::Plan;
 
 /// Adds the fallback branch's rows, if the table has such a branch, to `scan` of its `fields`.
 ///
 /// A query of an earlier version sees the branch as it was when that version was committed.
 pub async fn with_fallback(
-    scan: Arc<dyn ExecutionPlan>,
+    scan: Plan,
     table: &Table,
     is_latest: bool,
     fields: &[DataField],
     filters: &[Expr],
     session: &dyn Session,
-) -> Result<Arc<dyn ExecutionPlan>> {
+) -> Result<Plan> {
     let Some(mut branch) = fallback_branch(table).await? else { return Ok(scan) };
     if let Some(snapshot) = table.snapshot().filter(|_| !is_latest) {
         branch = branch.at(branch.snapshot_as_of(snapshot.time_millis).await?);

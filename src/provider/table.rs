@@ -10,7 +10,6 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType, cast, lit};
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::scalar::ScalarValue;
 use headwater_base::Result;
 use headwater_core::read::row_id_fields;
@@ -25,6 +24,7 @@ use super::fallback::with_fallback;
 use super::filters::{is_partition_filter, scan_filter};
 use super::versions::{Loaded, Versions};
 use crate::exec::{RealtimeExec, ScanExec};
+use crate::plans::Plan;
 
 /// The filters of the scans that a write has planned on its own table.
 pub type Reads = Arc<Mutex<Vec<ScanFilter>>>;
@@ -158,7 +158,7 @@ impl TableProvider for PaimonTable {
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
         limit: Option<usize>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+    ) -> DataFusionResult<Plan> {
         let table = self.version(session).await?;
         let is_current = |field: &DataField| {
             let now = table.schema().field_by_id(field.id);

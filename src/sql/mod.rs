@@ -10,7 +10,7 @@ mod run;
 mod session;
 
 pub use self::ddl::drop_table;
-pub use self::dml::{DmlRule, ValuesPlanner};
-pub use self::output_files::OutputFilesRule;
+pub use self::dml::{ValuesPlanner, take_out_writes};
+pub use self::output_files::check_output_files;
 pub use self::procedures::register_procedure_help;
 pub use self::session::Session;

@@ -2,13 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::config::ConfigOptions;
 use datafusion::datasource::listing::{ListingTable, ListingTableUrl};
-use datafusion::datasource::source_as_provider;
 use datafusion::error::Result as DataFusionResult;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::optimizer::AnalyzerRule;
+use datafusion::logical_expr::{Analyze, Explain, LogicalPlan};
 use futures::future::join_all;
 use headwater_base::{Error, Result};
 use headwater_core::metadata::SchemaStore;
@@ -18,68 +14,54 @@ use headwater_core::warehouse::Warehouse;
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
+use crate::plans::provider_of;
 use crate::provider::block_on;
 
-#[derive(Debug)]
-pub struct OutputFilesRule(pub Warehouse);
-
-impl AnalyzerRule for OutputFilesRule {
-    fn name(&self) -> &str {
-        "paimon_output_files"
+pub fn check_output_files(
+    warehouse: &Warehouse,
+    plan: LogicalPlan,
+) -> DataFusionResult<LogicalPlan> {
+    let mut statement = &plan;
+    while let LogicalPlan::Analyze(Analyze { input, .. })
+    | LogicalPlan::Explain(Explain { plan: input, .. }) = statement
+    {
+        statement = input;
     }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> DataFusionResult<LogicalPlan> {
-        plan.apply(|node| {
-            match node {
-                LogicalPlan::Copy(copy) => {
-                    self.check(&ListingTableUrl::parse(&copy.output_url)?)?
-                }
-                LogicalPlan::Dml(write) => {
-                    let target = source_as_provider(&write.target).ok();
-                    let files = target.as_ref().and_then(|t| t.downcast_ref::<ListingTable>());
-                    files
-                        .iter()
-                        .flat_map(|files| files.table_paths())
-                        .try_for_each(|url| self.check(url))?;
-                }
-                LogicalPlan::Analyze(_) | LogicalPlan::Explain(_) => {
-                    return Ok(TreeNodeRecursion::Continue);
-                }
-                _ => {}
-            }
-            Ok(TreeNodeRecursion::Stop)
-        })?;
-        Ok(plan)
+    match statement {
+        LogicalPlan::Copy(copy) => check(warehouse, &ListingTableUrl::parse(&copy.output_url)?)?,
+        LogicalPlan::Dml(write) if let Some(files) = provider_of::<ListingTable>(&write.target) => {
+            files.table_paths().iter().try_for_each(|url| check(warehouse, url))?
+        }
+        _ => {}
     }
+    Ok(plan)
 }
 
-impl OutputFilesRule {
-    fn check(&self, url: &ListingTableUrl) -> Result<()> {
-        let (storage, root) = (&self.0.resources.storage, &self.0.root);
-        let on_disk = |path: &Path| storage.locate(&without_links(path).to_string_lossy());
-        let target = match url.get_url().to_file_path() {
-            Ok(path) if url.scheme() == "file" => on_disk(&path)?,
-            _ => match storage.locate(&format!("{}{}", url.object_store(), url.prefix())) {
-                Ok(target) => target,
-                // The application's own kind of store, on which we have no tables.
-                Err(_) => return Ok(()),
-            },
-        };
-        let warehouse = root.local_path().map_or_else(|| Ok(root.clone()), on_disk)?;
-        let inside = target.relative_to(&warehouse);
-        let top = inside.and_then(|path| path.split('/').next()).unwrap_or_default();
-        let why = if storage.is_read_only() && (inside.is_some() || target == warehouse) {
-            "the warehouse is open read-only"
-        } else if top.ends_with(".db") && (top != target.name() || url.is_collection())
-            || top == DEFAULT_FOLDER
-            || is_in_table(target.clone())?
-        {
-            "it is among the files of Paimon's tables. Choose another path, or INSERT into a table"
-        } else {
-            return Ok(());
-        };
-        Err(Error::invalid(format!("cannot write {target}: {why}")))
-    }
+fn check(warehouse: &Warehouse, url: &ListingTableUrl) -> Result<()> {
+    let (storage, root) = (&warehouse.resources.storage, &warehouse.root);
+    let on_disk = |path: &Path| storage.locate(&without_links(path).to_string_lossy());
+    let target = match url.get_url().to_file_path() {
+        Ok(path) if url.scheme() == "file" => on_disk(&path)?,
+        _ => match storage.locate(&format!("{}{}", url.object_store(), url.prefix())) {
+            Ok(target) => target,
+            // The application's own kind of store, on which we have no tables.
+            Err(_) => return Ok(()),
+        },
+    };
+    let warehouse = root.local_path().map_or_else(|| Ok(root.clone()), on_disk)?;
+    let inside = target.relative_to(&warehouse);
+    let top = inside.and_then(|path| path.split('/').next()).unwrap_or_default();
+    let why = if storage.is_read_only() && (inside.is_some() || target == warehouse) {
+        "the warehouse is open read-only"
+    } else if top.ends_with(".db") && (top != target.name() || url.is_collection())
+        || top == DEFAULT_FOLDER
+        || is_in_table(target.clone())?
+    {
+        "it is among the files of Paimon's tables. Choose another path, or INSERT into a table"
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(format!("cannot write {target}: {why}")))
 }
 
 /// The path that a write would reach.
@@ -103,9 +85,7 @@ fn is_in_table(target: Location) -> Result<bool> {
         std::iter::successors(Some(target), above).map(|f| SchemaStore::first_file(&f)).collect();
     block_on(async move {
         // A folder that we may not look into is none of our tables.
-        Ok(join_all(schemas.iter().map(Location::exists))
-            .await
-            .into_iter()
-            .any(|is| is.unwrap_or(false)))
+        let found = join_all(schemas.iter().map(Location::exists)).await;
+        Ok(found.into_iter().any(|is| is.unwrap_or(false)))
     })
 }

@@ -15,7 +15,8 @@ use headwater_core::memory::{Batches, Budget, without_limit};
 use headwater_core::merge::row_bytes;
 use parking_lot::Mutex;
 
-use super::operator::{LEAST_ASSURED, Operator, Plan, Task, peek};
+use super::operator::{LEAST_ASSURED, Operator, Task, peek};
+use crate::plans::Plan;
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     let all = plan.downcast_ref::<AggregateExec>().filter(|all| !all.group_expr().is_empty())?;

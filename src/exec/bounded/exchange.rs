@@ -18,7 +18,8 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::operator::{Operator, Plan, Round, Task};
+use super::operator::{Operator, Round, Task};
+use crate::plans::Plan;
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     let input =

@@ -20,30 +20,29 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::Statistics;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::TaskContext;
 use datafusion::physical_expr::{OrderingRequirements, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    ChildrenPropertiesMode, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
     InputDistributionRequirements, PlanProperties, ReplaceChildrenOptions,
 };
 use futures::StreamExt;
 use headwater_core::table::limit_of;
 
-use self::operator::{Operator, Plan, Task};
+use self::operator::{Operator, Task};
+use crate::plans::{
+    Execution, Plan, Visited, Visitor, delegate, replace_operators, stream_of, with_children,
+};
 
 /// The same plan, to be run within the memory limit of its context.
 pub fn bounded(plan: Plan) -> Result<Plan> {
-    let stand_in = |node: Plan| {
-        let new = BoundedExec::around(Arc::clone(&node));
-        Ok(if Arc::ptr_eq(&new, &node) { Transformed::no(node) } else { Transformed::yes(new) })
-    };
-    Ok(plan.transform_up(stand_in)?.data)
+    replace_operators(plan, |node| {
+        Ok(Some(BoundedExec::around(Arc::clone(node))).filter(|new| !Arc::ptr_eq(new, node)))
+    })
 }
 
 struct BoundedExec {
@@ -87,17 +86,13 @@ impl DisplayAs for BoundedExec {
 }
 
 impl ExecutionPlan for BoundedExec {
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<SendableRecordBatchStream> {
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Execution {
         if limit_of(&context.runtime_env()).is_none() {
             return self.plan.execute(partition, context);
         }
         let (plan, metrics) = (Arc::clone(&self.plan), self.metrics.clone());
         let batches = self.operator.run(Task { plan, partition, context, metrics })?;
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.fuse())))
+        stream_of(self.schema(), batches.fuse())
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
@@ -119,10 +114,7 @@ impl ExecutionPlan for BoundedExec {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        self.replace_children(
-            children,
-            ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute),
-        )
+        with_children(&self.plan, children).map(Self::around)
     }
 
     fn reset_state(self: Arc<Self>) -> Result<Plan> {
@@ -133,55 +125,20 @@ impl ExecutionPlan for BoundedExec {
         self.plan.with_fetch(fetch).map(Self::around)
     }
 
-    fn name(&self) -> &str {
-        self.plan.name()
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.plan.properties()
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        self.plan.children()
-    }
-
-    fn apply_expressions(
-        &self,
-        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        self.plan.apply_expressions(visit)
-    }
-
-    fn dynamic_expressions_produced(&self) -> Vec<Arc<dyn PhysicalExpr>> {
-        self.plan.dynamic_expressions_produced()
-    }
-
-    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
-        self.plan.input_distribution_requirements()
-    }
-
-    fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
-        self.plan.required_input_ordering()
-    }
-
-    fn maintains_input_order(&self) -> Vec<bool> {
-        self.plan.maintains_input_order()
-    }
-
-    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        self.plan.benefits_from_input_partitioning()
-    }
-
-    fn fetch(&self) -> Option<usize> {
-        self.plan.fetch()
-    }
-
-    fn cardinality_effect(&self) -> CardinalityEffect {
-        self.plan.cardinality_effect()
-    }
-
-    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
-        self.plan.child_stats_requests(partition)
+    delegate! {
+        to self.plan;
+        fn name(&self) -> &str;
+        fn properties(&self) -> &Arc<PlanProperties>;
+        fn children(&self) -> Vec<&Plan>;
+        fn apply_expressions(&self, visit: Visitor) -> Visited;
+        fn dynamic_expressions_produced(&self) -> Vec<Arc<dyn PhysicalExpr>>;
+        fn input_distribution_requirements(&self) -> InputDistributionRequirements;
+        fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>>;
+        fn maintains_input_order(&self) -> Vec<bool>;
+        fn benefits_from_input_partitioning(&self) -> Vec<bool>;
+        fn fetch(&self) -> Option<usize>;
+        fn cardinality_effect(&self) -> CardinalityEffect;
+        fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats>;
     }
 
     fn statistics_from_inputs(

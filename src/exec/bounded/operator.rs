@@ -9,13 +9,13 @@ use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput, SpillMetrics,
 };
 use datafusion::physical_plan::{
-    ChildrenPropertiesMode, ExecutionPlan, ExecutionPlanProperties, ReplaceChildrenOptions,
+    ChildrenPropertiesMode, ExecutionPlanProperties, ReplaceChildrenOptions,
 };
 use futures::{StreamExt, TryStreamExt, future, stream};
 use headwater_core::memory::{Batches, Budget, Feed, Spill};
 use parking_lot::Mutex;
 
-pub type Plan = Arc<dyn ExecutionPlan>;
+use crate::plans::Plan;
 
 /// What cannot spill gets this much under any limit, rather than fail.
 pub const LEAST_ASSURED: usize = 1 << 20;

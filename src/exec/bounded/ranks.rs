@@ -20,7 +20,8 @@ use headwater_core::memory::Batches;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::operator::{Operator, Plan, Task};
+use super::operator::{Operator, Task};
+use crate::plans::Plan;
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     let window = plan.downcast_ref::<BoundedWindowAggExec>()?;

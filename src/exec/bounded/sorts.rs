@@ -14,7 +14,8 @@ use headwater_core::merge::{pieces, row_bytes};
 use itertools::Itertools;
 use tokio::sync::oneshot;
 
-use super::operator::{Operator, Plan, Task, limited, peek};
+use super::operator::{Operator, Task, limited, peek};
+use crate::plans::Plan;
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     if let Some(merge) = plan.downcast_ref::<SortPreservingMergeExec>() {

@@ -27,7 +27,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
 use super::bounded;
-use super::operator::Plan;
+use crate::plans::Plan;
 
 const JOIN_TYPES: [JoinType; 10] = {
     use JoinType::*;

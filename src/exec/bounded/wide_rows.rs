@@ -18,7 +18,8 @@ use headwater_core::memory::{Batches, Gatherer, gathered, without_limit};
 use headwater_core::merge::{is_unbounded, row_bytes};
 use headwater_spec::batch_of;
 
-use super::operator::{Operator, Plan, Task};
+use super::operator::{Operator, Task};
+use crate::plans::Plan;
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     if let Some(files) = WideFiles::of(plan) {

@@ -18,7 +18,8 @@ use headwater_core::memory::Batches;
 use headwater_core::merge::{batch_bytes, pieces};
 use itertools::Itertools;
 
-use super::operator::{LEAST_ASSURED, Operator, Plan, Task};
+use super::operator::{LEAST_ASSURED, Operator, Task};
+use crate::plans::Plan;
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     let window = plan.downcast_ref::<WindowAggExec>()?;

@@ -8,17 +8,12 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{RecordBatch, UInt64Array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::config::ConfigOptions;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result as DataFusionResult;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
-};
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::execution_plan::{EmissionType, SchedulingType};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{TryStreamExt, stream};
 use headwater_base::Result;
 use headwater_core::commit::redo;
@@ -27,8 +22,11 @@ use headwater_core::warehouse::Warehouse;
 
 use self::statement::Statement;
 pub use self::statement::{Input, WritePlan, WritePlanner};
+use crate::plans::{
+    Execution, Plan, Visited, Visitor, properties_of, replace_operators, stream_of,
+};
 
-/// Marks the session of a query whose rows are written one partition after another, because their
+/// Set in the session of a query whose rows are written one partition after another, because their
 /// order decides between rows of one key.
 #[derive(Debug)]
 pub struct KeepRowOrder;
@@ -38,17 +36,12 @@ pub struct WriteExec {
     warehouse: Warehouse,
     planner: Arc<dyn WritePlanner>,
     plan: WritePlan,
-    /// Not until [`ShowQueries`] has run.
+    /// Not until [`show_queries`] has run.
     shows_query: bool,
     /// A plan runs once, so a second execution makes another.
     has_run: Arc<AtomicBool>,
     properties: Arc<PlanProperties>,
 }
-
-/// The last rule of the optimizer, which makes each write's query its child. That query has been
-/// optimized by itself already, and the other rules would now reorder its rows.
-#[derive(Debug)]
-pub struct ShowQueries;
 
 /// The result of every DML statement: how many rows it wrote, changed or deleted.
 fn count_schema() -> SchemaRef {
@@ -64,15 +57,9 @@ impl WriteExec {
         table: TableView,
     ) -> Result<Self> {
         table.check_writable()?;
-        let properties = Arc::new(
-            PlanProperties::new(
-                EquivalenceProperties::new(count_schema()),
-                Partitioning::UnknownPartitioning(1),
-                EmissionType::Final,
-                Boundedness::Bounded,
-            )
-            .with_scheduling_type(SchedulingType::Cooperative),
-        );
+        let properties = properties_of(EquivalenceProperties::new(count_schema()), 1)
+            .with_emission_type(EmissionType::Final);
+        let properties = Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative));
         let planning = &planner;
         let plan =
             redo(table, |table, _| async move { planning.plan(&table).await.map(Some) }).await?;
@@ -111,7 +98,7 @@ impl ExecutionPlan for WriteExec {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+    fn children(&self) -> Vec<&Plan> {
         self.plan.query().filter(|_| self.shows_query).into_iter().collect()
     }
 
@@ -119,10 +106,7 @@ impl ExecutionPlan for WriteExec {
         vec![false; self.children().len()]
     }
 
-    fn with_new_children(
-        self: Arc<Self>,
-        mut children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> DataFusionResult<Plan> {
         let mut write = Arc::unwrap_or_clone(self);
         if let (Input::Rows(query) | Input::Edits(query, _), Some(child)) =
             (&mut write.plan.input, children.pop())
@@ -132,45 +116,19 @@ impl ExecutionPlan for WriteExec {
         Ok(Arc::new(write))
     }
 
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> DataFusionResult<TreeNodeRecursion>,
-    ) -> DataFusionResult<TreeNodeRecursion> {
+    fn apply_expressions(&self, _: Visitor) -> Visited {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn execute(
-        &self,
-        _: usize,
-        context: Arc<TaskContext>,
-    ) -> DataFusionResult<SendableRecordBatchStream> {
+    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Execution {
         let count = stream::once(self.clone().run(context)).err_into();
-        Ok(Box::pin(RecordBatchStreamAdapter::new(count_schema(), count)))
+        stream_of(count_schema(), count)
     }
 }
 
-impl PhysicalOptimizerRule for ShowQueries {
-    fn optimize(
-        &self,
-        plan: Arc<dyn ExecutionPlan>,
-        _: &ConfigOptions,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let show = |node: Arc<dyn ExecutionPlan>| {
-            Ok(match node.downcast_ref::<WriteExec>() {
-                Some(write) => {
-                    Transformed::yes(Arc::new(WriteExec { shows_query: true, ..write.clone() }) as _)
-                }
-                None => Transformed::no(node),
-            })
-        };
-        plan.transform_up(show).data()
-    }
-
-    fn name(&self) -> &str {
-        "paimon_write_queries"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+/// The last rule of the optimizer, which makes each write's query its child. That query has been
+/// optimized by itself already, and the other rules would now reorder its rows.
+pub fn show_queries(plan: Plan) -> DataFusionResult<Plan> {
+    let shown = |write: &WriteExec| Arc::new(WriteExec { shows_query: true, ..write.clone() }) as _;
+    replace_operators(plan, |node| Ok(node.downcast_ref().map(shown)))
 }

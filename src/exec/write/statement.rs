@@ -5,12 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use futures::{StreamExt, TryStreamExt};
 use headwater_base::{Error, Result};
 use headwater_core::changes::Progress;
@@ -20,6 +19,8 @@ use headwater_core::realtime::{SourceStep, TableView};
 use headwater_core::scan::ScanFilter;
 use headwater_core::warehouse::Warehouse;
 use parking_lot::Mutex;
+
+use crate::plans::{Plan, has_operator};
 
 /// Plans one statement against whichever version of its table it is given.
 #[async_trait]
@@ -42,8 +43,8 @@ pub struct WritePlan {
 #[derive(Debug, Clone)]
 pub enum Input {
     /// Rows of the table's columns.
-    Rows(Arc<dyn ExecutionPlan>),
-    Edits(Arc<dyn ExecutionPlan>, Edits),
+    Rows(Plan),
+    Edits(Plan, Edits),
     /// Every row of these partitions is deleted.
     Partitions(ScanFilter),
 }
@@ -58,7 +59,7 @@ pub struct Statement {
 }
 
 impl WritePlan {
-    pub fn query(&self) -> Option<&Arc<dyn ExecutionPlan>> {
+    pub fn query(&self) -> Option<&Plan> {
         let (Input::Rows(query) | Input::Edits(query, _)) = &self.input else { return None };
         Some(query)
     }
@@ -131,7 +132,7 @@ impl Statement {
     }
 
     /// The query's rows, counted against the number that it expects to give.
-    fn start(&self, table: &TableView, query: &Arc<dyn ExecutionPlan>) -> Result<Partitions> {
+    fn start(&self, table: &TableView, query: &Plan) -> Result<Partitions> {
         let statistics =
             StatisticsContext::new().compute(query.as_ref(), &StatisticsArgs::new()).ok();
         let rows = statistics.as_ref().and_then(|known| known.num_rows.get_value().copied());
@@ -142,13 +143,13 @@ impl Statement {
             let job = Arc::clone(&job);
             rows.err_into().inspect_ok(move |batch| job.advance(batch.num_rows())).boxed()
         };
-        let ties_partitions = |node: &Arc<dyn ExecutionPlan>| {
-            Ok(node.is::<RepartitionExec>() || node.children().len() > 1 && !node.is::<UnionExec>())
+        let ties_partitions = |node: &Plan| {
+            node.is::<RepartitionExec>() || node.children().len() > 1 && !node.is::<UnionExec>()
         };
         let streams = execute_stream_partitioned(Arc::clone(query), Arc::clone(&self.context))?;
         Ok(Partitions {
             streams: streams.into_iter().map(counted).collect(),
-            are_tied: query.exists(ties_partitions)?,
+            are_tied: has_operator(query, ties_partitions),
             expected_bytes: bytes.unwrap_or(0).max(narrowest),
         })
     }

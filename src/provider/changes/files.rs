@@ -2,13 +2,8 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::catalog::{Session, TableProvider};
-use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::error::Result as DataFusionResult;
-use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::catalog::TableProvider;
+use datafusion::logical_expr::TableType;
 use futures::TryStreamExt;
 use headwater_base::Result;
 use headwater_core::changes::Span;
@@ -17,7 +12,7 @@ use headwater_spec::{Datum, FileKind};
 
 use super::ChangeRange;
 use crate::provider::system::partition_text;
-use crate::provider::{Report, row};
+use crate::provider::{Report, computed, row};
 
 const COLUMNS: &[(&str, TypeKind)] = &[
     ("snapshot_id", BigInt),
@@ -31,30 +26,14 @@ const COLUMNS: &[(&str, TypeKind)] = &[
     ("file_size_in_bytes", BigInt),
 ];
 
-#[derive(Debug)]
-pub struct FileChanges(pub ChangeRange);
-
-#[async_trait]
-impl TableProvider for FileChanges {
-    fn schema(&self) -> SchemaRef {
-        Report::schema(COLUMNS)
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::View
-    }
-
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let span = self.0.span(&*self.0.latest(session).await?).await?;
-        let batch = Report::new(COLUMNS, rows(&span).await?).to_batch()?;
-        Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], self.schema(), projection.cloned())?)
-    }
+pub fn file_changes(range: ChangeRange) -> Arc<dyn TableProvider> {
+    computed(Report::schema(COLUMNS), TableType::View, move |started| {
+        let range = range.clone();
+        async move {
+            let span = range.span(&*range.latest(started).await?).await?;
+            Ok(vec![Report::new(COLUMNS, rows(&span).await?).to_batch()?])
+        }
+    })
 }
 
 async fn rows(span: &Span) -> Result<Vec<Vec<Datum>>> {

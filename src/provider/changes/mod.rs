@@ -7,7 +7,8 @@ mod rows;
 
 use std::sync::Arc;
 
-use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
+use chrono::{DateTime, Utc};
+use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::prelude::SessionContext;
 use headwater_base::Result;
@@ -16,7 +17,7 @@ use headwater_core::realtime::TableView;
 use headwater_core::table::{Table, Version};
 
 use self::arguments::{FUNCTIONS, Function, NamedArguments};
-use self::files::FileChanges;
+use self::files::file_changes;
 pub use self::range::{ChangeRange, Detail};
 pub use self::rows::ChangesTable;
 use super::SessionCatalog;
@@ -39,7 +40,7 @@ impl ChangeRange {
     pub async fn into_provider(self, detail: Detail) -> Result<Arc<dyn TableProvider>> {
         let span = self.span(&self.table).await?;
         Ok(match detail {
-            Detail::Files => Arc::new(FileChanges(self)),
+            Detail::Files => file_changes(self),
             _ => Arc::new(ChangesTable::over(self, &span, detail)),
         })
     }
@@ -48,9 +49,8 @@ impl ChangeRange {
         Span::resolve(latest, &self.start, self.end.as_ref()).await
     }
 
-    /// The version that the session's query takes as the latest.
-    async fn latest(&self, session: &dyn Session) -> Result<Arc<TableView>> {
-        let started = session.execution_props().query_execution_start_time;
+    /// The version that the query which `started` then takes as the latest.
+    async fn latest(&self, started: Option<DateTime<Utc>>) -> Result<Arc<TableView>> {
         self.versions.for_query(&self.table, self.loaded, started).await
     }
 }

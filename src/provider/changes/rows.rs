@@ -10,7 +10,6 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
-use datafusion::physical_plan::ExecutionPlan;
 use headwater_base::{Error, Result};
 use headwater_core::changes::{Checkpoint, Progress, Span, Start, deal, plan_difference};
 use headwater_core::realtime::TableView;
@@ -19,6 +18,7 @@ use headwater_spec::{DataField, arrow_schema, output_schema};
 
 use super::{ChangeRange, Detail};
 use crate::exec::{ChangesExec, Selection, Work, change_fields};
+use crate::plans::Plan;
 use crate::provider::columns::used_columns;
 use crate::provider::filters::has_subquery;
 use crate::provider::scan_filter;
@@ -105,7 +105,8 @@ impl ChangesTable {
         match &self.source {
             Source::Fixed(span) => Ok((span.clone(), None)),
             Source::Range(range) => {
-                let latest = range.latest(session).await?;
+                let latest =
+                    range.latest(session.execution_props().query_execution_start_time).await?;
                 Ok((range.span(&latest).await?, Some(latest)))
             }
             Source::Advancing(range) => Err(range.table.context(Error::invalid(
@@ -166,7 +167,7 @@ impl TableProvider for ChangesTable {
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
         _: Option<usize>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+    ) -> DataFusionResult<Plan> {
         let (span, latest) = self.span(session).await?;
         let selection = self.select(session, &span, projection, filters)?;
         let work = match self.detail {

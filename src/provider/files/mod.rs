@@ -17,7 +17,7 @@ use headwater_ingest::Format;
 
 use self::external::ExternalFiles;
 use self::paths::FilesByPath;
-pub use self::text::AssignRule;
+pub use self::text::assign_file_types;
 use super::{CATALOG_NAME, SessionCatalog};
 
 /// Call it once the warehouse is registered.

@@ -1,17 +1,18 @@
-//! `t$files`: a row for each live data file.
+//! The system tables of a snapshot's data files.
 
 use futures::FutureExt;
 use headwater_base::Result;
+use headwater_core::scan::SplitFile;
 use headwater_core::table::Table;
 use headwater_spec::TypeKind::{self, BigInt, Int};
 use headwater_spec::{BinaryRow, ColumnStats, DataField, FileSource, TableSchema};
 use itertools::Itertools;
 
-use super::SystemTable;
-use super::definition::Rows;
+use super::definition::{Rows, SystemTable};
 use crate::provider::{Report, row};
 
-pub static TABLE: SystemTable = SystemTable {
+/// A row for each live data file.
+pub static FILES: SystemTable = SystemTable {
     name: "files",
     columns: &[
         ("partition", TypeKind::STRING),
@@ -33,10 +34,10 @@ pub static TABLE: SystemTable = SystemTable {
         ("deleteRowCount", BigInt),
         ("file_source", TypeKind::STRING),
     ],
-    rows: |table, _| rows(table).boxed(),
+    rows: |table, _| files(table).boxed(),
 };
 
-async fn rows(table: Table) -> Result<Rows> {
+async fn files(table: Table) -> Result<Rows> {
     let schema = table.schema();
     let mut rows = Vec::new();
     for (id, bucket) in table.files().await?.iter() {
@@ -73,15 +74,15 @@ async fn rows(table: Table) -> Result<Rows> {
                 file.max_sequence_number,
                 file.creation_time,
                 file.delete_row_count,
-                file.file_source.map(|source| if source == FileSource::Append {
-                    "APPEND"
-                } else {
-                    "COMPACT"
-                }),
+                file.file_source.map(source_name),
             ]);
         }
     }
     Ok(rows)
+}
+
+fn source_name(source: FileSource) -> &'static str {
+    if source == FileSource::Append { "APPEND" } else { "COMPACT" }
 }
 
 /// A partition's values as Java prints them, such as `{2024, eu}`.
@@ -90,11 +91,91 @@ pub fn partition_text(partition: &BinaryRow, schema: &TableSchema) -> Result<Str
 }
 
 /// A row's values, separated by commas.
-pub fn values(row: &BinaryRow, fields: &[DataField]) -> Result<String> {
-    let shown = row
-        .decode(fields)?
-        .into_iter()
-        .zip(fields)
-        .map(|(value, field)| value.display(field.kind()));
+fn values(row: &BinaryRow, fields: &[DataField]) -> Result<String> {
+    let values = row.decode(fields)?.into_iter().zip(fields);
+    let shown = values.map(|(value, field)| value.display(field.kind()));
     shown.process_results(|mut shown| shown.join(", "))
+}
+
+/// A row for each partition that has files. The counts are of stored rows.
+pub static PARTITIONS: SystemTable = SystemTable {
+    name: "partitions",
+    columns: &[
+        ("partition", TypeKind::STRING),
+        ("record_count", BigInt),
+        ("file_size_in_bytes", BigInt),
+        ("file_count", BigInt),
+        ("last_update_time", Report::TIME),
+        ("total_buckets", Int),
+        ("deleted_record_count", BigInt),
+    ],
+    rows: |table, _| partitions(table).boxed(),
+};
+
+async fn partitions(table: Table) -> Result<Rows> {
+    let (live, fields) = (table.files().await?, table.schema().partition_fields()?);
+    let default_name = table.options().partition_default_name()?;
+    let buckets = live.iter().filter(|(_, bucket)| !bucket.files.is_empty());
+    let mut rows = Vec::new();
+    for (partition, buckets) in &buckets.chunk_by(|(id, _)| &id.partition) {
+        let buckets = buckets.map(|(_, bucket)| bucket).collect_vec();
+        let files = buckets.iter().flat_map(|bucket| SplitFile::all(bucket)).collect_vec();
+        let stored: i64 = files.iter().map(|file| file.meta.row_count).sum();
+        let live: Option<i64> = files.iter().map(SplitFile::live_rows).sum();
+        let values = fields.iter().zip(partition.decode(&fields)?).map(|(field, value)| {
+            let text = match value.is_null() {
+                true => default_name.clone(),
+                false => value.to_java_text(field.kind())?,
+            };
+            Result::<_>::Ok(format!("{}={text}", field.name))
+        });
+        rows.push(row![
+            values.process_results(|mut values| values.join("/"))?,
+            stored,
+            files.iter().map(|file| file.meta.file_size).sum::<u64>(),
+            files.len(),
+            files.iter().filter_map(|file| file.meta.creation_time).max(),
+            buckets.iter().map(|bucket| bucket.total_buckets).max(),
+            live.map(|live| stored - live),
+        ]);
+    }
+    Ok(rows)
+}
+
+/// A row for each manifest of the snapshot.
+pub static MANIFESTS: SystemTable = SystemTable {
+    name: "manifests",
+    columns: &[
+        ("file_name", TypeKind::STRING),
+        ("file_size", BigInt),
+        ("num_added_files", BigInt),
+        ("num_deleted_files", BigInt),
+        ("schema_id", BigInt),
+        ("min_partition_stats", TypeKind::STRING),
+        ("max_partition_stats", TypeKind::STRING),
+        ("min_row_id", BigInt),
+        ("max_row_id", BigInt),
+    ],
+    rows: |table, _| manifests(table).boxed(),
+};
+
+async fn manifests(table: Table) -> Result<Rows> {
+    let Some(snapshot) = table.snapshot() else { return Ok(Rows::new()) };
+    let fields = table.schema().partition_fields()?;
+    let bound = |row| values(row, &fields).map(|values| format!("{{{values}}}"));
+    let manifests = table.manifests().manifests(snapshot).await?;
+    let rows = manifests.iter().map(|manifest| {
+        Ok(row![
+            &manifest.file_name,
+            manifest.file_size,
+            manifest.num_added_files,
+            manifest.num_deleted_files,
+            manifest.schema_id,
+            bound(&manifest.partition_stats.min)?,
+            bound(&manifest.partition_stats.max)?,
+            manifest.min_row_id,
+            manifest.max_row_id,
+        ])
+    });
+    rows.collect()
 }

@@ -3,24 +3,14 @@
 mod definition;
 mod files;
 mod history;
-mod manifests;
-mod offsets;
-mod options;
-mod partitions;
 mod realtime;
 mod schemas;
-mod snapshots;
 mod table_indexes;
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::catalog::{Session, TableProvider};
-use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::error::Result as DataFusionResult;
-use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::catalog::TableProvider;
+use datafusion::logical_expr::TableType;
 use headwater_base::{Error, Result, Subject};
 use headwater_core::realtime::RealtimeFolder;
 use headwater_core::table::Table;
@@ -28,20 +18,20 @@ use itertools::Itertools;
 
 pub use self::definition::SystemTable;
 pub(super) use self::files::partition_text;
-use super::Report;
+use super::{Report, computed};
 
 const ALL: &[&SystemTable] = &[
-    &files::TABLE,
+    &files::FILES,
     &history::BRANCHES,
     &history::CONSUMERS,
     &history::TAGS,
-    &manifests::TABLE,
-    &offsets::TABLE,
-    &options::TABLE,
-    &partitions::TABLE,
-    &realtime::TABLE,
-    &schemas::TABLE,
-    &snapshots::TABLE,
+    &files::MANIFESTS,
+    &realtime::OFFSETS,
+    &schemas::OPTIONS,
+    &files::PARTITIONS,
+    &realtime::REALTIME,
+    &schemas::SCHEMAS,
+    &history::SNAPSHOTS,
     &table_indexes::TABLE,
 ];
 
@@ -70,40 +60,15 @@ impl SystemTable {
         table: Table,
         realtime: &Arc<RealtimeFolder>,
         follows_latest: bool,
-    ) -> impl TableProvider + use<> {
-        SystemProvider { system: self, table, realtime: Arc::clone(realtime), follows_latest }
-    }
-}
-
-#[derive(Debug)]
-struct SystemProvider {
-    system: &'static SystemTable,
-    table: Table,
-    realtime: Arc<RealtimeFolder>,
-    follows_latest: bool,
-}
-
-#[async_trait]
-impl TableProvider for SystemProvider {
-    fn schema(&self) -> SchemaRef {
-        Report::schema(self.system.columns)
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::View
-    }
-
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let table =
-            if self.follows_latest { self.table.latest().await? } else { self.table.clone() };
-        let rows = (self.system.rows)(table, Arc::clone(&self.realtime)).await?;
-        let batch = Report::new(self.system.columns, rows).to_batch()?;
-        Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], self.schema(), projection.cloned())?)
+    ) -> Arc<dyn TableProvider> {
+        let realtime = Arc::clone(realtime);
+        computed(Report::schema(self.columns), TableType::View, move |_| {
+            let (table, realtime) = (table.clone(), Arc::clone(&realtime));
+            async move {
+                let table = if follows_latest { table.latest().await? } else { table };
+                let rows = (self.rows)(table, realtime).await?;
+                Ok(vec![Report::new(self.columns, rows).to_batch()?])
+            }
+        })
     }
 }

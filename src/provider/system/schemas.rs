@@ -1,4 +1,4 @@
-//! `t$schemas`: a row for each schema that the table has had.
+//! The system tables of a table's definition.
 
 use futures::FutureExt;
 use headwater_base::{Error, Result};
@@ -6,11 +6,11 @@ use headwater_core::table::Table;
 use headwater_spec::TypeKind::{self, BigInt};
 use serde::Serialize;
 
-use super::SystemTable;
-use super::definition::Rows;
+use super::definition::{Rows, SystemTable};
 use crate::provider::{Report, row};
 
-pub static TABLE: SystemTable = SystemTable {
+/// A row for each schema that the table has had.
+pub static SCHEMAS: SystemTable = SystemTable {
     name: "schemas",
     columns: &[
         ("schema_id", BigInt),
@@ -21,10 +21,10 @@ pub static TABLE: SystemTable = SystemTable {
         ("comment", TypeKind::STRING),
         ("update_time", Report::TIME),
     ],
-    rows: |table, _| rows(table).boxed(),
+    rows: |table, _| schemas(table).boxed(),
 };
 
-async fn rows(table: Table) -> Result<Rows> {
+async fn schemas(table: Table) -> Result<Rows> {
     let mut rows = Vec::new();
     for id in table.schema_store().ids().await? {
         let schema = table.schemas().get(id).await?;
@@ -43,4 +43,15 @@ async fn rows(table: Table) -> Result<Rows> {
 
 fn json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(Error::internal)
+}
+
+/// A row for each option that is set.
+pub static OPTIONS: SystemTable = SystemTable {
+    name: "options",
+    columns: &[("key", TypeKind::STRING), ("value", TypeKind::STRING)],
+    rows: |table, _| options(table).boxed(),
+};
+
+async fn options(table: Table) -> Result<Rows> {
+    Ok(table.options().iter().map(|(key, value)| row![key, value]).collect())
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::SystemTable;
 use super::definition::Rows;
-use super::files::values;
+use super::files::partition_text;
 use crate::provider::row;
 
 pub static TABLE: SystemTable = SystemTable {
@@ -37,7 +37,7 @@ async fn rows(table: Table) -> Result<Rows> {
     let schema = table.schema();
     let mut rows = Vec::new();
     for (id, bucket) in table.files().await?.iter() {
-        let partition = format!("{{{}}}", values(&id.partition, &schema.partition_fields()?)?);
+        let partition = partition_text(&id.partition, schema)?;
         for file in &bucket.index_files {
             let global = file.global_index.as_ref();
             let vectors = file.deletion_vectors.iter().map(|vector| {

@@ -7,7 +7,6 @@
 mod functions;
 mod optimizer;
 mod parameters;
-mod plans;
 mod refusals;
 mod sets;
 mod shared;
@@ -18,7 +17,6 @@ mod types;
 use std::sync::Arc;
 
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::Transformed;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
@@ -38,13 +36,11 @@ use self::subqueries::Names;
 pub use self::syntax::respell;
 use self::types::{MarkedTypes, Operators, TableArguments};
 pub use self::types::{assigned, assigned_constant, has_char, with_exact_parts, with_text_of};
-use crate::exec::ShowQueries;
+use crate::exec::show_queries;
+use crate::plans::{LogicalRule, Rule, map_nodes};
 
 /// Corrects every statement of a context. The rules of `first` see a plan before that.
-pub fn install(
-    context: &SessionContext,
-    first: Vec<Arc<dyn AnalyzerRule + Send + Sync>>,
-) -> Result<()> {
+pub fn install(context: &SessionContext, first: Vec<LogicalRule>) -> Result<()> {
     let mut builder = SessionStateBuilder::new_from_existing(context.state())
         .with_session_id(context.session_id());
     set_options(builder.config().get_or_insert_default().options_mut());
@@ -56,14 +52,14 @@ pub fn install(
 
     let rules = &mut builder.analyzer().get_or_insert_default().rules;
     let coercion = rules.iter().position(|rule| rule.name() == "type_coercion").unwrap_or_default();
-    rules.insert(coercion, Arc::new(Rule("exact_types", types::with_exact_types)));
-    rules.push(Arc::new(Rule("subqueries", |plan, _| with_joins(plan))));
+    rules.insert(coercion, Rule::new("exact_types", types::with_exact_types));
+    rules.push(Rule::new("subqueries", |plan, _| with_joins(plan)));
     rules.splice(..0, first);
     let rules = &mut builder.optimizer().get_or_insert_default().rules;
     *rules = optimizer::guarded(std::mem::take(rules));
     let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
     *rules = optimizer::guarded_physical(std::mem::take(rules));
-    rules.push(Arc::new(ShowQueries));
+    rules.push(Rule::new("paimon_write_queries", |plan, _| show_queries(plan)));
 
     let mut state = builder.build();
     if state.udf("timezone").is_err() {
@@ -90,19 +86,6 @@ fn set_options(options: &mut ConfigOptions) {
     options.optimizer.enable_leaf_expression_pushdown = false;
 }
 
-#[derive(Debug)]
-struct Rule(&'static str, fn(LogicalPlan, &ConfigOptions) -> Result<LogicalPlan>);
-
-impl AnalyzerRule for Rule {
-    fn name(&self) -> &str {
-        self.0
-    }
-
-    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
-        self.1(plan, options)
-    }
-}
-
 fn with_joins(plan: LogicalPlan) -> Result<LogicalPlan> {
     refusals::check(&plan)?;
     let names = Names::default();
@@ -111,16 +94,15 @@ fn with_joins(plan: LogicalPlan) -> Result<LogicalPlan> {
 
 fn rewrite_nodes(plan: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
     let mut has_changed = false;
-    let rewrite = |mut node: LogicalPlan| {
+    map_nodes(plan, |mut node| {
         // A subquery that was taken for one that gives no NULL may give one.
         if has_changed {
             node = node.recompute_schema()?;
         }
         has_changed |= subqueries::has_subquery(&node);
         let node = sets::with_counted_copies(types::without_marks(node)?, names)?;
-        subqueries::without_subqueries(node, names).map(Transformed::yes)
-    };
-    Ok(plan.transform_up_with_subqueries(rewrite)?.data)
+        subqueries::without_subqueries(node, names)
+    })
 }
 
 /// A query whose schema has the types that its rows will have.

@@ -13,7 +13,7 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Cast, Execute, Expr, LogicalPlan, Prepare, Statement};
 
-use super::plans::{has_expression, map_expressions, map_parts};
+use crate::plans::{has_expression, map_expressions, map_parts};
 
 /// `has_types` if a `PREPARE` declares its parameters.
 pub fn with_exact_parameters(

@@ -5,7 +5,7 @@ use datafusion::common::{JoinConstraint, JoinType, not_impl_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator};
 
-use super::plans::{has_expression, has_node};
+use crate::plans::{has_expression, has_node};
 
 pub fn check(plan: &LogicalPlan) -> Result<()> {
     let check = |node: &LogicalPlan| match node {

@@ -12,8 +12,8 @@ use datafusion::logical_expr::{Expr, ExprFunctionExt, ExprSchemable, Join, Logic
 use itertools::Itertools;
 
 use super::functions::SORT_KEY;
-use super::plans::{columns, project};
 use super::subqueries::{ALIAS, Names};
+use crate::plans::{columns, project};
 
 pub fn with_counted_copies(node: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
     let LogicalPlan::Join(join) = &node else { return Ok(node) };

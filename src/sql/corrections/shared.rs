@@ -18,16 +18,16 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext
 use datafusion::logical_expr::{
     Distinct, Expr, LogicalPlan, LogicalPlanBuilder, SubqueryAlias, TableType,
 };
+use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt, TryStreamExt};
 use headwater_core::memory::{Budget, Spill, Spool};
 use headwater_spec::batch_of;
 use tokio::sync::OnceCell;
 
-use super::plans::{columns, has_expression, has_node, project_as};
+use crate::plans::{Plan, columns, has_expression, has_node, project_as};
 
 /// Whether a plan gives the same rows each time. Ties, and the order of a sum of floats, are open.
 pub fn is_repeatable(plan: &LogicalPlan) -> bool {
@@ -147,7 +147,7 @@ impl TableProvider for Table {
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
         limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Plan> {
         let plan = || async {
             let state = session.as_any().downcast_ref::<SessionState>();
             let state =
@@ -168,16 +168,12 @@ type Outcome = Result<Arc<Spool>, Arc<DataFusionError>>;
 #[derive(Debug, Clone)]
 struct Rows {
     schema: SchemaRef,
-    plan: Arc<dyn ExecutionPlan>,
+    plan: Plan,
     /// Whichever reader is there takes it further.
     run: Arc<OnceLock<Shared<BoxFuture<'static, Outcome>>>>,
 }
 
-async fn collect(
-    plan: Arc<dyn ExecutionPlan>,
-    schema: SchemaRef,
-    context: Arc<TaskContext>,
-) -> Result<Spool> {
+async fn collect(plan: Plan, schema: SchemaRef, context: Arc<TaskContext>) -> Result<Spool> {
     let runtime = context.runtime_env();
     let mut rows = Spool::new(Budget::new(&runtime, "SharedRows", 1), Spill::new(runtime));
     let mut stream = execute_stream(plan, context)?;

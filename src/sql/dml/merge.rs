@@ -60,7 +60,7 @@ pub async fn query(
     let edits = edits(&merge);
     let MergeIntoOp { on, clauses } = merge;
     let needs = |wanted| clauses.iter().any(|clause| sides(clause) == wanted);
-    let (source, reach) = merge_source::hold(state, table, &name, &on, source).await?;
+    let (source, reach) = merge_source::read_ahead(state, table, &name, &on, source).await?;
     let (join, within) = match (needs((true, false)), needs((false, true))) {
         (false, false) => (JoinType::Inner, reach),
         (true, false) => (JoinType::Left, reach),

@@ -2,23 +2,18 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
-use datafusion::catalog::{Session, TableProvider};
+use datafusion::arrow::datatypes::{DataType, Fields, Schema};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, TableReference};
-use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::provider_as_source;
-use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::SessionState;
-use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, TableType, ident,
 };
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use futures::TryStreamExt;
+use datafusion::physical_plan::execute_stream;
+use futures::{TryStreamExt, future};
 use headwater_base::Result;
 use headwater_core::merge::{batch_bytes, release_unused};
 use headwater_core::read::with_canonical_nans;
@@ -27,6 +22,7 @@ use headwater_core::table::Table;
 use headwater_spec::{DataField, Datum, TypeKind};
 use itertools::Itertools;
 
+use crate::provider::computed;
 use crate::sql::corrections::{has_char, with_exact_parts, with_final_types, with_text_of};
 
 const MAX_BYTES: usize = 128 << 20;
@@ -34,7 +30,7 @@ const MAX_BYTES: usize = 128 << 20;
 const MAX_POINTS: usize = 4096;
 
 /// The source, now in memory if it fits, and a predicate that every target row that it matches meets.
-pub async fn hold(
+pub async fn read_ahead(
     state: &SessionState,
     table: &Table,
     target: &TableReference,
@@ -88,11 +84,13 @@ pub async fn hold(
     let names = columns.into_iter().zip(source.schema().iter());
     let names =
         names.map(|(column, (table, field))| column.alias_qualified(table.cloned(), field.name()));
-    let held = provider_as_source(Arc::new(Held { schema, batches, _reservation: reservation }));
-    Ok((
-        LogicalPlanBuilder::scan("merge_source", held, None)?.project(names)?.build()?,
-        Predicate::and(terms),
-    ))
+    let rows = computed(Arc::clone(&schema), TableType::Temporary, move |_| {
+        // The rows stay charged to the memory pool for as long as they are kept.
+        let _charged = &reservation;
+        future::ok(batches.clone())
+    });
+    let rows = LogicalPlanBuilder::scan("merge_source", provider_as_source(rows), None)?;
+    Ok((rows.project(names)?.build()?, Predicate::and(terms)))
 }
 
 /// Each `target.column = <expression over the source>` that `on` requires.
@@ -142,38 +140,5 @@ fn reach(values: Vec<Datum>) -> ValueSet {
             ValueSet::new([hull], false)
         }
         _ => exact,
-    }
-}
-
-/// A source's rows, charged to the memory pool.
-#[derive(Debug)]
-struct Held {
-    schema: SchemaRef,
-    batches: Vec<RecordBatch>,
-    _reservation: MemoryReservation,
-}
-
-#[async_trait]
-impl TableProvider for Held {
-    fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.schema)
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        Ok(MemorySourceConfig::try_new_exec(
-            std::slice::from_ref(&self.batches),
-            self.schema(),
-            projection.cloned(),
-        )?)
     }
 }

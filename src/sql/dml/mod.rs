@@ -1,6 +1,6 @@
 //! `INSERT`, `UPDATE`, `DELETE`, `MERGE` and `TRUNCATE` on Paimon tables.
 //!
-//! [`DmlRule`] takes each such statement out of the plan before the optimizer sees it, and leaves
+//! [`take_out_writes`] takes each such statement out of the plan before the optimizer sees it, and leaves
 //! an insert into a stand-in. The stand-in keeps the statement, and turns it into a query for the
 //! changed rows, as often as the write has to be redone.
 
@@ -20,52 +20,31 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::config::ConfigOptions;
-use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::datasource::provider_as_source;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{
     DmlStatement, Expr, LogicalPlan, LogicalPlanBuilder, TableType, WriteOp,
 };
-use datafusion::optimizer::AnalyzerRule;
-use datafusion::physical_plan::ExecutionPlan;
 use headwater_base::{Error, Result};
 use headwater_core::warehouse::Warehouse;
 
-use self::planner::{DmlPlanner, paimon_table};
+use self::planner::DmlPlanner;
 pub use self::statement::plan_statement;
 pub use self::values::ValuesPlanner;
 use crate::exec::WriteExec;
+use crate::plans::{Plan, map_writes, provider_of};
 use crate::provider::PaimonTable;
 
-#[derive(Debug)]
-pub struct DmlRule(pub Warehouse);
-
-impl AnalyzerRule for DmlRule {
-    fn name(&self) -> &str {
-        "paimon_dml"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> DataFusionResult<LogicalPlan> {
-        let take_out = |plan| match plan {
-            LogicalPlan::Dml(statement) if let Some(target) = paimon_table(&statement.target) => {
-                let name = statement.table_name.clone();
-                let stand_in = provider_as_source(Arc::new(StandIn {
-                    warehouse: self.0.clone(),
-                    statement,
-                    target,
-                }));
-                let no_rows = Arc::new(LogicalPlanBuilder::empty(false).build()?);
-                let insert =
-                    DmlStatement::new(name, stand_in, WriteOp::Insert(InsertOp::Append), no_rows);
-                Ok(Transformed::yes(LogicalPlan::Dml(insert)))
-            }
-            other => Ok(Transformed::no(other)),
-        };
-        plan.transform_down(take_out).data()
-    }
+pub fn take_out_writes(warehouse: &Warehouse, plan: LogicalPlan) -> DataFusionResult<LogicalPlan> {
+    map_writes(plan, |statement| {
+        let Some(target) = provider_of(&statement.target).cloned() else { return Ok(statement) };
+        let (name, warehouse) = (statement.table_name.clone(), warehouse.clone());
+        let stand_in = provider_as_source(Arc::new(StandIn { warehouse, statement, target }));
+        let no_rows = Arc::new(LogicalPlanBuilder::empty(false).build()?);
+        Ok(DmlStatement::new(name, stand_in, WriteOp::Insert(InsertOp::Append), no_rows))
+    })
 }
 
 #[derive(Debug)]
@@ -91,16 +70,16 @@ impl TableProvider for StandIn {
         _: Option<&Vec<usize>>,
         _: &[Expr],
         _: Option<usize>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+    ) -> DataFusionResult<Plan> {
         Err(Error::internal("a write was scanned").into())
     }
 
     async fn insert_into(
         &self,
         session: &dyn Session,
-        _: Arc<dyn ExecutionPlan>,
+        _: Plan,
         _: InsertOp,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+    ) -> DataFusionResult<Plan> {
         let state = session.as_any().downcast_ref::<SessionState>();
         let state = state
             .ok_or_else(|| Error::unsupported("writing needs DataFusion's own SessionState"))?;
@@ -109,7 +88,7 @@ impl TableProvider for StandIn {
 }
 
 impl StandIn {
-    async fn plan(&self, state: &SessionState) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn plan(&self, state: &SessionState) -> Result<Plan> {
         let planner = DmlPlanner::new(state, &self.statement, &self.target)?;
         let table = match inserts_values(&self.statement) {
             true => self.target.committed_version(state).await?.into(),
@@ -126,15 +105,11 @@ fn inserts_values(statement: &DmlStatement) -> bool {
 
 /// The physical plan of a write. For an `INSERT … VALUES` it leaves out the optimizers, which
 /// would find only the stand-in, and take longer over it than a realtime table over the rows.
-pub async fn physical_plan(
-    state: &SessionState,
-    write: LogicalPlan,
-) -> Result<Arc<dyn ExecutionPlan>> {
+pub async fn physical_plan(state: &SessionState, write: LogicalPlan) -> Result<Plan> {
     if matches!(&write, LogicalPlan::Dml(statement) if inserts_values(statement))
         && let LogicalPlan::Dml(analyzed) =
             state.analyzer().execute_and_check(write.clone(), state.config_options(), |_, _| {})?
-        && let Ok(target) = source_as_provider(&analyzed.target)
-        && let Some(stand_in) = target.downcast_ref::<StandIn>()
+        && let Some(stand_in) = provider_of::<StandIn>(&analyzed.target)
     {
         return stand_in.plan(state).await;
     }

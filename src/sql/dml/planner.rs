@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::provider_as_source;
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{
-    DmlStatement, LogicalPlan, Projection, SubqueryAlias, TableScan, TableSource, WriteOp,
+    DmlStatement, LogicalPlan, Projection, SubqueryAlias, TableScan, WriteOp,
 };
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::ExecutionPlanProperties;
 use headwater_base::{Error, Result};
 use headwater_core::commit::Replace;
 use headwater_core::operation::{Action, Edits, Route};
@@ -25,6 +25,7 @@ use itertools::Itertools;
 
 use super::{checkpoints, edit_rows, insert_rows, merge, row_fields};
 use crate::exec::{Input, KeepRowOrder, WritePlan, WritePlanner};
+use crate::plans::{Plan, has_operator, provider_of, replace_nodes};
 use crate::provider::{PaimonTable, Reads, is_partition_filter, scan_filter};
 
 #[derive(Debug)]
@@ -52,18 +53,18 @@ impl DmlPlanner {
 
     /// The statement, with every scan of its own table reading the version that it builds on.
     fn pinned(statement: LogicalPlan, table: &TableView, reads: &Reads) -> Result<DmlStatement> {
-        let pin = |node| match node {
+        let pin = |node: &LogicalPlan| match node {
             LogicalPlan::TableScan(scan)
-                if let Some(scanned) = paimon_table(&scan.source)
+                if let Some(scanned) = provider_of::<PaimonTable>(&scan.source)
                     && scanned.follows_latest()
                     && scanned.table().branch_root() == table.branch_root() =>
             {
                 let source = provider_as_source(Arc::new(scanned.read_by_write(table, reads)));
-                Ok(Transformed::yes(LogicalPlan::TableScan(TableScan { source, ..scan })))
+                Ok(Some(LogicalPlan::TableScan(TableScan { source, ..scan.clone() })))
             }
-            other => Ok(Transformed::no(other)),
+            _ => Ok(None),
         };
-        match statement.transform_down_with_subqueries(pin).data()? {
+        match replace_nodes(statement, pin)? {
             LogicalPlan::Dml(statement) => Ok(statement),
             _ => Err(Error::internal("a write is no DML statement")),
         }
@@ -140,7 +141,7 @@ impl DmlPlanner {
         }
     }
 
-    async fn physical(&self, query: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn physical(&self, query: &LogicalPlan) -> Result<Plan> {
         let shuffles = query.exists(|node| {
             use LogicalPlan::*;
             Ok(matches!(node, Join(_) | Aggregate(_) | Window(_) | Sort(_) | Distinct(_)))
@@ -155,7 +156,7 @@ impl DmlPlanner {
         options.optimizer.enable_round_robin_repartition = false;
         options.execution.enable_file_stream_work_stealing = false;
         let plan = state.create_physical_plan(query).await?;
-        if !plan.exists(|node| Ok(may_reorder_files(node)))? {
+        if !has_operator(&plan, may_reorder_files) {
             return Ok(plan);
         }
         state.config_mut().options_mut().optimizer.repartition_file_scans = false;
@@ -164,12 +165,11 @@ impl DmlPlanner {
 }
 
 /// Whether the rows of a file that was cut into partitions could leave this operator in another order.
-fn may_reorder_files(node: &Arc<dyn ExecutionPlan>) -> bool {
+fn may_reorder_files(node: &Plan) -> bool {
     let scan = node.downcast_ref::<DataSourceExec>();
     let Some(scan) = scan.and_then(|scan| scan.data_source().downcast_ref::<FileScanConfig>())
     else {
-        let partitions =
-            |plan: &Arc<dyn ExecutionPlan>| plan.output_partitioning().partition_count();
+        let partitions = |plan: &Plan| plan.output_partitioning().partition_count();
         return node.children().into_iter().map(partitions).sum::<usize>() > partitions(node);
     };
     let pieces = scan.file_groups.iter().flat_map(|group| group.iter());
@@ -220,9 +220,4 @@ impl WritePlanner for DmlPlanner {
             reads: std::mem::take(&mut reads.lock()),
         })
     }
-}
-
-/// The provider behind a table of a plan, if it is a Paimon table.
-pub fn paimon_table(source: &Arc<dyn TableSource>) -> Option<PaimonTable> {
-    source_as_provider(source).ok()?.downcast_ref::<PaimonTable>().cloned()
 }

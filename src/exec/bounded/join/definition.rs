@@ -9,7 +9,7 @@ use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use headwater_core::memory::{Budget, Stored};
 use parking_lot::Mutex;
 
-use crate::exec::bounded::operator::Plan;
+use crate::plans::Plan;
 
 pub type Key = Arc<dyn PhysicalExpr>;
 

@@ -29,7 +29,8 @@ use parking_lot::Mutex;
 
 use self::definition::{Collected, Join};
 use self::parts::Parts;
-use super::operator::{Operator, Plan, Round, Task, limited, same_properties};
+use super::operator::{Operator, Round, Task, limited, same_properties};
+use crate::plans::Plan;
 
 type SharedResult<T> = Shared<BoxFuture<'static, Result<Arc<T>, Arc<DataFusionError>>>>;
 

@@ -25,13 +25,13 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::physical_expr::LexRequirement;
-use datafusion::physical_plan::ExecutionPlan;
 use headwater_base::Error;
 use itertools::Itertools;
 use object_store::{ObjectMeta, ObjectStore};
 
 use self::footers::{Footers, Units};
 use super::session_format::session_format;
+use crate::plans::{Plan, delegate};
 
 #[derive(Debug)]
 pub struct MendedParquet {
@@ -63,16 +63,12 @@ impl MendedParquet {
 
 #[async_trait]
 impl FileFormat for MendedParquet {
-    fn get_ext(&self) -> String {
-        self.inner.get_ext()
-    }
-
-    fn get_ext_with_compression(&self, compression: &FileCompressionType) -> Result<String> {
-        self.inner.get_ext_with_compression(compression)
-    }
-
-    fn compression_type(&self) -> Option<FileCompressionType> {
-        self.inner.compression_type()
+    delegate! {
+        to self.inner;
+        fn get_ext(&self) -> String;
+        fn get_ext_with_compression(&self, compression: &FileCompressionType) -> Result<String>;
+        fn compression_type(&self) -> Option<FileCompressionType>;
+        fn file_source(&self, schema: TableSchema) -> Arc<dyn FileSource>;
     }
 
     async fn infer_schema(
@@ -125,7 +121,7 @@ impl FileFormat for MendedParquet {
         &self,
         state: &dyn Session,
         mut scan: FileScanConfig,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Plan> {
         let footers =
             self.footers(state, &state.runtime_env().object_store(&scan.object_store_url)?);
         let has_rows = scan.projected_schema()?.fields().iter().any(|f| f.data_type().is_nested());
@@ -144,15 +140,11 @@ impl FileFormat for MendedParquet {
 
     async fn create_writer_physical_plan(
         &self,
-        input: Arc<dyn ExecutionPlan>,
+        input: Plan,
         state: &dyn Session,
         sink: FileSinkConfig,
         order: Option<LexRequirement>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Plan> {
         self.inner.create_writer_physical_plan(input, state, sink, order).await
-    }
-
-    fn file_source(&self, schema: TableSchema) -> Arc<dyn FileSource> {
-        self.inner.file_source(schema)
     }
 }

@@ -12,18 +12,15 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 use headwater_base::Error;
 use headwater_core::read::{hides_nulls, with_canonical_nans, with_nulls_handed_down};
 use itertools::Itertools;
 
+use crate::plans::Plan;
+
 /// Other columns stay as they are, so that the reader can still leave out their unused fields.
-pub fn mended(
-    scan: Arc<dyn ExecutionPlan>,
-    files: &[Schema],
-    state: &dyn Session,
-) -> Result<Arc<dyn ExecutionPlan>> {
+pub fn mended(scan: Plan, files: &[Schema], state: &dyn Session) -> Result<Plan> {
     let stored = files.iter().flat_map(|file| file.fields());
     let names = stored.filter(|field| hides_nulls(field)).map(|f| f.name()).unique().collect_vec();
     let needs_mending =

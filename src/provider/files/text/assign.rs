@@ -8,47 +8,30 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::Column;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::config::ConfigOptions;
 use datafusion::datasource::listing::{ListingTable, ListingTableConfig};
-use datafusion::datasource::{TableProvider, provider_as_source, source_as_provider};
+use datafusion::datasource::{TableProvider, provider_as_source};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    Distinct, DmlStatement, Expr, LogicalPlan, LogicalPlanBuilder, Projection, TableScan, Union,
-    WriteOp,
+    Distinct, Expr, LogicalPlan, LogicalPlanBuilder, Projection, TableScan, Union, WriteOp,
 };
-use datafusion::optimizer::AnalyzerRule;
 use itertools::Itertools;
 
 use super::{TextFormat, checked};
+use crate::plans::{columns, map_inputs, map_writes, project, provider_of};
 use crate::provider::PaimonTable;
 
 /// It must run before any rule that rewrites an `INSERT` or its casts.
-#[derive(Debug)]
-pub struct AssignRule;
-
-impl AnalyzerRule for AssignRule {
-    fn name(&self) -> &str {
-        "paimon_file_types"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let assign = |plan| match plan {
-            LogicalPlan::Dml(insert)
-                if matches!(insert.op, WriteOp::Insert(_))
-                    && source_as_provider(&insert.target).is_ok_and(|t| t.is::<PaimonTable>())
-                    && let LogicalPlan::Projection(rows) = insert.input.as_ref()
-                    && let Some(rows) = assigned(rows, &insert.target.schema())? =>
-            {
-                Ok(Transformed::yes(LogicalPlan::Dml(DmlStatement {
-                    input: rows.into(),
-                    ..insert
-                })))
-            }
-            other => Ok(Transformed::no(other)),
-        };
-        plan.transform_down(assign).data()
-    }
+pub fn assign_file_types(plan: LogicalPlan) -> Result<LogicalPlan> {
+    map_writes(plan, |mut write| {
+        if matches!(write.op, WriteOp::Insert(_))
+            && provider_of::<PaimonTable>(&write.target).is_some()
+            && let LogicalPlan::Projection(rows) = write.input.as_ref()
+            && let Some(rows) = assigned(rows, &write.target.schema())?
+        {
+            write.input = rows.into();
+        }
+        Ok(write)
+    })
 }
 
 /// `rows` gives the query the table's columns. `None` if no file's text needs another type.
@@ -65,8 +48,7 @@ fn assigned(rows: &Projection, table: &Schema) -> Result<Option<LogicalPlan>> {
             query = Some(with_copy);
         }
     }
-    let project = |query: LogicalPlan| Projection::try_new(exprs, query.into());
-    Ok(query.map(project).transpose()?.map(LogicalPlan::Projection))
+    query.map(|query| project(query, exprs)).transpose()
 }
 
 /// A column to add to a plan's output.
@@ -120,8 +102,7 @@ impl Duplicate<'_> {
         let mut branches = Vec::new();
         for branch in &union.inputs {
             let Some(with_copy) = self.of(branch, index)? else { return Ok(None) };
-            let columns = branch.schema().columns().into_iter().map(Expr::from).collect();
-            branches.push(Arc::new(self.after(columns, with_copy)?));
+            branches.push(Arc::new(self.after(columns(branch), with_copy)?));
         }
         Ok(Some(LogicalPlan::Union(Union::try_new_with_loose_types(branches)?)))
     }
@@ -129,15 +110,13 @@ impl Duplicate<'_> {
     /// Projects `exprs`, and then the copy that `input` has.
     fn after(&self, mut exprs: Vec<Expr>, input: LogicalPlan) -> Result<LogicalPlan> {
         exprs.push(self.column_in(&input)?);
-        Projection::try_new(exprs, input.into()).map(LogicalPlan::Projection)
+        project(input, exprs)
     }
 
     fn of_scan(&self, scan: &TableScan, index: usize) -> Result<Option<LogicalPlan>> {
         let is_whole = scan.projection.is_none() && scan.filters.is_empty() && scan.fetch.is_none();
-        let provider = source_as_provider(&scan.source).ok().filter(|_| is_whole);
-        let Some(table) = provider.as_ref().and_then(|p| p.downcast_ref::<ListingTable>()) else {
-            return Ok(None);
-        };
+        let table = provider_of::<ListingTable>(&scan.source).filter(|_| is_whole);
+        let Some(table) = table else { return Ok(None) };
         let (schema, mut options) = (table.schema(), table.options().clone());
         let in_files = schema.fields().len() - options.table_partition_cols.len();
         let format = options.format.downcast_ref::<TextFormat>();
@@ -168,9 +147,8 @@ fn with_input(
         return Ok(None);
     }
     let mut positions = 0..;
-    let replaced = plan.clone().map_children(|old| {
-        let is_due = positions.next() == Some(at);
-        Ok(input.take_if(|_| is_due).map_or_else(|| Transformed::no(old), Transformed::yes))
+    let replaced = map_inputs(plan.clone(), |old| {
+        Ok(input.take_if(|_| positions.next() == Some(at)).unwrap_or(old))
     });
-    replaced?.data.recompute_schema().map(Some)
+    replaced?.recompute_schema().map(Some)
 }

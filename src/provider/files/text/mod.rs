@@ -22,18 +22,18 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::physical_expr::LexRequirement;
-use datafusion::physical_plan::ExecutionPlan;
 use headwater_base::Error;
 use headwater_ingest::Format;
 use headwater_ingest::query::TextFiles;
 use itertools::Itertools;
 use object_store::{ObjectMeta, ObjectStore};
 
-pub use self::assign::AssignRule;
+pub use self::assign::assign_file_types;
 use self::objects::Objects;
 pub use self::options::TextFormat;
 use self::source::TextSource;
 use super::session_format::session_format;
+use crate::plans::{Plan, delegate};
 
 impl TextFormat {
     /// Options that only DataFusion's reader knows, such as another quote, give that reader.
@@ -66,16 +66,11 @@ impl TextFormat {
 
 #[async_trait]
 impl FileFormat for TextFormat {
-    fn get_ext(&self) -> String {
-        self.writer.get_ext()
-    }
-
-    fn get_ext_with_compression(&self, compression: &FileCompressionType) -> Result<String> {
-        self.writer.get_ext_with_compression(compression)
-    }
-
-    fn compression_type(&self) -> Option<FileCompressionType> {
-        self.writer.compression_type()
+    delegate! {
+        to self.writer;
+        fn get_ext(&self) -> String;
+        fn get_ext_with_compression(&self, compression: &FileCompressionType) -> Result<String>;
+        fn compression_type(&self) -> Option<FileCompressionType>;
     }
 
     async fn infer_schema(
@@ -107,7 +102,7 @@ impl FileFormat for TextFormat {
         &self,
         state: &dyn Session,
         mut scan: FileScanConfig,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Plan> {
         let source = scan.file_source.downcast_ref::<TextSource>();
         let source = source.ok_or_else(|| Error::internal("a text file has another source"))?;
         scan.file_source = Arc::new(source.in_session(state, scan.file_groups.len())?);
@@ -116,11 +111,11 @@ impl FileFormat for TextFormat {
 
     async fn create_writer_physical_plan(
         &self,
-        input: Arc<dyn ExecutionPlan>,
+        input: Plan,
         state: &dyn Session,
         sink: FileSinkConfig,
         order: Option<LexRequirement>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Plan> {
         self.writer.create_writer_physical_plan(input, state, sink, order).await
     }
 

@@ -19,6 +19,7 @@ use datafusion::logical_expr::{
 
 use super::decimal::Digits;
 use super::totals::{Distinct, Fold, Groups, Sliding, Total};
+use crate::plans::delegate;
 
 pub static ALL: LazyLock<[Arc<AggregateUDF>; 4]> = LazyLock::new(|| {
     let ours = |name, fold, theirs: AggregateUDF| {
@@ -74,12 +75,10 @@ impl AggregateUDFImpl for Aggregate {
         self.name
     }
 
-    fn signature(&self) -> &Signature {
-        self.theirs.signature()
-    }
-
-    fn coerce_types(&self, inputs: &[DataType]) -> Result<Vec<DataType>> {
-        self.theirs.coerce_types(inputs)
+    delegate! {
+        to self.theirs;
+        fn signature(&self) -> &Signature;
+        fn coerce_types(&self, inputs: &[DataType]) -> Result<Vec<DataType>>;
     }
 
     fn return_type(&self, inputs: &[DataType]) -> Result<DataType> {

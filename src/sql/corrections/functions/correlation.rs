@@ -9,6 +9,8 @@ use datafusion::functions_aggregate::correlation;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
 
+use crate::plans::delegate;
+
 pub static CORRELATION: LazyLock<Arc<AggregateUDF>> =
     LazyLock::new(|| Arc::new(Correlation(correlation::Correlation::new()).into()));
 
@@ -20,19 +22,11 @@ impl AggregateUDFImpl for Correlation {
         "exact_corr"
     }
 
-    fn signature(&self) -> &Signature {
-        self.0.signature()
-    }
-
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        self.0.return_type(arguments)
-    }
-
-    fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        self.0.state_fields(arguments)
-    }
-
-    fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        self.0.accumulator(arguments)
+    delegate! {
+        to self.0;
+        fn signature(&self) -> &Signature;
+        fn return_type(&self, arguments: &[DataType]) -> Result<DataType>;
+        fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>>;
+        fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>>;
     }
 }

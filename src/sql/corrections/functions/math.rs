@@ -13,6 +13,8 @@ use datafusion::logical_expr::{
 };
 use headwater_core::read::with_canonical_nans;
 
+use crate::plans::delegate;
+
 /// A worker finds a function by its name, so ours cannot have DataFusion's.
 const SUFFIX: &str = "_or_nan";
 
@@ -40,16 +42,14 @@ impl ScalarUDFImpl for OrNan {
         &self.name
     }
 
-    fn signature(&self) -> &Signature {
-        self.theirs.signature()
+    delegate! {
+        to self.theirs;
+        fn signature(&self) -> &Signature;
+        fn return_type(&self, arguments: &[DataType]) -> Result<DataType>;
     }
 
     fn is_strict(&self) -> bool {
         self.theirs.inner().is_strict()
-    }
-
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        self.theirs.return_type(arguments)
     }
 
     fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {

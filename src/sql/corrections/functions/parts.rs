@@ -14,6 +14,7 @@ use datafusion::logical_expr::{
 
 use super::Function;
 use super::definition::{Call, Definition};
+use crate::plans::delegate;
 
 /// Those within an interval's minute. DataFusion's drops the fraction after two seconds.
 pub static MICROSECONDS: Function = Function::new(|| {
@@ -30,24 +31,13 @@ pub static DATE_PART: Function = Function::new(|| Arc::new(DatePart(date_part())
 struct DatePart(Arc<ScalarUDF>);
 
 impl ScalarUDFImpl for DatePart {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn signature(&self) -> &Signature {
-        self.0.signature()
-    }
-
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        self.0.return_type(arguments)
-    }
-
-    fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
-        self.0.return_field_from_args(arguments)
-    }
-
-    fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        self.0.invoke_with_args(arguments)
+    delegate! {
+        to self.0;
+        fn name(&self) -> &str;
+        fn signature(&self) -> &Signature;
+        fn return_type(&self, arguments: &[DataType]) -> Result<DataType>;
+        fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef>;
+        fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue>;
     }
 
     fn preimage(

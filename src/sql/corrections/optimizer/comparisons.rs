@@ -20,7 +20,7 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::scalar::ScalarValue;
 
-use crate::sql::corrections::plans::has_expression;
+use crate::plans::has_expression;
 
 pub fn compares_casts(node: &LogicalPlan) -> bool {
     has_expression(node, compares_cast)

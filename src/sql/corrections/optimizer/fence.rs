@@ -19,7 +19,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Statistics, internal_datafusion_err, not_impl_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::TaskContext;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -40,8 +40,7 @@ use datafusion::physical_plan::{
 use itertools::Itertools;
 
 use super::windows::{claims_false_order, shows_its_order, windows_of};
-
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::plans::{Execution, Plan, Visited, Visitor, has_operator};
 
 /// Puts a [`FenceExec`] above each such operator, if anything above that would listen.
 pub fn with_fences(plan: Plan) -> Result<Plan> {
@@ -61,10 +60,8 @@ fn fenced(node: Plan, is_relied_on: bool) -> Result<Plan> {
     {
         // A sort is kept for a limit that sees its keys.
         let limit = replace_children_if_necessary(Arc::clone(&node), vec![Arc::clone(input)])?;
-        return fenced(
-            replace_children_if_necessary(Arc::clone(projection), vec![limit])?,
-            is_relied_on,
-        );
+        let above = replace_children_if_necessary(Arc::clone(projection), vec![limit])?;
+        return fenced(above, is_relied_on);
     }
     let relies = is_relied_on
         || sorts(&node)
@@ -74,18 +71,12 @@ fn fenced(node: Plan, is_relied_on: bool) -> Result<Plan> {
     let below = |child| {
         let child = fenced(child, relies)?;
         // A window wants its keys in order, even those that it is told are constant.
-        Ok(Transformed::yes(if needs_own_sort || is_window && knows_values(&child) {
-            Arc::new(FenceExec::new(child))
-        } else {
-            child
-        }))
+        let needs_fence = needs_own_sort || is_window && knows_values(&child);
+        Ok(Transformed::yes(if needs_fence { Arc::new(FenceExec::new(child)) } else { child }))
     };
     let node = node.map_children(below)?.data;
-    Ok(if is_relied_on && (skips || claims_too_much(&node)?) {
-        Arc::new(FenceExec::new(node))
-    } else {
-        node
-    })
+    let needs_fence = is_relied_on && (skips || claims_too_much(&node));
+    Ok(if needs_fence { Arc::new(FenceExec::new(node)) } else { node })
 }
 
 fn sorts(node: &Plan) -> bool {
@@ -97,24 +88,22 @@ fn knows_values(node: &Plan) -> bool {
     !node.equivalence_properties().eq_group().is_empty()
 }
 
-fn claims_too_much(node: &Plan) -> Result<bool> {
+fn claims_too_much(node: &Plan) -> bool {
     let hash = node.downcast_ref::<HashJoinExec>().map(|join| *join.join_type());
     let nested = node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type());
-    Ok(match hash.or(nested) {
+    match hash.or(nested) {
         Some(JoinType::Left | JoinType::Right | JoinType::Full) => true,
         Some(JoinType::Inner) => {
-            node.exists(|below| Ok(sorts(below) || below.output_ordering().is_some()))?
+            has_operator(node, |below| sorts(below) || below.output_ordering().is_some())
         }
         Some(_) => false,
         None if node.is::<UnionExec>() => node.children().into_iter().any(knows_values),
         None if let Some(windows) = windows_of(node) => windows.iter().any(claims_false_order),
-        None => {
-            node.is::<SortMergeJoinExec>()
-                || node
-                    .downcast_ref::<AggregateExec>()
-                    .is_some_and(|all| all.group_expr().has_grouping_set())
+        None if let Some(all) = node.downcast_ref::<AggregateExec>() => {
+            all.group_expr().has_grouping_set()
         }
-    })
+        None => node.is::<SortMergeJoinExec>(),
+    }
 }
 
 /// Passes its input on, and says nothing of its order or its values.
@@ -134,11 +123,7 @@ impl FenceExec {
 
 impl DisplayAs for FenceExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if matches!(format, DisplayFormatType::TreeRender) {
-            Ok(())
-        } else {
-            f.write_str(self.name())
-        }
+        if format == DisplayFormatType::TreeRender { Ok(()) } else { f.write_str(self.name()) }
     }
 }
 
@@ -161,18 +146,11 @@ impl ExecutionPlan for FenceExec {
         Ok(Arc::new(Self::new(input)))
     }
 
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
+    fn apply_expressions(&self, _: Visitor) -> Visited {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<SendableRecordBatchStream> {
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Execution {
         self.input.execute(partition, context)
     }
 
@@ -193,10 +171,8 @@ impl ExecutionPlan for FenceExec {
         inputs: &[Arc<Statistics>],
         _: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        let mut statistics = inputs.first().map_or_else(
-            || Statistics::new_unknown(&self.schema()),
-            |input| Statistics::clone(input),
-        );
+        let unknown = || Statistics::new_unknown(&self.schema());
+        let mut statistics = inputs.first().map_or_else(unknown, |input| Statistics::clone(input));
         // A filter takes a column with one value for a constant, whatever its NULLs.
         for column in statistics.column_statistics.iter_mut().filter(|column| column.is_singleton())
         {

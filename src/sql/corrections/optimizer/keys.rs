@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use itertools::Itertools;
 
-use crate::sql::corrections::plans::{columns, has_node, project_as};
+use crate::plans::{columns, has_node, project_as};
 
 const PREFIX: &str = "__key_";
 

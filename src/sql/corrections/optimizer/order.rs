@@ -11,11 +11,11 @@ use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{
-    ExecutionPlan, ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
+    ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
 };
 use itertools::Itertools;
 
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::plans::Plan;
 
 /// DataFusion deals a sorted subquery's rows out to several cores for any computation above it,
 /// such as the casts of an `INSERT … ORDER BY`, whose order decides between the rows of one key.

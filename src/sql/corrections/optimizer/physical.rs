@@ -1,53 +1,29 @@
-//! Rules for physical plans: ours, and those that are left out where they would go wrong.
+//! The rules for physical plans that are left out where they would go wrong.
 
-use std::sync::Arc;
-
-use datafusion::common::tree_node::TreeNode;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::projection::{ProjectionExec, update_expr};
 
-type Plan = Arc<dyn ExecutionPlan>;
-
-/// A rule of ours, by its name.
-#[derive(Debug)]
-pub struct Rewrite(pub &'static str, pub fn(Plan) -> Result<Plan>);
-
-impl PhysicalOptimizerRule for Rewrite {
-    fn name(&self) -> &str {
-        self.0
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        self.1(plan)
-    }
-}
+use crate::plans::{PhysicalRule, Plan, delegate, has_operator};
 
 /// Runs a rule, unless it would go wrong at some node of the plan.
 #[derive(Debug)]
-pub struct Unless(pub fn(&Plan) -> bool, pub Arc<dyn PhysicalOptimizerRule + Send + Sync>);
+pub struct Unless(pub fn(&Plan) -> bool, pub PhysicalRule);
 
 impl PhysicalOptimizerRule for Unless {
-    fn name(&self) -> &str {
-        self.1.name()
-    }
-
-    fn schema_check(&self) -> bool {
-        self.1.schema_check()
+    delegate! {
+        to self.1;
+        fn name(&self) -> &str;
+        fn schema_check(&self) -> bool;
     }
 
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        if plan.exists(|node| Ok(self.0(node)))? { Ok(plan) } else { self.1.optimize(plan, config) }
+        if has_operator(&plan, self.0) { Ok(plan) } else { self.1.optimize(plan, config) }
     }
 }
 
@@ -57,10 +33,10 @@ pub fn misreads_statistics(node: &Plan) -> bool {
     let Some(all) = node.downcast_ref::<AggregateExec>() else { return false };
     let has_constant = |below: &Plan| {
         let items = below.downcast_ref().map(ProjectionExec::expr).unwrap_or_default();
-        Ok(items.iter().any(|item| item.expr.is::<Literal>()))
+        items.iter().any(|item| item.expr.is::<Literal>())
     };
     all.filter_expr().iter().any(Option::is_some)
-        || all.group_expr().is_empty() && node.exists(has_constant).unwrap_or(true)
+        || all.group_expr().is_empty() && has_operator(node, has_constant)
 }
 
 pub fn misplaces_projection(node: &Plan) -> bool {

@@ -16,7 +16,6 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::filter_pushdown::{
@@ -26,35 +25,20 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{
-    ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary,
-};
+use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 use itertools::Itertools;
 
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::plans::{PhysicalRule, Plan, Rule};
+
 type Filter = Arc<dyn PhysicalExpr>;
 
-#[derive(Debug)]
 pub struct Pushdown(pub FilterPushdownPhase);
 
-impl PhysicalOptimizerRule for Pushdown {
-    fn name(&self) -> &str {
-        match self.0 {
-            FilterPushdownPhase::Pre => "FilterPushdown",
-            FilterPushdownPhase::Post => "FilterPushdown(Post)",
-        }
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        Ok(self.push(plan, Vec::new(), false, config)?.0)
-    }
-}
-
 impl Pushdown {
+    pub fn rule(self, name: &'static str) -> PhysicalRule {
+        Rule::new(name, move |plan, config| Ok(self.push(plan, Vec::new(), false, config)?.0))
+    }
+
     /// The new node, and for each filter whether it is now applied within. `is_partly_read` if some
     /// of the node's partitions may be read and others not.
     fn push(

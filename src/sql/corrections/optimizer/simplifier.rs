@@ -19,10 +19,8 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
 use super::comparisons::{compares_casts, with_exact_comparisons};
+use crate::plans::{has_expression, has_part, input_schema, map_expressions, map_parts};
 use crate::sql::corrections::functions::HIDDEN;
-use crate::sql::corrections::plans::{
-    has_expression, has_part, input_schema, map_expressions, map_parts,
-};
 use crate::sql::corrections::types::is_comparison;
 
 /// It takes two lists to go wrong, and two comparisons to make a list.

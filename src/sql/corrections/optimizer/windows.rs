@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, ReversedUDAF, WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::window::{
     PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr,
 };
+use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::plans::{Plan, replace_operators};
+
 type Window = Arc<dyn WindowExpr>;
 
 pub fn windows_of(node: &Plan) -> Option<&[Window]> {
@@ -43,19 +43,17 @@ pub fn shows_its_order(window: &Window) -> bool {
 /// A range that ends at `1 PRECEDING` is taken for complete at the end of a batch. That of a NULL
 /// or a NaN ends with the last of them, so these windows wait for all their rows.
 pub fn with_whole_ranges(plan: Plan) -> Result<Plan> {
-    let whole = |node: Plan| match node.downcast_ref::<BoundedWindowAggExec>() {
+    replace_operators(plan, |node| match node.downcast_ref::<BoundedWindowAggExec>() {
         Some(running)
             if running.input_order_mode == InputOrderMode::Sorted
                 && running.window_expr().iter().any(may_end_early) =>
         {
             let (windows, input) = (running.window_expr().to_vec(), Arc::clone(running.input()));
             let is_partitioned = !running.partition_keys().is_empty();
-            let whole = WindowAggExec::try_new(windows, input, is_partitioned)?;
-            Ok(Transformed::yes(Arc::new(whole) as Plan))
+            Ok(Some(Arc::new(WindowAggExec::try_new(windows, input, is_partitioned)?)))
         }
-        _ => Ok(Transformed::no(node)),
-    };
-    Ok(plan.transform_up(whole)?.data)
+        _ => Ok(None),
+    })
 }
 
 fn may_end_early(window: &Window) -> bool {

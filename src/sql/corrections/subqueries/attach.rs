@@ -14,14 +14,14 @@ use datafusion::logical_expr::{
 };
 use datafusion::scalar::ScalarValue;
 
-use super::plans::{filter, is_subquery, join, narrowed};
+use super::plans::{filter, join, narrowed};
 use super::references::{bound, references};
 use super::unfold::{SingleRow, Unfolded, Unfolder};
 use super::{ALIAS, Names};
-use crate::sql::corrections::functions::{HIDDEN, ONLY_ROW};
-use crate::sql::corrections::plans::{
-    columns, fields_of, has_part, map_parts, project, replace, rows_with_fields,
+use crate::plans::{
+    columns, fields_of, has_part, is_subquery, map_parts, project, replace, rows_with_fields,
 };
+use crate::sql::corrections::functions::{HIDDEN, ONLY_ROW};
 use crate::sql::corrections::shared::is_random;
 
 /// The rows of a query, with the columns that its subqueries have added so far.

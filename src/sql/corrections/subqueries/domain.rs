@@ -20,7 +20,7 @@ use itertools::Itertools;
 use super::plans::{filter, join, or_else, value_for_no_rows};
 use super::references::references;
 use super::{Names, groups};
-use crate::sql::corrections::plans::{columns, conditions_of, map_expressions, map_parts, project};
+use crate::plans::{columns, conditions_of, map_expressions, map_parts, project};
 
 /// The subquery's rows for every outer row, and the conditions that pick those of one.
 pub fn for_each_value(

@@ -11,7 +11,7 @@ use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::Names;
-use crate::sql::corrections::plans::{columns, project_as};
+use crate::plans::{columns, project_as};
 
 pub fn as_union(all: &Aggregate, names: &Names) -> Result<LogicalPlan> {
     let keys = grouping_set_to_exprlist(&all.group_expr)?;

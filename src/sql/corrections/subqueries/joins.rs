@@ -12,10 +12,10 @@ use itertools::Itertools;
 use super::Names;
 use super::attach::{Outer, filtered};
 use super::domain::{alike, for_each_value};
-use super::plans::{is_subquery, join, narrowed};
+use super::plans::{join, narrowed};
 use super::references::{bound, is_correlated, references};
-use crate::sql::corrections::plans::{
-    columns, conditions_of, has_part, map_parts, project, subquery_of,
+use crate::plans::{
+    columns, conditions_of, has_part, is_subquery, map_parts, project, subquery_of,
 };
 
 pub fn without_subqueries(mut both: Join, names: &Names) -> Result<LogicalPlan> {

@@ -20,10 +20,10 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Values};
 use itertools::Itertools;
 
 use self::attach::{Outer, filtered};
+use self::plans::narrowed;
 pub use self::plans::{ALIAS, Names};
-use self::plans::{is_subquery, narrowed};
-use super::plans::{columns, has_expression, map_expressions, project_as};
 use super::shared::{is_repeatable, shared};
+use crate::plans::{columns, has_expression, is_subquery, map_expressions, project_as};
 
 /// One node, whose inputs and subqueries have been through this already.
 pub fn without_subqueries(node: LogicalPlan, names: &Names) -> Result<LogicalPlan> {

@@ -12,17 +12,10 @@ use datafusion::logical_expr::{
 };
 use itertools::Itertools;
 
-use crate::sql::corrections::plans::project;
+use crate::plans::project;
 
 /// How the names of the inputs that were subqueries begin.
 pub const ALIAS: &str = "__subquery_";
-
-pub fn is_subquery(expr: &Expr) -> bool {
-    matches!(
-        expr,
-        Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_)
-    )
-}
 
 /// Gives out names that the statement has not.
 #[derive(Default)]

@@ -5,7 +5,7 @@ use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-use crate::sql::corrections::plans::map_parts;
+use crate::plans::map_parts;
 
 /// Each once. The subqueries that a plan still has take none.
 pub fn references(plan: &LogicalPlan) -> Vec<Column> {

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use super::plans::{filter, join, or_else, value_for_no_rows};
 use super::references::{is_correlated, references};
 use super::{Names, domain};
-use crate::sql::corrections::plans::{columns, conditions_of, map_parts};
+use crate::plans::{columns, conditions_of, map_parts};
 
 /// For an outer row, the subquery gives the `values` of those `rows` that meet the `conditions`.
 #[derive(Clone)]

@@ -13,8 +13,8 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, lit};
 
 use super::scope::Scope;
+use crate::plans::replace;
 use crate::sql::corrections::functions::{CORRELATION, PERCENTILE, SORT_KEY, replacement_of};
-use crate::sql::corrections::plans::replace;
 
 impl Scope<'_> {
     /// A value in the form in which it is sorted, or told from others.

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{Expr, lit};
 use datafusion::scalar::ScalarValue;
 
 use super::elements::{named_array_has, original};
-use crate::sql::corrections::plans::has_part;
+use crate::plans::has_part;
 
 pub fn is_any(expr: &Expr) -> bool {
     array_of(expr).is_some()

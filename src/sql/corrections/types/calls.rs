@@ -21,11 +21,11 @@ use super::casts::text_of;
 use super::common::{Purpose, is_interval};
 use super::elements::{original, with_one_item_type};
 use super::scope::Scope;
+use crate::plans::replace;
 use crate::sql::corrections::functions::{
     BIN_TIME, DATE_PART, Digits, EXACT_CAST, FORMAT_TIME, INTERVAL, MICROSECONDS, OnFailure,
     PARSE_TIME, TIMEZONE, TO_WHOLE, TRUNCATE_TIME, arithmetic, has_nanoseconds, is_number, or_nan,
 };
-use crate::sql::corrections::plans::replace;
 
 /// An application may have given one of their names to a function of its own.
 static BUILT_IN: LazyLock<HashSet<TypeId>> = LazyLock::new(|| {

@@ -16,10 +16,10 @@ use itertools::Itertools;
 
 use super::casts::text_of;
 use super::scope::Scope;
+use crate::plans::replace;
 use crate::sql::corrections::functions::{
     Digits, INTERVAL, OnFailure, SORT_KEY, convert_value, has_nanoseconds, is_number, number_of,
 };
-use crate::sql::corrections::plans::replace;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {

@@ -18,6 +18,7 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 
 use super::common::{Operand, Purpose, common_type};
+use crate::plans::delegate;
 
 pub const EQUALS_ANY: &str = "equals_any";
 
@@ -118,8 +119,12 @@ impl ScalarUDFImpl for Lenient {
         &self.aliases
     }
 
-    fn documentation(&self) -> Option<&Documentation> {
-        self.theirs.documentation()
+    delegate! {
+        to self.theirs;
+        fn documentation(&self) -> Option<&Documentation>;
+        fn return_type(&self, arguments: &[DataType]) -> Result<DataType>;
+        fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef>;
+        fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue>;
     }
 
     fn signature(&self) -> &Signature {
@@ -135,18 +140,6 @@ impl ScalarUDFImpl for Lenient {
             .iter()
             .map(|field| field.data_type().clone())
             .collect())
-    }
-
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        self.theirs.return_type(arguments)
-    }
-
-    fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
-        self.theirs.return_field_from_args(arguments)
-    }
-
-    fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        self.theirs.invoke_with_args(arguments)
     }
 }
 

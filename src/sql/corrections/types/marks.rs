@@ -9,7 +9,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Cast, Expr};
 use headwater_spec::{DataField, TypeKind};
 
-use crate::sql::corrections::plans::map_parts;
+use crate::plans::map_parts;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Mark<'a> {

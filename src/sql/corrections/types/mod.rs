@@ -41,11 +41,11 @@ pub use self::padding::{has_char, with_text_of};
 pub use self::planners::{MarkedTypes, Operators, TableArguments};
 use self::scope::Scope;
 use super::functions::{OnFailure, Zone, convert_value, number_of};
-use super::plans::{
+use super::refusals;
+use crate::plans::{
     fields_of, has_expression, map_columns, map_expressions, map_parts, project_as, replace,
     rows_with_fields, subquery_of,
 };
-use super::refusals;
 
 pub fn with_exact_types(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
     refusals::check_brackets(&plan)?;

@@ -18,10 +18,10 @@ use itertools::Itertools;
 use super::common::{Operand, Purpose, common_type};
 use super::marks::Mark;
 use super::scope::Scope;
-use crate::sql::corrections::functions::{Digits, OnFailure, is_utc};
-use crate::sql::corrections::plans::{
+use crate::plans::{
     has_expression, input_schema, map_columns, map_expressions, project_as, replace,
 };
+use crate::sql::corrections::functions::{Digits, OnFailure, is_utc};
 
 /// The places of a decimal that gains some in each round of a recursive query.
 const RECURSIVE_PLACES: i32 = 18;

@@ -12,10 +12,10 @@ use itertools::Itertools;
 use super::casts::text_of;
 use super::common::{Purpose, is_interval};
 use super::scope::Scope;
+use crate::plans::{fields_of, has_part, replace};
 use crate::sql::corrections::functions::{
     INTERVAL, OnFailure, SHIFT_TIME, arithmetic, is_number, is_utc, needs_exact_cast,
 };
-use crate::sql::corrections::plans::{fields_of, has_part, replace};
 use crate::sql::corrections::refusals::may_lack_brackets;
 
 pub fn is_comparison(operator: Operator) -> bool {

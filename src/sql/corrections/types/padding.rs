@@ -19,11 +19,9 @@ use itertools::Itertools;
 use super::casts::text_of;
 use super::marks::Mark;
 use super::operators::is_comparison;
+use crate::plans::{has_expression, has_node, map_columns, map_expressions, replace, subquery_of};
 use crate::provider::{ChangesTable, PaimonTable};
 use crate::sql::corrections::functions::UNPADDED;
-use crate::sql::corrections::plans::{
-    has_expression, has_node, map_columns, map_expressions, replace, subquery_of,
-};
 use crate::sql::corrections::subqueries::has_subquery;
 
 #[derive(Debug, Clone, Copy, PartialEq)]

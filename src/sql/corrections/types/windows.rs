@@ -13,8 +13,8 @@ use itertools::Itertools;
 
 use super::common::Purpose;
 use super::scope::Scope;
+use crate::plans::replace;
 use crate::sql::corrections::functions::{Digits, OnFailure, number_of};
-use crate::sql::corrections::plans::replace;
 
 impl Scope<'_> {
     pub(super) fn window(&self, mut call: WindowFunction) -> Result<Expr> {

@@ -1,14 +1,15 @@
-//! What several corrections do with a plan.
+//! The parts of logical plans, and the small plans that rewrites are built from.
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, DFSchemaRef, NullEquality};
+use datafusion::datasource::DefaultTableSource;
 use datafusion::error::Result;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    DmlStatement, Expr, Join, LogicalPlan, Operator, Projection, Subquery, WriteOp, binary_expr,
+    DmlStatement, Expr, Join, LogicalPlan, Operator, Projection, Subquery, TableSource, WriteOp,
+    binary_expr,
 };
 
 /// The columns that a node's expressions can name.
@@ -29,63 +30,16 @@ pub fn input_schema(node: &LogicalPlan) -> Result<DFSchemaRef> {
     })
 }
 
-/// Whether any part of a node's own expressions passes `test`.
-pub fn has_expression(node: &LogicalPlan, test: impl Fn(&Expr) -> bool) -> bool {
-    let search = |expr: &Expr| {
-        Ok(if has_part(expr, &test) {
-            TreeNodeRecursion::Stop
-        } else {
-            TreeNodeRecursion::Continue
-        })
-    };
-    node.apply_expressions(search).is_ok_and(|end| end == TreeNodeRecursion::Stop)
+/// The provider behind a table of a plan, if it is a `T`.
+pub fn provider_of<T: TableProvider>(source: &Arc<dyn TableSource>) -> Option<&T> {
+    source.downcast_ref::<DefaultTableSource>()?.table_provider.downcast_ref()
 }
 
-pub fn has_part(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
-    expr.exists(|part| Ok(test(part))).unwrap_or_default()
-}
-
-/// Whether any node of a plan or of its subqueries passes `test`.
-pub fn has_node(plan: &LogicalPlan, test: impl Fn(&LogicalPlan) -> bool) -> bool {
-    let search = |node: &LogicalPlan| {
-        Ok(if test(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    };
-    plan.apply_with_subqueries(search).is_ok_and(|end| end == TreeNodeRecursion::Stop)
-}
-
-/// Rewrites a node's expressions, and keeps the names of the columns that they compute.
-pub fn map_expressions(
-    node: LogicalPlan,
-    mut rewrite: impl FnMut(Expr) -> Result<Expr>,
-) -> Result<LogicalPlan> {
-    use LogicalPlan::{Aggregate, Distinct, Extension, Projection, Window};
-    let names =
-        matches!(node, Projection(_) | Aggregate(_) | Window(_) | Distinct(_) | Extension(_))
-            .then(|| NamePreserver::new(&node));
-    let mut named = |expr: Expr| {
-        let name = names.as_ref().map(|names| names.save(&expr));
-        let expr = rewrite(expr)?;
-        Ok(Transformed::yes(match name {
-            Some(name) => name.restore(expr),
-            None => expr,
-        }))
-    };
-    let node = node.map_expressions(|expr| match expr {
-        Expr::GroupingSet(_) => expr.map_children(&mut named),
-        _ => named(expr),
-    });
-    Ok(node?.data)
-}
-
-/// Rewrites every part of an expression, from the inside out.
-pub fn map_parts(expr: Expr, mut rewrite: impl FnMut(Expr) -> Result<Expr>) -> Result<Expr> {
-    Ok(expr.transform_up(|part| rewrite(part).map(Transformed::yes))?.data)
-}
-
-/// Puts what `rewrite` makes of an expression in its place.
-pub fn replace(place: &mut Expr, rewrite: impl FnOnce(Expr) -> Result<Expr>) -> Result<()> {
-    *place = rewrite(std::mem::take(place))?;
-    Ok(())
+pub fn is_subquery(expr: &Expr) -> bool {
+    matches!(
+        expr,
+        Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_)
+    )
 }
 
 pub fn subquery_of(expr: &mut Expr) -> Option<&mut Subquery> {

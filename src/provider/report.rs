@@ -23,6 +23,7 @@ macro_rules! cells {
 }
 
 cells!(i64 => |value| Datum::Int(value));
+cells!(f64 => |value| Datum::float(value));
 cells!(i32, bool => |value| Datum::Int(value.into()));
 cells!(u64, usize => |value| Datum::Int(value as i64));
 cells!(&str, String, &String => |value| Datum::bytes(value));
@@ -67,9 +68,7 @@ impl Report {
         let column = |(index, field): (usize, &DataField)| {
             Datum::to_array(field.kind(), self.rows.iter().map(|row| &row[index]))
         };
-        Ok(RecordBatch::try_new(
-            arrow_schema(&self.fields),
-            self.fields.iter().enumerate().map(column).try_collect()?,
-        )?)
+        let columns = self.fields.iter().enumerate().map(column).try_collect()?;
+        Ok(RecordBatch::try_new(arrow_schema(&self.fields), columns)?)
     }
 }

@@ -1,113 +1,75 @@
 //! The system tables of a table's past, and of what keeps that from expiring.
 
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
 use headwater_base::Result;
 use headwater_core::metadata::{Named, SchemaStore};
 use headwater_core::table::Table;
+use headwater_spec::Snapshot;
 use headwater_spec::TypeKind::{self, BigInt};
 
-use super::definition::{Rows, SystemTable};
-use crate::provider::{Report, row};
+use super::definition::{SystemTable, system_table};
+use crate::provider::Report;
 
-pub static TAGS: SystemTable = SystemTable {
+pub static TAGS: SystemTable = system_table! {
     name: "tags",
-    columns: &[
-        ("tag_name", TypeKind::STRING),
-        ("snapshot_id", BigInt),
-        ("schema_id", BigInt),
-        ("commit_time", Report::TIME),
-        ("record_count", BigInt),
-        ("create_time", Report::TIME),
-        ("time_retained", TypeKind::STRING),
-    ],
-    rows: |table, _| tags(table).boxed(),
+    rows: |table, _| table.tags().list().await?,
+    columns: |Named { name, value: tag, .. }| {
+        "tag_name": TypeKind::STRING = name,
+        "snapshot_id": BigInt = tag.snapshot.id,
+        "schema_id": BigInt = tag.snapshot.schema_id,
+        "commit_time": Report::TIME = tag.snapshot.time_millis,
+        "record_count": BigInt = tag.snapshot.total_record_count,
+        "create_time": Report::TIME = tag.create_time().map(|at| at.and_utc().timestamp_millis()),
+        "time_retained": TypeKind::STRING = tag.time_retained.map(|secs| format!("PT{secs}S")),
+    }
 };
 
-pub static BRANCHES: SystemTable = SystemTable {
+pub static BRANCHES: SystemTable = system_table! {
     name: "branches",
-    columns: &[("branch_name", TypeKind::STRING), ("create_time", Report::TIME)],
-    rows: |table, _| branches(table).boxed(),
-};
-
-pub static CONSUMERS: SystemTable = SystemTable {
-    name: "consumers",
-    columns: &[("consumer_id", TypeKind::STRING), ("next_snapshot_id", BigInt)],
-    rows: |table, _| consumers(table).boxed(),
-};
-
-async fn tags(table: Table) -> Result<Rows> {
-    let rows = table.tags().list().await?.into_iter().map(|Named { name, value: tag, .. }| {
-        row![
-            name,
-            tag.snapshot.id,
-            tag.snapshot.schema_id,
-            tag.snapshot.time_millis,
-            tag.snapshot.total_record_count,
-            tag.create_time().map(|time| time.and_utc().timestamp_millis()),
-            tag.time_retained.map(|seconds| format!("PT{seconds}S")),
-        ]
-    });
-    Ok(rows.collect())
-}
-
-async fn branches(table: Table) -> Result<Rows> {
-    let mut rows = Rows::new();
-    for name in table.visible_branches().await? {
+    rows: |table, _| table.visible_branches().await?,
+    columns: |name| {
         let schemas = SchemaStore::new(table.storage(), &table.root_of_branch(Some(&name)));
         let files = schemas.folder().list().await?.files;
-        rows.push(row![name, files.iter().map(|file| file.modified_millis).min()]);
+        "branch_name": TypeKind::STRING = name,
+        "create_time": Report::TIME = files.iter().map(|file| file.modified_millis).min(),
     }
-    Ok(rows)
-}
-
-async fn consumers(table: Table) -> Result<Rows> {
-    let consumers = table.consumers().list().await?.into_iter();
-    Ok(consumers.map(|consumer| row![consumer.name, consumer.value.next_snapshot]).collect())
-}
-
-/// A row for each snapshot that has not expired.
-pub static SNAPSHOTS: SystemTable = SystemTable {
-    name: "snapshots",
-    columns: &[
-        ("snapshot_id", BigInt),
-        ("schema_id", BigInt),
-        ("commit_user", TypeKind::STRING),
-        ("commit_identifier", BigInt),
-        ("commit_kind", TypeKind::STRING),
-        ("commit_time", Report::TIME),
-        ("base_manifest_list", TypeKind::STRING),
-        ("delta_manifest_list", TypeKind::STRING),
-        ("changelog_manifest_list", TypeKind::STRING),
-        ("total_record_count", BigInt),
-        ("delta_record_count", BigInt),
-        ("changelog_record_count", BigInt),
-        ("watermark", BigInt),
-        ("next_row_id", BigInt),
-    ],
-    rows: |table, _| snapshots(table).boxed(),
 };
 
-async fn snapshots(table: Table) -> Result<Rows> {
+pub static CONSUMERS: SystemTable = system_table! {
+    name: "consumers",
+    rows: |table, _| table.consumers().list().await?,
+    columns: |consumer| {
+        "consumer_id": TypeKind::STRING = consumer.name,
+        "next_snapshot_id": BigInt = consumer.value.next_snapshot,
+    }
+};
+
+/// A row for each snapshot that has not expired.
+pub static SNAPSHOTS: SystemTable = system_table! {
+    name: "snapshots",
+    rows: |table, _| snapshots(&table).await?,
+    columns: |snapshot| {
+        "snapshot_id": BigInt = snapshot.id,
+        "schema_id": BigInt = snapshot.schema_id,
+        "commit_user": TypeKind::STRING = &snapshot.commit_user,
+        "commit_identifier": BigInt = snapshot.commit_identifier,
+        "commit_kind": TypeKind::STRING = snapshot.commit_kind.as_str(),
+        "commit_time": Report::TIME = snapshot.time_millis,
+        "base_manifest_list": TypeKind::STRING = &snapshot.base_manifest_list,
+        "delta_manifest_list": TypeKind::STRING = &snapshot.delta_manifest_list,
+        "changelog_manifest_list": TypeKind::STRING = snapshot.changelog_manifest_list.as_ref(),
+        "total_record_count": BigInt = snapshot.total_record_count,
+        "delta_record_count": BigInt = snapshot.delta_record_count,
+        "changelog_record_count": BigInt = snapshot.changelog_record_count,
+        "watermark": BigInt = snapshot.watermark,
+        "next_row_id": BigInt = snapshot.next_row_id,
+    }
+};
+
+async fn snapshots(table: &Table) -> Result<Vec<Arc<Snapshot>>> {
     let store = table.snapshots();
-    let snapshots: Vec<_> =
-        stream::iter(store.ids().await?).map(|id| store.get(id)).buffered(16).try_collect().await?;
-    let rows = snapshots.into_iter().flatten().map(|snapshot| {
-        row![
-            snapshot.id,
-            snapshot.schema_id,
-            &snapshot.commit_user,
-            snapshot.commit_identifier,
-            snapshot.commit_kind.as_str(),
-            snapshot.time_millis,
-            &snapshot.base_manifest_list,
-            &snapshot.delta_manifest_list,
-            snapshot.changelog_manifest_list.as_ref(),
-            snapshot.total_record_count,
-            snapshot.delta_record_count,
-            snapshot.changelog_record_count,
-            snapshot.watermark,
-            snapshot.next_row_id,
-        ]
-    });
-    Ok(rows.collect())
+    let found = stream::iter(store.ids().await?).map(|id| store.get(id)).buffered(16);
+    Ok(found.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
 }

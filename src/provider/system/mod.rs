@@ -32,24 +32,20 @@ const ALL: &[&SystemTable] = &[
     &realtime::REALTIME,
     &schemas::SCHEMAS,
     &history::SNAPSHOTS,
-    &table_indexes::TABLE,
+    &table_indexes::TABLE_INDEXES,
 ];
 
 impl SystemTable {
     /// `t$files` as `t` and its system table. A name that has none is returned whole.
     pub fn split_name(name: &str) -> Result<(&str, Option<&'static Self>)> {
         let is_word = |suffix: &str| suffix.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
-        let split = name
-            .rsplit_once('$')
-            .filter(|(_, suffix)| is_word(suffix) && !suffix.starts_with("branch_"));
+        let is_system = |(_, end): &(_, &str)| is_word(end) && !end.starts_with("branch_");
+        let split = name.rsplit_once('$').filter(is_system);
         let Some((table, suffix)) = split else { return Ok((name, None)) };
         let system = ALL.iter().find(|system| system.name == suffix).ok_or_else(|| {
             let known = ALL.iter().map(|system| format!("${}", system.name)).join(", ");
-            Error::not_found(
-                Subject::Table,
-                name,
-                format!("there is no system table ${suffix}: there are {known}"),
-            )
+            let message = format!("there is no system table ${suffix}: there are {known}");
+            Error::not_found(Subject::Table, name, message)
         })?;
         Ok((table, Some(system)))
     }

@@ -2,65 +2,50 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use headwater_base::Result;
 use headwater_core::metadata::offsets::split_offset_name;
-use headwater_core::realtime::{RealtimeFolder, Unflushed, stored_offsets};
+use headwater_core::realtime::{RealtimeFolder, stored_offsets};
 use headwater_core::table::Table;
 use headwater_spec::TypeKind::{self, BigInt};
 
-use super::definition::{Rows, SystemTable};
-use crate::provider::{Report, row};
+use super::definition::{SystemTable, system_table};
+use crate::provider::Report;
 
 /// What a table's store holds. It has a row only where the store is.
-pub static REALTIME: SystemTable = SystemTable {
+pub static REALTIME: SystemTable = system_table! {
     name: "realtime",
-    columns: &[
-        ("unflushed_rows", BigInt),
-        ("unflushed_bytes", BigInt),
-        ("memory_bytes", BigInt),
-        ("committed_offset", BigInt),
-        ("next_offset", BigInt),
-        ("oldest_row_time", Report::TIME),
-        ("folder", TypeKind::STRING),
-    ],
-    rows: |table, folder| realtime(table, folder).boxed(),
-};
-
-async fn realtime(table: Table, realtime: Arc<RealtimeFolder>) -> Result<Rows> {
-    let row = |unflushed: Unflushed| {
+    rows: |table, realtime| realtime.unflushed(&table).await?.1.into_iter(),
+    columns: |unflushed| {
         let summary = unflushed.summary();
-        row![
-            unflushed.count(),
-            summary.map_or(0, |summary| summary.bytes),
-            unflushed.store.rows.memory_usage(),
-            unflushed.first_offset,
-            unflushed.next_offset(),
-            summary.and_then(|summary| summary.oldest_millis),
-            unflushed.store.folder().display().to_string(),
-        ]
-    };
-    Ok(realtime.unflushed(&table).await?.1.map(row).into_iter().collect())
-}
+        "unflushed_rows": BigInt = unflushed.count(),
+        "unflushed_bytes": BigInt = summary.map_or(0, |summary| summary.bytes),
+        "memory_bytes": BigInt = unflushed.store.rows.memory_usage(),
+        "committed_offset": BigInt = unflushed.first_offset,
+        "next_offset": BigInt = unflushed.next_offset(),
+        "oldest_row_time": Report::TIME = summary.and_then(|summary| summary.oldest_millis),
+        "folder": TypeKind::STRING = unflushed.store.folder().display().to_string(),
+    }
+};
 
 /// How far each source of a table's writers has been applied.
-pub static OFFSETS: SystemTable = SystemTable {
+pub static OFFSETS: SystemTable = system_table! {
     name: "offsets",
-    columns: &[
-        ("source", TypeKind::STRING),
-        ("source_key", TypeKind::STRING),
-        ("last_offset", BigInt),
-        ("snapshot_offset", BigInt),
-    ],
-    rows: |table, realtime| offsets(table, realtime).boxed(),
+    rows: |table, realtime| offsets(&table, &realtime).await?,
+    columns: |(in_snapshot, name, last)| {
+        "source": TypeKind::STRING = split_offset_name(&name).0,
+        "source_key": TypeKind::STRING = split_offset_name(&name).1,
+        "last_offset": BigInt = last,
+        "snapshot_offset": BigInt = in_snapshot,
+    }
 };
 
-async fn offsets(table: Table, realtime: Arc<RealtimeFolder>) -> Result<Rows> {
-    let (table, unflushed) = realtime.unflushed(&table).await?;
+/// Each offset in the latest snapshot, its name, and the last one that was applied.
+async fn offsets(
+    table: &Table,
+    realtime: &Arc<RealtimeFolder>,
+) -> Result<Vec<(Option<i64>, String, i64)>> {
+    let (table, unflushed) = realtime.unflushed(table).await?;
     let in_snapshot = stored_offsets(&table, None).await?;
-    let rows = stored_offsets(&table, unflushed.as_ref()).await?.into_iter().map(|(name, last)| {
-        let (source, key) = split_offset_name(&name);
-        row![source, key, last, in_snapshot.get(&name).copied()]
-    });
-    Ok(rows.collect())
+    let latest = stored_offsets(&table, unflushed.as_ref()).await?.into_iter();
+    Ok(latest.map(|(name, last)| (in_snapshot.get(&name).copied(), name, last)).collect())
 }

@@ -1,57 +1,38 @@
 //! The system tables of a table's definition.
 
-use futures::FutureExt;
 use headwater_base::{Error, Result};
-use headwater_core::table::Table;
 use headwater_spec::TypeKind::{self, BigInt};
 use serde::Serialize;
 
-use super::definition::{Rows, SystemTable};
-use crate::provider::{Report, row};
+use super::definition::{SystemTable, system_table};
+use crate::provider::Report;
 
 /// A row for each schema that the table has had.
-pub static SCHEMAS: SystemTable = SystemTable {
+pub static SCHEMAS: SystemTable = system_table! {
     name: "schemas",
-    columns: &[
-        ("schema_id", BigInt),
-        ("fields", TypeKind::STRING),
-        ("partition_keys", TypeKind::STRING),
-        ("primary_keys", TypeKind::STRING),
-        ("options", TypeKind::STRING),
-        ("comment", TypeKind::STRING),
-        ("update_time", Report::TIME),
-    ],
-    rows: |table, _| schemas(table).boxed(),
-};
-
-async fn schemas(table: Table) -> Result<Rows> {
-    let mut rows = Vec::new();
-    for id in table.schema_store().ids().await? {
+    rows: |table, _| table.schema_store().ids().await?,
+    columns: |id| {
         let schema = table.schemas().get(id).await?;
-        rows.push(row![
-            id,
-            json(&schema.fields)?,
-            json(&schema.partition_keys)?,
-            json(&schema.primary_keys)?,
-            json(&schema.options)?,
-            schema.comment.as_ref(),
-            schema.time_millis,
-        ]);
+        "schema_id": BigInt = id,
+        "fields": TypeKind::STRING = json(&schema.fields)?,
+        "partition_keys": TypeKind::STRING = json(&schema.partition_keys)?,
+        "primary_keys": TypeKind::STRING = json(&schema.primary_keys)?,
+        "options": TypeKind::STRING = json(&schema.options)?,
+        "comment": TypeKind::STRING = schema.comment.as_ref(),
+        "update_time": Report::TIME = schema.time_millis,
     }
-    Ok(rows)
-}
+};
 
 fn json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(Error::internal)
 }
 
 /// A row for each option that is set.
-pub static OPTIONS: SystemTable = SystemTable {
+pub static OPTIONS: SystemTable = system_table! {
     name: "options",
-    columns: &[("key", TypeKind::STRING), ("value", TypeKind::STRING)],
-    rows: |table, _| options(table).boxed(),
+    rows: |table, _| table.options().iter(),
+    columns: |(key, value)| {
+        "key": TypeKind::STRING = key,
+        "value": TypeKind::STRING = value,
+    }
 };
-
-async fn options(table: Table) -> Result<Rows> {
-    Ok(table.options().iter().map(|(key, value)| row![key, value]).collect())
-}

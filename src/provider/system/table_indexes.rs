@@ -1,68 +1,44 @@
 //! `t$table_indexes`: a row for each index file, and how much of its level a payload covers.
 
-use futures::FutureExt;
 use headwater_base::Result;
 use headwater_core::table::Table;
 use headwater_spec::TypeKind::{self, BigInt, Double, Int};
-use headwater_spec::{Bucket, Datum, IndexFileMeta};
+use headwater_spec::{Bucket, IndexFileMeta};
 use itertools::Itertools;
 
-use super::SystemTable;
-use super::definition::Rows;
-use super::files::partition_text;
-use crate::provider::row;
+use super::definition::{SystemTable, system_table};
+use super::files::{count_text, each_of, partition_text};
 
-pub static TABLE: SystemTable = SystemTable {
+pub static TABLE_INDEXES: SystemTable = system_table! {
     name: "table_indexes",
-    columns: &[
-        ("partition", TypeKind::STRING),
-        ("bucket", Int),
-        ("index_type", TypeKind::STRING),
-        ("file_name", TypeKind::STRING),
-        ("file_size", BigInt),
-        ("row_count", BigInt),
-        ("dv_ranges", TypeKind::STRING),
-        ("row_range_start", BigInt),
-        ("row_range_end", BigInt),
-        ("index_field_id", Int),
-        ("index_field_name", TypeKind::STRING),
+    rows: |table, _| each_of(&*table.files().await?, |bucket| &bucket.index_files),
+    columns: |(id, bucket, file)| {
+        let global = file.global_index.as_ref();
+        let field = global.and_then(|global| table.schema().field_by_id(global.index_field_id));
+        let coverage = coverage(&table, bucket, file).await?;
+        "partition": TypeKind::STRING = partition_text(&id.partition, table.schema())?,
+        "bucket": Int = id.bucket,
+        "index_type": TypeKind::STRING = &file.index_type,
+        "file_name": TypeKind::STRING = &file.file_name,
+        "file_size": BigInt = file.file_size,
+        "row_count": BigInt = file.row_count,
+        "dv_ranges": TypeKind::STRING = vectors_text(file),
+        "row_range_start": BigInt = global.map(|global| global.row_range_start),
+        "row_range_end": BigInt = global.map(|global| global.row_range_end),
+        "index_field_id": Int = global.map(|global| global.index_field_id),
+        "index_field_name": TypeKind::STRING = field.map(|field| &field.name),
         // These two are not Java's.
-        ("level", Int),
-        ("coverage", Double),
-    ],
-    rows: |table, _| rows(table).boxed(),
+        "level": Int = file.as_payload().and_then(|(_, sources)| sources.level()),
+        "coverage": Double = coverage,
+    }
 };
 
-async fn rows(table: Table) -> Result<Rows> {
-    let schema = table.schema();
-    let mut rows = Vec::new();
-    for (id, bucket) in table.files().await?.iter() {
-        let partition = partition_text(&id.partition, schema)?;
-        for file in &bucket.index_files {
-            let global = file.global_index.as_ref();
-            let vectors = file.deletion_vectors.iter().map(|vector| {
-                let deleted = vector.cardinality.map_or("null".to_owned(), |n| n.to_string());
-                format!("{{{}, {}, {}, {deleted}}}", vector.data_file, vector.offset, vector.length)
-            });
-            let mut row = row![
-                &partition,
-                id.bucket,
-                &file.index_type,
-                &file.file_name,
-                file.file_size,
-                file.row_count,
-                (vectors.len() > 0).then(|| format!("[{}]", vectors.format(", "))),
-                global.map(|global| global.row_range_start),
-                global.map(|global| global.row_range_end),
-                global.map(|global| global.index_field_id),
-                global.and_then(|g| schema.field_by_id(g.index_field_id)).map(|field| &field.name),
-                file.as_payload().and_then(|(_, sources)| sources.level()),
-            ];
-            row.push(coverage(&table, bucket, file).await?.map_or(Datum::Null, Datum::float));
-            rows.push(row);
-        }
-    }
-    Ok(rows)
+fn vectors_text(file: &IndexFileMeta) -> Option<String> {
+    let vectors = file.deletion_vectors.iter().map(|vector| {
+        let deleted = count_text(vector.cardinality);
+        format!("{{{}, {}, {}, {deleted}}}", vector.data_file, vector.offset, vector.length)
+    });
+    (vectors.len() > 0).then(|| format!("[{}]", vectors.format(", ")))
 }
 
 /// The share of its level's rows that a payload answers for, which is 0 if it does not count.

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use datafusion::common::{DFSchema, DFSchemaRef, NullEquality};
+use datafusion::common::{DFSchema, DFSchemaRef, NullEquality, Result};
 use datafusion::datasource::DefaultTableSource;
-use datafusion::error::Result;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    DmlStatement, Expr, Join, LogicalPlan, Operator, Projection, Subquery, TableSource, WriteOp,
-    binary_expr,
+    Aggregate, DmlStatement, Expr, Join, LogicalPlan, Operator, Projection, Subquery, TableSource,
+    WriteOp, binary_expr,
 };
 
 /// The columns that a node's expressions can name.
@@ -75,6 +74,20 @@ pub fn project_as(
         _ => value.unalias().alias_qualified(name.relation, name.name),
     });
     project(input, named)
+}
+
+/// The rows of `input`, under the names of `schema`'s columns.
+pub fn named_like(input: LogicalPlan, schema: &DFSchema) -> Result<LogicalPlan> {
+    let values = columns(&input);
+    project_as(input, values, schema)
+}
+
+pub fn aggregate(
+    input: impl Into<Arc<LogicalPlan>>,
+    keys: Vec<Expr>,
+    calls: Vec<Expr>,
+) -> Result<LogicalPlan> {
+    Aggregate::try_new(input.into(), keys, calls).map(LogicalPlan::Aggregate)
 }
 
 /// The same columns, each with what `rewrite` makes of it at its position.

@@ -8,15 +8,15 @@ mod walk;
 
 pub(crate) use self::delegate::delegate;
 pub use self::logical::{
-    columns, conditions_of, fields_of, input_schema, is_subquery, key_condition, map_columns,
-    project, project_as, provider_of, rows_with_fields, subquery_of,
+    aggregate, columns, conditions_of, fields_of, input_schema, is_subquery, key_condition,
+    map_columns, named_like, project, project_as, provider_of, rows_with_fields, subquery_of,
 };
 pub use self::physical::{
-    Execution, Plan, Visited, Visitor, has_operator, properties_of, replace_operators, stream_of,
-    with_children,
+    Execution, Plan, SharedResult, Visited, Visitor, has_operator, properties_of,
+    replace_operators, run_once, stream_of, with_children,
 };
 pub use self::rule::{LogicalRule, PhysicalRule, Rule};
 pub use self::walk::{
-    has_expression, has_node, has_part, map_expressions, map_inputs, map_nodes, map_parts,
-    map_writes, replace, replace_nodes,
+    has_expression, has_node, has_part, map_expressions, map_inputs, map_nodes, map_operands,
+    map_parts, map_parts_down, map_writes, replace, replace_nodes,
 };

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DataFusionError, Result};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -13,7 +13,8 @@ use datafusion::physical_plan::{
     ChildrenPropertiesMode, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties,
     ReplaceChildrenOptions, SendableRecordBatchStream,
 };
-use futures::Stream;
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, Stream, TryFutureExt};
 
 pub type Plan = Arc<dyn ExecutionPlan>;
 /// One partition of an operator, started.
@@ -21,6 +22,15 @@ pub type Execution = Result<SendableRecordBatchStream>;
 /// What an operator shows its expressions to.
 pub type Visitor<'a> = &'a mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Visited;
 pub type Visited = Result<TreeNodeRecursion>;
+
+pub type SharedResult<T> = Shared<BoxFuture<'static, Result<Arc<T>, Arc<DataFusionError>>>>;
+
+/// Work that several readers wait for. Whichever is there takes it further.
+pub fn run_once<T: Send + Sync + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> SharedResult<T> {
+    work.map_ok(Arc::new).map_err(Arc::new).boxed().shared()
+}
 
 pub fn stream_of(
     schema: SchemaRef,

@@ -1,6 +1,6 @@
 //! Walks over logical plans and expressions.
 //!
-//! DataFusion's walks are compiled anew for each type of closure, so these hand it only two.
+//! DataFusion's walks are compiled anew for each type of closure, so these hand it trait objects.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -15,8 +15,8 @@ fn stop_if(is_found: bool) -> Result<TreeNodeRecursion> {
 }
 
 pub fn has_part(expr: &Expr, mut test: impl FnMut(&Expr) -> bool) -> bool {
-    let search: Visit<Expr> = &mut |part| stop_if(test(part));
-    matches!(expr.apply(search), Ok(TreeNodeRecursion::Stop))
+    let test: &mut dyn FnMut(&Expr) -> Result<bool> = &mut |part| Ok(test(part));
+    expr.exists(test).unwrap_or_default()
 }
 
 /// Whether any part of a node's own expressions passes `test`.

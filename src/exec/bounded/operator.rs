@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::error::Result;
-use datafusion::execution::TaskContext;
+use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::{TaskContext, TryEmitter};
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput, SpillMetrics,
 };
@@ -88,6 +88,15 @@ impl Task {
 
 pub fn same_properties() -> ReplaceChildrenOptions {
     ReplaceChildrenOptions::new(ChildrenPropertiesMode::Keep)
+}
+
+pub type Emitter = TryEmitter<RecordBatch, DataFusionError>;
+
+pub async fn emit_all(output: &mut Emitter, mut batches: Batches) -> Result<()> {
+    while let Some(batch) = batches.try_next().await? {
+        output.emit(batch).await;
+    }
+    Ok(())
 }
 
 /// The first batch that has rows, and all of the batches.

@@ -16,9 +16,8 @@ mod types;
 
 use std::sync::Arc;
 
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
-use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -32,9 +31,8 @@ pub use self::functions::{aggregate_functions, scalar_functions};
 #[cfg(feature = "distributed")]
 pub use self::optimizer::{FenceExec, windows_of};
 pub use self::parameters::with_exact_parameters;
-use self::subqueries::Names;
-pub use self::syntax::respell;
-use self::types::{MarkedTypes, Operators, TableArguments};
+pub use self::syntax::{Names, respell};
+use self::types::{CastTypes, Operators, TableArguments};
 pub use self::types::{assigned, assigned_constant, has_char, with_exact_parts, with_text_of};
 use crate::exec::show_queries;
 use crate::plans::{LogicalRule, Rule, map_nodes};
@@ -46,7 +44,7 @@ pub fn install(context: &SessionContext, first: Vec<LogicalRule>) -> Result<()> 
     set_options(builder.config().get_or_insert_default().options_mut());
 
     let theirs = builder.type_planner().take();
-    *builder.type_planner() = Some(Arc::new(MarkedTypes(theirs)));
+    *builder.type_planner() = Some(Arc::new(CastTypes(theirs)));
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(Operators));
     builder.relation_planners().get_or_insert_default().push(Arc::new(TableArguments));
 
@@ -88,11 +86,11 @@ fn set_options(options: &mut ConfigOptions) {
 
 fn with_joins(plan: LogicalPlan) -> Result<LogicalPlan> {
     refusals::check(&plan)?;
-    let names = Names::default();
+    let names = subqueries::Names::default();
     rewrite_nodes(shared::with_shared_queries(plan, |query| rewrite_nodes(query, &names))?, &names)
 }
 
-fn rewrite_nodes(plan: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
+fn rewrite_nodes(plan: LogicalPlan, names: &subqueries::Names) -> Result<LogicalPlan> {
     let mut has_changed = false;
     map_nodes(plan, |mut node| {
         // A subquery that was taken for one that gives no NULL may give one.
@@ -100,7 +98,7 @@ fn rewrite_nodes(plan: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
             node = node.recompute_schema()?;
         }
         has_changed |= subqueries::has_subquery(&node);
-        let node = sets::with_counted_copies(types::without_marks(node)?, names)?;
+        let node = sets::with_counted_copies(types::with_plain_casts(node)?, names)?;
         subqueries::without_subqueries(node, names)
     })
 }

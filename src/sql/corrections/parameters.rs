@@ -7,13 +7,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
-use datafusion::common::DFSchema;
-use datafusion::common::tree_node::Transformed;
-use datafusion::error::Result;
+use datafusion::common::{DFSchema, Result};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Cast, Execute, Expr, LogicalPlan, Prepare, Statement};
+use datafusion::logical_expr::{Cast, Execute, Expr, Prepare, Statement};
 
-use crate::plans::{has_expression, map_expressions, map_parts};
+use crate::plans::{has_expression, map_expressions, map_nodes, map_parts};
 
 /// `has_types` if a `PREPARE` declares its parameters.
 pub fn with_exact_parameters(
@@ -33,13 +31,13 @@ pub fn with_exact_parameters(
                 }
                 _ => Ok(part),
             };
-            let with_casts = |node: LogicalPlan| match has_expression(&node, |part| {
-                matches!(part, Expr::Placeholder(_))
-            }) {
-                true => map_expressions(node, |expr| map_parts(expr, cast)).map(Transformed::yes),
-                false => Ok(Transformed::no(node)),
-            };
-            let input = Arc::unwrap_or_clone(input).transform_up_with_subqueries(with_casts)?.data;
+            let is_parameter = |part: &Expr| matches!(part, Expr::Placeholder(_));
+            let input = map_nodes(Arc::unwrap_or_clone(input), |node| {
+                match has_expression(&node, is_parameter) {
+                    true => map_expressions(node, |expr| map_parts(expr, cast)),
+                    false => Ok(node),
+                }
+            })?;
             Statement::Prepare(Prepare { name, fields: Vec::new(), input: input.into() })
         }
         Statement::Execute(Execute { name, parameters }) => {

@@ -1,8 +1,7 @@
 //! Refuses the plans that DataFusion would answer wrongly, and that no rewrite can put right.
 
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{JoinConstraint, JoinType, not_impl_err};
-use datafusion::error::Result;
+use datafusion::common::{JoinConstraint, JoinType, Result, not_impl_err};
 use datafusion::logical_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator};
 
 use crate::plans::{has_expression, has_node};

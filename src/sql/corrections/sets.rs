@@ -5,8 +5,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{JoinType, NullEquality};
-use datafusion::error::Result;
+use datafusion::common::{JoinType, NullEquality, Result};
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{Expr, ExprFunctionExt, ExprSchemable, Join, LogicalPlan, Window};
 use itertools::Itertools;
@@ -30,13 +29,11 @@ pub fn with_counted_copies(node: LogicalPlan, names: &Names) -> Result<LogicalPl
         let named =
             keys.into_iter().map(|key| with_one_zero(key).alias(names.next())).collect_vec();
         let keyed = project(Arc::clone(rows), [columns(rows), named].concat())?;
-        let keys = columns(&keyed).split_off(rows.schema().fields().len());
+        let width = rows.schema().fields().len();
+        let keys = columns(&keyed).split_off(width);
         let number = row_number().partition_by(keys).build()?.alias(names.next());
         let window = LogicalPlan::Window(Window::try_new(vec![number], keyed.into())?);
-        Result::<_>::Ok((
-            columns(&window).split_off(rows.schema().fields().len()),
-            Arc::new(window),
-        ))
+        Result::<_>::Ok((columns(&window).split_off(width), Arc::new(window)))
     };
     let (left_keys, right_keys) = join.on.iter().cloned().unzip();
     let (left_keys, left) = numbered(&join.left, left_keys)?;

@@ -6,28 +6,28 @@
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::common::{internal_datafusion_err, not_impl_err};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err, not_impl_err};
 use datafusion::datasource::cte_worktable::CteWorkTable;
-use datafusion::datasource::{provider_as_source, source_as_provider};
-use datafusion::error::{DataFusionError, Result};
+use datafusion::datasource::provider_as_source;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{
-    Distinct, Expr, LogicalPlan, LogicalPlanBuilder, SubqueryAlias, TableType,
+    Aggregate, Distinct, Expr, LogicalPlan, LogicalPlanBuilder, SubqueryAlias, TableType,
 };
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
-use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, TryFutureExt, TryStreamExt};
+use futures::{TryFutureExt, TryStreamExt};
 use headwater_core::memory::{Budget, Spill, Spool};
 use headwater_spec::batch_of;
 use tokio::sync::OnceCell;
 
-use crate::plans::{Plan, columns, has_expression, has_node, project_as};
+use crate::plans::{
+    Plan, SharedResult, has_expression, has_node, named_like, provider_of, replace_nodes, run_once,
+};
 
 /// Whether a plan gives the same rows each time. Ties, and the order of a sum of floats, are open.
 pub fn is_repeatable(plan: &LogicalPlan) -> bool {
@@ -37,21 +37,14 @@ pub fn is_repeatable(plan: &LogicalPlan) -> bool {
         }
         _ => part.is_volatile_node(),
     };
+    let gives_float = |all: &Aggregate| {
+        let mut results = all.schema.fields().iter().rev().take(all.aggr_expr.len());
+        results.any(|field| field.data_type().is_floating())
+    };
     !has_node(plan, |node| match node {
-        LogicalPlan::Limit(_) | LogicalPlan::Window(_) | LogicalPlan::Distinct(Distinct::On(_)) => {
-            true
-        }
-        LogicalPlan::Aggregate(all)
-            if all
-                .schema
-                .fields()
-                .iter()
-                .rev()
-                .take(all.aggr_expr.len())
-                .any(|field| field.data_type().is_floating()) =>
-        {
-            true
-        }
+        LogicalPlan::Limit(_) | LogicalPlan::Window(_) => true,
+        LogicalPlan::Distinct(Distinct::On(_)) => true,
+        LogicalPlan::Aggregate(all) if gives_float(all) => true,
         _ => has_expression(node, depends_on_order),
     })
 }
@@ -59,9 +52,7 @@ pub fn is_repeatable(plan: &LogicalPlan) -> bool {
 /// The same columns, from a table that runs `plan` once however often it is scanned.
 pub fn shared(plan: LogicalPlan) -> Result<LogicalPlan> {
     let is_open = |node: &LogicalPlan| match node {
-        LogicalPlan::TableScan(scan) => {
-            source_as_provider(&scan.source).is_ok_and(|table| table.is::<CteWorkTable>())
-        }
+        LogicalPlan::TableScan(scan) => provider_of::<CteWorkTable>(&scan.source).is_some(),
         _ => node.contains_outer_reference(),
     };
     if has_node(&plan, is_open) {
@@ -71,20 +62,12 @@ pub fn shared(plan: LogicalPlan) -> Result<LogicalPlan> {
         );
     }
     let names = Arc::clone(plan.schema());
-    let fields = names
-        .fields()
-        .iter()
-        .enumerate()
-        .map(|(n, field)| Field::new(format!("__shared_{n}"), field.data_type().clone(), true));
-    let table = Table {
-        schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
-        plan,
-        rows: OnceCell::new(),
-    };
-    let scan =
-        LogicalPlanBuilder::scan("shared", provider_as_source(Arc::new(table)), None)?.build()?;
-    let values = columns(&scan);
-    project_as(scan, values, &names)
+    let types = names.fields().iter().map(|field| field.data_type().clone()).enumerate();
+    let fields: Fields =
+        types.map(|(n, own)| Field::new(format!("__shared_{n}"), own, true)).collect();
+    let table = Table { schema: Schema::new(fields).into(), plan, rows: OnceCell::new() };
+    let scan = LogicalPlanBuilder::scan("shared", provider_as_source(Arc::new(table)), None)?;
+    named_like(scan.build()?, &names)
 }
 
 pub fn is_random(plan: &LogicalPlan) -> bool {
@@ -114,13 +97,10 @@ pub fn with_shared_queries(
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
-    let replace = |node: LogicalPlan| {
-        let known = repeated.iter().find(
-            |(query, _)| matches!(&node, LogicalPlan::SubqueryAlias(other) if other == query),
-        );
-        Ok(known.map_or_else(|| Transformed::no(node), |(_, rows)| Transformed::yes(rows.clone())))
-    };
-    Ok(plan.transform_down_with_subqueries(replace)?.data)
+    replace_nodes(plan, |node| {
+        let LogicalPlan::SubqueryAlias(query) = node else { return Ok(None) };
+        Ok(repeated.iter().find(|(known, _)| known == query).map(|(_, rows)| rows.clone()))
+    })
 }
 
 #[derive(Debug)]
@@ -163,14 +143,12 @@ impl TableProvider for Table {
     }
 }
 
-type Outcome = Result<Arc<Spool>, Arc<DataFusionError>>;
-
 #[derive(Debug, Clone)]
 struct Rows {
     schema: SchemaRef,
     plan: Plan,
     /// Whichever reader is there takes it further.
-    run: Arc<OnceLock<Shared<BoxFuture<'static, Outcome>>>>,
+    run: Arc<OnceLock<SharedResult<Spool>>>,
 }
 
 async fn collect(plan: Plan, schema: SchemaRef, context: Arc<TaskContext>) -> Result<Spool> {
@@ -189,13 +167,7 @@ impl PartitionStream for Rows {
     }
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let start = || {
-            collect(Arc::clone(&self.plan), Arc::clone(&self.schema), context)
-                .map_ok(Arc::new)
-                .map_err(Arc::new)
-                .boxed()
-                .shared()
-        };
+        let start = || run_once(collect(Arc::clone(&self.plan), Arc::clone(&self.schema), context));
         let all = self.run.get_or_init(start).clone().map_err(DataFusionError::Shared);
         let batches = all.map_ok(|all| all.replay()).try_flatten_stream();
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))

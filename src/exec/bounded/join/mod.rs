@@ -13,16 +13,16 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Poll, ready};
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::{JoinType, NullEquality, internal_datafusion_err};
-use datafusion::error::{DataFusionError, Result};
+use datafusion::common::{
+    DataFusionError, JoinType, NullEquality, Result, internal_datafusion_err,
+};
 use datafusion::execution::async_try_stream;
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_plan::joins::utils::{JoinFilter, build_join_schema};
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode,
 };
-use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use headwater_core::memory::{Batches, Feed, Stored, replay, without_limit};
 use headwater_core::merge::{pieces, widest_row_bytes};
 use parking_lot::Mutex;
@@ -30,9 +30,8 @@ use parking_lot::Mutex;
 use self::definition::{Collected, Join};
 use self::parts::Parts;
 use super::operator::{Operator, Round, Task, limited, same_properties};
-use crate::plans::Plan;
-
-type SharedResult<T> = Shared<BoxFuture<'static, Result<Arc<T>, Arc<DataFusionError>>>>;
+use crate::exec::bounded::operator::emit_all;
+use crate::plans::{Plan, SharedResult, run_once};
 
 pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
     let [left, right] = plan.children()[..] else { return None };
@@ -131,12 +130,8 @@ impl Operator for Joining {
             }
             let right = std::mem::replace(&mut *right.lock(), stream::empty().boxed());
             let right = (!has_ended).then_some(right);
-            let mut rest =
-                task.counted(limited(in_parts(join, left, right, &task), task.plan.fetch()));
-            while let Some(batch) = rest.try_next().await? {
-                output.emit(batch).await;
-            }
-            Ok(())
+            let rest = limited(in_parts(join, left, right, &task), task.plan.fetch());
+            emit_all(&mut output, task.counted(rest)).await
         });
         Ok(rows.boxed())
     }
@@ -170,7 +165,7 @@ impl Left {
         readers: usize,
     ) -> Result<Arc<Self>> {
         let input = task.read(&join.left, partition)?;
-        let collected = shared(collect(Arc::clone(join), task.clone(), input));
+        let collected = run_once(collect(Arc::clone(join), task.clone(), input));
         let batches = collected.clone().map_ok(|all| replay(all.batches.lock().clone()));
         feed.hand(partition, batches.map_err(DataFusionError::Shared).try_flatten_stream().boxed());
         let (is_in_memory, parts) = Default::default();
@@ -190,13 +185,6 @@ impl Left {
     }
 }
 
-/// Whichever partition is there takes it further.
-fn shared<T: Send + Sync + 'static>(
-    work: impl Future<Output = Result<T>> + Send + 'static,
-) -> SharedResult<T> {
-    work.map_ok(Arc::new).map_err(Arc::new).boxed().shared()
-}
-
 async fn collect(join: Arc<Join>, task: Task, mut input: Batches) -> Result<Collected> {
     let (budget, mut batches, mut spill) = (task.budget().greedy(), Vec::<Stored>::new(), None);
     let mut width = 0;
@@ -206,8 +194,8 @@ async fn collect(join: Arc<Join>, task: Task, mut input: Batches) -> Result<Coll
             let stored = Stored::in_memory(budget.to_hold(&piece)?);
             if spill.is_none() && !budget.try_grow(join.need(&stored)) {
                 let spill = spill.insert(task.spill());
-                for held in &mut batches {
-                    *held = spill.put(&held.load()?)?;
+                for kept in &mut batches {
+                    *kept = spill.put(&kept.load()?)?;
                 }
                 budget.resize(0);
             }
@@ -217,13 +205,8 @@ async fn collect(join: Arc<Join>, task: Task, mut input: Batches) -> Result<Coll
             });
         }
     }
-    Ok(Collected {
-        batches: Mutex::new(batches),
-        fits: spill.is_none(),
-        width,
-        most_width: 8 * budget.batch_bytes() / task.batch_rows(),
-        budget,
-    })
+    let (fits, most_width) = (spill.is_none(), 8 * budget.batch_bytes() / task.batch_rows());
+    Ok(Collected { batches: Mutex::new(batches), budget, fits, width, most_width })
 }
 
 /// The right rows for DataFusion's join. If they are too wide for it, this fails before it has any,
@@ -261,20 +244,14 @@ fn in_parts(join: Arc<Join>, left: Arc<Left>, right: Option<Batches>, task: &Tas
             let divide = async move {
                 Parts::new(&join, &task, &*collected.await.map_err(DataFusionError::Shared)?).await
             };
-            left.parts.get_or_init(|| shared(divide)).clone().map_err(DataFusionError::Shared)
+            left.parts.get_or_init(|| run_once(divide)).clone().map_err(DataFusionError::Shared)
         };
         if let Some(right) = right {
-            let mut rows = parts().await?.join(Arc::clone(&join), right, &task);
-            while let Some(batch) = rows.try_next().await? {
-                output.emit(batch).await;
-            }
+            emit_all(&mut output, parts().await?.join(Arc::clone(&join), right, &task)).await?;
         }
         let is_last = left.unfinished.fetch_sub(1, Ordering::SeqCst) == 1;
         if is_last && left.is_in_memory.get() == Some(&false) && join.ends_with_left_rows() {
-            let mut rows = parts().await?.left_rows(Arc::clone(&join), &task);
-            while let Some(batch) = rows.try_next().await? {
-                output.emit(batch).await;
-            }
+            emit_all(&mut output, parts().await?.left_rows(Arc::clone(&join), &task)).await?;
         }
         Ok(())
     });

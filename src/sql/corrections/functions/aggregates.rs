@@ -7,7 +7,7 @@
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Float64Type};
-use datafusion::error::Result;
+use datafusion::common::Result;
 use datafusion::functions_aggregate::average::Avg;
 use datafusion::functions_aggregate::min_max::{Max, Min};
 use datafusion::functions_aggregate::sum::Sum;
@@ -62,11 +62,8 @@ impl Aggregate {
         let places = Digits::of(input).map_or(0, |digits| digits.places);
         // With 28 digits, it takes ten billion rows to reach 38.
         let is_safe = self.fold == Fold::Sum && matches!(input, DataType::Decimal128(..=28, _));
-        (super::is_number(input) && !is_safe).then(|| Total {
-            fold: self.fold,
-            places,
-            result: result.data_type().clone(),
-        })
+        let (fold, result) = (self.fold, result.data_type().clone());
+        (super::is_number(input) && !is_safe).then_some(Total { fold, places, result })
     }
 }
 

@@ -5,13 +5,12 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Scalar, new_null_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Scalar};
 use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::compute::{binary, try_binary};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, i256};
 use datafusion::arrow::error::ArrowError;
-use datafusion::common::{exec_datafusion_err, plan_datafusion_err};
-use datafusion::error::Result;
+use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err};
 use datafusion::logical_expr::binary::binary_numeric_coercion;
 use datafusion::logical_expr::{ColumnarValue, Expr, ReturnFieldArgs, lit};
 use headwater_core::read::with_canonical_nans;
@@ -74,11 +73,11 @@ fn result_type(left: &DataType, operator: char, right: &DataType) -> Result<Data
         _ if operator == '-' && left.is_unsigned_integer() && right.is_unsigned_integer() => {
             Some(DataType::Int64)
         }
+        // It is BIGINT for a signed number beside a count, such as `row_number() - 1`.
         (Some(_), Some(_)) if left.is_integer() && right.is_integer() => {
-            binary_numeric_coercion(left, right).filter(DataType::is_integer).or(Some(
-                // A signed number beside a count, such as `row_number() - 1`.
-                DataType::Int64,
-            ))
+            binary_numeric_coercion(left, right)
+                .filter(DataType::is_integer)
+                .or(Some(DataType::Int64))
         }
         (Some(left), Some(right)) => Some(left.after(operator, right).data_type()),
         _ if left == right => Some(left.clone()),
@@ -110,6 +109,11 @@ impl Operand {
     fn decimals(&self) -> &Decimal128Array {
         self.values.as_primitive::<Decimal128Type>()
     }
+
+    /// The value of a scalar, which may be NULL.
+    fn only(&self) -> Option<Option<i128>> {
+        self.decimals().iter().next().filter(|_| self.is_scalar)
+    }
 }
 
 fn evaluate(call: &Call) -> Result<ArrayRef> {
@@ -126,8 +130,8 @@ fn apply(left: Operand, operator: char, right: Operand) -> Result<ArrayRef> {
     let result = result_type(left.values.data_type(), operator, right.values.data_type())?;
     let values = match (Digits::of(left.values.data_type()), Digits::of(right.values.data_type())) {
         (Some(a), Some(b)) if result.is_decimal() => {
-            let (left, right) = (left.converted(&a.data_type())?, right.converted(&b.data_type())?);
-            of_decimals(&left, a, operator, &right, b)
+            let both = Decimals(left.converted(&a.data_type())?, right.converted(&b.data_type())?);
+            both.apply(a, operator, b)
                 .map(|values| Arc::new(values.with_data_type(result.clone())) as _)
         }
         _ => of_one_type(left.converted(&result)?, operator, right.converted(&result)?),
@@ -157,98 +161,72 @@ fn of_one_type(left: Operand, operator: char, right: Operand) -> Result<ArrayRef
     values.map(with_canonical_nans)
 }
 
-fn of_decimals(
-    left: &Operand,
-    a: Digits,
-    operator: char,
-    right: &Operand,
-    b: Digits,
-) -> Result<Decimal128Array, ArrowError> {
-    let result = a.after(operator, b);
-    let wide = i256::from_i128;
-    // What brings each operand of a sum to the places of the result.
-    let [p, q] = [a, b].map(|digits| power_of_ten(result.places - digits.places).unwrap_or(1));
-    let q = if operator == '-' { -q } else { q };
-    let cut = a.places + b.places - result.places;
-    match operator {
-        '+' | '-' if result.fit() => {
-            each(left, right, |x, y| x.wrapping_mul(p).wrapping_add(y.wrapping_mul(q)))
-        }
-        '+' | '-' => checked(left, right, |x, y| (wide(x) * wide(p) + wide(y) * wide(q)).to_i128()),
-        '*' if cut == 0 && result.fit() => each(left, right, i128::wrapping_mul),
-        '*' if cut == 0 => {
-            checked(left, right, |x, y| match (i64::try_from(x), i64::try_from(y)) {
+/// The left and the right operand.
+struct Decimals(Operand, Operand);
+
+type Outcome = Result<Decimal128Array, ArrowError>;
+
+impl Decimals {
+    fn apply(&self, a: Digits, operator: char, b: Digits) -> Outcome {
+        let result = a.after(operator, b);
+        let wide = i256::from_i128;
+        // What brings each operand of a sum to the places of the result.
+        let [p, q] = [a, b].map(|digits| power_of_ten(result.places - digits.places).unwrap_or(1));
+        let q = if operator == '-' { -q } else { q };
+        let cut = a.places + b.places - result.places;
+        match operator {
+            '+' | '-' if result.fit() => {
+                self.each(|x, y| x.wrapping_mul(p).wrapping_add(y.wrapping_mul(q)))
+            }
+            '+' | '-' => self.checked(|x, y| (wide(x) * wide(p) + wide(y) * wide(q)).to_i128()),
+            '*' if cut == 0 && result.fit() => self.each(i128::wrapping_mul),
+            '*' if cut == 0 => self.checked(|x, y| match (i64::try_from(x), i64::try_from(y)) {
                 (Ok(x), Ok(y)) => Some(i128::from(x) * i128::from(y)),
                 _ => x.checked_mul(y),
-            })
+            }),
+            '*' => self.checked(|x, y| scaled(wide(x) * wide(y), -cut, 1)),
+            '/' => self.dividing(|x, y| scaled(wide(x), result.places - a.places + b.places, y)),
+            _ => {
+                self.dividing(|x, y| (wide(x) * wide(p)).checked_rem(wide(y) * wide(q))?.to_i128())
+            }
         }
-        '*' => checked(left, right, |x, y| scaled(wide(x) * wide(y), -cut, 1)),
-        '/' => {
-            dividing(left, right, |x, y| scaled(wide(x), result.places - a.places + b.places, y))
+    }
+
+    /// An operation that cannot overflow.
+    fn each(&self, operation: impl Fn(i128, i128) -> i128) -> Outcome {
+        let Self(left, right) = self;
+        match (left.only(), right.only()) {
+            (Some(Some(x)), None) => Ok(right.decimals().unary(|y| operation(x, y))),
+            (None, Some(Some(y))) => Ok(left.decimals().unary(|x| operation(x, y))),
+            (Some(None), None) => Ok(Decimal128Array::new_null(right.values.len())),
+            (None, Some(None)) => Ok(Decimal128Array::new_null(left.values.len())),
+            _ => binary(left.decimals(), right.decimals(), operation),
         }
-        _ => dividing(left, right, |x, y| {
-            (wide(x) * wide(p)).checked_rem(wide(y) * wide(q))?.to_i128()
-        }),
     }
-}
 
-/// An operation that cannot overflow.
-fn each(
-    left: &Operand,
-    right: &Operand,
-    operation: impl Fn(i128, i128) -> i128,
-) -> Result<Decimal128Array, ArrowError> {
-    match (only(left), only(right)) {
-        (Some(Some(x)), None) => Ok(right.decimals().unary(|y| operation(x, y))),
-        (None, Some(Some(y))) => Ok(left.decimals().unary(|x| operation(x, y))),
-        (Some(None), None) => Ok(nulls_like(right)),
-        (None, Some(None)) => Ok(nulls_like(left)),
-        _ => binary(left.decimals(), right.decimals(), operation),
+    fn checked(&self, operation: impl Fn(i128, i128) -> Option<i128>) -> Outcome {
+        self.try_each(|x, y| in_range(operation(x, y)))
     }
-}
 
-fn checked(
-    left: &Operand,
-    right: &Operand,
-    operation: impl Fn(i128, i128) -> Option<i128>,
-) -> Result<Decimal128Array, ArrowError> {
-    try_each(left, right, |x, y| in_range(operation(x, y)))
-}
+    fn dividing(&self, operation: impl Fn(i128, i128) -> Option<i128>) -> Outcome {
+        self.try_each(|x, y| match y {
+            0 => Err(ArrowError::DivideByZero),
+            _ => in_range(operation(x, y)),
+        })
+    }
 
-fn dividing(
-    left: &Operand,
-    right: &Operand,
-    operation: impl Fn(i128, i128) -> Option<i128>,
-) -> Result<Decimal128Array, ArrowError> {
-    try_each(left, right, |x, y| match y {
-        0 => Err(ArrowError::DivideByZero),
-        _ => in_range(operation(x, y)),
-    })
+    fn try_each(&self, operation: impl Fn(i128, i128) -> Result<i128, ArrowError>) -> Outcome {
+        let Self(left, right) = self;
+        match (left.only(), right.only()) {
+            (Some(Some(x)), None) => right.decimals().try_unary(|y| operation(x, y)),
+            (None, Some(Some(y))) => left.decimals().try_unary(|x| operation(x, y)),
+            (Some(None), None) => Ok(Decimal128Array::new_null(right.values.len())),
+            (None, Some(None)) => Ok(Decimal128Array::new_null(left.values.len())),
+            _ => try_binary(left.decimals(), right.decimals(), operation),
+        }
+    }
 }
 
 fn in_range(value: Option<i128>) -> Result<i128, ArrowError> {
     value.filter(|value| fits(*value)).ok_or_else(|| ArrowError::ArithmeticOverflow(String::new()))
-}
-
-fn try_each(
-    left: &Operand,
-    right: &Operand,
-    operation: impl Fn(i128, i128) -> Result<i128, ArrowError>,
-) -> Result<Decimal128Array, ArrowError> {
-    match (only(left), only(right)) {
-        (Some(Some(x)), None) => right.decimals().try_unary(|y| operation(x, y)),
-        (None, Some(Some(y))) => left.decimals().try_unary(|x| operation(x, y)),
-        (Some(None), None) => Ok(nulls_like(right)),
-        (None, Some(None)) => Ok(nulls_like(left)),
-        _ => try_binary(left.decimals(), right.decimals(), operation),
-    }
-}
-
-/// The value of a scalar, which may be NULL.
-fn only(operand: &Operand) -> Option<Option<i128>> {
-    operand.decimals().iter().next().filter(|_| operand.is_scalar)
-}
-
-fn nulls_like(operand: &Operand) -> Decimal128Array {
-    new_null_array(operand.values.data_type(), operand.values.len()).as_primitive().clone()
 }

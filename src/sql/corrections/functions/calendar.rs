@@ -7,10 +7,8 @@ use datafusion::arrow::datatypes::{
     DataType, IntervalMonthDayNano, IntervalMonthDayNanoType, TimeUnit,
 };
 use datafusion::arrow::error::ArrowError;
-use datafusion::common::{exec_err, plan_err};
-use datafusion::error::Result;
+use datafusion::common::{Result, ScalarValue, exec_err, plan_err};
 use datafusion::logical_expr::{ReturnFieldArgs, Signature, Volatility};
-use datafusion::scalar::ScalarValue;
 
 use super::Function;
 use super::cast::{OnFailure, convert, convert_value};
@@ -181,9 +179,8 @@ fn at_time_zone(call: &Call) -> Result<ArrayRef> {
             last = (name, Zone::named(name)?);
         }
         let other = |time| if clock.has_zone { last.1.local(time) } else { last.1.instant(time) };
-        moved.append_value(in_range(
-            clock.instant(count).and_then(other).and_then(|t| clock.count(t)),
-        )?);
+        let count = clock.instant(count).and_then(other).and_then(|time| clock.count(time));
+        moved.append_value(in_range(count)?);
     }
     timestamps(moved.finish(), call.result)
 }

@@ -14,17 +14,14 @@ use datafusion::arrow::compute::kernels::cast_utils::IntervalUnit::Second;
 use datafusion::arrow::compute::kernels::cast_utils::{
     IntervalParseConfig, Parser, parse_interval_month_day_nano_config,
 };
-use datafusion::arrow::datatypes::DataType::*;
-use datafusion::arrow::datatypes::DataType::{self};
+use datafusion::arrow::datatypes::DataType::{self, *};
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, FieldRef, Float32Type, Float64Type, Int64Type,
     IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit, i256,
 };
 use datafusion::arrow::util::display::array_value_to_string;
-use datafusion::common::{exec_datafusion_err, exec_err};
-use datafusion::error::Result;
+use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
 use datafusion::logical_expr::{ColumnarValue, Expr, lit};
-use datafusion::scalar::ScalarValue;
 use headwater_base::Error;
 use headwater_core::read::with_canonical_nans;
 use itertools::Itertools;
@@ -253,9 +250,8 @@ impl Cast<'_> {
                 parse_interval_month_day_nano_config(text, IntervalParseConfig::new(Second)).ok()
             };
             let texts = self.source(&Utf8View)?;
-            return Ok(Arc::new(
-                self.each::<IntervalMonthDayNanoType, _>(texts.as_string_view(), parse)?,
-            ));
+            let intervals = self.each::<IntervalMonthDayNanoType, _>(texts.as_string_view(), parse);
+            return Ok(Arc::new(intervals?));
         };
         // A difference of timestamps has whole days, and the rest.
         let (per_day, nanos) = (per_second(*unit) * 86_400, NANOS_PER_SECOND / per_second(*unit));
@@ -337,11 +333,10 @@ impl Cast<'_> {
 }
 
 fn nearest_double(unscaled: i128, places: i32) -> f64 {
+    const EXACT: u64 = 1 << f64::MANTISSA_DIGITS;
     match i64::try_from(unscaled) {
         // Both numbers are exact as doubles, and so their quotient is the nearest.
-        Ok(small)
-            if small.unsigned_abs() < 1 << f64::MANTISSA_DIGITS && (0..=22).contains(&places) =>
-        {
+        Ok(small) if small.unsigned_abs() < EXACT && (0..=22).contains(&places) => {
             small as f64 / 10_f64.powi(places)
         }
         _ => format!("{unscaled}e{}", -places).parse().unwrap_or(f64::NAN),

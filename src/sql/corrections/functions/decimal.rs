@@ -4,7 +4,7 @@
 //! where the result would fit, and lets a result have a 39th digit.
 
 use datafusion::arrow::datatypes::{DataType, i256};
-use datafusion::scalar::ScalarValue;
+use datafusion::common::ScalarValue;
 
 const MAX_DIGITS: i32 = 38;
 /// A quotient has 20 places if its whole part leaves room for them, and never fewer than 16.

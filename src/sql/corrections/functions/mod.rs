@@ -32,7 +32,7 @@ pub use self::parts::{DATE_PART, MICROSECONDS};
 pub use self::patterns::{FORMAT_TIME, PARSE_TIME};
 pub use self::percentile::PERCENTILE;
 pub use self::text::has_nanoseconds;
-pub use self::time::{INTERVAL, Zone, is_utc};
+pub use self::time::{INTERVAL, NANOS_PER_SECOND, Zone, is_utc, per_second};
 pub use self::values::{HIDDEN, ONLY_ROW, SORT_KEY, TO_WHOLE, UNPADDED};
 
 /// Every scalar function of ours, for a worker to find by name.

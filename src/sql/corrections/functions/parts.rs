@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::compute;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
-use datafusion::error::Result;
+use datafusion::common::Result;
 use datafusion::functions::datetime::date_part;
 use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::simplify::SimplifyContext;

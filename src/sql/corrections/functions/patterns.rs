@@ -10,8 +10,7 @@ use chrono::format::{Parsed, StrftimeItems};
 use chrono::{DateTime, Datelike, FixedOffset, NaiveDateTime, Timelike};
 use datafusion::arrow::array::{Array, ArrayRef, Int64Array, StringBuilder};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::{exec_datafusion_err, exec_err};
-use datafusion::error::Result;
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use itertools::Itertools;
 
 use super::Function;
@@ -172,10 +171,10 @@ fn pieces(pattern: &str) -> Result<Vec<Piece<'_>>> {
 }
 
 fn write_piece(piece: &Piece, time: &Time) -> String {
-    let (letters, part, is_padded, ordinal) = match piece {
-        Piece::Text(text) => return (*text).to_owned(),
+    let (letters, part, is_padded, ordinal) = match *piece {
+        Piece::Text(text) => return text.to_owned(),
         Piece::Field { letters, part, is_padded, ordinal, .. } => {
-            (*letters, *part, *is_padded, *ordinal)
+            (letters, part, is_padded, ordinal)
         }
     };
     let in_case_of = |typed: &str, text: String| match typed {
@@ -296,12 +295,10 @@ fn parse_all(call: &Call) -> Result<ArrayRef> {
             }
             count = count.or_else(|| parse(text, &format.1, clock));
         }
-        counts.append_value(count.ok_or_else(|| {
-            exec_datafusion_err!(
-                "'{text}' is not a time in the pattern '{}'",
-                given().join("' or '")
-            )
-        })?);
+        let Some(count) = count else {
+            return exec_err!("'{text}' is not a time in the pattern '{}'", given().join("' or '"));
+        };
+        counts.append_value(count);
     }
     timestamps(counts.finish(), call.result)
 }

@@ -4,15 +4,13 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float64Type, Schema};
-use datafusion::common::plan_err;
 use datafusion::common::utils::SingleRowListArrayBuilder;
-use datafusion::error::Result;
+use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::format_state_name;
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, Signature, Volatility,
 };
-use datafusion::scalar::ScalarValue;
 
 /// `exact_percentile(value, fraction, whether the order is descending)`.
 pub static PERCENTILE: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {

@@ -8,8 +8,7 @@ use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, make_array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Int64Type, IntervalUnit, TimeUnit};
-use datafusion::common::{exec_datafusion_err, exec_err};
-use datafusion::error::Result;
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
 
 /// The one type of interval that we compute with.
 pub const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);

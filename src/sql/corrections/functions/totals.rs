@@ -12,11 +12,9 @@ use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal128Type, Float64Type, Int64Type, i256,
 };
-use datafusion::common::exec_datafusion_err;
 use datafusion::common::utils::SingleRowListArrayBuilder;
-use datafusion::error::Result;
+use datafusion::common::{Result, ScalarValue, exec_datafusion_err};
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
-use datafusion::scalar::ScalarValue;
 use headwater_core::read::with_canonical_nans;
 
 use super::cast::{OnFailure, convert};
@@ -210,13 +208,10 @@ impl<T: Number> GroupsAccumulator for Groups<T> {
     ) -> Result<()> {
         self.grow(group_count);
         let values = T::read(&values[0])?;
+        let mut add = |group, value| self.add(group, value, 1);
         match counted(&values, filter) {
-            Some(rows) => {
-                rows.valid_indices().for_each(|row| self.add(groups[row], values.value(row), 1))
-            }
-            None => {
-                groups.iter().zip(values.values()).for_each(|(at, value)| self.add(*at, *value, 1))
-            }
+            Some(rows) => rows.valid_indices().for_each(|row| add(groups[row], values.value(row))),
+            None => groups.iter().zip(values.values()).for_each(|(at, value)| add(*at, *value)),
         }
         Ok(())
     }
@@ -237,11 +232,8 @@ impl<T: Number> GroupsAccumulator for Groups<T> {
     }
 
     fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
-        T::finish(
-            &self.total,
-            emit.take_needed(&mut self.totals),
-            &emit.take_needed(&mut self.counts),
-        )
+        let totals = emit.take_needed(&mut self.totals);
+        T::finish(&self.total, totals, &emit.take_needed(&mut self.counts))
     }
 
     fn state(&mut self, emit: EmitTo) -> Result<Vec<ArrayRef>> {
@@ -322,11 +314,8 @@ impl<T: Number> Accumulator for Distinct<T> {
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        states[0]
-            .as_list::<i32>()
-            .iter()
-            .flatten()
-            .try_for_each(|values| self.update_batch(&[values]))
+        let mut lists = states[0].as_list::<i32>().iter().flatten();
+        lists.try_for_each(|values| self.update_batch(&[values]))
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, IntervalMonthDayNanoType};
-use datafusion::common::exec_err;
 use datafusion::common::utils::normalize_float_zero;
-use datafusion::error::Result;
+use datafusion::common::{Result, exec_err};
 use datafusion::logical_expr::ReturnFieldArgs;
 use headwater_core::read::with_canonical_nans;
 use headwater_core::scan::UNPADDED_NAME;

@@ -7,9 +7,9 @@
 //!   moved to the neighbour that gives the same answer.
 //! - The cast rounds or shifts its values, as that of 7.25 to `INT` does. It is hidden.
 
-use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::error::Result;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{Result, ScalarValue};
 use datafusion::functions::expr_fn::nullif;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::simplify::SimplifyContext;
@@ -18,19 +18,19 @@ use datafusion::logical_expr::{
     lit,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use datafusion::scalar::ScalarValue;
 
-use crate::plans::has_expression;
+use crate::plans::{has_expression, has_part, map_parts};
+use crate::sql::corrections::functions::{NANOS_PER_SECOND, is_utc, per_second};
 
 pub fn compares_casts(node: &LogicalPlan) -> bool {
     has_expression(node, compares_cast)
 }
 
 /// An expression, whose types have been coerced, in a form that is safe to simplify.
-pub fn with_exact_comparisons(expr: Expr, context: &SimplifyContext) -> Result<Transformed<Expr>> {
-    expr.transform_up(|expr| {
+pub fn with_exact_comparisons(expr: Expr, context: &SimplifyContext) -> Result<Expr> {
+    map_parts(expr, |expr| {
         let exact = compares_cast(&expr).then(|| Rewriter(context).comparison(&expr)).flatten();
-        Ok(exact.map_or_else(|| Transformed::no(expr), Transformed::yes))
+        Ok(exact.unwrap_or(expr))
     })
 }
 
@@ -56,15 +56,11 @@ fn operand(cast: &Expr) -> Option<&Expr> {
 }
 
 fn is_constant(expr: &Expr) -> bool {
-    let varies = |expr: &Expr| {
-        use Expr::{AggregateFunction, Column, OuterReferenceColumn, WindowFunction};
-        Ok(expr.is_volatile_node()
-            || matches!(
-                expr,
-                Column(_) | OuterReferenceColumn(..) | AggregateFunction(_) | WindowFunction(_)
-            ))
-    };
-    !expr.exists(varies).unwrap_or(true)
+    use Expr::{AggregateFunction, Column, OuterReferenceColumn, WindowFunction};
+    !has_part(expr, |part| match part {
+        Column(_) | OuterReferenceColumn(..) | AggregateFunction(_) | WindowFunction(_) => true,
+        _ => part.is_volatile_node(),
+    })
 }
 
 /// Each method gives `None` where the expression is safe as it stands.
@@ -131,7 +127,7 @@ impl Rewriter<'_> {
     fn changes_values(&self, cast: &Expr) -> Option<bool> {
         let (from, to) = (self.type_of(operand(cast)?)?, self.type_of(cast)?);
         let is_exact = |number: &DataType| number.is_integer() || number.is_decimal();
-        let is_utc = |zone: &str| matches!(zone, "UTC" | "+00:00");
+
         Some(match (&from, &to) {
             (DataType::Timestamp(_, None), DataType::Timestamp(_, Some(zone))) => !is_utc(zone),
             // A number that is out of range becomes NULL.
@@ -191,10 +187,5 @@ fn scale(number: &DataType) -> i8 {
 
 fn nanos_in_unit(timestamp: &DataType) -> Option<i64> {
     let DataType::Timestamp(unit, _) = timestamp else { return None };
-    Some(match unit {
-        TimeUnit::Second => 1_000_000_000,
-        TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1_000,
-        TimeUnit::Nanosecond => 1,
-    })
+    Some(NANOS_PER_SECOND / per_second(*unit))
 }

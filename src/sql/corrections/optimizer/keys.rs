@@ -4,13 +4,13 @@
 //! key of one input of a join for a key of all the groups, and the cast of a key for the key. It
 //! finds keys by their names, so here they get names that no column has.
 
+use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::error::Result;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use itertools::Itertools;
 
-use crate::plans::{columns, has_node, project_as};
+use crate::plans::{aggregate, has_node, map_nodes, named_like};
 
 const PREFIX: &str = "__key_";
 
@@ -23,22 +23,16 @@ pub fn replace_distinct(
     if !has_node(&plan, |node| matches!(node, LogicalPlan::Distinct(_)) || is_at_risk(node)) {
         return Ok(Transformed::no(plan));
     }
-    plan.transform_up_with_subqueries(|node| {
+    let with_keys = |node| with_own_keys(node)?.recompute_schema().map(Transformed::yes);
+    let replaced = map_nodes(plan, |node| {
         // What a node knows of its keys may have come from a grouping below.
         let replaced = rule.rewrite(node.recompute_schema()?, config)?;
-        let renamed = match replaced.transformed {
-            true => {
-                replaced
-                    .data
-                    .transform_up(|node| {
-                        with_own_keys(node)?.recompute_schema().map(Transformed::yes)
-                    })?
-                    .data
-            }
-            false => with_own_keys(replaced.data)?,
-        };
-        Ok(Transformed::yes(renamed))
-    })
+        match replaced.transformed {
+            true => Ok(replaced.data.transform_up(with_keys)?.data),
+            false => with_own_keys(replaced.data),
+        }
+    });
+    replaced.map(Transformed::yes)
 }
 
 /// Whether the input of a sort or a grouping has keys.
@@ -63,9 +57,7 @@ fn with_own_keys(node: LogicalPlan) -> Result<LogicalPlan> {
                 key.unalias().alias(name)
             };
             let keys = group_expr.into_iter().unique().enumerate().map(rename).collect();
-            let groups = LogicalPlan::Aggregate(Aggregate::try_new(input, keys, aggr_expr)?);
-            let values = columns(&groups);
-            project_as(groups, values, &schema)
+            named_like(aggregate(input, keys, aggr_expr)?, &schema)
         }
         other => Ok(other),
     }

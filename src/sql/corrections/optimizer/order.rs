@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::error::Result;
 use datafusion::physical_expr::OrderingRequirements;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -23,11 +23,9 @@ pub fn in_order(node: Plan) -> Result<Plan> {
     match node.downcast_ref::<RepartitionExec>() {
         Some(deal) if matches!(deal.partitioning(), Partitioning::RoundRobinBatch(_)) => {
             let input = in_order(Arc::clone(deal.input()))?;
-            Ok(if input.output_partitioning().partition_count() == 1 && is_sorted(&input) {
-                input
-            } else {
-                node
-            })
+            let is_in_order =
+                input.output_partitioning().partition_count() == 1 && is_sorted(&input);
+            Ok(if is_in_order { input } else { node })
         }
         None if passes_order_on(&node) || node.is::<CoalescePartitionsExec>() => {
             let mut children = node.children().into_iter().cloned().collect_vec();
@@ -57,17 +55,14 @@ pub fn with_restored_order(plan: Plan) -> Result<Plan> {
     let restore = |node: Plan| {
         let mut orders = node.required_input_ordering().into_iter();
         node.map_children(|input| {
-            match orders.next().flatten().map(OrderingRequirements::into_single) {
-                Some(order)
-                    if !input
-                        .equivalence_properties()
-                        .ordering_satisfy_requirement(order.clone())? =>
-                {
-                    let sort = SortExec::new(order.into(), input).with_preserve_partitioning(true);
-                    Ok(Transformed::yes(Arc::new(sort) as Plan))
-                }
-                _ => Ok(Transformed::no(input)),
+            let Some(order) = orders.next().flatten().map(OrderingRequirements::into_single) else {
+                return Ok(Transformed::no(input));
+            };
+            if input.equivalence_properties().ordering_satisfy_requirement(order.clone())? {
+                return Ok(Transformed::no(input));
             }
+            let sort = SortExec::new(order.into(), input).with_preserve_partitioning(true);
+            Ok(Transformed::yes(Arc::new(sort) as Plan))
         })
     };
     Ok(plan.transform_up(restore)?.data)

@@ -1,7 +1,7 @@
 //! The rules for physical plans that are left out where they would go wrong.
 
+use datafusion::common::Result;
 use datafusion::config::ConfigOptions;
-use datafusion::error::Result;
 use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;

@@ -8,10 +8,9 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{JoinType, NullEquality};
+use datafusion::common::{JoinType, NullEquality, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
@@ -49,10 +48,8 @@ impl Pushdown {
         config: &ConfigOptions,
     ) -> Result<(Plan, Vec<PushedDown>)> {
         if !filters.is_empty() && !takes_filters(&node) {
-            return Ok((
-                self.push(node, Vec::new(), is_partly_read, config)?.0,
-                vec![PushedDown::No; filters.len()],
-            ));
+            let (node, _) = self.push(node, Vec::new(), is_partly_read, config)?;
+            return Ok((node, vec![PushedDown::No; filters.len()]));
         }
         let description = node.gather_filters_for_pushdown(self.0, filters.clone(), config)?;
         let answer = |filter| ChildFilterPushdownResult { filter, child_results: Vec::new() };
@@ -73,46 +70,28 @@ impl Pushdown {
             });
             // A partition with nothing to match does not read its other side.
             let skips = side == 1 && mode == Some(PartitionMode::Partitioned);
+            let partitions = child.output_partitioning().partition_count();
             let reads_all = node.is::<RepartitionExec>()
-                || child.output_partitioning().partition_count()
-                    > node.output_partitioning().partition_count();
-            let is_partly_read = (skips || is_partly_read)
-                && !reads_all
-                && child.output_partitioning().partition_count() > 1;
+                || partitions > node.output_partitioning().partition_count();
+            let is_partly_read = (skips || is_partly_read) && !reads_all && partitions > 1;
             let passed = answers.parent_filters.iter().zip(passing).map(|(parent, offer)| {
                 let passes = matches!(offer.discriminant, PushedDown::Yes) || has_plain_keys(&node);
                 passes.then(|| moved(&node, side, &parent.filter, offer.predicate))?
             });
-            let offered = own
-                .iter()
-                .cloned()
-                .map(Some)
-                .chain(passed)
-                .map(|filter| {
-                    filter.filter(|filter| !is_volatile(filter) && !misses_nan(child, filter))
-                })
-                .collect_vec();
-            let (child, taken) = self.push(
-                Arc::clone(child),
-                offered.iter().flatten().cloned().collect(),
-                is_partly_read,
-                config,
-            )?;
+            let is_safe = |filter: &Filter| !is_volatile(filter) && !misses_nan(child, filter);
+            let offered = own.iter().cloned().map(Some).chain(passed);
+            let offered = offered.map(|filter| filter.filter(is_safe)).collect_vec();
+            let below = offered.iter().flatten().cloned().collect();
+            let (child, taken) = self.push(Arc::clone(child), below, is_partly_read, config)?;
             let mut taken = taken.into_iter();
-            let mut taken = offered
-                .iter()
-                .map(|offer| offer.as_ref().and_then(|_| taken.next()).unwrap_or(PushedDown::No));
-            answers.self_filters.push(
-                own.into_iter()
-                    .zip(&mut taken)
-                    .map(|(filter, taken)| taken.wrap_expression(filter))
-                    .collect(),
-            );
-            answers
-                .parent_filters
-                .iter_mut()
-                .zip(taken)
-                .for_each(|(parent, taken)| parent.child_results.push(taken));
+            let answer =
+                |offer: Option<_>| offer.and_then(|_| taken.next()).unwrap_or(PushedDown::No);
+            let mut taken = offered.into_iter().map(answer);
+            let own = own.into_iter().zip(&mut taken);
+            answers.self_filters.push(own.map(|(own, taken)| taken.wrap_expression(own)).collect());
+            for (parent, taken) in answers.parent_filters.iter_mut().zip(taken) {
+                parent.child_results.push(taken);
+            }
             children.push(child);
         }
         let node = replace_children_if_necessary(node, children)?;
@@ -152,12 +131,8 @@ fn misses_nan(node: &Plan, filter: &Filter) -> bool {
 fn is_sound(node: &Plan, filter: &Filter) -> bool {
     // One key that is a part of another is replaced in it, which is then not known any more.
     let keys = filter.children();
-    let has_other_key = |key: &Filter| {
-        key.children()
-            .into_iter()
-            .any(|part| part.exists(|part| Ok(keys.contains(&part))).unwrap_or(true))
-    };
-    if keys.iter().any(|key| has_other_key(key)) {
+    let has_key = |part: &Filter| part.exists(|part| Ok(keys.contains(&part))).unwrap_or(true);
+    if keys.iter().flat_map(|key| key.children()).any(has_key) {
         return false;
     }
     if let Some(join) = node.downcast_ref::<HashJoinExec>() {
@@ -183,14 +158,7 @@ fn moved(node: &Plan, side: usize, filter: &Filter, by_name: Filter) -> Option<F
         if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
             &|position| Some(Arc::clone(&projection.expr().get(position)?.expr))
         } else if let Some(filter) = node.downcast_ref::<FilterExec>() {
-            &|position| {
-                column(
-                    filter
-                        .projection()
-                        .as_ref()
-                        .map_or(Some(position), |kept| kept.get(position).copied())?,
-                )
-            }
+            &|position| column(unprojected(filter.projection().as_deref(), position)?)
         } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
             &|position| Some(Arc::clone(&aggregate.group_expr().expr().get(position)?.0))
         } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
@@ -222,8 +190,7 @@ fn moved(node: &Plan, side: usize, filter: &Filter, by_name: Filter) -> Option<F
 /// The side that a join's column comes from, and its position there.
 fn origin(join: &HashJoinExec, position: usize) -> Option<(usize, usize)> {
     use JoinType::*;
-    let position =
-        join.projection.as_ref().map_or(Some(position), |kept| kept.get(position).copied())?;
+    let position = unprojected(join.projection.as_deref(), position)?;
     let [left, right] = [join.left(), join.right()].map(|side| side.schema().fields().len());
     match join.join_type() {
         RightSemi | RightAnti | RightMark => (position < right).then_some((1, position)),
@@ -231,4 +198,8 @@ fn origin(join: &HashJoinExec, position: usize) -> Option<(usize, usize)> {
         Inner | Left | Right | Full => Some((1, position - left)),
         LeftSemi | LeftAnti | LeftMark => None,
     }
+}
+
+fn unprojected(projection: Option<&[usize]>, position: usize) -> Option<usize> {
+    projection.map_or(Some(position), |kept| kept.get(position).copied())
 }

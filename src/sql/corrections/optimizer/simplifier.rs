@@ -9,9 +9,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::common::Column;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::error::Result;
+use datafusion::common::{Column, Result};
 use datafusion::logical_expr::expr::Case;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr, lit};
@@ -37,7 +37,7 @@ pub fn simplify_node(
             .with_config_options(config.options())
             .with_query_execution_start_time(config.query_execution_start_time())
             .build();
-        node = map_expressions(node, |expr| Ok(with_exact_comparisons(expr, &context)?.data))?;
+        node = map_expressions(node, |expr| with_exact_comparisons(expr, &context))?;
     }
     let mut is_at_risk = false;
     node.apply_expressions(|expr| {
@@ -75,7 +75,7 @@ pub fn simplify_node(
 /// One expression, with its types coerced and its constants worked out.
 pub fn simplified(expr: Expr, context: SimplifyContext) -> Result<Expr> {
     let (schema, simplifier) = (Arc::clone(context.schema()), ExprSimplifier::new(context.clone()));
-    let exact = with_exact_comparisons(simplifier.coerce(expr, &schema)?, &context)?.data;
+    let exact = with_exact_comparisons(simplifier.coerce(expr, &schema)?, &context)?;
     reveal(simplifier.simplify(hide(exact)?)?)
 }
 
@@ -121,9 +121,7 @@ fn is_guard(expr: &Expr) -> bool {
     let Expr::Case(Case { expr: None, when_then_expr, else_expr }) = expr else { return false };
     let is_condition = |then: &Expr| match then {
         Expr::BinaryExpr(binary) => is_comparison(binary.op) || binary.op.is_logic_operator(),
-        Expr::Literal(value, _) => {
-            value.data_type() == datafusion::arrow::datatypes::DataType::Boolean
-        }
+        Expr::Literal(value, _) => value.data_type() == DataType::Boolean,
         other => matches!(
             other,
             Expr::Not(_) | Expr::InList(_) | Expr::Like(_) | Expr::IsNull(_) | Expr::IsNotNull(_)

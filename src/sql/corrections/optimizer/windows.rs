@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::error::Result;
+use datafusion::common::Result;
 use datafusion::logical_expr::{AggregateUDF, ReversedUDAF, WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::window::{
     PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr,

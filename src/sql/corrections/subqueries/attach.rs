@@ -2,24 +2,23 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{JoinType, internal_datafusion_err};
-use datafusion::error::Result;
+use datafusion::common::{JoinType, Result, ScalarValue, internal_datafusion_err};
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::functions_aggregate::expr_fn::{bool_or, first_value};
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, ident,
-    lit, scalar_subquery, when,
+    Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, ident, lit,
+    scalar_subquery, when,
 };
-use datafusion::scalar::ScalarValue;
 
 use super::plans::{filter, join, narrowed};
 use super::references::{bound, references};
 use super::unfold::{SingleRow, Unfolded, Unfolder};
 use super::{ALIAS, Names};
 use crate::plans::{
-    columns, fields_of, has_part, is_subquery, map_parts, project, replace, rows_with_fields,
+    aggregate, columns, fields_of, has_part, is_subquery, map_parts, project, replace,
+    rows_with_fields,
 };
 use crate::sql::corrections::functions::{HIDDEN, ONLY_ROW};
 use crate::sql::corrections::shared::is_random;
@@ -65,10 +64,9 @@ impl Test {
             if let Some((own, (input, theirs))) =
                 fields_of(value).zip(rows_with_fields(&subquery.subquery))
             {
-                let named = theirs
-                    .iter()
-                    .enumerate()
-                    .map(|(n, field)| field.clone().alias(format!("{ALIAS}field_{n}")));
+                let name =
+                    |(n, field): (_, &Expr)| field.clone().alias(format!("{ALIAS}field_{n}"));
+                let named = theirs.iter().enumerate().map(name);
                 (rows, values) = (project(Arc::clone(input), named).ok()?.into(), own.to_vec());
             }
         }
@@ -129,11 +127,8 @@ impl<'a> Outer<'a> {
             }
             other => Ok(other),
         };
-        let conditions = found
-            .conditions
-            .into_iter()
-            .map(|condition| map_parts(condition, rename))
-            .collect::<Result<_>>()?;
+        let conditions = found.conditions.into_iter().map(|condition| map_parts(condition, rename));
+        let conditions = conditions.collect::<Result<_>>()?;
         self.join(Unfolded { rows, conditions, values: Vec::new() }, JoinType::LeftMark)?;
         let mut all = columns(&self.rows);
         let mark = all.pop().unwrap_or_default();
@@ -208,11 +203,8 @@ impl<'a> Outer<'a> {
         let nulls = |value: &Expr, rows: &LogicalPlan| {
             Result::<_>::Ok(value.nullable(rows.schema())?.then(|| value.clone().is_null()))
         };
-        let pairs = own
-            .iter()
-            .zip(&found.values)
-            .map(|(own, value)| Ok([nulls(own, &self.rows)?, nulls(value, &found.rows)?]));
-        let pairs = pairs.collect::<Result<Vec<_>>>()?;
+        let pair = |(own, value)| Ok([nulls(own, &self.rows)?, nulls(value, &found.rows)?]);
+        let pairs = own.iter().zip(&found.values).map(pair).collect::<Result<Vec<_>>>()?;
         if pairs.iter().flatten().all(Option::is_none) {
             return Ok(None);
         }
@@ -230,29 +222,22 @@ impl<'a> Outer<'a> {
         let any_null = pairs.iter().flatten().flatten().cloned().reduce(Expr::or);
         if own.len() > 1 {
             let terms = comparisons(own, operator, &found.values).into_iter().zip(pairs);
-            found.conditions.extend(
-                terms.map(|(term, nulls)| nulls.into_iter().flatten().fold(term, Expr::or)),
-            );
+            let terms = terms.map(|(term, nulls)| nulls.into_iter().flatten().fold(term, Expr::or));
+            found.conditions.extend(terms);
         }
         found.conditions.extend(any_null);
         self.any(found, wanted).map(Some)
     }
 
     /// An aggregate of rows that need no outer row.
-    fn once(&self, rows: LogicalPlan, aggregate: Expr) -> Result<Expr> {
-        let one_row = Aggregate::try_new(
-            rows.into(),
-            Vec::new(),
-            vec![aggregate.unalias().alias(self.names.next())],
-        )?;
-        Ok(scalar_subquery(LogicalPlan::Aggregate(one_row).into()))
+    fn once(&self, rows: LogicalPlan, call: Expr) -> Result<Expr> {
+        let call = call.unalias().alias(self.names.next());
+        Ok(scalar_subquery(aggregate(rows, Vec::new(), vec![call])?.into()))
     }
 
     /// Whether there is a row, unless there always is, and its values.
-    fn single_row(
-        &mut self,
-        SingleRow { found, is_given }: SingleRow,
-    ) -> Result<(Option<Expr>, Vec<Expr>)> {
+    fn single_row(&mut self, row: SingleRow) -> Result<(Option<Expr>, Vec<Expr>)> {
+        let SingleRow { found, is_given } = row;
         let outer = Arc::clone(self.original.schema());
         let values =
             found.values.iter().map(|value| bound(value.clone(), &outer)).collect::<Result<_>>()?;
@@ -274,11 +259,7 @@ impl<'a> Outer<'a> {
             None => {
                 let value = columns(rows).pop().unwrap_or_default();
                 let calls = vec![first_value(value, Vec::new()), count_all()];
-                let both = LogicalPlan::Aggregate(Aggregate::try_new(
-                    Arc::clone(rows),
-                    Vec::new(),
-                    calls,
-                )?);
+                let both = aggregate(Arc::clone(rows), Vec::new(), calls)?;
                 let only = ONLY_ROW.call(columns(&both));
                 let row = self.unfolder().single_row(&project(both, [only])?)?;
                 row.ok_or_else(|| internal_datafusion_err!("an aggregate has no single row"))?

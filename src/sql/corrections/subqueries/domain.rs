@@ -6,21 +6,21 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, JoinType, not_impl_err};
-use datafusion::error::Result;
+use datafusion::common::{Column, JoinType, Result, not_impl_err};
 use datafusion::functions::expr_fn::coalesce;
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{
-    Aggregate, Distinct, DistinctOn, Expr, ExprFunctionExt, FetchType, Join, Limit, LogicalPlan,
-    Operator, SkipType, SortExpr, SubqueryAlias, Window, binary_expr, ident, lit,
+    Distinct, DistinctOn, Expr, ExprFunctionExt, FetchType, Join, Limit, LogicalPlan, Operator,
+    SkipType, SortExpr, SubqueryAlias, Window, binary_expr, ident, lit,
 };
 use itertools::Itertools;
 
-use super::plans::{filter, join, or_else, value_for_no_rows};
+use super::plans::{filter, join, or_else, values_for_no_rows};
 use super::references::references;
 use super::{Names, groups};
-use crate::plans::{columns, conditions_of, map_expressions, map_parts, project};
+use crate::plans::{
+    aggregate, columns, conditions_of, map_expressions, map_inputs, map_parts, project,
+};
 
 /// The subquery's rows for every outer row, and the conditions that pick those of one.
 pub fn for_each_value(
@@ -28,10 +28,8 @@ pub fn for_each_value(
     outer: &LogicalPlan,
     names: &Names,
 ) -> Result<(LogicalPlan, Vec<Expr>)> {
-    let named = references(&plan)
-        .into_iter()
-        .filter(|column| outer.schema().has_column(column))
-        .collect_vec();
+    let mut named = references(&plan);
+    named.retain(|column| outer.schema().has_column(column));
     names.note_second_reading();
     let values = project(outer.clone(), named.iter().cloned().map(Expr::Column))?;
     let domain =
@@ -47,10 +45,8 @@ pub fn for_each_value(
 }
 
 pub fn alike(left: Vec<Expr>, right: Vec<Expr>) -> Vec<Expr> {
-    left.into_iter()
-        .zip(right)
-        .map(|(a, b)| binary_expr(a, Operator::IsNotDistinctFrom, b))
-        .collect()
+    let same = |(a, b)| binary_expr(a, Operator::IsNotDistinctFrom, b);
+    left.into_iter().zip(right).map(same).collect()
 }
 
 struct Domain<'a> {
@@ -106,11 +102,9 @@ impl Domain<'_> {
                 return self.tie(groups::as_union(&all, self.names)?);
             }
             LogicalPlan::Union(union) => {
-                let tied =
-                    union.inputs.into_iter().map(|input| self.tie(Arc::unwrap_or_clone(input)));
-                let inputs = tied
-                    .map_ok(|tied| (columns(&tied), tied))
-                    .map_ok(|(values, tied)| (tied, values));
+                let tie = |input| self.tie(Arc::unwrap_or_clone(input));
+                let inputs =
+                    union.inputs.into_iter().map(tie).map_ok(|tied| (columns(&tied), tied));
                 let all = self.names.union(inputs.try_collect()?)?;
                 let (values, keys) = self.split(&all);
                 return named_as(all, values, &own, keys);
@@ -134,12 +128,8 @@ impl Domain<'_> {
                 let order = node.sort_expr.map(|order| {
                     keys.iter().map(|key| key.clone().sort(true, true)).chain(order).collect()
                 });
-                let node = DistinctOn::try_new(
-                    [keys.clone(), node.on_expr].concat(),
-                    with_keys(node.select_expr),
-                    order,
-                    input,
-                )?;
+                let on = [keys.clone(), node.on_expr].concat();
+                let node = DistinctOn::try_new(on, with_keys(node.select_expr), order, input)?;
                 Ok(LogicalPlan::Distinct(Distinct::On(node)))
             }
             LogicalPlan::Window(node) => {
@@ -151,44 +141,24 @@ impl Domain<'_> {
                     }
                     call.alias(name.name)
                 });
-                project(
-                    LogicalPlan::Window(Window::try_new(partitioned.collect(), input)?),
-                    with_keys(own),
-                )
+                let window = Window::try_new(partitioned.collect(), input)?;
+                project(LogicalPlan::Window(window), with_keys(own))
             }
             LogicalPlan::Aggregate(node) => {
                 let is_whole = node.group_expr.is_empty();
-                let defaults: Vec<_> = node
-                    .aggr_expr
-                    .iter()
-                    .map(|call| value_for_no_rows(call, input.schema()))
-                    .try_collect()?;
-                let groups = LogicalPlan::Aggregate(Aggregate::try_new(
-                    input,
-                    with_keys(node.group_expr),
-                    node.aggr_expr,
-                )?);
+                let defaults = values_for_no_rows(&node.aggr_expr, input.schema())?;
+                let groups = aggregate(input, with_keys(node.group_expr), node.aggr_expr)?;
                 if !is_whole {
                     return project(groups, with_keys(own));
                 }
                 let all = self.rows()?;
                 let all_keys = columns(&all);
                 let joined = join(all, groups, JoinType::Left, alike(all_keys.clone(), keys))?;
-                named_as(
-                    joined,
-                    own.iter()
-                        .cloned()
-                        .zip(defaults)
-                        .map(|(value, default)| or_else(value, default))
-                        .collect(),
-                    &own,
-                    all_keys,
-                )
+                named_as(joined, or_else(own.clone(), defaults), &own, all_keys)
             }
-            node @ LogicalPlan::Unnest(_) => node
-                .map_children(|_| Ok(Transformed::yes(LogicalPlan::clone(&input))))?
-                .data
-                .recompute_schema(),
+            node @ LogicalPlan::Unnest(_) => {
+                map_inputs(node, |_| Ok(LogicalPlan::clone(&input)))?.recompute_schema()
+            }
             other => unsupported(&other),
         }
     }
@@ -216,15 +186,12 @@ impl Domain<'_> {
         let at_hand = left_keys.clone().or(right_keys.clone()).unwrap_or_default();
         conditions =
             conditions.into_iter().map(|condition| self.bind(condition, &at_hand)).try_collect()?;
+        let either = |(a, b)| coalesce(vec![a, b]).alias(self.names.next());
         let keys = match (left_keys, right_keys) {
             (Some(left), Some(right)) => {
                 conditions.extend(alike(left.clone(), right.clone()));
                 match both.join_type {
-                    Full => left
-                        .into_iter()
-                        .zip(right)
-                        .map(|(a, b)| coalesce(vec![a, b]).alias(self.names.next()))
-                        .collect(),
+                    Full => left.into_iter().zip(right).map(either).collect(),
                     Right | RightSemi | RightAnti | RightMark => right,
                     _ => left,
                 }
@@ -252,18 +219,15 @@ impl Domain<'_> {
             LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_)
                 if is_sorted(&limit.input) =>
             {
-                let moved = LogicalPlan::clone(&limit.input)
-                    .map_children(|input| Ok(Transformed::yes(below(input.into()))))?;
-                return self.tie(moved.data);
+                let above = LogicalPlan::clone(&limit.input);
+                return self.tie(map_inputs(above, |input| Ok(below(input.into())))?);
             }
             _ => (&limit.input, &[]),
         };
         let input = self.tie(LogicalPlan::clone(input))?;
         let (all, keys) = (columns(&input), self.keys(&input));
-        let order = order
-            .iter()
-            .map(|key| self.bind(key.expr.clone(), &keys).map(|expr| key.with_expr(expr)))
-            .try_collect()?;
+        let bind = |key: &SortExpr| self.bind(key.expr.clone(), &keys).map(|e| key.with_expr(e));
+        let order = order.iter().map(bind).try_collect()?;
         let name = self.names.next();
         let number = row_number().partition_by(keys).order_by(order).build()?.alias(&name);
         let numbered = LogicalPlan::Window(Window::try_new(vec![number], input.into())?);

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use datafusion::error::Result;
+use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::utils::{enumerate_grouping_sets, grouping_set_to_exprlist};
 use datafusion::logical_expr::{
     Aggregate, Expr, GroupingSet, LogicalPlan, LogicalPlanBuilder, lit,
 };
-use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::Names;
-use crate::plans::{columns, project_as};
+use crate::plans::{aggregate, columns, named_like};
 
 pub fn as_union(all: &Aggregate, names: &Names) -> Result<LogicalPlan> {
     let keys = grouping_set_to_exprlist(&all.group_expr)?;
@@ -27,11 +26,7 @@ pub fn as_union(all: &Aggregate, names: &Names) -> Result<LogicalPlan> {
         let set = set.into_iter().unique().collect_vec();
         let groups = match set.is_empty() && all.aggr_expr.is_empty() {
             true => LogicalPlanBuilder::empty(true).build()?,
-            false => LogicalPlan::Aggregate(Aggregate::try_new(
-                Arc::clone(&all.input),
-                set.clone(),
-                all.aggr_expr.clone(),
-            )?),
+            false => aggregate(Arc::clone(&all.input), set.clone(), all.aggr_expr.clone())?,
         };
         let (own, mut values, mut id) = (columns(&groups), Vec::new(), 0_u64);
         for (key, field) in keys.iter().zip(all.schema.fields()) {
@@ -45,10 +40,7 @@ pub fn as_union(all: &Aggregate, names: &Names) -> Result<LogicalPlan> {
         }
         values.push(lit(ScalarValue::from(id).cast_to(all.schema.field(keys.len()).data_type())?));
         values.extend_from_slice(&own[set.len()..]);
-        Result::<_>::Ok((groups, values))
+        Result::<_>::Ok((values, groups))
     };
-    let sets: Vec<_> = sets.into_iter().map(grouped).try_collect()?;
-    let union = names.union(sets)?;
-    let values = columns(&union);
-    project_as(union, values, &all.schema)
+    named_like(names.union(sets.into_iter().map(grouped).try_collect()?)?, &all.schema)
 }

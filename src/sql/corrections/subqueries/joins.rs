@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, JoinType, not_impl_err};
-use datafusion::error::Result;
+use datafusion::common::{Column, JoinType, Result, not_impl_err};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, build_join_schema};
 use itertools::Itertools;
@@ -62,9 +61,8 @@ fn needed_by(expr: &Expr) -> Vec<Column> {
     let mut needed = expr.column_refs().into_iter().cloned().sorted().collect_vec();
     // Nothing in here fails.
     let _ = map_parts(expr.clone(), |mut part| {
-        needed.extend(
-            subquery_of(&mut part).into_iter().flat_map(|inner| references(&inner.subquery)),
-        );
+        let inner = subquery_of(&mut part).map(|inner| references(&inner.subquery));
+        needed.extend(inner.unwrap_or_default());
         Ok(part)
     });
     needed
@@ -83,11 +81,9 @@ fn by_pairs(both: &Join, names: &Names) -> Result<LogicalPlan> {
         }
     };
     let condition = conjunction(conditions_of(both)).unwrap_or_default();
-    let needed = needed_by(&condition)
-        .into_iter()
-        .unique()
-        .filter(|column| kept.schema().has_column(column));
-    let needed = needed.map(Expr::Column).collect_vec();
+    let mut needed = needed_by(&condition);
+    needed.retain(|column| kept.schema().has_column(column));
+    let needed = needed.into_iter().unique().map(Expr::Column).collect_vec();
     names.note_second_reading();
     let values =
         LogicalPlan::Distinct(Distinct::All(project(Arc::clone(kept), needed.clone())?.into()));

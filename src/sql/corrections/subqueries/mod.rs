@@ -14,8 +14,7 @@ mod plans;
 mod references;
 mod unfold;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::error::Result;
+use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Values};
 use itertools::Itertools;
 
@@ -23,7 +22,7 @@ use self::attach::{Outer, filtered};
 use self::plans::narrowed;
 pub use self::plans::{ALIAS, Names};
 use super::shared::{is_repeatable, shared};
-use crate::plans::{columns, has_expression, is_subquery, map_expressions, project_as};
+use crate::plans::{has_expression, is_subquery, map_expressions, map_inputs, named_like};
 
 /// One node, whose inputs and subqueries have been through this already.
 pub fn without_subqueries(node: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
@@ -37,14 +36,8 @@ pub fn without_subqueries(node: LogicalPlan, names: &Names) -> Result<LogicalPla
     if !names.reads_twice.get() || node.inputs().into_iter().all(is_safe) {
         return Ok(rewritten);
     }
-    let once = |input| {
-        if is_safe(&input) {
-            Ok(Transformed::no(input))
-        } else {
-            shared(input).map(Transformed::yes)
-        }
-    };
-    as_joins(node.map_children(once)?.data.recompute_schema()?, names)
+    let once = |input| if is_safe(&input) { Ok(input) } else { shared(input) };
+    as_joins(map_inputs(node, once)?.recompute_schema()?, names)
 }
 
 fn as_joins(node: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
@@ -64,7 +57,7 @@ fn with_attached_values(node: LogicalPlan, names: &Names) -> Result<LogicalPlan>
     let [input] = node.inputs()[..] else { return Ok(node) };
     let (wanted, mut outer) = (node.schema().columns(), Outer::new(input.clone(), names));
     let node = map_expressions(node, |expr| outer.with_values(expr))?;
-    let node = node.map_children(|_| Ok(Transformed::yes(std::mem::take(&mut outer.rows))))?.data;
+    let node = map_inputs(node, |_| Ok(std::mem::take(&mut outer.rows)))?;
     narrowed(node.recompute_schema()?, wanted)
 }
 
@@ -73,9 +66,7 @@ fn as_union(Values { schema, values }: Values, names: &Names) -> Result<LogicalP
     let row = |cells: Vec<Expr>| {
         let mut outer = Outer::new(LogicalPlanBuilder::empty(true).build()?, names);
         let cells = cells.into_iter().map(|cell| outer.with_values(cell)).try_collect()?;
-        Result::<_>::Ok((outer.rows, cells))
+        Result::<_>::Ok((cells, outer.rows))
     };
-    let rows = names.union(values.into_iter().map(row).try_collect()?)?;
-    let cells = columns(&rows);
-    project_as(rows, cells, &schema)
+    named_like(names.union(values.into_iter().map(row).try_collect()?)?, &schema)
 }

@@ -3,8 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use datafusion::common::{Column, DFSchema, JoinType, NullEquality};
-use datafusion::error::Result;
+use datafusion::common::{Column, DFSchema, JoinType, NullEquality, Result};
 use datafusion::functions::expr_fn::coalesce;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
@@ -36,15 +35,9 @@ impl Names {
     }
 
     /// Some values of each of several inputs, one after the other.
-    pub(super) fn union(&self, inputs: Vec<(LogicalPlan, Vec<Expr>)>) -> Result<LogicalPlan> {
+    pub(super) fn union(&self, inputs: Vec<(Vec<Expr>, LogicalPlan)>) -> Result<LogicalPlan> {
         let name = self.next();
-        let named = |(input, values): (LogicalPlan, Vec<Expr>)| {
-            project(
-                input,
-                values.into_iter().enumerate().map(|(n, value)| value.alias(format!("{name}_{n}"))),
-            )
-            .map(Arc::new)
-        };
+        let named = |(values, input)| project(input, numbered(&name, 0, values)).map(Arc::new);
         let inputs: Vec<_> = inputs.into_iter().map(named).try_collect()?;
         match &inputs[..] {
             [only] => Ok(LogicalPlan::clone(only)),
@@ -59,12 +52,14 @@ impl Names {
         values: Vec<Expr>,
     ) -> Result<LogicalPlan> {
         let name = self.next();
-        let named = values
-            .into_iter()
-            .enumerate()
-            .map(|(position, value)| value.unalias().alias(format!("{name}_{position}")));
+        let named = numbered(&name, 0, values.into_iter().map(Expr::unalias).collect());
         SubqueryAlias::try_new(project(input, named)?.into(), name).map(LogicalPlan::SubqueryAlias)
     }
+}
+
+/// The values as `name_n`, where `n` counts from `first`.
+pub fn numbered(name: &str, first: usize, values: Vec<Expr>) -> Vec<Expr> {
+    values.into_iter().zip(first..).map(|(value, n)| value.alias(format!("{name}_{n}"))).collect()
 }
 
 pub fn join(
@@ -76,17 +71,9 @@ pub fn join(
     // DataFusion's planner takes any join without a condition for a cross join.
     let always = (kind != JoinType::Inner).then(|| lit(true));
     let (on, nulls) = (JoinConstraint::On, NullEquality::NullEqualsNothing);
-    Join::try_new(
-        left.into(),
-        right.into(),
-        Vec::new(),
-        conjunction(conditions).or(always),
-        kind,
-        on,
-        nulls,
-        false,
-    )
-    .map(LogicalPlan::Join)
+    let condition = conjunction(conditions).or(always);
+    Join::try_new(left.into(), right.into(), Vec::new(), condition, kind, on, nulls, false)
+        .map(LogicalPlan::Join)
 }
 
 pub fn filter(
@@ -101,22 +88,26 @@ pub fn filter(
 
 /// A plan with only these of its columns.
 pub fn narrowed(plan: LogicalPlan, wanted: Vec<Column>) -> Result<LogicalPlan> {
-    if plan.schema().columns() == wanted {
-        Ok(plan)
-    } else {
-        project(plan, wanted.into_iter().map(Expr::Column))
+    match plan.schema().columns() == wanted {
+        true => Ok(plan),
+        false => project(plan, wanted.into_iter().map(Expr::Column)),
     }
 }
 
-/// What an aggregate gives for no rows, unless that is NULL.
-pub fn value_for_no_rows(call: &Expr, input: &DFSchema) -> Result<Option<Expr>> {
-    let Expr::AggregateFunction(function) = call.clone().unalias_nested().data else {
-        return Ok(None);
+/// What each aggregate gives for no rows, unless that is NULL.
+pub fn values_for_no_rows(calls: &[Expr], input: &DFSchema) -> Result<Vec<Option<Expr>>> {
+    let one = |call: &Expr| {
+        let Expr::AggregateFunction(function) = call.clone().unalias_nested().data else {
+            return Ok(None);
+        };
+        let value = function.func.default_value(&call.get_type(input)?)?;
+        Ok((!value.is_null()).then(|| lit(value)))
     };
-    let value = function.func.default_value(&call.get_type(input)?)?;
-    Ok((!value.is_null()).then(|| lit(value)))
+    calls.iter().map(one).collect()
 }
 
-pub fn or_else(value: Expr, default: Option<Expr>) -> Expr {
-    default.into_iter().fold(value, |value, default| coalesce(vec![value, default]))
+pub fn or_else(values: Vec<Expr>, defaults: Vec<Option<Expr>>) -> Vec<Expr> {
+    let either = |value, default| coalesce(vec![value, default]);
+    let pairs = values.into_iter().zip(defaults);
+    pairs.map(|(value, default)| default.into_iter().fold(value, either)).collect()
 }

@@ -1,8 +1,7 @@
 //! The columns that a subquery takes from the queries around it.
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema};
-use datafusion::error::Result;
+use datafusion::common::{Column, DFSchema, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use crate::plans::map_parts;

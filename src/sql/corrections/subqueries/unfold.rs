@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{DFSchema, JoinType, NullEquality, not_impl_err};
-use datafusion::error::Result;
+use datafusion::common::{DFSchema, JoinType, NullEquality, Result, not_impl_err};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Distinct, Expr, FetchType, LogicalPlan, Operator, SkipType, binary_expr,
 };
 use itertools::Itertools;
 
-use super::plans::{filter, join, or_else, value_for_no_rows};
+use super::plans::{filter, join, numbered, or_else, values_for_no_rows};
 use super::references::{is_correlated, references};
 use super::{Names, domain};
-use crate::plans::{columns, conditions_of, map_parts};
+use crate::plans::{aggregate, columns, conditions_of, map_parts};
 
 /// For an outer row, the subquery gives the `values` of those `rows` that meet the `conditions`.
 #[derive(Clone)]
@@ -57,10 +56,8 @@ impl Unfolder<'_> {
                 if !projection.expr.iter().any(Expr::is_volatile) =>
             {
                 let inner = self.unfold(&projection.input)?;
-                Ok(Unfolded {
-                    values: inner.all(&projection.expr, projection.input.schema())?,
-                    ..inner
-                })
+                let values = inner.all(&projection.expr, projection.input.schema())?;
+                Ok(Unfolded { values, ..inner })
             }
             LogicalPlan::Filter(filter) => {
                 let inner = self.unfold(&filter.input)?;
@@ -104,9 +101,8 @@ impl Unfolder<'_> {
     pub fn single_row(&self, plan: &LogicalPlan) -> Result<Option<SingleRow>> {
         let input = match plan {
             LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty() => {
-                return self
-                    .aggregated(aggregate)
-                    .map(|found| Some(SingleRow { found, is_given: Vec::new() }));
+                let found = self.aggregated(aggregate)?;
+                return Ok(Some(SingleRow { found, is_given: Vec::new() }));
             }
             LogicalPlan::Limit(limit)
                 if matches!(
@@ -137,22 +133,22 @@ impl Unfolder<'_> {
     }
 
     /// An aggregate without groups, as one that is grouped by what ties it to the outer row.
-    fn aggregated(&self, aggregate: &Aggregate) -> Result<Unfolded> {
-        let (input, schema) = (aggregate.input.as_ref(), aggregate.input.schema());
-        if aggregate.aggr_expr.iter().any(|call| call.contains_outer() && !call.any_column_refs()) {
+    fn aggregated(&self, node: &Aggregate) -> Result<Unfolded> {
+        let (input, schema) = (node.input.as_ref(), node.input.schema());
+        if node.aggr_expr.iter().any(|call| call.contains_outer() && !call.any_column_refs()) {
             // It would be an aggregate of the outer query's rows.
             return not_impl_err!(
                 "an aggregate in a subquery needs a column of that subquery: move it outside"
             );
         }
         let mut inner = self.unfold(input)?;
-        let mut calls = inner.all(&aggregate.aggr_expr, schema)?;
+        let calls = inner.all(&node.aggr_expr, schema)?;
         let is_bound = |expr: &Expr| !expr.contains_outer();
         if !calls.iter().all(is_bound)
             || inner.conditions.iter().any(|c| c.any_column_refs() && key_of(c).is_none())
         {
             // The arguments too may need the outer row.
-            let plan = LogicalPlan::Aggregate(aggregate.clone());
+            let plan = LogicalPlan::Aggregate(node.clone());
             return match is_correlated(&plan, self.outer.schema()) {
                 true => self.for_each_value(&plan),
                 false => self.whole(plan, Vec::new()),
@@ -162,54 +158,27 @@ impl Unfolder<'_> {
             inner.conditions.drain(..).partition(Expr::any_column_refs);
         let keyed = keyed.iter().filter_map(key_of).collect_vec();
         let keys = keyed.iter().map(|(key, ..)| Expr::clone(key)).unique().collect_vec();
-        let defaults: Vec<_> =
-            calls.iter().map(|call| value_for_no_rows(call, inner.rows.schema())).try_collect()?;
+        let defaults = values_for_no_rows(&calls, inner.rows.schema())?;
         let name = self.names.next();
-        let mut numbers = 0..;
-        let mut named = |exprs: Vec<Expr>| {
-            exprs
-                .into_iter()
-                .zip(numbers.by_ref())
-                .map(|(expr, n)| expr.alias(format!("{name}_{n}")))
-                .collect_vec()
-        };
-        calls = named(calls);
-        let groups = LogicalPlan::Aggregate(Aggregate::try_new(
-            inner.rows.into(),
-            named(keys.clone()),
-            calls,
-        )?);
-        let all = self.whole(groups, Vec::new())?;
+        let named_keys = numbered(&name, calls.len(), keys.clone());
+        let groups = aggregate(inner.rows, named_keys, numbered(&name, 0, calls))?;
+        let mut all = self.whole(groups, Vec::new())?;
         for (key, operator, outer) in keyed {
             let column = keys.iter().zip(&all.values).find(|(other, _)| *other == key);
-            conditions.extend(
-                column.map(|(_, column)| binary_expr(outer.clone(), operator, column.clone())),
-            );
+            conditions.extend(column.map(|(_, c)| binary_expr(outer.clone(), operator, c.clone())));
         }
-        let values = all
-            .values
-            .into_iter()
-            .skip(keys.len())
-            .zip(defaults)
-            .map(|(value, default)| or_else(value, default));
-        Ok(Unfolded { rows: all.rows, conditions, values: values.collect() })
+        let values = or_else(all.values.split_off(keys.len()), defaults);
+        Ok(Unfolded { rows: all.rows, conditions, values })
     }
 }
 
 /// The two sides of a condition that equates the subquery's row with the outer one.
 fn key_of(condition: &Expr) -> Option<(&Expr, Operator, &Expr)> {
-    let Expr::BinaryExpr(BinaryExpr {
-        left,
-        op: op @ (Operator::Eq | Operator::IsNotDistinctFrom),
-        right,
-    }) = condition
-    else {
-        return None;
-    };
+    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return None };
     let mut orders = [(left, right), (right, left)].into_iter();
     let (inner, outer) =
         orders.find(|(inner, outer)| !inner.contains_outer() && !outer.any_column_refs())?;
-    Some((inner, *op, outer))
+    matches!(op, Operator::Eq | Operator::IsNotDistinctFrom).then_some((inner, *op, outer))
 }
 
 impl Unfolded {

@@ -9,8 +9,7 @@ mod using;
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use datafusion::common::plan_err;
-use datafusion::error::Result;
+use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{
@@ -22,7 +21,8 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
-use self::parts::{Names, binary, call, first_select, for_own_expressions};
+pub use self::parts::Names;
+use self::parts::{binary, call, first_select, for_own_expressions, number, placed_results};
 use super::types::EQUALS_ANY;
 
 pub async fn respell(state: &SessionState, statement: &mut Statement) -> Result<()> {
@@ -86,12 +86,8 @@ impl VisitorMut for Spellings {
                 return ControlFlow::Continue(());
             }
             // A row number is unsigned.
-            Expr::UnaryOp { op: UnaryOperator::Minus, expr: number } if is_row_number(number) => {
-                binary(
-                    Expr::value(Value::Number("0".to_owned(), false)),
-                    BinaryOperator::Minus,
-                    take(number),
-                )
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr: rank } if is_row_number(rank) => {
+                binary(number(0), BinaryOperator::Minus, take(rank))
             }
             // DataFusion refuses `=` between a decimal and an array's floats.
             Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. }
@@ -125,7 +121,7 @@ impl VisitorMut for Spellings {
         {
             for key in keys {
                 if let Some(position) = self.position_of(&key.expr, select) {
-                    key.expr = Expr::value(Value::Number(position.to_string(), false));
+                    key.expr = number(position);
                 }
                 if matches!(key.expr, Expr::Identifier(_)) {
                     continue;
@@ -157,11 +153,7 @@ impl Spellings {
         };
         // A window can only build on one that comes before it.
         for NamedWindowDefinition(name, base) in windows.iter().rev() {
-            if own
-                .window_name
-                .as_ref()
-                .is_some_and(|wanted| self.names.of(wanted) == self.names.of(name))
-            {
+            if own.window_name.as_ref().is_some_and(|wanted| self.names.are_same(wanted, name)) {
                 let base = match base {
                     NamedWindowExpr::WindowSpec(base) => base.clone(),
                     NamedWindowExpr::NamedWindow(name) => named(name),
@@ -183,22 +175,19 @@ impl Spellings {
     /// alias's name, DataFusion sorts by an outer query's, and in `sum(n) AS n … ORDER BY sum(n)` by
     /// a sum of the alias.
     fn position_of(&self, key: &Expr, select: &Select) -> Option<usize> {
-        let is_one = |item: &&SelectItem| {
-            matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
-        };
         let is_key = |item: &SelectItem| match key {
             Expr::Identifier(name) => self.names.is_alias_of(item, name),
             Expr::Value(_) => false,
             _ => matches!(item, SelectItem::ExprWithAlias { expr, .. } if expr == key),
         };
-        let position = select.projection.iter().take_while(is_one).position(is_key)?;
+        let position = placed_results(select).position(is_key)?;
         (!matches!(select.distinct, Some(Distinct::On(_)))).then_some(position + 1)
     }
 
     /// In `SELECT -k AS k … ORDER BY k + 1`, PostgreSQL takes the column and DataFusion the alias.
     fn check_sort_key(&mut self, expr: &Expr, select: &Select) {
         let Expr::Identifier(name) = expr else { return };
-        let is_name = |other: &Ident| self.names.of(other) == self.names.of(name);
+        let is_name = |other: &Ident| self.names.are_same(other, name);
         let is_column = |part: &Expr| match part {
             Expr::Identifier(bare) => is_name(bare),
             Expr::CompoundIdentifier(parts) => parts.last().is_some_and(is_name),

@@ -4,11 +4,11 @@
 //! takes the positions of a `SELECT` in brackets.
 
 use datafusion::sql::sqlparser::ast::{
-    Distinct, Expr, OrderByKind, Query, Select, SelectItem, SetExpr, Value,
+    Distinct, Expr, OrderByKind, Query, Select, SelectItem, SetExpr,
 };
 use itertools::Itertools;
 
-use super::parts::Names;
+use super::parts::{Names, number, placed_results};
 
 /// A query that also sorts by something that it does not return stays as it is.
 pub fn sort_outside(query: &mut Query, names: Names) {
@@ -31,7 +31,7 @@ pub fn sort_outside(query: &mut Query, names: Names) {
         return;
     }
     for (key, index) in keys.iter_mut().zip(indexes) {
-        key.expr = Expr::value(Value::Number((index + 1).to_string(), false));
+        key.expr = number(index + 1);
     }
     let inner = Query {
         with: None,
@@ -53,14 +53,12 @@ fn index_of(key: &Expr, select: &Select, names: Names) -> Option<usize> {
     if let Expr::Value(position) = key {
         return position.to_string().parse::<usize>().ok()?.checked_sub(1);
     }
-    let is_one = |item: &&SelectItem| {
-        matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
-    };
+
     let is_key = |item: &SelectItem| match (key, item) {
         (Expr::Identifier(name), SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts))) => {
-            parts.last().is_some_and(|last| names.of(last) == names.of(name))
+            parts.last().is_some_and(|last| names.are_same(last, name))
         }
         _ => matches!(item, SelectItem::UnnamedExpr(expr) if expr == key),
     };
-    select.projection.iter().take_while(is_one).positions(is_key).exactly_one().ok()
+    placed_results(select).positions(is_key).exactly_one().ok()
 }

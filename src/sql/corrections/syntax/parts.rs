@@ -5,20 +5,25 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident,
-    Query, Select, SelectItem, SetExpr, VisitMut, VisitorMut,
+    Query, Select, SelectItem, SetExpr, Value, VisitMut, VisitorMut,
 };
 
+/// How the session spells a name that has no quotes.
 #[derive(Clone, Copy)]
 pub struct Names {
     pub folds_case: bool,
 }
 
 impl Names {
-    pub(super) fn is_alias_of(self, item: &SelectItem, name: &Ident) -> bool {
-        matches!(item, SelectItem::ExprWithAlias { alias, .. } if self.of(alias) == self.of(name))
+    pub fn are_same(self, a: &Ident, b: &Ident) -> bool {
+        self.of(a) == self.of(b)
     }
 
-    pub(super) fn of(self, identifier: &Ident) -> String {
+    pub(super) fn is_alias_of(self, item: &SelectItem, name: &Ident) -> bool {
+        matches!(item, SelectItem::ExprWithAlias { alias, .. } if self.are_same(alias, name))
+    }
+
+    pub fn of(self, identifier: &Ident) -> String {
         match identifier.quote_style {
             None if self.folds_case => identifier.value.to_ascii_lowercase(),
             _ => identifier.value.clone(),
@@ -27,12 +32,12 @@ impl Names {
 }
 
 /// Visits the expressions of a part, from the inside out, but not those of its subqueries.
-pub fn for_own_expressions(part: &mut impl VisitMut, visit: impl FnMut(&mut Expr)) {
-    struct Own<F> {
+pub fn for_own_expressions(part: &mut impl VisitMut, mut visit: impl FnMut(&mut Expr)) {
+    struct Own<'a> {
         depth: usize,
-        visit: F,
+        visit: &'a mut dyn FnMut(&mut Expr),
     }
-    impl<F: FnMut(&mut Expr)> VisitorMut for Own<F> {
+    impl VisitorMut for Own<'_> {
         type Break = Infallible;
 
         fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
@@ -52,7 +57,7 @@ pub fn for_own_expressions(part: &mut impl VisitMut, visit: impl FnMut(&mut Expr
             ControlFlow::Continue(())
         }
     }
-    let ControlFlow::Continue(()) = part.visit(&mut Own { depth: 0, visit });
+    let ControlFlow::Continue(()) = part.visit(&mut Own { depth: 0, visit: &mut visit });
 }
 
 /// The `SELECT` that names a query's columns.
@@ -65,6 +70,18 @@ pub fn first_select(query: &Query) -> Option<&Select> {
             other => return other.as_select(),
         };
     }
+}
+
+/// The results before the first `*`, whose positions are known.
+pub fn placed_results(select: &Select) -> impl Iterator<Item = &SelectItem> {
+    let is_one = |item: &&SelectItem| {
+        matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
+    };
+    select.projection.iter().take_while(is_one)
+}
+
+pub fn number(value: usize) -> Expr {
+    Expr::value(Value::Number(value.to_string(), false))
 }
 
 pub fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {

@@ -6,9 +6,9 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use datafusion::common::{not_impl_datafusion_err, plan_datafusion_err};
-use datafusion::error::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, not_impl_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, Cte, ExcludeSelectItem, Expr, GroupByExpr, Ident, JoinConstraint,
@@ -28,27 +28,17 @@ pub async fn respell(
     part: &mut (impl VisitMut + Clone),
 ) -> Result<()> {
     let empty = Parser::new(&GenericDialect).try_with_sql("SELECT *")?.parse_query()?;
-    let mut joins = Joins {
-        names,
-        empty: *empty,
-        scopes: Vec::new(),
-        wanted: Vec::new(),
-        known: HashMap::new(),
-        aliases: 0,
-    };
+    let (scopes, wanted, known) = Default::default();
+    let mut joins = Joins { names, empty: *empty, scopes, wanted, known, aliases: 0 };
     let _ = part.clone().visit(&mut joins);
     for query in std::mem::take(&mut joins.wanted) {
         let text = query.to_string();
-        let plan = state
-            .statement_to_plan(Statement::Statement(ast::Statement::Query(query.into()).into()))
-            .await;
+        let statement = Statement::Statement(ast::Statement::Query(query.into()).into());
         // A table that needs the row of an outer query cannot be planned by itself.
-        joins.known.insert(
-            text,
-            plan.ok().map(|plan| {
-                plan.schema().fields().iter().map(|field| field.name().clone()).collect()
-            }),
-        );
+        let plan = state.statement_to_plan(statement).await.ok();
+        let names =
+            |plan: LogicalPlan| plan.schema().columns().into_iter().map(|c| c.name).collect();
+        joins.known.insert(text, plan.map(names));
     }
     (joins.scopes, joins.aliases) = (Vec::new(), 0);
     part.visit(&mut joins).break_value().map_or(Ok(()), Err)
@@ -136,12 +126,8 @@ impl Joins {
     /// A statement whose columns are not known is left as it is, and is refused if it matters.
     fn select(&mut self, select: &mut Select, order: Option<&mut OrderByKind>) -> Result<()> {
         let mut respelled = select.clone();
-        let columns =
-            respelled.from.iter_mut().map(|from| self.joined(from)).collect::<Result<Vec<_>>>()?;
-        let Some(columns) = columns.into_iter().collect::<Option<Vec<_>>>().map(|all| all.concat())
-        else {
-            return Ok(());
-        };
+        let columns: Vec<_> = respelled.from.iter_mut().map(|f| self.joined(f)).try_collect()?;
+        let Some(columns) = all_known(columns).map(|all| all.concat()) else { return Ok(()) };
         self.check_grouping_sets(&mut respelled.group_by, &columns)?;
         let item = |Column { name, value, .. }: &Column| match value {
             Expr::CompoundIdentifier(_) => SelectItem::UnnamedExpr(value.clone()),
@@ -227,12 +213,8 @@ impl Joins {
     fn key<'c>(&self, expr: &Expr, columns: &'c [Column]) -> Option<&'c Column> {
         let Expr::Identifier(name) = expr else { return None };
         let name = self.names.of(name);
-        columns
-            .iter()
-            .filter(|column| column.name == name)
-            .exactly_one()
-            .ok()
-            .filter(|column| column.is_key)
+        let named = columns.iter().filter(|column| column.name == name);
+        named.exactly_one().ok().filter(|column| column.is_key)
     }
 
     fn qualify(&self, part: &mut impl VisitMut, columns: &[Column]) {
@@ -247,11 +229,7 @@ impl Joins {
         let first = self.table(&mut from.relation)?;
         let others: Vec<_> =
             from.joins.iter_mut().map(|join| self.table(&mut join.relation)).try_collect()?;
-        let (Some(mut left), Some(others)) =
-            (first, others.into_iter().collect::<Option<Vec<_>>>())
-        else {
-            return Ok(None);
-        };
+        let Some((mut left, others)) = first.zip(all_known(others)) else { return Ok(None) };
         for (join, mut right) in from.joins.iter_mut().zip(others) {
             let Some((constraint, keeps)) = constraint_of(&mut join.join_operator) else {
                 return Ok(None);
@@ -310,11 +288,8 @@ impl Joins {
             _ => {}
         }
         let Some((name, query)) = name_of(table).zip(self.query_of(table)) else { return Ok(None) };
-        let Some(names) = self
-            .written_names(table)
-            .map(Some)
-            .or_else(|| self.known.get(&query.to_string()).cloned())
-        else {
+        let written = self.written_names(table).map(Some);
+        let Some(names) = written.or_else(|| self.known.get(&query.to_string()).cloned()) else {
             self.wanted.push(query);
             return Ok(None);
         };
@@ -353,12 +328,9 @@ impl Joins {
             let is_hidden = |query: &Cte| {
                 inner.cte_tables.iter().any(|other| other.alias.name == query.alias.name)
             };
-            let cte_tables = outer
-                .cte_tables
-                .into_iter()
-                .filter(|query| !is_hidden(query))
-                .chain(inner.cte_tables.clone())
-                .collect();
+            let mut cte_tables = outer.cte_tables;
+            cte_tables.retain(|query| !is_hidden(query));
+            cte_tables.extend(inner.cte_tables.clone());
             With { recursive: outer.recursive || inner.recursive, cte_tables, ..inner }
         });
         // The query that is being respelled may be among them, and may not plan as it stands.
@@ -373,6 +345,10 @@ impl Joins {
         query.with.take_if(|with| with.cte_tables.is_empty());
         Some(query)
     }
+}
+
+fn all_known(tables: Vec<Option<Vec<Column>>>) -> Option<Vec<Vec<Column>>> {
+    tables.into_iter().collect()
 }
 
 /// The name by which a query knows a table.
@@ -394,11 +370,9 @@ fn quoted(name: &str) -> Ident {
 
 /// Takes a key out of one side's columns.
 fn remove(columns: &mut Vec<Column>, name: &str) -> Result<Expr> {
-    let position = columns.iter().positions(|column| column.name == name).exactly_one();
-    let position = position.map_err(|_| {
-        plan_datafusion_err!(
-            "each side of a join with USING must have one column '{name}': write ON"
-        )
-    })?;
-    Ok(columns.remove(position).value)
+    let position = columns.iter().positions(|column| column.name == name).exactly_one().ok();
+    match position {
+        Some(position) => Ok(columns.remove(position).value),
+        None => plan_err!("each side of a join with USING must have one column '{name}': write ON"),
+    }
 }

@@ -4,8 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType::*;
-use datafusion::common::not_impl_err;
-use datafusion::error::Result;
+use datafusion::common::{Result, not_impl_err};
 use datafusion::functions_aggregate::correlation::Correlation;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::functions_aggregate::percentile_cont::PercentileCont;
@@ -64,16 +63,13 @@ impl Scope<'_> {
         // These have no exact result, or take a fraction that they want as a double.
         if ["median", "percentile"].iter().any(|name| function.name().contains(name)) {
             for argument in arguments.iter_mut() {
-                let own = self.type_of(argument);
-                replace(argument, |argument| self.without_decimal(argument, &own))?;
+                replace(argument, |argument| self.without_decimal(argument))?;
             }
         }
-        if is_distinct
-            && ["corr", "covar", "regr_"].iter().any(|name| function.name().starts_with(name))
-        {
+        let name = function.name();
+        if is_distinct && ["corr", "covar", "regr_"].iter().any(|start| name.starts_with(start)) {
             return not_impl_err!(
-                "{} would ignore DISTINCT: use SELECT DISTINCT in a subquery",
-                function.name()
+                "{name} would ignore DISTINCT: use SELECT DISTINCT in a subquery"
             );
         }
         let theirs: &dyn Any = function.inner().as_ref();

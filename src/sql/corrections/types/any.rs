@@ -5,11 +5,11 @@
 
 use std::sync::Arc;
 
+use datafusion::common::ScalarValue;
 use datafusion::functions_nested::array_has::array_has_udf;
 use datafusion::functions_nested::expr_fn::{array_empty, array_position};
 use datafusion::logical_expr::expr::{Case, ScalarFunction};
 use datafusion::logical_expr::{Expr, lit};
-use datafusion::scalar::ScalarValue;
 
 use super::elements::{named_array_has, original};
 use crate::plans::has_part;

@@ -7,14 +7,12 @@ use std::sync::{Arc, LazyLock};
 use datafusion::arrow::datatypes::DataType::*;
 use datafusion::arrow::datatypes::DataType::{self};
 use datafusion::arrow::datatypes::TimeUnit;
-use datafusion::common::not_impl_err;
-use datafusion::error::Result;
+use datafusion::common::{Result, ScalarValue, not_impl_err};
 use datafusion::execution::SessionStateDefaults;
 use datafusion::functions::expr_fn::{log2, log10};
 use datafusion::functions_nested::expr_fn::{array_remove_all, array_replace_all};
 use datafusion::logical_expr::expr::{Case, ScalarFunction};
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, ScalarUDF, cast, lit, when};
-use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::casts::text_of;
@@ -23,8 +21,8 @@ use super::elements::{original, with_one_item_type};
 use super::scope::Scope;
 use crate::plans::replace;
 use crate::sql::corrections::functions::{
-    BIN_TIME, DATE_PART, Digits, EXACT_CAST, FORMAT_TIME, INTERVAL, MICROSECONDS, OnFailure,
-    PARSE_TIME, TIMEZONE, TO_WHOLE, TRUNCATE_TIME, arithmetic, has_nanoseconds, is_number, or_nan,
+    BIN_TIME, DATE_PART, Digits, EXACT_CAST, FORMAT_TIME, INTERVAL, MICROSECONDS, PARSE_TIME,
+    TIMEZONE, TO_WHOLE, TRUNCATE_TIME, arithmetic, has_nanoseconds, is_number, or_nan,
 };
 
 /// An application may have given one of their names to a function of its own.
@@ -43,13 +41,11 @@ impl Scope<'_> {
         if let Some([zone, time]) = TIMEZONE.arguments(&call) {
             let time = match self.type_of(time) {
                 Timestamp(..) => time.clone(),
-                _ => {
-                    self.convert(time.clone(), &self.zoned(TimeUnit::Microsecond), OnFailure::Fail)?
-                }
+                _ => self.coerce(time.clone(), &self.zoned(TimeUnit::Microsecond))?,
             };
             let call = TIMEZONE.call([zone.clone(), time]);
             let local = self.in_session_zone(&self.type_of(&call));
-            return self.convert(call, &local, OnFailure::Fail);
+            return self.coerce(call, &local);
         }
         let Expr::ScalarFunction(ScalarFunction { func, mut args }) = call else { return Ok(call) };
         let func = original(func);
@@ -64,23 +60,19 @@ impl Scope<'_> {
     }
 
     fn correct_arguments(&self, function: &str, arguments: &mut [Expr]) -> Result<()> {
-        let mut each = |rewrite: &dyn Fn(Expr, DataType) -> Result<Expr>| {
-            arguments.iter_mut().try_for_each(|argument| {
-                let data_type = self.type_of(argument);
-                replace(argument, |argument| rewrite(argument, data_type))
-            })
+        let mut each = |rewrite: &dyn Fn(Expr) -> Result<Expr>| {
+            arguments.iter_mut().try_for_each(|argument| replace(argument, rewrite))
         };
         match function {
-            "concat" | "concat_ws" => each(&|value, _| self.as_text(value)),
-            "log" | "power" | "nanvl" | "atan2" => {
-                each(&|value, own| self.without_decimal(value, &own))
-            }
+            "concat" | "concat_ws" => each(&|value| self.as_text(value)),
+            "log" | "power" | "nanvl" | "atan2" => each(&|value| self.without_decimal(value)),
             // Its type goes by the places, if they are a literal without a cast.
-            "round" => arguments.iter_mut().skip(1).try_for_each(|places| {
-                replace(places, |places| self.convert(places, &Int32, OnFailure::Fail))
-            }),
-            "date_part" => each(&|value, own| match own {
-                Duration(_) => self.convert(value, &INTERVAL, OnFailure::Fail),
+            "round" => arguments
+                .iter_mut()
+                .skip(1)
+                .try_for_each(|places| self.coerce_in_place(places, &Int32)),
+            "date_part" => each(&|value| match self.type_of(&value) {
+                Duration(_) => self.coerce(value, &INTERVAL),
                 _ => Ok(value),
             }),
             "coalesce" | "nvl" | "nullif" | "greatest" | "least" | "make_array" => {
@@ -93,8 +85,8 @@ impl Scope<'_> {
         }
     }
 
-    pub(super) fn without_decimal(&self, value: Expr, own: &DataType) -> Result<Expr> {
-        if own.is_decimal() { self.convert(value, &Float64, OnFailure::Fail) } else { Ok(value) }
+    pub(super) fn without_decimal(&self, value: Expr) -> Result<Expr> {
+        if self.type_of(&value).is_decimal() { self.coerce(value, &Float64) } else { Ok(value) }
     }
 
     /// A number that is looked up in a map has the type of the keys, if it has that value there.
@@ -105,37 +97,34 @@ impl Scope<'_> {
         let Some(own) = fields.first().map(|keys| keys.data_type()) else { return Ok(()) };
         let given = self.operand(key);
         if given.data_type.is_decimal() && (own.is_floating() || given.fits(own)) {
-            replace(key, |key| self.convert(key, own, OnFailure::Fail))?;
+            self.coerce_in_place(key, own)?;
         }
         Ok(())
     }
 
     fn unify_elements(&self, function: &str, arguments: &mut [Expr]) -> Result<()> {
-        let types = with_one_item_type(
-            function,
-            &arguments.iter().map(|argument| self.type_of(argument)).collect_vec(),
-        );
-        arguments.iter_mut().zip(types).try_for_each(|(argument, to)| {
-            replace(argument, |argument| self.convert(argument, &to, OnFailure::Fail))
-        })
+        let own = arguments.iter().map(|argument| self.type_of(argument)).collect_vec();
+        let mut pairs = arguments.iter_mut().zip(with_one_item_type(function, &own));
+        pairs.try_for_each(|(argument, to)| self.coerce_in_place(argument, &to))
     }
 
     /// What takes the place of a call.
     fn replacement(&self, function: &Arc<ScalarUDF>, arguments: &[Expr]) -> Result<Option<Expr>> {
-        let convert = |value: Expr, to: &DataType| self.convert(value, to, OnFailure::Fail);
         let is_time =
             |value: &Expr| matches!(self.type_of(value), Date32 | Timestamp(..) | Utf8 | Utf8View);
         let timestamp = |value: &Expr| match self.type_of(value) {
             Timestamp(..) => Ok(value.clone()),
             _ => self.with_microseconds(value.clone()),
         };
+        let may_be_drawn_twice =
+            |value: &Expr| value.is_volatile() && value.nullable(self.schema).unwrap_or(true);
         Ok(Some(match (function.name(), arguments) {
-            ("now", []) => convert(function.call(vec![]), &self.zoned(TimeUnit::Microsecond))?,
+            ("now", []) => {
+                self.coerce(function.call(vec![]), &self.zoned(TimeUnit::Microsecond))?
+            }
             // It works each of these out twice.
             (name @ ("coalesce" | "nvl"), [first @ .., _])
-                if first.iter().any(|value| {
-                    value.is_volatile() && value.nullable(self.schema).unwrap_or(true)
-                }) =>
+                if first.iter().any(may_be_drawn_twice) =>
             {
                 return not_impl_err!(
                     "{name} would draw a random value twice: select it in a subquery"
@@ -162,9 +151,7 @@ impl Scope<'_> {
                     && !value.is_volatile() =>
             {
                 let is_same = self.comparison(value.clone(), Operator::Eq, other.clone())?;
-                let mut both = [value.clone(), other.clone()];
-                self.unify(&mut both, Purpose::Merge)?;
-                let [value, _] = both;
+                let [value, _] = self.unified([value.clone(), other.clone()], Purpose::Merge)?;
                 when(is_same.is_not_true(), value).end()?
             }
             (name @ ("ceil" | "floor"), [value])
@@ -177,15 +164,14 @@ impl Scope<'_> {
                 if let Some(digits) = Digits::of(&self.type_of(value))
                     && self.type_of(value).is_integer() =>
             {
-                function.call(vec![convert(value.clone(), &digits.data_type())?, places.clone()])
+                function
+                    .call(vec![self.coerce(value.clone(), &digits.data_type())?, places.clone()])
             }
-            ("log", [value]) => {
-                self.call(log10(self.without_decimal(value.clone(), &self.type_of(value))?))?
-            }
+            ("log", [value]) => self.call(log10(self.without_decimal(value.clone())?))?,
             // A quotient of logarithms puts log(10, 1000) below 3.
             ("log", [Expr::Literal(ScalarValue::Int64(Some(base @ (2 | 10))), _), value]) => {
                 let logarithm = if *base == 2 { log2 } else { log10 };
-                self.call(logarithm(self.without_decimal(value.clone(), &self.type_of(value))?))?
+                self.call(logarithm(self.without_decimal(value.clone())?))?
             }
             ("encode", [bytes, format]) if text_of(format) == Some("base64") => {
                 function.call(vec![bytes.clone(), lit("base64pad")])
@@ -213,7 +199,7 @@ impl Scope<'_> {
                     && text_of(unit)
                         .is_some_and(|unit| unit.to_lowercase().starts_with("microsec")) =>
             {
-                MICROSECONDS.call([convert(span.clone(), &INTERVAL)?])
+                MICROSECONDS.call([self.coerce(span.clone(), &INTERVAL)?])
             }
             ("date_part", [_, time]) if matches!(self.type_of(time), Timestamp(..)) => {
                 DATE_PART.call(arguments)
@@ -225,22 +211,18 @@ impl Scope<'_> {
                 FORMAT_TIME.call(arguments)
             }
             ("to_local_time", [time]) if let Timestamp(unit, _) = self.type_of(time) => {
-                convert(time.clone(), &Timestamp(unit, None))?
+                self.coerce(time.clone(), &Timestamp(unit, None))?
             }
             ("to_date", [_, _, ..]) => {
-                convert(parse_time(&Timestamp(TimeUnit::Second, None), arguments)?, &Date32)?
+                self.coerce(parse_time(&Timestamp(TimeUnit::Second, None), arguments)?, &Date32)?
             }
-            ("to_date", [time]) if is_time(time) => convert(time.clone(), &Date32)?,
+            ("to_date", [time]) if is_time(time) => self.coerce(time.clone(), &Date32)?,
             ("to_unixtime", [time, patterns @ ..]) if self.type_of(time).is_string() => {
                 let seconds = self.zoned(TimeUnit::Second);
-                cast(
-                    if patterns.is_empty() {
-                        convert(time.clone(), &seconds)?
-                    } else {
-                        parse_time(&seconds, arguments)?
-                    },
-                    Int64,
-                )
+                match patterns {
+                    [] => cast(self.coerce(time.clone(), &seconds)?, Int64),
+                    _ => cast(parse_time(&seconds, arguments)?, Int64),
+                }
             }
             (name, [value, patterns @ ..])
                 if let Some(unit) = name.strip_prefix("to_timestamp") =>
@@ -256,9 +238,9 @@ impl Scope<'_> {
                 });
                 match self.type_of(value) {
                     _ if !patterns.is_empty() => parse_time(&to, arguments)?,
-                    _ if is_time(value) => convert(value.clone(), &to)?,
+                    _ if is_time(value) => self.coerce(value.clone(), &to)?,
                     seconds if unit.is_empty() && is_number(&seconds) => cast(
-                        convert(arithmetic(value.clone(), '*', lit(1_000_000_i64)), &Int64)?,
+                        self.coerce(arithmetic(value.clone(), '*', lit(1_000_000_i64)), &Int64)?,
                         to,
                     ),
                     _ => return Ok(None),

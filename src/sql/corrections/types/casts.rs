@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType::*;
-use datafusion::arrow::datatypes::DataType::{self};
+use datafusion::arrow::datatypes::DataType::{self, *};
 use datafusion::arrow::datatypes::{Field, TimeUnit};
-use datafusion::common::plan_err;
-use datafusion::error::Result;
+use datafusion::common::{Result, plan_err};
 use datafusion::functions::expr_fn::left;
 use datafusion::logical_expr::{Cast, Expr, TryCast, cast, lit};
 
-use super::marks::Mark;
+use super::cast_kind::CastKind;
 use super::scope::Scope;
+use crate::plans::replace;
 use crate::sql::corrections::functions::{
     Digits, OnFailure, UNPADDED, arithmetic, convert_value, exact_cast, has_nanoseconds, is_number,
     is_utc, needs_exact_cast, number_of,
@@ -31,6 +30,15 @@ impl Scope<'_> {
         on_failure: OnFailure,
     ) -> Result<Expr> {
         self.convert_for(None, value, to, on_failure)
+    }
+
+    /// The same, which fails for a value that the type does not hold.
+    pub(super) fn coerce(&self, value: Expr, to: &DataType) -> Result<Expr> {
+        self.convert(value, to, OnFailure::Fail)
+    }
+
+    pub(super) fn coerce_in_place(&self, place: &mut Expr, to: &DataType) -> Result<()> {
+        replace(place, |value| self.coerce(value, to))
     }
 
     fn convert_for(
@@ -55,48 +63,48 @@ impl Scope<'_> {
             }
             OnFailure::Clamp => exact_cast(value, to, on_failure, None),
             OnFailure::Null => Ok(Expr::TryCast(TryCast::new(Box::new(value), to.clone()))),
-            OnFailure::Fail => {
-                Ok(Expr::Cast(Cast::new_from_field(value.into(), Mark::Corrected.on(to.clone()))))
-            }
+            OnFailure::Fail => Ok(CastKind::Corrected.cast(value, to.clone())),
         }
     }
 
     /// A cast that the plan came with.
     pub(super) fn cast(&self, value: Expr, to: &Field, on_failure: OnFailure) -> Result<Expr> {
-        let (mark, from) = (Mark::of(to), self.type_of(&value));
+        let (kind, from) = (CastKind::of(to), self.type_of(&value));
         let to = to.data_type();
-        match (mark, to) {
-            (Some(Mark::Corrected), _) => self.convert(value, to, on_failure),
+        match (kind, to) {
+            (Some(CastKind::Corrected), _) => self.convert(value, to, on_failure),
             // It may count days or seconds, from 1970 or from a spreadsheet's 1900.
-            (Some(Mark::Column(column)), _) if is_number(&from) && to.is_temporal() => plan_err!(
-                "column \"{column}\" takes a date or a time, and not a number: cast it, which \
-                 counts days or seconds from 1970"
-            ),
-            (Some(Mark::Column(column) | Mark::CharColumn(column)), _) => {
+            (Some(CastKind::Column(column)), _) if is_number(&from) && to.is_temporal() => {
+                plan_err!(
+                    "column \"{column}\" takes a date or a time, and not a number: cast it, which \
+                     counts days or seconds from 1970"
+                )
+            }
+            (Some(CastKind::Column(column) | CastKind::CharColumn(column)), _) => {
                 // Text and clocks are read in the session's zone, and the column's is only a label.
                 let local = if has_zone(&from) { to.clone() } else { self.in_session_zone(to) };
                 let value = self.convert_for(Some(column), value, &local, on_failure)?;
                 self.convert(value, to, on_failure)
             }
-            (Some(mark @ (Mark::Char(length) | Mark::VarChar(length))), _) => {
+            (Some(kind @ (CastKind::Char(length) | CastKind::VarChar(length))), _) => {
                 let mut text = self.convert(value, to, on_failure)?;
                 if length < u32::MAX {
                     text = left(text, lit(i64::from(length)));
                 }
-                Ok(if matches!(mark, Mark::Char(_)) { UNPADDED.call([text]) } else { text })
+                Ok(if matches!(kind, CastKind::Char(_)) { UNPADDED.call([text]) } else { text })
             }
-            (Some(Mark::Bare), Decimal128(..)) => {
+            (Some(CastKind::Bare), Decimal128(..)) => {
                 match (text_of(&value).and_then(number_of), Digits::of(&from)) {
                     (Some(number), _) if number.data_type().is_decimal() => Ok(lit(number)),
                     (_, Some(digits)) => self.convert(value, &digits.data_type(), on_failure),
                     _ => self.convert(value, to, on_failure),
                 }
             }
-            (Some(mark), Timestamp(unit, zone)) => {
+            (Some(kind), Timestamp(unit, zone)) => {
                 let is_finer = matches!(from, Timestamp(TimeUnit::Nanosecond, _))
                     || text_of(&value).is_some_and(has_nanoseconds);
                 let unit =
-                    if mark == Mark::Bare && is_finer { TimeUnit::Nanosecond } else { *unit };
+                    if kind == CastKind::Bare && is_finer { TimeUnit::Nanosecond } else { *unit };
                 let zone = zone.as_ref().map(|_| Arc::clone(self.zone));
                 // A number counts seconds.
                 let value = match from {
@@ -104,11 +112,8 @@ impl Scope<'_> {
                         cast(value, Timestamp(TimeUnit::Second, zone.clone()))
                     }
                     _ if is_number(&from) => {
-                        let count = self.convert(
-                            arithmetic(value, '*', lit(1_000_000_i64)),
-                            &Int64,
-                            on_failure,
-                        )?;
+                        let count = arithmetic(value, '*', lit(1_000_000_i64));
+                        let count = self.convert(count, &Int64, on_failure)?;
                         cast(count, Timestamp(TimeUnit::Microsecond, zone.clone()))
                     }
                     _ => value,
@@ -156,7 +161,7 @@ impl Scope<'_> {
     /// and in `VALUES`: its choices of nanoseconds and of decimals lose values.
     pub(super) fn without_coercion(&self, operand: Expr) -> Expr {
         let Expr::Cast(Cast { expr, field }) = &operand else { return operand };
-        let is_coercion = Mark::of(field).is_none()
+        let is_coercion = CastKind::of(field).is_none()
             && match (self.type_of(expr), field.data_type()) {
                 (Timestamp(_, from), Timestamp(TimeUnit::Nanosecond, to)) => {
                     to.as_ref().is_none_or(|to| from.is_none() || is_utc(to) || to == self.zone)

@@ -5,13 +5,11 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType::*;
-use datafusion::arrow::datatypes::DataType::{self};
+use datafusion::arrow::datatypes::DataType::{self, *};
 use datafusion::arrow::datatypes::TimeUnit;
-use datafusion::error::Result;
+use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::binary::type_union_coercion;
 use datafusion::logical_expr::{Expr, lit};
-use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::casts::text_of;
@@ -71,14 +69,9 @@ impl Operand {
     }
 
     fn digits(&self) -> Option<Digits> {
-        let Some(literal) =
-            self.literal.as_ref().filter(|literal| !literal.data_type().is_decimal())
-        else {
-            return Digits::of(&self.data_type);
-        };
-        number_of(&literal.to_string())
-            .and_then(|number| Digits::of(&number.data_type()))
-            .or(Digits::of(&self.data_type))
+        let literal = self.literal.as_ref().filter(|literal| !literal.data_type().is_decimal());
+        let number = literal.and_then(|literal| number_of(&literal.to_string()));
+        number.and_then(|number| Digits::of(&number.data_type())).or(Digits::of(&self.data_type))
     }
 }
 
@@ -143,11 +136,8 @@ fn number_type(operands: &[Operand], purpose: Purpose) -> Option<DataType> {
     if typed().all(DataType::is_integer) {
         let integer = typed().cloned().reduce(|a, b| type_union_coercion(&a, &b).unwrap_or(a))?;
         // A count beside a signed number is one too.
-        return Some(if integer.is_integer() || purpose == Purpose::Compare {
-            integer
-        } else {
-            Int64
-        });
+        let is_kept = integer.is_integer() || purpose == Purpose::Compare;
+        return Some(if is_kept { integer } else { Int64 });
     }
     let digits = operands.iter().filter_map(Operand::digits).reduce(Digits::max)?;
     Some(match digits.fit() || purpose == Purpose::Merge {
@@ -195,6 +185,11 @@ impl Scope<'_> {
         Ok(Some(common))
     }
 
+    pub(super) fn unified(&self, mut both: [Expr; 2], purpose: Purpose) -> Result<[Expr; 2]> {
+        self.unify(&mut both, purpose)?;
+        Ok(both)
+    }
+
     pub(super) fn in_common_type(
         &self,
         expr: Expr,
@@ -202,7 +197,7 @@ impl Scope<'_> {
         purpose: Purpose,
     ) -> Result<Expr> {
         if purpose == Purpose::Merge {
-            return self.convert(expr, common, OnFailure::Fail);
+            return self.coerce(expr, common);
         }
         let may_overflow = matches!(common, Timestamp(TimeUnit::Nanosecond, _))
             && !matches!(self.type_of(&expr), Timestamp(TimeUnit::Nanosecond, _));

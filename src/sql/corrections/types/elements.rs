@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::error::Result;
+use datafusion::common::Result;
 use datafusion::functions::core;
 use datafusion::functions_nested::array_has::ArrayHas;
 use datafusion::functions_nested::{array_has, concat, position, remove, replace, resize};
@@ -132,14 +132,10 @@ impl ScalarUDFImpl for Lenient {
     }
 
     fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
-        let fields = with_one_item_type(self.theirs.name(), arguments)
-            .into_iter()
-            .map(|own| Arc::new(Field::new("", own, true)))
-            .collect_vec();
-        Ok(fields_with_udf(&fields, self.theirs.as_ref())?
-            .iter()
-            .map(|field| field.data_type().clone())
-            .collect())
+        let types = with_one_item_type(self.theirs.name(), arguments).into_iter();
+        let fields = types.map(|own| Arc::new(Field::new("", own, true))).collect_vec();
+        let coerced = fields_with_udf(&fields, self.theirs.as_ref())?;
+        Ok(coerced.iter().map(|field| field.data_type().clone()).collect())
     }
 }
 

@@ -6,10 +6,10 @@
 mod aggregates;
 mod any;
 mod calls;
+mod cast_kind;
 mod casts;
 mod common;
 mod elements;
-mod marks;
 mod nodes;
 mod operators;
 mod padding;
@@ -21,30 +21,27 @@ mod windows;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, plan_err};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::config::ConfigOptions;
-use datafusion::error::Result;
 use datafusion::functions::expr_fn::r#struct;
 use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
-use datafusion::scalar::ScalarValue;
 use headwater_spec::DataField;
 
+pub use self::cast_kind::assigned;
+use self::cast_kind::{has_kind, without_kinds};
 use self::common::{Purpose, common_type};
 pub use self::elements::{EQUALS_ANY, equals_any, lenient_functions};
-pub use self::marks::assigned;
-use self::marks::{is_marked, unmarked};
 pub use self::operators::is_comparison;
 pub use self::padding::{has_char, with_text_of};
-pub use self::planners::{MarkedTypes, Operators, TableArguments};
+pub use self::planners::{CastTypes, Operators, TableArguments};
 use self::scope::Scope;
 use super::functions::{OnFailure, Zone, convert_value, number_of};
 use super::refusals;
 use crate::plans::{
-    fields_of, has_expression, map_columns, map_expressions, map_parts, project_as, replace,
-    rows_with_fields, subquery_of,
+    fields_of, has_expression, map_columns, map_expressions, map_operands, map_parts,
+    map_parts_down, project_as, replace, rows_with_fields, subquery_of,
 };
 
 pub fn with_exact_types(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
@@ -58,11 +55,11 @@ pub fn with_exact_parts(expr: Expr, schema: &DFSchema, options: &ConfigOptions) 
     let in_zone = |part| match part {
         Expr::Column(_) => {
             let local = scope.in_session_zone(&scope.type_of(&part));
-            scope.convert(part, &local, OnFailure::Fail)
+            scope.coerce(part, &local)
         }
         other => Ok(other),
     };
-    unmarked(scope.correct(map_parts(expr, in_zone)?)?)
+    without_kinds(scope.correct(map_parts(expr, in_zone)?)?)
 }
 
 /// What a column stores for a literal, which may be under casts. It needs no plan.
@@ -86,18 +83,15 @@ pub fn assigned_constant(
     let value =
         value.as_literal().filter(|own| !(own.data_type().is_numeric() && to.is_temporal()))?;
     let local = convert_value(value, &scope.in_session_zone(&to), OnFailure::Fail);
-    Some(local.and_then(|local| {
-        if local.data_type() == to {
-            Ok(local)
-        } else {
-            convert_value(&local, &to, OnFailure::Fail)
-        }
+    Some(local.and_then(|local| match local.data_type() == to {
+        true => Ok(local),
+        false => convert_value(&local, &to, OnFailure::Fail),
     }))
 }
 
 /// The last step, after which the plan is not corrected again.
-pub fn without_marks(node: LogicalPlan) -> Result<LogicalPlan> {
-    if has_expression(&node, is_marked) { map_expressions(node, unmarked) } else { Ok(node) }
+pub fn with_plain_casts(node: LogicalPlan) -> Result<LogicalPlan> {
+    if has_expression(&node, has_kind) { map_expressions(node, without_kinds) } else { Ok(node) }
 }
 
 fn session_zone(options: &ConfigOptions) -> Result<Arc<str>> {
@@ -114,13 +108,13 @@ impl Scope<'_> {
     }
 
     fn correct(&self, expr: Expr) -> Result<Expr> {
-        let uncoerced = expr.transform_down(|part| self.with_plain_operands(part))?.data;
+        let uncoerced = map_parts_down(expr, |part| self.with_plain_operands(part))?;
         map_parts(uncoerced, |part| self.correct_part(part))
     }
 
-    fn with_plain_operands(&self, expr: Expr) -> Result<Transformed<Expr>> {
+    fn with_plain_operands(&self, expr: Expr) -> Result<Expr> {
         if any::is_any(&expr) {
-            return Ok(Transformed::yes(any::with_nulls(expr)));
+            return Ok(any::with_nulls(expr));
         }
         let matches_operands = match &expr {
             Expr::BinaryExpr(binary) => {
@@ -132,10 +126,8 @@ impl Scope<'_> {
             other => matches!(other, Expr::Between(_) | Expr::InList(_) | Expr::Case(_)),
         };
         match matches_operands {
-            true => {
-                expr.map_children(|operand| Ok(Transformed::yes(self.without_coercion(operand))))
-            }
-            false => Ok(Transformed::no(expr)),
+            true => map_operands(expr, |operand| Ok(self.without_coercion(operand))),
+            false => Ok(expr),
         }
     }
 
@@ -149,15 +141,10 @@ impl Scope<'_> {
         match expr {
             Expr::Literal(ref value, _) => Ok(plain_number(value).map_or(expr, lit)),
             Expr::OuterReferenceColumn(field, column) => {
-                let now = self
-                    .outer
-                    .iter()
-                    .rev()
-                    .find_map(|schema| schema.qualified_field_from_column(&column).ok());
-                Ok(Expr::OuterReferenceColumn(
-                    now.map_or(field, |(_, now)| Arc::clone(now)),
-                    column,
-                ))
+                let mut schemas = self.outer.iter().rev();
+                let now = schemas.find_map(|all| all.qualified_field_from_column(&column).ok());
+                let field = now.map_or(field, |(_, now)| Arc::clone(now));
+                Ok(Expr::OuterReferenceColumn(field, column))
             }
             // The type of an application's planner is the application's to cast to.
             Expr::Cast(cast) if cast.field.metadata().is_empty() => {
@@ -200,11 +187,8 @@ impl Scope<'_> {
         if let Some((own, (input, theirs))) = fields_of(value).zip(rows_with_fields(rows)) {
             let (mut own, mut theirs) = (own.to_vec(), theirs.to_vec());
             if own.len() != theirs.len() {
-                return plan_err!(
-                    "a row of {} values is compared with rows of {}",
-                    own.len(),
-                    theirs.len()
-                );
+                let (own, theirs) = (own.len(), theirs.len());
+                return plan_err!("a row of {own} values is compared with rows of {theirs}");
             }
             let inner = Scope { schema: input.schema(), ..*self };
             own.iter_mut().zip(&mut theirs).try_for_each(|(a, b)| self.unify_pair(a, &inner, b))?;

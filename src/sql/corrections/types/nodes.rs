@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion, TreeNodeRewriter};
-use datafusion::common::{DFSchema, DFSchemaRef};
+use datafusion::common::{DFSchema, DFSchemaRef, Result};
 use datafusion::datasource::cte_worktable::CteWorkTable;
-use datafusion::datasource::{provider_as_source, source_as_provider};
-use datafusion::error::Result;
+use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{
     Distinct, Expr, Join, LogicalPlan, LogicalPlanBuilder, RecursiveQuery, Union, Values, Window,
     WriteOp,
@@ -15,13 +14,14 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use itertools::Itertools;
 
+use super::cast_kind::CastKind;
 use super::common::{Operand, Purpose, common_type};
-use super::marks::Mark;
 use super::scope::Scope;
 use crate::plans::{
-    has_expression, input_schema, map_columns, map_expressions, project_as, replace,
+    has_expression, input_schema, map_columns, map_expressions, project_as, provider_of, replace,
+    replace_nodes,
 };
-use crate::sql::corrections::functions::{Digits, OnFailure, is_utc};
+use crate::sql::corrections::functions::{Digits, is_utc};
 
 /// The places of a decimal that gains some in each round of a recursive query.
 const RECURSIVE_PLACES: i32 = 18;
@@ -51,12 +51,9 @@ impl TreeNodeRewriter for Nodes<'_> {
                 return Ok(Transformed::no(node));
             }
             LogicalPlan::Union(Union { inputs, schema }) => {
-                let plain = |input| {
-                    with_last_values(input, |value, schema| {
-                        self.scope(schema).without_coercion(value)
-                    })
-                };
-                let inputs = inputs.into_iter().map(plain).try_collect()?;
+                let plain = |value, schema: &_| self.scope(schema).without_coercion(value);
+                let inputs = inputs.into_iter().map(|input| with_last_values(input, plain));
+                let inputs = inputs.try_collect()?;
                 return Ok(Transformed::yes(LogicalPlan::Union(Union { inputs, schema })));
             }
             LogicalPlan::RecursiveQuery(query) => self.recursive(query)?,
@@ -118,9 +115,7 @@ impl Nodes<'_> {
 
     fn in_types(&self, plan: Arc<LogicalPlan>, types: &[DataType]) -> Result<Arc<LogicalPlan>> {
         let schema = Arc::clone(plan.schema());
-        map_columns(plan, |position, column| {
-            self.scope(&schema).convert(column, &types[position], OnFailure::Fail)
-        })
+        map_columns(plan, |position, column| self.scope(&schema).coerce(column, &types[position]))
     }
 
     fn sort(&self, node: LogicalPlan) -> Result<LogicalPlan> {
@@ -174,7 +169,7 @@ impl Nodes<'_> {
                 *data_type = common;
             }
             for cell in cells {
-                replace(cell, |cell| scope.convert(cell, data_type, OnFailure::Fail))?;
+                scope.coerce_in_place(cell, data_type)?;
             }
         }
         // Our functions do not say when they give no NULL.
@@ -197,25 +192,19 @@ impl Nodes<'_> {
             Operand { data_type: input.schema().field(position).data_type().clone(), literal }
         };
         let chosen = (0..schema.fields().len()).map(|position| {
-            common_type(
-                &inputs.iter().map(|input| operand(input, position)).collect_vec(),
-                Purpose::Merge,
-            )
+            let operands = inputs.iter().map(|input| operand(input, position)).collect_vec();
+            common_type(&operands, Purpose::Merge)
         });
         let chosen = chosen.collect_vec();
         let types_for = |input: &LogicalPlan| {
             let own = types_of(input.schema());
             chosen.iter().zip(own).map(|(chosen, own)| chosen.clone().unwrap_or(own)).collect_vec()
         };
-        let inputs: Vec<_> = inputs
-            .iter()
-            .map(|input| self.in_types(Arc::clone(input), &types_for(input)))
-            .try_collect()?;
+        let retype = |input: Arc<_>| self.in_types(Arc::clone(&input), &types_for(&input));
+        let inputs: Vec<_> = inputs.into_iter().map(retype).try_collect()?;
         let types = inputs.first().map(|first| types_for(first)).unwrap_or_default();
-        TypeCoercionRewriter::coerce_union(Union {
-            schema: retyped(&schema, types, |_| false)?,
-            inputs,
-        })
+        let schema = retyped(&schema, types, |_| false)?;
+        TypeCoercionRewriter::coerce_union(Union { schema, inputs })
     }
 
     /// Each round reads the rows of the last, in the types of the first. A decimal there has only
@@ -225,7 +214,7 @@ impl Nodes<'_> {
         let first = correct(Arc::unwrap_or_clone(static_term), self.zone, &self.outer)?;
         let recursive_term = with_last_values(recursive_term, |value, _| match value {
             Expr::Cast(cast)
-                if Mark::of(&cast.field).is_none() && cast.field.data_type().is_decimal() =>
+                if CastKind::of(&cast.field).is_none() && cast.field.data_type().is_decimal() =>
             {
                 *cast.expr
             }
@@ -234,12 +223,8 @@ impl Nodes<'_> {
         let next = |types: &[DataType]| {
             let reading = with_work_table(LogicalPlan::clone(&recursive_term), &name, types)?;
             // The types of the work table are news to every node above it.
-            let mut nodes = Nodes {
-                zone: self.zone,
-                outer: self.outer.clone(),
-                latest: Arc::clone(&self.latest),
-                has_changed: true,
-            };
+            let (outer, latest) = (self.outer.clone(), Arc::clone(&self.latest));
+            let mut nodes = Nodes { zone: self.zone, outer, latest, has_changed: true };
             Result::<_>::Ok(reading.rewrite(&mut nodes)?.data)
         };
         let mut types = types_of(first.schema());
@@ -294,27 +279,16 @@ fn with_last_values(
 }
 
 fn with_work_table(plan: LogicalPlan, name: &str, types: &[DataType]) -> Result<LogicalPlan> {
-    let retype = |node| match node {
-        LogicalPlan::TableScan(scan)
-            if source_as_provider(&scan.source).is_ok_and(|table| {
-                table.downcast_ref::<CteWorkTable>().is_some_and(|table| table.name() == name)
-            }) =>
-        {
-            let schema = scan.source.schema();
-            let fields = schema
-                .fields()
-                .iter()
-                .zip(types)
-                .map(|(field, to)| Field::new(field.name(), to.clone(), true));
-            let table = CteWorkTable::new(name, Arc::new(Schema::new(fields.collect_vec())));
-            let source = provider_as_source(Arc::new(table));
-            LogicalPlanBuilder::scan(scan.table_name, source, scan.projection)?
-                .build()
-                .map(Transformed::yes)
-        }
-        other => Ok(Transformed::no(other)),
-    };
-    Ok(plan.transform_up_with_subqueries(retype)?.data)
+    replace_nodes(plan, |node| {
+        let LogicalPlan::TableScan(scan) = node else { return Ok(None) };
+        let table = provider_of::<CteWorkTable>(&scan.source).filter(|table| table.name() == name);
+        let Some(schema) = table.map(CteWorkTable::schema) else { return Ok(None) };
+        let fields = schema.fields().iter().zip(types);
+        let fields = fields.map(|(field, to)| Field::new(field.name(), to.clone(), true));
+        let table = CteWorkTable::new(name, Arc::new(Schema::new(fields.collect_vec())));
+        let (source, projection) = (provider_as_source(Arc::new(table)), scan.projection.clone());
+        LogicalPlanBuilder::scan(scan.table_name.clone(), source, projection)?.build().map(Some)
+    })
 }
 
 fn types_of(schema: &DFSchema) -> Vec<DataType> {
@@ -326,15 +300,9 @@ fn retyped(
     types: Vec<DataType>,
     has_nulls: impl Fn(usize) -> bool,
 ) -> Result<DFSchemaRef> {
-    let fields =
-        schema.iter().zip(types).enumerate().map(|(position, ((table, field), data_type))| {
-            let is_nullable = field.is_nullable() || has_nulls(position);
-            (
-                table.cloned(),
-                Arc::new(
-                    field.as_ref().clone().with_data_type(data_type).with_nullable(is_nullable),
-                ),
-            )
-        });
+    let fields = schema.iter().zip(types).enumerate().map(|(position, ((table, field), to))| {
+        let is_nullable = field.is_nullable() || has_nulls(position);
+        (table.cloned(), Field::clone(field).with_data_type(to).with_nullable(is_nullable).into())
+    });
     Ok(Arc::new(DFSchema::new_with_metadata(fields.collect(), schema.metadata().clone())?))
 }

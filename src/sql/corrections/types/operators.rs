@@ -3,10 +3,9 @@
 use datafusion::arrow::datatypes::DataType::*;
 use datafusion::arrow::datatypes::DataType::{self};
 use datafusion::arrow::datatypes::TimeUnit;
-use datafusion::error::Result;
+use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::expr::{Case, InList};
 use datafusion::logical_expr::{Between, BinaryExpr, Expr, Operator, binary_expr, cast, lit};
-use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::casts::text_of;
@@ -14,7 +13,7 @@ use super::common::{Purpose, is_interval};
 use super::scope::Scope;
 use crate::plans::{fields_of, has_part, replace};
 use crate::sql::corrections::functions::{
-    INTERVAL, OnFailure, SHIFT_TIME, arithmetic, is_number, is_utc, needs_exact_cast,
+    INTERVAL, SHIFT_TIME, arithmetic, is_number, is_utc, needs_exact_cast,
 };
 use crate::sql::corrections::refusals::may_lack_brackets;
 
@@ -52,9 +51,7 @@ impl Scope<'_> {
             ('+' | '-', Date32 | Timestamp(..), _) => self.time_arithmetic(left, op, right),
             ('+', _, Date32 | Timestamp(..)) => self.time_arithmetic(right, op, left),
             ('+' | '-', _, _) if a != b && is_interval(&a) && is_interval(&b) => {
-                let mut both = [left, right];
-                self.unify(&mut both, Purpose::Merge)?;
-                let [left, right] = both;
+                let [left, right] = self.unified([left, right], Purpose::Merge)?;
                 Ok(binary_expr(left, op, right))
             }
             _ => Ok(binary_expr(left, op, right)),
@@ -67,9 +64,7 @@ impl Scope<'_> {
         {
             return self.comparison_of_rows(left, op, right);
         }
-        let mut both = [left, right];
-        self.unify(&mut both, Purpose::Compare)?;
-        let [left, right] = both;
+        let [left, right] = self.unified([left, right], Purpose::Compare)?;
         let comparison = binary_expr(left, op, right);
         // A list or a range that was written out would be refused by a second run.
         Ok(match comparison {
@@ -100,7 +95,7 @@ impl Scope<'_> {
     /// An operand that becomes text, in PostgreSQL's spelling.
     pub(super) fn as_text(&self, value: Expr) -> Result<Expr> {
         match needs_exact_cast(&self.type_of(&value), &Utf8View) {
-            true => self.convert(value, &Utf8View, OnFailure::Fail),
+            true => self.coerce(value, &Utf8View),
             false => Ok(value),
         }
     }
@@ -125,9 +120,8 @@ impl Scope<'_> {
             }
             (Date32, _) if nanoseconds == Some(0) => return Ok(binary_expr(time, op, other)),
             (_, Date32 | Timestamp(..) | Utf8) if op == Operator::Minus => {
-                let mut both = [self.with_microseconds(time)?, other];
-                self.unify(&mut both, Purpose::Merge)?;
-                let [time, other] = both;
+                let [time, other] =
+                    self.unified([self.with_microseconds(time)?, other], Purpose::Merge)?;
                 return Ok(binary_expr(time, op, other));
             }
             (_, Time32(_) | Time64(_)) => {
@@ -141,13 +135,13 @@ impl Scope<'_> {
         if let (Some(1..), Timestamp(_, zone)) =
             (nanoseconds.map(|all| all.rem_euclid(1000)), self.type_of(&time))
         {
-            time = self.convert(time, &Timestamp(TimeUnit::Nanosecond, zone), OnFailure::Fail)?;
+            time = self.coerce(time, &Timestamp(TimeUnit::Nanosecond, zone))?;
         }
         let has_equal_days = !matches!(&own, Timestamp(_, Some(zone)) if !is_utc(zone));
         if has_equal_days && matches!(others, Interval(_)) {
             return Ok(binary_expr(time, op, other));
         }
-        let interval = self.convert(other, &INTERVAL, OnFailure::Fail)?;
+        let interval = self.coerce(other, &INTERVAL)?;
         let interval =
             if op == Operator::Minus { Expr::Negative(interval.into()) } else { interval };
         Ok(SHIFT_TIME.call([time, interval]))
@@ -159,7 +153,7 @@ impl Scope<'_> {
             Timestamp(unit, zone) => Timestamp(unit.max(TimeUnit::Microsecond), zone),
             _ => Timestamp(TimeUnit::Microsecond, None),
         };
-        self.convert(time, &to, OnFailure::Fail)
+        self.coerce(time, &to)
     }
 
     /// The least integer has no negative, and a NaN no sign.
@@ -183,10 +177,8 @@ impl Scope<'_> {
     pub(super) fn in_list(&self, InList { mut expr, mut list, negated }: InList) -> Result<Expr> {
         let own = self.type_of(&expr);
         let varies = |part: &Expr| {
-            matches!(
-                part,
-                Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::ScalarSubquery(_)
-            )
+            use Expr::{Column, OuterReferenceColumn, ScalarSubquery};
+            matches!(part, Column(_) | OuterReferenceColumn(..) | ScalarSubquery(_))
         };
         // As in PostgreSQL, only the constants stay a list.
         let is_alone = |item: &mut Expr| has_part(item, varies) && !expr.is_volatile();

@@ -8,21 +8,27 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
-use datafusion::common::{Column, DFSchemaRef};
-use datafusion::datasource::source_as_provider;
-use datafusion::error::Result;
+use datafusion::common::{Column, DFSchemaRef, Result};
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
-use datafusion::logical_expr::{Cast, Distinct, Expr, LogicalPlan, TableScan, TryCast, lit};
+use datafusion::logical_expr::{
+    Between, Cast, Distinct, Expr, LogicalPlan, TableScan, TryCast, lit,
+};
 use headwater_spec::{DataField, TypeKind};
 use itertools::Itertools;
 
+use super::cast_kind::CastKind;
 use super::casts::text_of;
-use super::marks::Mark;
 use super::operators::is_comparison;
-use crate::plans::{has_expression, has_node, map_columns, map_expressions, replace, subquery_of};
+use crate::plans::{
+    columns, has_expression, has_node, map_columns, map_expressions, map_operands, map_parts,
+    map_parts_down, provider_of, subquery_of,
+};
 use crate::provider::{ChangesTable, PaimonTable};
 use crate::sql::corrections::functions::UNPADDED;
 use crate::sql::corrections::subqueries::has_subquery;
+
+/// The aggregates and window functions that give one of their values as it is.
+const PICKERS: [&str; 7] = ["min", "max", "first_value", "last_value", "nth_value", "lag", "lead"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Kind {
@@ -46,37 +52,36 @@ pub fn without_padding(plan: LogicalPlan) -> Result<LogicalPlan> {
 /// The same rows as `plan` gives, read from elsewhere as `copy`, with the kinds of text of `plan`.
 pub fn with_text_of(plan: &LogicalPlan, copy: Vec<Expr>) -> Result<Vec<Expr>> {
     let (_, Columns { schema, kinds }) = rewrite(plan.clone(), Vec::new())?;
-    let marked = itertools::izip!(copy, kinds, schema.fields()).map(|(value, kind, field)| {
-        let mark = match kind {
-            Kind::Char => Mark::Char(u32::MAX),
-            Kind::Adapting if field.data_type().is_string() => Mark::VarChar(u32::MAX),
+    let casts = itertools::izip!(copy, kinds, schema.fields()).map(|(value, kind, field)| {
+        let text = match kind {
+            Kind::Char => CastKind::Char(u32::MAX),
+            Kind::Adapting if field.data_type().is_string() => CastKind::VarChar(u32::MAX),
             _ => return value,
         };
-        Expr::Cast(Cast::new_from_field(value.into(), mark.on(field.data_type().clone())))
+        text.cast(value, field.data_type().clone())
     });
-    Ok(marked.collect())
+    Ok(casts.collect())
 }
 
 pub fn has_char(plan: &LogicalPlan) -> bool {
     has_node(plan, |node| match node {
-        LogicalPlan::TableScan(scan) => with_fields(scan, |fields| {
-            fields.iter().any(|field| matches!(field.kind(), TypeKind::Char(_)))
-        }),
-        _ => has_expression(node, |part| matches!(mark_of(part), Some(Mark::Char(_)))),
+        LogicalPlan::TableScan(scan) => {
+            table_fields(scan).iter().any(|field| matches!(field.kind(), TypeKind::Char(_)))
+        }
+        _ => has_expression(node, |part| matches!(cast_kind_of(part), Some(CastKind::Char(_)))),
     })
 }
 
-fn with_fields<T>(scan: &TableScan, read: impl Fn(&[DataField]) -> T) -> T {
-    let provider = source_as_provider(&scan.source).ok();
-    let table = provider.as_ref().and_then(|table| table.downcast_ref().map(PaimonTable::fields));
-    let changes =
-        provider.as_ref().and_then(|table| table.downcast_ref().map(ChangesTable::fields));
-    read(table.or(changes).unwrap_or_default())
+fn table_fields(scan: &TableScan) -> &[DataField] {
+    let table = provider_of(&scan.source).map(PaimonTable::fields);
+    table.or(provider_of(&scan.source).map(ChangesTable::fields)).unwrap_or_default()
 }
 
-fn mark_of(expr: &Expr) -> Option<Mark<'_>> {
+fn cast_kind_of(expr: &Expr) -> Option<CastKind<'_>> {
     match expr {
-        Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) => Mark::of(field),
+        Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) => {
+            CastKind::of(field)
+        }
         _ => None,
     }
 }
@@ -133,18 +138,16 @@ struct Uses<'a> {
 
 impl Uses<'_> {
     fn within_subqueries(&mut self, expr: Expr) -> Result<Expr> {
-        let inside = |mut part: Expr| {
+        map_parts(expr, |mut part| {
             if let Some(subquery) = subquery_of(&mut part) {
                 let plan = LogicalPlan::clone(&subquery.subquery);
                 let (plan, columns) = rewrite(plan, [self.outer, self.inputs].concat())?;
                 subquery.subquery = Arc::new(plan);
-                self.subqueries.extend(
-                    columns.kinds.first().map(|kind| (Arc::as_ptr(&subquery.subquery), *kind)),
-                );
+                let address = Arc::as_ptr(&subquery.subquery);
+                self.subqueries.extend(columns.kinds.first().map(|kind| (address, *kind)));
             }
-            Ok(Transformed::yes(part))
-        };
-        Ok(expr.transform_up(inside)?.data)
+            Ok(part)
+        })
     }
 
     fn kinds_of(&self, node: &LogicalPlan) -> Vec<Kind> {
@@ -153,12 +156,9 @@ impl Uses<'_> {
         };
         let of_inputs = || self.inputs.iter().flat_map(|input| input.kinds.clone()).collect_vec();
         match node {
-            LogicalPlan::TableScan(scan) => with_fields(scan, |fields| {
-                let kind = |name: &String| match fields
-                    .iter()
-                    .find(|field| field.name == *name)
-                    .map(DataField::kind)
-                {
+            LogicalPlan::TableScan(scan) => {
+                let declared = |name: &str| table_fields(scan).iter().find(|f| f.name == name);
+                let kind = |name: &str| match declared(name).map(DataField::kind) {
                     Some(TypeKind::Char(_)) => Kind::Char,
                     Some(kind @ TypeKind::VarChar(_)) if *kind != TypeKind::STRING => {
                         Kind::Adapting
@@ -166,7 +166,7 @@ impl Uses<'_> {
                     _ => Kind::Other,
                 };
                 scan.projected_schema.fields().iter().map(|field| kind(field.name())).collect()
-            }),
+            }
             // A literal is text once it is a column.
             LogicalPlan::Projection(projection) => {
                 let kind = |expr: &Expr| match expr {
@@ -180,24 +180,17 @@ impl Uses<'_> {
                 of_exprs(&mut distinct.select_expr.iter())
             }
             LogicalPlan::Values(values) => {
-                let has_char = |position| {
-                    values
-                        .values
-                        .iter()
-                        .filter_map(|row| row.get(position))
-                        .any(|cell: &Expr| self.kind(cell) == Kind::Char)
+                let kind = |position: usize| {
+                    let mut cells = values.values.iter().filter_map(|row| row.get(position));
+                    if cells.any(|cell| self.is_char(cell)) { Kind::Char } else { Kind::Other }
                 };
-                (0..values.schema.fields().len())
-                    .map(|position| if has_char(position) { Kind::Char } else { Kind::Other })
-                    .collect()
+                (0..values.schema.fields().len()).map(kind).collect()
             }
             LogicalPlan::Aggregate(aggregate) => {
                 let keys = grouping_set_to_exprlist(&aggregate.group_expr);
                 let mut kinds = of_exprs(&mut keys.unwrap_or_default().into_iter());
-                kinds.resize(
-                    aggregate.schema.fields().len().saturating_sub(aggregate.aggr_expr.len()),
-                    Kind::Other,
-                );
+                let width = aggregate.schema.fields().len();
+                kinds.resize(width.saturating_sub(aggregate.aggr_expr.len()), Kind::Other);
                 [kinds, of_exprs(&mut aggregate.aggr_expr.iter())].concat()
             }
             LogicalPlan::Window(window) => {
@@ -208,36 +201,19 @@ impl Uses<'_> {
             | LogicalPlan::SubqueryAlias(_) => {
                 self.inputs.first().map(|first| first.kinds.clone()).unwrap_or_default()
             }
-            _ => node
-                .schema()
-                .columns()
-                .iter()
-                .map(|column| kind_in(self.inputs.iter(), column))
-                .collect(),
+            _ => of_exprs(&mut columns(node).iter()),
         }
     }
 
     fn kind(&self, expr: &Expr) -> Kind {
         // Of several branches, the first that has a type decides.
-        let first_of = |values: &mut dyn Iterator<Item = &Expr>| {
-            values
-                .filter(|value| value.as_literal().is_none())
-                .map(|value| self.kind(value))
-                .next()
-                .unwrap_or(Kind::Other)
+        let first_of = |values: Vec<&Expr>| {
+            let first = values.into_iter().find(|value| value.as_literal().is_none());
+            first.map_or(Kind::Other, |value| self.kind(value))
         };
-        let passes_on = |name: &str| {
-            matches!(
-                name,
-                "min" | "max" | "first_value" | "last_value" | "nth_value" | "lag" | "lead"
-            )
-        };
-        let of_first = |arguments: &[Expr]| {
-            arguments
-                .first()
-                .map(|first| self.kind(first))
-                .filter(|kind| *kind == Kind::Char)
-                .unwrap_or(Kind::Other)
+        let of_first = |arguments: &[Expr]| match arguments {
+            [first, ..] if self.is_char(first) => Kind::Char,
+            _ => Kind::Other,
         };
         match expr {
             Expr::Alias(alias) => self.kind(&alias.expr),
@@ -245,28 +221,31 @@ impl Uses<'_> {
             Expr::OuterReferenceColumn(_, column) => kind_in(self.outer.iter().rev(), column),
             Expr::ScalarSubquery(subquery) => self.kind_of_rows(&subquery.subquery),
             Expr::Literal(..) if text_of(expr).is_some() => Kind::Adapting,
-            Expr::Case(case) => first_of(
-                &mut case
-                    .else_expr
-                    .iter()
-                    .chain(case.when_then_expr.iter().map(|(_, then)| then))
-                    .map(Box::as_ref),
-            ),
+            Expr::Case(case) => {
+                let thens = case.when_then_expr.iter().map(|(_, then)| then);
+                first_of(case.else_expr.iter().chain(thens).map(Box::as_ref).collect())
+            }
             Expr::ScalarFunction(call)
                 if matches!(call.name(), "coalesce" | "nullif" | "greatest" | "least") =>
             {
-                first_of(&mut call.args.iter())
+                first_of(call.args.iter().collect())
             }
-            Expr::AggregateFunction(call) if passes_on(call.func.name()) => {
+            Expr::AggregateFunction(call) if PICKERS.contains(&call.func.name()) => {
                 of_first(&call.params.args)
             }
-            Expr::WindowFunction(call) if passes_on(call.fun.name()) => of_first(&call.params.args),
-            _ => match mark_of(expr) {
-                Some(Mark::Char(_)) => Kind::Char,
-                Some(Mark::VarChar(_)) => Kind::Adapting,
+            Expr::WindowFunction(call) if PICKERS.contains(&call.fun.name()) => {
+                of_first(&call.params.args)
+            }
+            _ => match cast_kind_of(expr) {
+                Some(CastKind::Char(_)) => Kind::Char,
+                Some(CastKind::VarChar(_)) => Kind::Adapting,
                 _ => Kind::Other,
             },
         }
+    }
+
+    fn is_char(&self, expr: &Expr) -> bool {
+        self.kind(expr) == Kind::Char
     }
 
     fn kind_of_rows(&self, rows: &Arc<LogicalPlan>) -> Kind {
@@ -274,20 +253,14 @@ impl Uses<'_> {
     }
 
     fn node(&self, mut node: LogicalPlan, kinds: &[Kind]) -> Result<LogicalPlan> {
-        let without = |plan: &mut Arc<LogicalPlan>, is_padded: &dyn Fn(usize) -> bool| {
-            *plan = map_columns(Arc::clone(plan), |position, column| {
-                Ok(unpadded_if(is_padded(position), column))
-            })?;
-            Result::<_>::Ok(())
-        };
         match &mut node {
             LogicalPlan::Distinct(Distinct::All(input)) => {
-                without(input, &|position| kinds[position] == Kind::Char)?
+                unpad_columns(input, |position| kinds[position] == Kind::Char)?
             }
             LogicalPlan::Union(union) => {
                 for (input, Columns { kinds: own, .. }) in union.inputs.iter_mut().zip(self.inputs)
                 {
-                    without(input, &|position| {
+                    unpad_columns(input, |position| {
                         own[position] == Kind::Char && kinds[position] != Kind::Char
                     })?;
                 }
@@ -295,33 +268,24 @@ impl Uses<'_> {
             LogicalPlan::Join(join) if let [left, right] = self.inputs => {
                 for (a, b) in &mut join.on {
                     let kind = |side, key: &Expr| {
-                        Uses {
-                            inputs: std::slice::from_ref(side),
-                            outer: self.outer,
-                            subqueries: HashMap::new(),
-                        }
-                        .kind(key)
+                        let inputs = std::slice::from_ref(side);
+                        Uses { inputs, outer: self.outer, subqueries: HashMap::new() }.kind(key)
                     };
                     let kinds = [kind(left, a), kind(right, b)];
-                    replace(a, |a| Ok(unpadded_if(is_padded(kinds[0], kinds[1]), a)))?;
-                    replace(b, |b| Ok(unpadded_if(is_padded(kinds[1], kinds[0]), b)))?;
+                    unpad_if(is_padded(kinds[0], kinds[1]), a);
+                    unpad_if(is_padded(kinds[1], kinds[0]), b);
                 }
             }
             _ => {}
         }
-        let passes_on = matches!(
-            node,
-            LogicalPlan::Projection(_)
-                | LogicalPlan::Values(_)
-                | LogicalPlan::Window(_)
-                | LogicalPlan::Unnest(_)
-        );
+        use LogicalPlan::{Projection, Unnest, Values, Window};
+        let passes_on = matches!(node, Projection(_) | Values(_) | Window(_) | Unnest(_));
         map_expressions(node, |expr| {
             let is_key = !passes_on
                 && !matches!(expr.clone().unalias(), Expr::AggregateFunction(_))
-                && self.kind(&expr) == Kind::Char;
+                && self.is_char(&expr);
             let expr = if is_key { unpadded_if(true, expr.unalias()) } else { expr };
-            Ok(expr.transform_down(|part| self.operands(part).map(Transformed::yes))?.data)
+            map_parts_down(expr, |part| self.operands(part))
         })
     }
 
@@ -330,45 +294,35 @@ impl Uses<'_> {
         let own = self.kind(&expr);
         let compare = |subject: &mut Expr, others: Vec<&mut Expr>| {
             let kind = self.kind(subject);
-            let has_char = others.iter().any(|other| self.kind(other) == Kind::Char);
+            let has_char = others.iter().any(|other| self.is_char(other));
             for other in others {
-                replace(other, |other| Ok(unpadded_if(is_padded(self.kind(&other), kind), other)))?;
+                unpad_if(is_padded(self.kind(other), kind), other);
             }
-            replace(subject, |subject| {
-                Ok(unpadded_if(
-                    is_padded(kind, if has_char { Kind::Char } else { Kind::Other }),
-                    subject,
-                ))
-            })
+            unpad_if(is_padded(kind, if has_char { Kind::Char } else { Kind::Other }), subject);
         };
         let compare_with_rows = |value: &mut Expr, rows: &mut Arc<LogicalPlan>| {
             let (a, b) = (self.kind(value), self.kind_of_rows(rows));
-            *rows = map_columns(Arc::clone(rows), |_, column| {
-                Ok(unpadded_if(is_padded(b, a), column))
-            })?;
-            replace(value, |value| Ok(unpadded_if(is_padded(a, b), value)))
+            unpad_if(is_padded(a, b), value);
+            unpad_columns(rows, |_| is_padded(b, a))
         };
         if UNPADDED.arguments(&expr).is_some()
-            || matches!(mark_of(&expr), Some(Mark::CharColumn(_)))
+            || matches!(cast_kind_of(&expr), Some(CastKind::CharColumn(_)))
         {
             return Ok(expr);
         }
         match &mut expr {
             Expr::Alias(_) | Expr::IsNull(_) | Expr::IsNotNull(_) => return Ok(expr),
             Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
-                compare(&mut binary.left, vec![&mut binary.right])?
+                compare(&mut binary.left, vec![&mut binary.right])
             }
-            Expr::Between(between) => {
-                let low = between.expr.clone().gt_eq(*between.low.clone());
-                if [&between.expr, &between.low, &between.high]
-                    .into_iter()
-                    .any(|part| self.kind(part) == Kind::Char)
-                {
-                    let within = low.and(between.expr.clone().lt_eq(*between.high.clone()));
-                    return Ok(if between.negated { !within } else { within });
+            Expr::Between(Between { expr: value, negated, low, high }) => {
+                if [&value, &low, &high].into_iter().any(|part| self.is_char(part)) {
+                    let within =
+                        value.clone().gt_eq(*low.clone()).and(value.clone().lt_eq(*high.clone()));
+                    return Ok(if *negated { !within } else { within });
                 }
             }
-            Expr::InList(list) => compare(&mut list.expr, list.list.iter_mut().collect())?,
+            Expr::InList(list) => compare(&mut list.expr, list.list.iter_mut().collect()),
             Expr::InSubquery(within) => {
                 compare_with_rows(&mut within.expr, &mut within.subquery.subquery)?
             }
@@ -377,10 +331,8 @@ impl Uses<'_> {
             }
             Expr::Case(case) => {
                 if let Some(subject) = &mut case.expr {
-                    compare(
-                        subject,
-                        case.when_then_expr.iter_mut().map(|(when, _)| when.as_mut()).collect(),
-                    )?;
+                    let whens = case.when_then_expr.iter_mut().map(|(when, _)| when.as_mut());
+                    compare(subject, whens.collect());
                 }
                 if own == Kind::Char {
                     return Ok(expr);
@@ -389,24 +341,17 @@ impl Uses<'_> {
             Expr::ScalarFunction(call) if call.name() == "coalesce" && own == Kind::Char => {
                 return Ok(expr);
             }
-            Expr::ScalarFunction(call) if own == Kind::Char || call.name() == "nullif" => {
+            Expr::ScalarFunction(call) if call.name() == "nullif" => {
                 if let [first, others @ ..] = &mut call.args[..] {
-                    match own {
-                        Kind::Char if call.func.name() != "nullif" => {
-                            others.iter_mut().chain([first]).try_for_each(|value| {
-                                replace(value, |value| Ok(unpadded_if(true, value)))
-                            })?;
-                        }
-                        _ => compare(first, others.iter_mut().collect())?,
-                    }
+                    compare(first, others.iter_mut().collect());
                 }
+            }
+            Expr::ScalarFunction(call) if own == Kind::Char => {
+                call.args.iter_mut().for_each(|value| unpad_if(true, value))
             }
             _ => {}
         }
-        let operand = |operand: Expr| {
-            Ok(Transformed::yes(unpadded_if(self.kind(&operand) == Kind::Char, operand)))
-        };
-        Ok(expr.map_children(operand)?.data)
+        map_operands(expr, |operand| Ok(unpadded_if(self.is_char(&operand), operand)))
     }
 }
 
@@ -428,4 +373,13 @@ fn unpadded_if(is_padded: bool, value: Expr) -> Expr {
         None if value.as_literal().is_some() => value,
         None => UNPADDED.call([value]),
     }
+}
+
+fn unpad_if(is_padded: bool, place: &mut Expr) {
+    *place = unpadded_if(is_padded, std::mem::take(place));
+}
+
+fn unpad_columns(rows: &mut Arc<LogicalPlan>, is_padded: impl Fn(usize) -> bool) -> Result<()> {
+    *rows = map_columns(Arc::clone(rows), |at, column| Ok(unpadded_if(is_padded(at), column)))?;
+    Ok(())
 }

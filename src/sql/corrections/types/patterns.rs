@@ -1,7 +1,6 @@
 //! `SIMILAR TO`, whose pattern DataFusion takes for a regular expression as it stands.
 
-use datafusion::common::not_impl_err;
-use datafusion::error::Result;
+use datafusion::common::{Result, not_impl_err};
 use datafusion::logical_expr::{Expr, Like, Operator, binary_expr, lit};
 
 use super::casts::text_of;

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-use datafusion::common::{DFSchema, TableReference, not_impl_err, plan_datafusion_err};
-use datafusion::error::Result;
+use datafusion::common::{DFSchema, Result, TableReference, not_impl_err, plan_datafusion_err};
 use datafusion::functions_nested::concat::{array_append_udf, array_prepend_udf};
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannedRelation, PlannerResult, RawAggregateExpr, RawBinaryExpr, RawWindowExpr,
@@ -17,19 +16,19 @@ use datafusion::sql::sqlparser::ast::{
 };
 use itertools::Itertools;
 
+use super::cast_kind::CastKind;
 use super::elements::lenient;
-use super::marks::Mark;
 use super::with_exact_parts;
 use crate::sql::corrections::functions::{arithmetic, is_number};
 
 /// What a cast to `NUMERIC` makes of a float or of text.
 const NUMERIC: DataType = DataType::Decimal128(38, 18);
 
-/// DeletedRows the types that casts name. An application's own planner has the first word.
+/// Notes each cast's [`CastKind`]. An application's own planner has the first word.
 #[derive(Debug)]
-pub struct MarkedTypes(pub Option<Arc<dyn TypePlanner>>);
+pub struct CastTypes(pub Option<Arc<dyn TypePlanner>>);
 
-impl TypePlanner for MarkedTypes {
+impl TypePlanner for CastTypes {
     fn plan_type_field(&self, sql: &ast::DataType) -> Result<Option<FieldRef>> {
         use ast::DataType::*;
         if let Some(theirs) = &self.0
@@ -38,59 +37,57 @@ impl TypePlanner for MarkedTypes {
             return Ok(Some(field));
         }
         let length_of = |length: &CharacterLength| match length {
-            CharacterLength::IntegerLength { length, .. } => {
-                u32::try_from(*length).unwrap_or(u32::MAX)
-            }
+            CharacterLength::IntegerLength { length: n, .. } => (*n).try_into().unwrap_or(u32::MAX),
             CharacterLength::Max => u32::MAX,
         };
-        let (mark, data_type) = match sql {
+        let (kind, data_type) = match sql {
             Timestamp(precision, zone) => {
                 let has_zone = matches!(zone, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone);
-                let (mark, unit) = match precision {
-                    None => (Mark::Bare, TimeUnit::Microsecond),
-                    Some(0) => (Mark::Precise, TimeUnit::Second),
-                    Some(3) => (Mark::Precise, TimeUnit::Millisecond),
-                    Some(6) => (Mark::Precise, TimeUnit::Microsecond),
-                    Some(9) => (Mark::Precise, TimeUnit::Nanosecond),
+                let (kind, unit) = match precision {
+                    None => (CastKind::Bare, TimeUnit::Microsecond),
+                    Some(0) => (CastKind::Precise, TimeUnit::Second),
+                    Some(3) => (CastKind::Precise, TimeUnit::Millisecond),
+                    Some(6) => (CastKind::Precise, TimeUnit::Microsecond),
+                    Some(9) => (CastKind::Precise, TimeUnit::Nanosecond),
                     Some(_) => return Ok(None),
                 };
-                (mark, DataType::Timestamp(unit, has_zone.then(|| "UTC".into())))
+                (kind, DataType::Timestamp(unit, has_zone.then(|| "UTC".into())))
             }
             Numeric(digits) | Decimal(digits) => match *digits {
-                ExactNumberInfo::None => (Mark::Bare, NUMERIC),
+                ExactNumberInfo::None => (CastKind::Bare, NUMERIC),
                 ExactNumberInfo::Precision(precision @ 1..=38) => {
-                    (Mark::Precise, DataType::Decimal128(precision as u8, 0))
+                    (CastKind::Precise, DataType::Decimal128(precision as u8, 0))
                 }
                 ExactNumberInfo::PrecisionAndScale(precision @ 1..=38, scale)
                     if (0..=precision as i64).contains(&scale) =>
                 {
-                    (Mark::Precise, DataType::Decimal128(precision as u8, scale as i8))
+                    (CastKind::Precise, DataType::Decimal128(precision as u8, scale as i8))
                 }
                 _ => return Ok(None),
             },
             Char(Some(length)) | Character(Some(length)) => {
-                (Mark::Char(length_of(length)), DataType::Utf8View)
+                (CastKind::Char(length_of(length)), DataType::Utf8View)
             }
             Varchar(length) | CharacterVarying(length) => {
-                (Mark::VarChar(length.as_ref().map_or(u32::MAX, length_of)), DataType::Utf8View)
+                (CastKind::VarChar(length.as_ref().map_or(u32::MAX, length_of)), DataType::Utf8View)
             }
             Time(Some(digits), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
                 match digits {
-                    0 => (Mark::Precise, DataType::Time32(TimeUnit::Second)),
-                    3 => (Mark::Precise, DataType::Time32(TimeUnit::Millisecond)),
-                    6 => (Mark::Precise, DataType::Time64(TimeUnit::Microsecond)),
+                    0 => (CastKind::Precise, DataType::Time32(TimeUnit::Second)),
+                    3 => (CastKind::Precise, DataType::Time32(TimeUnit::Millisecond)),
+                    6 => (CastKind::Precise, DataType::Time64(TimeUnit::Microsecond)),
                     _ => return Ok(None),
                 }
             }
-            Date => (Mark::Precise, DataType::Date32),
+            Date => (CastKind::Precise, DataType::Date32),
             Time(None, TimezoneInfo::None) => {
-                (Mark::Precise, DataType::Time64(TimeUnit::Nanosecond))
+                (CastKind::Precise, DataType::Time64(TimeUnit::Nanosecond))
             }
-            Bytes(None) | Binary(None) | Varbinary(None) => (Mark::Precise, DataType::Binary),
-            Float(ExactNumberInfo::Precision(25..=53)) => (Mark::Precise, DataType::Float64),
+            Bytes(None) | Binary(None) | Varbinary(None) => (CastKind::Precise, DataType::Binary),
+            Float(ExactNumberInfo::Precision(25..=53)) => (CastKind::Precise, DataType::Float64),
             _ => return Ok(None),
         };
-        Ok(Some(mark.on(data_type)))
+        Ok(Some(kind.on(data_type)))
     }
 }
 
@@ -114,23 +111,22 @@ impl ExprPlanner for Operators {
         expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
+        use BinaryOperator::{
+            BitwiseXor, Divide, Eq, Gt, GtEq, Lt, LtEq, Minus, Modulo, Multiply, NotEq, Plus,
+            StringConcat,
+        };
         let expr = with_wide_parameter(expr, schema);
         let operator = match expr.op {
-            BinaryOperator::Plus => '+',
-            BinaryOperator::Minus => '-',
-            BinaryOperator::Multiply => '*',
-            BinaryOperator::Divide => '/',
-            BinaryOperator::Modulo => '%',
-            BinaryOperator::Eq
-            | BinaryOperator::NotEq
-            | BinaryOperator::Lt
-            | BinaryOperator::LtEq
-            | BinaryOperator::Gt
-            | BinaryOperator::GtEq => {
+            Plus => '+',
+            Minus => '-',
+            Multiply => '*',
+            Divide => '/',
+            Modulo => '%',
+            Eq | NotEq | Lt | LtEq | Gt | GtEq => {
                 return Ok(PlannerResult::Original(with_one_kind_of_time(expr, schema)));
             }
-            BinaryOperator::StringConcat => return Ok(with_decimal_item(expr, schema)),
-            BinaryOperator::BitwiseXor => {
+            StringConcat => return Ok(with_decimal_item(expr, schema)),
+            BitwiseXor => {
                 return not_impl_err!(
                     "^ is a power in PostgreSQL and an exclusive or in Spark: write power(a, b), \
                      or (a | b) - (a & b)"
@@ -175,15 +171,9 @@ fn with_wide_parameter(mut expr: RawBinaryExpr, schema: &DFSchema) -> RawBinaryE
 
 /// A `TIME` column has milliseconds and a literal nanoseconds, which DataFusion does not compare.
 fn with_one_kind_of_time(mut expr: RawBinaryExpr, schema: &DFSchema) -> RawBinaryExpr {
-    let time_of = |operand: &Expr| {
-        operand
-            .get_type(schema)
-            .ok()
-            .filter(|own| matches!(own, DataType::Time32(_) | DataType::Time64(_)))
-    };
-    if time_of(&expr.right)
-        .is_some_and(|right| time_of(&expr.left).is_some_and(|left| left != right))
-    {
+    let is_time = |own: &DataType| matches!(own, DataType::Time32(_) | DataType::Time64(_));
+    let time_of = |operand: &Expr| operand.get_type(schema).ok().filter(is_time);
+    if time_of(&expr.right).is_some_and(|b| time_of(&expr.left).is_some_and(|a| a != b)) {
         [expr.left, expr.right] =
             [expr.left, expr.right].map(|time| cast(time, DataType::Time64(TimeUnit::Nanosecond)));
     }

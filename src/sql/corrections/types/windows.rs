@@ -1,20 +1,18 @@
 //! Calls of window functions, and their frames.
 
 use datafusion::arrow::datatypes::DataType::*;
-use datafusion::common::{not_impl_err, plan_err};
-use datafusion::error::Result;
+use datafusion::common::{Result, ScalarValue, not_impl_err, plan_err};
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
     Expr, SortExpr, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
 };
-use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::common::Purpose;
 use super::scope::Scope;
 use crate::plans::replace;
-use crate::sql::corrections::functions::{Digits, OnFailure, number_of};
+use crate::sql::corrections::functions::{Digits, number_of};
 
 impl Scope<'_> {
     pub(super) fn window(&self, mut call: WindowFunction) -> Result<Expr> {
@@ -66,10 +64,8 @@ impl Scope<'_> {
         let has_offsets = frame.units == WindowFrameUnits::Range
             && (is_offset(&frame.start_bound) || is_offset(&frame.end_bound));
         let has_no_range = |key: &SortExpr| {
-            matches!(
-                self.type_of(&key.expr),
-                Binary | Time32(_) | Time64(_) | Duration(_) | Struct(_)
-            )
+            let own = self.type_of(&key.expr);
+            matches!(own, Binary | Time32(_) | Time64(_) | Duration(_) | Struct(_))
         };
         if frame.units == WindowFrameUnits::Range
             && !has_offsets
@@ -105,7 +101,7 @@ impl Scope<'_> {
             (_, Some(digits)) => {
                 let offsets = numbers.iter().filter_map(|number| Digits::of(&number.data_type()));
                 let places = offsets.fold(digits, Digits::max).places;
-                self.convert(key, &Decimal128(38, places as i8), OnFailure::Fail)
+                self.coerce(key, &Decimal128(38, places as i8))
             }
             _ => Ok(key),
         }

@@ -5,14 +5,14 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::error::Result;
+use datafusion::common::Result;
 use datafusion::logical_expr::{Cast, Expr};
 use headwater_spec::{DataField, TypeKind};
 
 use crate::plans::map_parts;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Mark<'a> {
+pub enum CastKind<'a> {
     /// The statement has this type, with its precision.
     Precise,
     /// `TIMESTAMP` or `NUMERIC` without a precision, which drops no digit of its operand.
@@ -26,7 +26,7 @@ pub enum Mark<'a> {
     Corrected,
 }
 
-impl<'a> Mark<'a> {
+impl<'a> CastKind<'a> {
     pub fn of(field: &'a Field) -> Option<Self> {
         Some(match field.name().split_once(':')? {
             ("precise", _) => Self::Precise,
@@ -52,34 +52,34 @@ impl<'a> Mark<'a> {
         };
         Arc::new(Field::new(name, data_type, true))
     }
+
+    pub fn cast(self, value: Expr, to: DataType) -> Expr {
+        Expr::Cast(Cast::new_from_field(value.into(), self.on(to)))
+    }
 }
 
 /// `value` as a column stores it, in the place of the cast that DataFusion gave it for that.
 pub fn assigned(value: Expr, column: &DataField) -> Expr {
     let data_type = column.kind().to_arrow();
+    let is_theirs = |to: &Field| CastKind::of(to).is_none() && *to.data_type() == data_type;
     let value = match value.unalias() {
-        Expr::Cast(cast)
-            if Mark::of(&cast.field).is_none() && *cast.field.data_type() == data_type =>
-        {
-            cast.expr
-        }
-        other => Box::new(other),
+        Expr::Cast(cast) if is_theirs(&cast.field) => *cast.expr,
+        other => other,
     };
-    let mark = match column.kind() {
-        TypeKind::Char(_) => Mark::CharColumn(&column.name),
-        _ => Mark::Column(&column.name),
-    };
-    Expr::Cast(Cast::new_from_field(value, mark.on(data_type)))
+    match column.kind() {
+        TypeKind::Char(_) => CastKind::CharColumn(&column.name).cast(value, data_type),
+        _ => CastKind::Column(&column.name).cast(value, data_type),
+    }
 }
 
-pub fn is_marked(expr: &Expr) -> bool {
-    matches!(expr, Expr::Cast(cast) if Mark::of(&cast.field).is_some())
+pub fn has_kind(expr: &Expr) -> bool {
+    matches!(expr, Expr::Cast(cast) if CastKind::of(&cast.field).is_some())
 }
 
 /// A cast with a name would be nullable when it runs, and perhaps not when it is planned.
-pub fn unmarked(expr: Expr) -> Result<Expr> {
+pub fn without_kinds(expr: Expr) -> Result<Expr> {
     map_parts(expr, |part| match part {
-        Expr::Cast(cast) if Mark::of(&cast.field).is_some() => {
+        Expr::Cast(cast) if CastKind::of(&cast.field).is_some() => {
             Ok(Expr::Cast(Cast::new(cast.expr, cast.field.data_type().clone())))
         }
         other => Ok(other),

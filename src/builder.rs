@@ -82,10 +82,8 @@ impl Headwater {
         let context =
             SessionContext::new_with_config_rt(config, warehouse.resources.compute.runtime());
         let context = if opened.reads_files { context.enable_url_table() } else { context };
-        install(
-            Session { context, catalog: SessionCatalog::new(warehouse), owns_runtime: false },
-            opened,
-        )
+        let catalog = SessionCatalog::new(warehouse);
+        install(Session { context, catalog, owns_runtime: false }, opened)
     }
 }
 
@@ -263,12 +261,8 @@ impl HeadwaterBuilder {
         let absolute =
             |folder: PathBuf| std::path::absolute(&folder).map_err(cannot("find", &folder));
         let realtime_dir = self.realtime_dir.map(absolute).transpose()?;
-        let catalog = SessionCatalog::new(Warehouse::open(
-            root,
-            resources,
-            realtime_dir,
-            self.realtime_store,
-        ));
+        let warehouse = Warehouse::open(root, resources, realtime_dir, self.realtime_store);
+        let catalog = SessionCatalog::new(warehouse);
 
         let defaults = &config.options().catalog;
         if let Some(theirs) = context.catalog(&defaults.default_catalog).filter(|_| adopts) {
@@ -342,9 +336,8 @@ fn register(context: &SessionContext, catalog: &SessionCatalog) {
     register_files(context, catalog);
     let state = context.state_ref();
     let mut state = state.write();
-    state
-        .table_factories_mut()
-        .insert("PAIMON".to_owned(), Arc::new(PaimonFactory(catalog.clone())));
+    let factory = Arc::new(PaimonFactory(catalog.clone()));
+    state.table_factories_mut().insert("PAIMON".to_owned(), factory);
     let defaults = &mut state.config_mut().options_mut().catalog;
     defaults.default_catalog = CATALOG_NAME.to_owned();
     defaults.default_schema = DEFAULT_DATABASE.to_owned();

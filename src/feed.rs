@@ -140,10 +140,9 @@ impl ChangeFeed {
         Box::pin(async move {
             let start = Span::resolve(&self.table.latest().await?, &start, None).await?.before;
             let context = self.session.context.clone();
-            let commits = follow(start, self.poll_interval);
-            Ok(commits
-                .map_ok(move |commit| CommitChanges { context: context.clone(), commit })
-                .boxed())
+
+            let changes = move |commit| CommitChanges { context: context.clone(), commit };
+            Ok(follow(start, self.poll_interval).map_ok(changes).boxed())
         })
     }
 

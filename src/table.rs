@@ -74,14 +74,9 @@ impl Headwater {
     /// it is in double quotes.
     pub async fn create_table(&self, name: &str, Schema(given): Schema) -> Result<Table> {
         let (name, is_taken) = self.session.new_name(&TableReference::parse_str(name)).await?;
-        let first = TableSchema::first(
-            given.fields,
-            given.partition_keys,
-            given.primary_keys,
-            given.options,
-        );
-        let (warehouse, schema) =
-            (self.session.warehouse(), TableSchema { comment: given.comment, ..first });
+        let TableSchema { fields, partition_keys, primary_keys, options, comment, .. } = given;
+        let first = TableSchema::first(fields, partition_keys, primary_keys, options);
+        let (warehouse, schema) = (self.session.warehouse(), TableSchema { comment, ..first });
         if is_taken || !warehouse.create_table(&name, schema).await? {
             return Err(Error::table_exists(name));
         }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
+use datafusion::common::Result;
 use datafusion::common::display::{PlanType, StringifiedPlan};
-use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Explain, LogicalPlan};
@@ -52,11 +52,8 @@ struct Planner {
 
 impl Coordinator {
     pub(super) fn new(warehouse: &Warehouse, urls: Vec<Url>, handshake: Handshake) -> Self {
-        Self {
-            warehouse: warehouse.clone(),
-            workers: Workers(urls),
-            connections: Connections::new(handshake),
-        }
+        let connections = Connections::new(handshake);
+        Self { warehouse: warehouse.clone(), workers: Workers(urls), connections }
     }
 
     pub fn register(self, context: &SessionContext) {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use datafusion::error::Result;
+use datafusion::common::Result;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedLeafExec,

@@ -1,7 +1,7 @@
 //! What each request to a worker carries: the shared token, the version and the session's settings.
 
+use datafusion::common::Result as DataFusionResult;
 use datafusion::config::ConfigOptions;
-use datafusion::error::Result as DataFusionResult;
 use headwater_base::{Error, Result};
 use subtle::ConstantTimeEq;
 use tonic::Status;

@@ -5,12 +5,11 @@ use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::not_impl_err;
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, not_impl_err};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::error::Result;
-use datafusion::execution::{SessionStateDefaults, TaskContext};
+use datafusion::execution::{SessionStateDefaults as Defaults, TaskContext};
 use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, WindowUDF};
 use datafusion::physical_plan::WindowExpr;
 use datafusion::physical_plan::limit::GlobalLimitExec;
@@ -37,21 +36,13 @@ static BUILT_IN: LazyLock<HashSet<(String, TypeId)>> = LazyLock::new(|| {
     let mut add = |name: &str, function: &dyn Any| {
         all.insert((name.to_owned(), function.type_id()));
     };
-    for function in [SessionStateDefaults::default_scalar_functions(), scalar_functions()].concat()
-    {
-        add(function.name(), function.inner().as_ref());
-    }
-    for function in SessionStateDefaults::default_higher_order_functions() {
-        add(function.name(), function.inner().as_ref());
-    }
-    for function in
-        [SessionStateDefaults::default_aggregate_functions(), aggregate_functions()].concat()
-    {
-        add(function.name(), function.inner().as_ref());
-    }
-    for function in SessionStateDefaults::default_window_functions() {
-        add(function.name(), function.inner().as_ref());
-    }
+    let scalars = [Defaults::default_scalar_functions(), scalar_functions()].concat();
+    let aggregates = [Defaults::default_aggregate_functions(), aggregate_functions()].concat();
+    scalars.iter().for_each(|f| add(f.name(), f.inner().as_ref()));
+    aggregates.iter().for_each(|f| add(f.name(), f.inner().as_ref()));
+    Defaults::default_window_functions().iter().for_each(|f| add(f.name(), f.inner().as_ref()));
+    let higher_order = Defaults::default_higher_order_functions();
+    higher_order.iter().for_each(|f| add(f.name(), f.inner().as_ref()));
     all
 });
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use datafusion::error::Result as DataFusionResult;
+use datafusion::common::Result as DataFusionResult;
 use datafusion::execution::SessionState;
 use datafusion::execution::object_store::{
     DefaultObjectStoreRegistry, ObjectStoreRegistry, ObjectStoreUrl,
@@ -13,7 +13,8 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion_distributed::{
     DistributedExt, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse, WorkerQueryContext,
 };
-use futures::future::{self, BoxFuture, FutureExt};
+use futures::FutureExt;
+use futures::future::{self, BoxFuture};
 use headwater_base::{Error, Result};
 use headwater_core::warehouse::Warehouse;
 use tonic::Request;
@@ -82,13 +83,11 @@ impl Worker {
             .with_runtime_env(runtime);
         let admit =
             move |request: Request<()>| handshake.check(request.metadata()).map(|()| request);
+        let service = InterceptedService::new(tasks.into_worker_server(), admit);
         let serving = Server::builder()
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .http2_keepalive_timeout(Some(PING_TIMEOUT))
-            .serve_with_incoming(
-                InterceptedService::new(tasks.into_worker_server(), admit),
-                incoming,
-            )
+            .serve_with_incoming(service, incoming)
             .map(move |outcome| outcome.map_err(|cause| failed(&cause)));
         Ok(Self { address, serving: serving.boxed() })
     }
@@ -125,9 +124,9 @@ fn session(
     warehouse: &Warehouse,
     connections: &Connections,
 ) -> DataFusionResult<SessionState> {
-    receive_settings(&headers, builder.config().get_or_insert_default().options_mut())?;
-    // With several batches in a file, the exchange at the head of a task can hang once it spills.
     let options = builder.config().get_or_insert_default().options_mut();
+    receive_settings(&headers, options)?;
+    // With several batches in a file, the exchange at the head of a task can hang once it spills.
     options.set("datafusion.execution.max_spill_file_size_bytes", "1")?;
     builder.scalar_functions().get_or_insert_default().extend(scalar_functions());
     builder.aggregate_functions().get_or_insert_default().extend(aggregate_functions());

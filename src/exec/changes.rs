@@ -8,8 +8,8 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::compute::{SortOptions, take};
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result as DataFusionResult;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
@@ -158,16 +158,12 @@ impl ChangesExec {
         changes.map(move |changes| exec.assemble(changes?, &version)).boxed()
     }
 
-    fn assemble(
-        &self,
-        ChangeBatch { columns, kinds }: ChangeBatch,
-        version: &Table,
-    ) -> Result<RecordBatch> {
-        let (rows, mut columns) = (kinds.len(), columns.into_iter());
+    fn assemble(&self, changes: ChangeBatch, version: &Table) -> Result<RecordBatch> {
+        let (rows, mut columns) = (changes.kinds.len(), changes.columns.into_iter());
         let time = version.snapshot().map_or(0, |snapshot| snapshot.time_millis);
         let column = |field: &DataField| -> Result<ArrayRef> {
             Ok(match field.id {
-                CHANGE_ID => kind_names(&kinds).map_err(|error| version.context(error))?,
+                CHANGE_ID => kind_names(&changes.kinds).map_err(|e| version.context(e))?,
                 SNAPSHOT_ID => Arc::new(Int64Array::from_value(version.snapshot_id(), rows)),
                 COMMIT_TIME_ID => Arc::new(TimestampMillisecondArray::from_value(time, rows)),
                 _ => columns.next().ok_or_else(|| Error::internal("a change lacks a column"))?,
@@ -192,17 +188,18 @@ fn kind_names(kinds: &Int8Array) -> Result<ArrayRef> {
 impl DisplayAs for ChangesExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Span { before, after } = &self.span;
-        let mut details = vec![
-            format!("table={}", after.name()),
-            format!("from={}", before.snapshot_id()),
-            format!("to={}", after.snapshot_id()),
-        ];
-        details.push(match &self.work {
+        let work = match &self.work {
             Work::Net(shares) => format!("tasks={}", shares.iter().flatten().count()),
             Work::EachCommit => "by=commit".to_owned(),
-        });
-        details
-            .extend(self.selection.condition.iter().map(|condition| format!("filter={condition}")));
+        };
+        let (from, to) = (before.snapshot_id(), after.snapshot_id());
+        let mut details = vec![
+            format!("table={}", after.name()),
+            format!("from={from}"),
+            format!("to={to}"),
+            work,
+        ];
+        details.extend(self.selection.condition.iter().map(|filter| format!("filter={filter}")));
         if matches!(format, DisplayFormatType::TreeRender) {
             return write!(f, "{}", details.join("\n"));
         }

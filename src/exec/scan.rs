@@ -3,10 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::Statistics;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::{Result as DataFusionResult, Statistics};
 use datafusion::config::ConfigOptions;
-use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{DynamicFilterTracking, EquivalenceProperties, PhysicalExpr};
@@ -16,9 +15,9 @@ use datafusion::physical_plan::filter_pushdown::{
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet,
 };
-use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
+    apply_expression_roots,
 };
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use headwater_base::Result;
@@ -157,14 +156,9 @@ impl ScanExec {
     /// The same scan of other splits.
     pub fn with_shares(&self, shares: Vec<Vec<Split>>) -> Self {
         let partitioning = Partitioning::UnknownPartitioning(shares.len());
-        Self {
-            shares: Arc::new(shares),
-            properties: Arc::new(
-                PlanProperties::clone(&self.properties).with_partitioning(partitioning),
-            ),
-            metrics: ExecutionPlanMetricsSet::new(),
-            ..self.clone()
-        }
+        let properties = PlanProperties::clone(&self.properties).with_partitioning(partitioning);
+        let metrics = ExecutionPlanMetricsSet::new();
+        Self { shares: shares.into(), properties: properties.into(), metrics, ..self.clone() }
     }
 
     pub fn to_parts(&self) -> ScanParts {
@@ -183,14 +177,13 @@ impl ScanExec {
         } = self;
         let index = index.as_ref().filter(|_| !self.compared_indexes().is_empty());
         let ids = shares.iter().flatten().map(|split| &split.bucket).unique();
+        let buckets = ids.filter_map(|id| Some((id.clone(), Arc::clone(index?.bucket(id)?))));
         ScanParts {
             table: Arc::clone(table),
             fields: fields.to_vec(),
             predicate: predicate.clone(),
             dynamic_filters: dynamic_filters.clone(),
-            buckets: ids
-                .filter_map(|id| Some((id.clone(), Arc::clone(index?.bucket(id)?))))
-                .collect(),
+            buckets: buckets.collect(),
             shares: shares.to_vec(),
         }
     }
@@ -271,9 +264,7 @@ impl ExecutionPlan for ScanExec {
     }
 
     fn apply_expressions(&self, visit: Visitor) -> Visited {
-        self.dynamic_filters.iter().try_fold(TreeNodeRecursion::Continue, |so_far, filter| {
-            so_far.visit_sibling(|| visit(filter))
-        })
+        apply_expression_roots(&self.dynamic_filters, visit)
     }
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Execution {
@@ -289,15 +280,13 @@ impl ExecutionPlan for ScanExec {
             count @ 2.. if !self.table.root().can().seek_cheaply => overlapped(reads, count),
             _ => reads.try_flatten().boxed(),
         };
+        let in_schema = move |batch: RecordBatch| {
+            Ok(batch_of(Arc::clone(&schema), batch.columns().to_vec(), batch.num_rows())?)
+        };
         let output = stream::poll_fn(move |context| {
             let _timer = baseline.elapsed_compute().timer();
-            let poll = batches.poll_next_unpin(context).map(|next| {
-                next.map(|batch| {
-                    let batch = batch?;
-                    Ok(batch_of(Arc::clone(&schema), batch.columns().to_vec(), batch.num_rows())?)
-                })
-            });
-            baseline.record_poll(poll)
+            let poll = batches.poll_next_unpin(context);
+            baseline.record_poll(poll.map(|next| next.map(|batch| in_schema(batch?))))
         });
         stream_of(self.schema(), output)
     }
@@ -327,11 +316,8 @@ impl ExecutionPlan for ScanExec {
         _: &ConfigOptions,
     ) -> DataFusionResult<FilterPushdownPropagation<Plan>> {
         // We only prune by them, so whoever holds a filter still has to apply it.
-        let answer =
-            FilterPushdownPropagation::with_parent_pushdown_result(vec![
-                PushedDown::No;
-                result.parent_filters.len()
-            ]);
+        let refusals = vec![PushedDown::No; result.parent_filters.len()];
+        let answer = FilterPushdownPropagation::with_parent_pushdown_result(refusals);
         let filters = result.parent_filters.into_iter().map(|parent| parent.filter);
         let dynamic = filters
             .filter(|filter| DynamicFilterTracking::classify(filter).contains_dynamic_filter())

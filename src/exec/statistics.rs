@@ -2,8 +2,7 @@
 //! reading, so a figure is exact only when no merge or filter can change it.
 
 use datafusion::common::stats::Precision;
-use datafusion::common::{ColumnStatistics, Statistics};
-use datafusion::scalar::ScalarValue;
+use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use headwater_base::Result;
 use headwater_core::scan::{Predicate, Split};
 use headwater_spec::options::MergeEngine;
@@ -20,11 +19,8 @@ pub fn estimate(
     splits: &[Split],
 ) -> Result<Statistics> {
     let exact: Option<i64> = splits.iter().map(Split::exact_rows).sum();
-    let physical = splits
-        .iter()
-        .flat_map(Split::files)
-        .map(|file| file.meta.row_count.max(0) as usize)
-        .sum::<usize>();
+    let files = || splits.iter().flat_map(Split::files);
+    let physical: usize = files().map(|file| file.meta.row_count.max(0) as usize).sum();
     let keys = matching_keys(schema, predicate)?;
     let num_rows = match (exact, keys) {
         (Some(rows), _) if predicate.is_true() || splits.is_empty() => {
@@ -42,7 +38,7 @@ pub fn estimate(
         matches!(schema.options.merge_engine()?, MergeEngine::Deduplicate | MergeEngine::FirstRow);
     let wants_bounds = keys.is_none()
         && (picks_rows || splits.iter().all(|split| !split.needs_merge))
-        && splits.iter().flat_map(Split::files).count() <= MAX_FILES_FOR_BOUNDS;
+        && files().count() <= MAX_FILES_FOR_BOUNDS;
     let column =
         |field| wants_bounds.then(|| bounds(schema, field, splits)).flatten().unwrap_or_default();
     Ok(Statistics {
@@ -56,10 +52,8 @@ pub fn estimate(
 pub fn matching_keys(schema: &TableSchema, predicate: &Predicate) -> Result<Option<usize>> {
     let count = |field: &DataField| Some(predicate.values_of(field.id).points()?.len());
     let key = schema.key_fields()?;
-    Ok(key
-        .iter()
-        .try_fold(1, |n: usize, field| n.checked_mul(count(field)?))
-        .filter(|_| !key.is_empty()))
+    let keys = key.iter().try_fold(1, |n: usize, field| n.checked_mul(count(field)?));
+    Ok(keys.filter(|_| !key.is_empty()))
 }
 
 /// The range of a number or date, if every file has one. DataFusion guesses from it how selective a
@@ -86,7 +80,6 @@ fn bounds(schema: &TableSchema, field: &DataField, splits: &[Split]) -> Option<C
         let array = Datum::to_array(kind, [value]).ok().filter(|_| !value.is_null())?;
         ScalarValue::try_from_array(&array, 0).ok().map(Precision::Inexact)
     };
-    Some(
-        ColumnStatistics::new_unknown().with_min_value(scalar(&min)?).with_max_value(scalar(&max)?),
-    )
+    let (min, max) = (scalar(&min)?, scalar(&max)?);
+    Some(ColumnStatistics::new_unknown().with_min_value(min).with_max_value(max))
 }

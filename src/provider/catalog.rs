@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::{CatalogProvider, MemorySchemaProvider, SchemaProvider, TableProvider};
-use datafusion::common::TableReference;
+use datafusion::common::{Result as DataFusionResult, TableReference};
 use datafusion::datasource::MemTable;
-use datafusion::error::Result as DataFusionResult;
+use datafusion::datasource::memory::PartitionData;
 use datafusion::logical_expr::TableType;
 use futures::future;
 use headwater_base::{Error, Result};
@@ -53,20 +53,23 @@ impl SessionCatalog {
     /// Keeps the names of an application's own catalog working now that ours is the default.
     pub fn adopt(&self, catalog: &dyn CatalogProvider, default_schema: &str) {
         let mut adopted = self.session_tables.lock();
-        adopted.extend(
-            catalog
-                .schema_names()
-                .into_iter()
-                .filter_map(|n| Some((n.clone(), catalog.schema(&n)?))),
-        );
-        adopted.extend(
-            catalog.schema(default_schema).map(|schema| (DEFAULT_DATABASE.to_owned(), schema)),
-        );
+        let names = catalog.schema_names();
+        adopted.extend(names.iter().filter_map(|name| Some((name.clone(), catalog.schema(name)?))));
+        adopted.extend(catalog.schema(default_schema).map(|own| (DEFAULT_DATABASE.into(), own)));
     }
 
     /// A database's views and external tables, if it has ever had any.
     pub fn session_tables(&self, database: &str) -> Option<Arc<dyn SchemaProvider>> {
         self.session_tables.lock().get(database).cloned()
+    }
+
+    /// The same, if one of them has this name.
+    pub fn session_tables_with(
+        &self,
+        database: &str,
+        name: &str,
+    ) -> Option<Arc<dyn SchemaProvider>> {
+        self.session_tables(database).filter(|tables| tables.table_exist(name))
     }
 
     /// The latest version of a Paimon table, in the warehouse or external. `name` may have a branch.
@@ -81,6 +84,12 @@ impl SessionCatalog {
             }
             None => Err(Error::invalid(format!("{name} is not a Paimon table"))),
         }
+    }
+
+    /// Like [`Self::find`], for a table that must exist.
+    pub async fn require(&self, database: &str, name: &str) -> Result<Table> {
+        let missing = || Error::no_such_table(format_args!("{database}.{name}"));
+        self.find(database, name).await?.ok_or_else(missing)
     }
 
     /// The database and the table that a name stands for, where `database` is the current one.
@@ -130,9 +139,7 @@ impl SessionCatalog {
     async fn provider(&self, database: &str, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         if let (name, Some(version)) = split_version(name) {
             let (name, system) = SystemTable::split_name(name)?;
-            let missing = || Error::no_such_table(format_args!("{database}.{name}"));
-            let table = self.find(database, name).await?.ok_or_else(missing)?;
-            let table = travel(&table, version).await?;
+            let table = travel(&self.require(database, name).await?, version).await?;
             return Ok(Some(match system {
                 Some(system) => system.of(table, &self.warehouse.realtime, false),
                 None => Arc::new(PaimonTable::fixed(table)),
@@ -230,8 +237,7 @@ impl SchemaProvider for Database {
     }
 
     fn table_exist(&self, name: &str) -> bool {
-        self.session.session_tables(&self.name).is_some_and(|tables| tables.table_exist(name))
-            || self.has_stored(name)
+        self.session.session_tables_with(&self.name, name).is_some() || self.has_stored(name)
     }
 
     fn register_table(
@@ -240,13 +246,8 @@ impl SchemaProvider for Database {
         table: Arc<dyn TableProvider>,
     ) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
         // What a plain context makes of `CREATE TABLE t (…)`: its rows would vanish with the process.
-        let is_bare_create = table.downcast_ref::<MemTable>().is_some_and(|memory| {
-            memory
-                .batches
-                .iter()
-                .all(|partition| partition.try_read().is_ok_and(|batches| batches.is_empty()))
-        });
-        if is_bare_create {
+        let is_empty = |rows: &PartitionData| rows.try_read().is_ok_and(|rows| rows.is_empty());
+        if table.downcast_ref::<MemTable>().is_some_and(|all| all.batches.iter().all(is_empty)) {
             let hint =
                 "DataFusion would keep it in memory only: run CREATE TABLE through Headwater::sql";
             return Err(Error::invalid(format!("cannot create table {name}, since {hint}")).into());
@@ -255,14 +256,12 @@ impl SchemaProvider for Database {
             return Err(Error::table_exists(format_args!("{}.{name}", self.name)).into());
         }
         let mut databases = self.session.session_tables.lock();
-        let tables = databases
-            .entry(self.name.clone())
-            .or_insert_with(|| Arc::new(MemorySchemaProvider::new()));
-        tables.register_table(name, table)
+        let empty = || Arc::new(MemorySchemaProvider::new()) as _;
+        databases.entry(self.name.clone()).or_insert_with(empty).register_table(name, table)
     }
 
     fn deregister_table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
-        match self.session.session_tables(&self.name).filter(|tables| tables.table_exist(name)) {
+        match self.session.session_tables_with(&self.name, name) {
             Some(tables) => tables.deregister_table(name),
             None if self.has_stored(name) => Err(Error::invalid(format!(
                 "{name} is a Paimon table: run DROP TABLE through Headwater::sql"

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
-use datafusion::error::Result as DataFusionResult;
+use datafusion::common::Result as DataFusionResult;
 use datafusion::logical_expr::CreateExternalTable;
 use headwater_base::{Error, Result, Subject};
 use headwater_core::catalog::TableName;
@@ -28,17 +28,12 @@ impl PaimonFactory {
         };
         let warehouse = &self.0.warehouse;
         let name = TableName::new(command.name.schema().unwrap_or(database), command.name.table())?;
-        let (root, loaded) = (
-            warehouse.resources.storage.locate(location)?,
-            Loaded::now(&warehouse.resources.storage),
-        );
-        let table = warehouse.find_external(name, root.clone()).await?.ok_or_else(|| {
-            Error::not_found(
-                Subject::Table,
-                &root,
-                format!("there is no Paimon table at {root}: it has no 'schema' folder"),
-            )
-        })?;
+        let root = warehouse.resources.storage.locate(location)?;
+        let loaded = Loaded::now(&warehouse.resources.storage);
+        let Some(table) = warehouse.find_external(name, root.clone()).await? else {
+            let message = format!("there is no Paimon table at {root}: it has no 'schema' folder");
+            return Err(Error::not_found(Subject::Table, &root, message));
+        };
         Ok(PaimonTable::latest(table, loaded, &self.0.versions))
     }
 }

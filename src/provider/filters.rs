@@ -2,7 +2,6 @@
 
 use datafusion::catalog::Session;
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use headwater_base::Result;
@@ -11,6 +10,8 @@ use headwater_core::scan::{Predicate, ScanFilter};
 use headwater_core::table::Table;
 use headwater_spec::{DataField, arrow_schema};
 use itertools::Itertools;
+
+use crate::plans::{has_part, is_subquery};
 
 /// Whether a filter is decided by the partition alone.
 pub fn is_partition_filter(table: &Table, filter: &Expr) -> bool {
@@ -28,10 +29,8 @@ pub fn scan_filter(table: &Table, session: &dyn Session, filters: &[Expr]) -> Re
     }
     let fields = table.schema().fields.iter().cloned().chain(row_id_fields()).collect_vec();
     let physical = |expr: &Expr, fields: &[DataField]| {
-        session.create_physical_expr(
-            unnormalize_col(expr.clone()),
-            &DFSchema::try_from(arrow_schema(fields))?,
-        )
+        let schema = DFSchema::try_from(arrow_schema(fields))?;
+        session.create_physical_expr(unnormalize_col(expr.clone()), &schema)
     };
     let mut terms = Vec::new();
     for expr in filters {
@@ -45,15 +44,5 @@ pub fn scan_filter(table: &Table, session: &dyn Session, filters: &[Expr]) -> Re
 }
 
 pub(super) fn has_subquery(expr: &Expr) -> bool {
-    let is_subquery = |e: &Expr| {
-        matches!(
-            e,
-            Expr::ScalarSubquery(_)
-                | Expr::InSubquery(_)
-                | Expr::Exists(_)
-                | Expr::SetComparison(_)
-                | Expr::OuterReferenceColumn(..)
-        )
-    };
-    expr.exists(|e| Ok(is_subquery(e))).unwrap_or(true)
+    has_part(expr, |part| is_subquery(part) || matches!(part, Expr::OuterReferenceColumn(..)))
 }

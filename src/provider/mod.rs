@@ -25,4 +25,4 @@ pub use self::filters::{is_partition_filter, scan_filter};
 pub(crate) use self::report::row;
 pub use self::report::{Cell, Report};
 pub use self::table::{PaimonTable, Reads, default_value};
-pub use self::time_travel::versioned_name;
+pub use self::time_travel::{version_named, versioned_name};

@@ -8,9 +8,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::error::Result as DataFusionResult;
+use datafusion::common::{Result as DataFusionResult, ScalarValue};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType, cast, lit};
-use datafusion::scalar::ScalarValue;
 use headwater_base::Result;
 use headwater_core::read::row_id_fields;
 use headwater_core::realtime::TableView;
@@ -106,9 +105,8 @@ impl PaimonTable {
         let Version::Latest { loaded, versions } = &self.version else {
             return Ok(Arc::new(self.table.clone()));
         };
-        versions
-            .for_query(&self.table, *loaded, session.execution_props().query_execution_start_time)
-            .await
+        let started = session.execution_props().query_execution_start_time;
+        versions.for_query(&self.table, *loaded, started).await
     }
 
     /// Like [`Self::version`] without the unflushed rows, for a statement that reads none.
@@ -181,30 +179,23 @@ impl TableProvider for PaimonTable {
         }
         let mut plan = plan_scan(&table, &filter, level_0).await?;
         let partitions = session.config().target_partitions();
+        let scan_of = |fields, plan| {
+            ScanExec::new(Arc::clone(&table), fields, &filter.predicate, plan, partitions)
+                .map(Arc::new)
+        };
         if let Some(unflushed) = table.unflushed.clone() {
-            let read = RealtimeExec::committed_fields(&table, &unflushed, &fields)?;
-            let scan =
-                ScanExec::new(Arc::clone(&table), read, &filter.predicate, plan, partitions)?;
-            return Ok(Arc::new(RealtimeExec::new(
-                Arc::new(scan),
-                table,
-                unflushed,
-                fields,
-                filter,
-            )));
+            let scan = scan_of(RealtimeExec::committed_fields(&table, &unflushed, &fields)?, plan)?;
+            return Ok(Arc::new(RealtimeExec::new(scan, table, unflushed, fields, filter)));
         }
-        if let Some(limit) =
-            limit.filter(|_| filters.iter().all(|f| is_partition_filter(&table, f)))
-        {
+        let is_unfiltered = || filters.iter().all(|filter| is_partition_filter(&table, filter));
+        if let Some(limit) = limit.filter(|_| is_unfiltered()) {
             plan.limit(limit);
         }
-        let scan =
-            ScanExec::new(Arc::clone(&table), fields.clone(), &filter.predicate, plan, partitions)?;
+        let scan = scan_of(fields.clone(), plan)?;
         if self.is_target {
-            return Ok(Arc::new(scan));
+            return Ok(scan);
         }
-        let is_latest =
-            matches!(self.version, Version::BaseOfWrite { .. }) || self.follows_latest();
-        Ok(with_fallback(Arc::new(scan), &table, is_latest, &fields, filters, session).await?)
+        let is_latest = !matches!(self.version, Version::Fixed);
+        Ok(with_fallback(scan, &table, is_latest, &fields, filters, session).await?)
     }
 }

@@ -33,13 +33,18 @@ pub fn split_version(name: &str) -> (&str, Option<Version>) {
     split().map_or((name, None), |(table, version)| (table, Some(version)))
 }
 
-/// The table at that version. As in Java, a number in quotes is a snapshot unless a tag has it.
+/// The table at that version.
 pub async fn travel(table: &Table, version: Version) -> Result<Table> {
-    if let Version::Tag(tag) = &version
-        && let Ok(id) = tag.parse()
-        && table.tags().get(tag).await?.is_none()
-    {
-        return table.version(&Version::Snapshot(id)).await;
+    match version {
+        Version::Tag(text) => table.version(&version_named(table, text).await?).await,
+        other => table.version(&other).await,
     }
-    table.version(&version).await
+}
+
+/// As in Java, a number in quotes is a snapshot unless a tag has it.
+pub async fn version_named(table: &Table, text: String) -> Result<Version> {
+    Ok(match text.parse() {
+        Ok(id) if table.tags().get(&text).await?.is_none() => Version::Snapshot(id),
+        _ => Version::Tag(text),
+    })
 }

@@ -62,10 +62,8 @@ impl Versions {
         };
         let shared = || {
             let pinned = self.pinned.lock();
-            let mut live = pinned
-                .iter()
-                .filter(|(at, _)| *at == start)
-                .filter_map(|(_, table)| table.upgrade());
+            let of_query = pinned.iter().filter(|(at, _)| *at == start);
+            let mut live = of_query.filter_map(|(_, table)| table.upgrade());
             live.find(|other| other.branch_root() == table.branch_root())
         };
         if let Some(version) = shared() {

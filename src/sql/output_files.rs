@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use datafusion::common::Result as DataFusionResult;
 use datafusion::datasource::listing::{ListingTable, ListingTableUrl};
-use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Analyze, Explain, LogicalPlan};
 use futures::future::join_all;
 use headwater_base::{Error, Result};

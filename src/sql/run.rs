@@ -47,14 +47,7 @@ impl Session {
         mut statement: DataFusionStatement,
     ) -> Result<DataFrame> {
         corrections::respell(&state, &mut statement).await?;
-        let has_types = match &statement {
-            DataFusionStatement::Statement(inner)
-                if let ast::Statement::Prepare { data_types, .. } = inner.as_ref() =>
-            {
-                !data_types.is_empty()
-            }
-            _ => false,
-        };
+        let has_types = declares_types(&statement);
         let plan = dml::plan_statement(&state, statement).await?;
         let frame = match plan {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) => {
@@ -102,10 +95,8 @@ impl Session {
     async fn create_view(&self, view: CreateView) -> Result<DataFrame> {
         let query = ViewTable::new(LogicalPlan::clone(&view.input), view.definition.clone());
         let name = view.name.clone();
-        let done = self
-            .context
-            .execute_logical_plan(LogicalPlan::Ddl(DdlStatement::CreateView(view)))
-            .await?;
+        let create = LogicalPlan::Ddl(DdlStatement::CreateView(view));
+        let done = self.context.execute_logical_plan(create).await?;
         self.context.deregister_table(name.clone())?;
         self.context.register_table(name, Arc::new(query))?;
         Ok(done)
@@ -117,4 +108,9 @@ impl Session {
             None => DataFrame::new(self.context.state(), LogicalPlanBuilder::empty(false).build()?),
         })
     }
+}
+
+fn declares_types(statement: &DataFusionStatement) -> bool {
+    let DataFusionStatement::Statement(inner) = statement else { return false };
+    matches!(inner.as_ref(), ast::Statement::Prepare { data_types, .. } if !data_types.is_empty())
 }

@@ -2,13 +2,12 @@
 
 use std::fmt;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{RecordBatch, new_null_array};
 use datafusion::arrow::datatypes::DataType as ArrowType;
-use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchema, TableReference};
+use datafusion::common::{DFSchema, ScalarValue, TableReference};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, Volatility};
 use datafusion::prelude::SessionContext;
-use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast;
 use headwater_base::{Error, Result};
 use headwater_core::catalog::TableName;
@@ -16,6 +15,7 @@ use headwater_core::table::Table;
 use headwater_core::warehouse::Warehouse;
 
 use super::corrections;
+use crate::plans::has_part;
 use crate::provider::SessionCatalog;
 
 /// A DataFusion context and the warehouse that is registered with it.
@@ -42,8 +42,7 @@ impl Session {
     pub async fn new_name(&self, name: &TableReference) -> Result<(TableName, bool)> {
         let (database, table) = self.resolve(name)?;
         let name = TableName::new(&database, &table)?;
-        let own = self.catalog.session_tables(&database);
-        let is_taken = own.is_some_and(|own| own.table_exist(&table))
+        let is_taken = self.catalog.session_tables_with(&database, &table).is_some()
             || self.warehouse().catalog.has_table(&name).await?;
         Ok((name, is_taken))
     }
@@ -69,13 +68,8 @@ impl Session {
 
     /// Plans an expression over `schema`, with its types coerced and its constants worked out.
     pub(super) fn expression(&self, expr: ast::Expr, schema: DFSchema) -> Result<Expr> {
-        let expr = ast::ExprWithAlias { expr, alias: None };
         let state = self.context.state();
-        Ok(corrections::simplified(
-            &state,
-            state.create_logical_expr_from_sql_expr(expr, &schema)?,
-            schema,
-        )?)
+        Ok(corrections::simplified(&state, planned(&state, expr, &schema)?, schema)?)
     }
 
     /// The value of an expression that needs no row.
@@ -83,10 +77,7 @@ impl Session {
         let text = expr.to_string();
         let expr = self.expression(expr, DFSchema::empty())?;
         let physical = self.context.create_physical_expr(expr, &DFSchema::empty())?;
-        let one_row = RecordBatch::try_from_iter([(
-            "",
-            ScalarValue::Null.cast_to(&ArrowType::Int8)?.to_array()?,
-        )])?;
+        let one_row = RecordBatch::try_from_iter([("", new_null_array(&ArrowType::Int8, 1))])?;
         let value = physical
             .evaluate(&one_row)
             .and_then(|value| ScalarValue::try_from_array(&value.into_array(1)?, 0));
@@ -95,10 +86,14 @@ impl Session {
 
     /// Whether an expression gives the same value whenever it runs.
     pub(super) fn is_immutable(&self, expr: ast::Expr) -> Result<bool> {
-        let expr = ast::ExprWithAlias { expr, alias: None };
-        let expr =
-            self.context.state().create_logical_expr_from_sql_expr(expr, &DFSchema::empty())?;
-        let varies = |e: &Expr| matches!(e, Expr::ScalarFunction(f) if f.func.signature().volatility != Volatility::Immutable);
-        Ok(!expr.exists(|e| Ok(varies(e)))?)
+        let expr = planned(&self.context.state(), expr, &DFSchema::empty())?;
+        Ok(!has_part(&expr, |part| match part {
+            Expr::ScalarFunction(call) => call.func.signature().volatility != Volatility::Immutable,
+            _ => false,
+        }))
     }
+}
+
+fn planned(state: &SessionState, expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
+    Ok(state.create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, schema)?)
 }

@@ -27,12 +27,11 @@ pub struct WireTable {
 impl WireTable {
     pub fn new(table: &Table, warehouse: &Warehouse) -> Result<Self> {
         let folder = table.root().relative_to(&warehouse.root);
+        let folder = folder.ok_or_else(|| Error::internal("an outside table cannot be sent"))?;
         let TableName { database, table: name, branch } = table.name().clone();
         Ok(Self {
             warehouse: identity(warehouse),
-            folder: folder
-                .ok_or_else(|| Error::internal("an outside table cannot be sent"))?
-                .to_owned(),
+            folder: folder.to_owned(),
             database,
             name,
             branch,
@@ -53,14 +52,9 @@ impl WireTable {
         }
         let name = TableName::new(&self.database, &self.name)?;
         let name = self.branch.map_or(Ok(name.clone()), |branch| name.on_branch(&branch))?;
-        let table = Table::adopt(
-            &warehouse.resources,
-            &warehouse.catalog,
-            name,
-            root,
-            self.latest_schema,
-            self.other_schemas,
-        )?;
+        let (latest, others) = (self.latest_schema, self.other_schemas);
+        let table =
+            Table::adopt(&warehouse.resources, &warehouse.catalog, name, root, latest, others)?;
         Ok(table.at(self.snapshot).in_schema(self.schema))
     }
 }

@@ -86,27 +86,18 @@ impl WireTasks {
             |tasks: &Vec<Task>| tasks.iter().map(|task| shared.pack(task)).collect::<Result<_>>();
         let shares = shares.iter().map(share).try_collect()?;
         let view = |View { table, is_direct, lowest_level, has_own_writes }| {
-            WireTable::new(&table, warehouse).map(|table| WireView {
-                table,
-                is_direct,
-                lowest_level,
-                has_own_writes,
-            })
+            let table = WireTable::new(&table, warehouse)?;
+            Ok(WireView { table, is_direct, lowest_level, has_own_writes })
         };
-        let views = shared.views.into_iter().map(view).try_collect()?;
+        let views = shared.views.into_iter().map(view).collect::<Result<_>>()?;
         Ok(Self { views, schemas: shared.schemas, shares })
     }
 
     pub fn open(self, warehouse: &Warehouse) -> Result<Vec<Vec<Task>>> {
         let view = |WireView { table, is_direct, lowest_level, has_own_writes }| {
-            table.open(warehouse).map(|table| View {
-                table,
-                is_direct,
-                lowest_level,
-                has_own_writes,
-            })
+            Ok(View { table: table.open(warehouse)?, is_direct, lowest_level, has_own_writes })
         };
-        let views = self.views.into_iter().map(view).try_collect()?;
+        let views = self.views.into_iter().map(view).collect::<Result<_>>()?;
         let shared = Shared { views, schemas: self.schemas };
         let share =
             |tasks: Vec<WireTask>| tasks.into_iter().map(|task| shared.unpack(task)).collect();
@@ -143,15 +134,12 @@ impl Shared {
     fn unpack(&self, task: WireTask) -> Result<Task> {
         let pieces =
             |pieces: Vec<WirePiece>| pieces.into_iter().map(WirePiece::open).collect::<Result<_>>();
+        let kind_at = |kind: usize| found(RowKind::ALL.get(kind));
         Ok(match task {
-            WireTask::Split { kind, view, split } => Task::Split(
-                found(RowKind::ALL.get(kind))?,
-                found(self.views.get(view))?,
-                split.open()?,
-            ),
-            WireTask::Piece { kind, piece } => {
-                Task::Piece(found(RowKind::ALL.get(kind))?, piece.open()?)
+            WireTask::Split { kind, view, split } => {
+                Task::Split(kind_at(kind)?, found(self.views.get(view))?, split.open()?)
             }
+            WireTask::Piece { kind, piece } => Task::Piece(kind_at(kind)?, piece.open()?),
             WireTask::Cancel { gone, come } => {
                 Task::Cancel(Delta { gone: pieces(gone)?, come: pieces(come)? })
             }
@@ -213,10 +201,7 @@ impl WirePiece {
 
     fn open(self) -> Result<Piece> {
         let rows = self.rows.as_deref().map(Rows::deserialize_from).transpose();
-        Ok(Piece {
-            bucket: self.bucket,
-            file: self.file.open()?,
-            rows: rows.map_err(Error::internal)?,
-        })
+        let file = self.file.open()?;
+        Ok(Piece { bucket: self.bucket, file, rows: rows.map_err(Error::internal)? })
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::runtime::{JoinSet, SpawnedTask};
-use datafusion::error::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result};
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::repartition::{BatchPartitioner, RepartitionExec};

@@ -9,8 +9,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::internal_datafusion_err;
-use datafusion::error::Result;
+use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::functions_window::row_number::RowNumber;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::InputOrderMode;
@@ -32,15 +31,12 @@ pub fn of(plan: &Plan) -> Option<Box<dyn Operator>> {
         let function = function.as_any().downcast_ref::<WindowUDFExpr>()?.fun();
         let only_counts =
             function.inner().is::<RowNumber>() && window.input_order_mode == InputOrderMode::Sorted;
-        let order =
-            call.order_by().iter().filter(|_| !only_counts).map(|key| Arc::clone(&key.expr));
+
+        // A key that is computed might fail on other strings.
+        let order = call.order_by().iter().map(|key| Arc::clone(&key.expr));
+        let order = order.filter(|key| !only_counts || !key.children().is_empty());
         let all = call.expressions().into_iter().chain(call.partition_by().to_vec()).chain(order);
         used.extend(all.flat_map(|expr| collect_columns(&expr)).map(|column| column.index()));
-        // A key that is computed might fail on other strings.
-        let computed = call.order_by().iter().filter(|key| !key.expr.children().is_empty());
-        used.extend(
-            computed.flat_map(|key| collect_columns(&key.expr)).map(|column| column.index()),
-        );
     }
     let (input, schema) = (Arc::clone(window.input()), window.input().schema());
     let strings = schema.fields().iter().positions(|f| *f.data_type() == DataType::Utf8View);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::error::Result;
+use datafusion::common::Result;
 use datafusion::execution::async_try_stream;
 use datafusion::physical_plan::common::spawn_buffered;
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -39,13 +39,8 @@ impl Operator for SortExec {
             }
             let budget = task.budget();
             let budget = if task.partitions() == 1 { budget.greedy() } else { budget };
-            let sorter = Sorter::new(
-                sort.schema(),
-                sort.expr().clone(),
-                &task.context,
-                budget,
-                task.spill(),
-            );
+            let (schema, order) = (sort.schema(), sort.expr().clone());
+            let sorter = Sorter::new(schema, order, &task.context, budget, task.spill());
             Ok(task.counted(limited(sorter.sort(input), sort.fetch())))
         };
         Ok(sorted.try_flatten_stream().boxed())

@@ -8,8 +8,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::partition;
-use datafusion::common::resources_err;
-use datafusion::error::Result;
+use datafusion::common::{Result, resources_err};
 use datafusion::execution::async_try_stream;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_plan::windows::WindowAggExec;
@@ -38,7 +37,7 @@ impl Operator for Window {
         let mut input = task.read(&original, task.partition)?.fuse();
         let counter = task.clone();
         let rows = async_try_stream(|mut output| async move {
-            let (budget, mut held, mut has_ended) = (task.budget().greedy(), Vec::new(), false);
+            let (budget, mut buffered, mut has_ended) = (task.budget().greedy(), Vec::new(), false);
             let assured = task.budget().share().max(LEAST_ASSURED);
             // The rows, their copy in one batch, and the results.
             let need = |batch: &RecordBatch| 2 * batch_bytes(batch) + 64 * batch.num_rows();
@@ -56,14 +55,14 @@ impl Operator for Window {
                     }
                     budget.resize(bytes);
                     if bytes >= budget.floor() / 2
-                        && let Some(start) = last_start(&keys, held.last(), &batch)?
+                        && let Some(start) = last_start(&keys, buffered.last(), &batch)?
                     {
                         rest = Some(batch.slice(start, batch.num_rows() - start));
                         batch = batch.slice(0, start);
                     }
-                    held.extend(Some(batch).filter(|batch| batch.num_rows() > 0));
+                    buffered.extend(Some(batch).filter(|batch| batch.num_rows() > 0));
                 }
-                let whole = stream::iter(mem::take(&mut held)).map(Ok).boxed();
+                let whole = stream::iter(mem::take(&mut buffered)).map(Ok).boxed();
                 let copy = task.fed(&original, whole)?;
                 let mut results = copy.execute(task.partition, Arc::clone(&task.context))?;
                 while let Some(batch) = results.try_next().await? {
@@ -73,7 +72,7 @@ impl Operator for Window {
                 }
                 has_ended = rest.is_none();
                 budget.resize(rest.as_ref().map_or(0, need));
-                held.extend(rest);
+                buffered.extend(rest);
             }
             Ok(())
         });

@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::{StatisticsArgs, StatisticsContext, execute_stream_partitioned};
 use futures::{StreamExt, TryStreamExt};
 use headwater_base::{Error, Result};
 use headwater_core::changes::Progress;
@@ -121,11 +120,8 @@ impl Statement {
                 write.edit(edits, self.start(&plan.table, query)?).await?
             }
             Input::Partitions(filter) => {
-                let transaction = write.transaction();
-                transaction
-                    .ok_or_else(|| Error::internal("a log drops no files"))?
-                    .drop_partitions(filter)
-                    .await?
+                let in_log = || Error::internal("a log drops no files");
+                write.transaction().ok_or_else(in_log)?.drop_partitions(filter).await?
             }
         };
         Ok((write.commit(SourceStep::default(), retry).await?, rows))

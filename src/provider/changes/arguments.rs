@@ -1,12 +1,13 @@
 //! The signatures of the change functions, and the binding of their arguments.
 
+use std::fmt::Display;
+
 use datafusion::arrow::datatypes::DataType;
-use datafusion::error::Result as DataFusionResult;
+use datafusion::common::{Result as DataFusionResult, ScalarValue};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::planner::{
     RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
-use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor};
 use headwater_base::{Error, Result};
 use headwater_core::changes::Start;
@@ -53,30 +54,21 @@ impl Function {
         if arguments.len() > self.parameters.len() {
             return Err(self.misuse("too many arguments"));
         }
-        let mut call = Call {
-            table: String::new(),
-            start: Start::Version(Version::Snapshot(0)),
-            end: None,
-            advances: false,
-        };
+        let start = Start::Version(Version::Snapshot(0));
+        let mut call = Call { table: String::new(), start, end: None, advances: false };
         for (position, parameter) in self.parameters.iter().enumerate() {
-            let value = match arguments.get(position) {
-                Some(Expr::Literal(value, _)) => Some(value).filter(|value| !value.is_null()),
-                Some(other) => {
-                    return Err(
-                        self.misuse(&format!("'{parameter}' must be a constant, not {other}"))
-                    );
-                }
-                None => None,
+            let wrong = |wanted, given: &dyn Display| {
+                self.misuse(&format!("'{parameter}' must be {wanted}, not {given}"))
             };
-            let Some(value) = value else {
-                if position < self.required {
+            let value = match arguments.get(position) {
+                Some(Expr::Literal(value, _)) if !value.is_null() => value,
+                Some(Expr::Literal(..)) | None if position >= self.required => continue,
+                Some(Expr::Literal(..)) | None => {
                     return Err(self.misuse(&format!("'{parameter}' is missing")));
                 }
-                continue;
+                Some(other) => return Err(wrong("a constant", other)),
             };
-            let wrong =
-                |wanted| self.misuse(&format!("'{parameter}' must be {wanted}, not {value}"));
+            let wrong = |wanted| wrong(wanted, value);
             let text = || value.try_as_str().flatten().ok_or_else(|| wrong("a name in quotes"));
             let version = || version(value).ok_or_else(|| wrong("a snapshot id or a tag"));
             match (*parameter, value) {
@@ -114,10 +106,8 @@ impl Function {
             }
         }
         let null = || FunctionArgExpr::Expr(ast::Expr::value(ast::Value::Null));
-        Ok(places
-            .into_iter()
-            .map(|value| FunctionArg::Unnamed(value.unwrap_or_else(null)))
-            .collect())
+        let values = places.into_iter().map(|value| value.unwrap_or_else(null));
+        Ok(values.map(FunctionArg::Unnamed).collect())
     }
 }
 

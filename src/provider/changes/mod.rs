@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
-use datafusion::error::Result as DataFusionResult;
+use datafusion::common::Result as DataFusionResult;
 use datafusion::prelude::SessionContext;
 use headwater_base::Result;
 use headwater_core::changes::{Span, Start};

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::DFSchema;
-use datafusion::error::Result as DataFusionResult;
+use datafusion::common::{DFSchema, Result as DataFusionResult};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
@@ -59,11 +58,11 @@ impl ChangesTable {
         Ok(Self { source: Source::Advancing(range), ..Self::of(whole, Detail::Net) })
     }
 
-    /// Whether a write that reads this is to move its checkpoint.
     pub fn fields(&self) -> &[DataField] {
         &self.fields
     }
 
+    /// Whether a write that reads this is to move its checkpoint.
     pub fn advances(&self) -> bool {
         matches!(self.source, Source::Advancing(_))
     }

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
-use datafusion::common::GetExt;
+use datafusion::common::{GetExt, Result};
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
 use datafusion::datasource::listing::ListingTableUrl;
-use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::CreateExternalTable;
 use headwater_ingest::Format;
@@ -30,21 +29,14 @@ impl TableProviderFactory for ExternalFiles {
         session: &dyn Session,
         command: &CreateExternalTable,
     ) -> Result<Arc<dyn TableProvider>> {
-        let (Some(state), Some(location), false) = (
-            session.as_any().downcast_ref::<SessionState>(),
-            command.locations.first(),
-            command.unbounded,
-        ) else {
+        let state = session.as_any().downcast_ref::<SessionState>().filter(|_| !command.unbounded);
+        let Some((state, location)) = state.zip(command.locations.first()) else {
             return self.inner.create(session, command).await;
         };
+        let (options, url) = (&command.options, || ListingTableUrl::parse(location));
         let format = match self.format {
-            format if format == Format::PARQUET => MendedParquet::create(state, &command.options)?,
-            text => TextFormat::create(
-                state,
-                text,
-                &ListingTableUrl::parse(location)?,
-                &command.options,
-            )?,
+            format if format == Format::PARQUET => MendedParquet::create(state, options)?,
+            text => TextFormat::create(state, text, &url()?, options)?,
         };
         let mut state = state.clone();
         state.register_file_format(Arc::new(Made(format)), true)?;

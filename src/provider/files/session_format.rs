@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::datasource::file_format::FileFormat;
-use datafusion::error::Result;
 use datafusion::execution::SessionState;
 
 /// DataFusion's own format of this name, or the one that the application has put in its place.

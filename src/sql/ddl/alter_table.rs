@@ -48,8 +48,7 @@ pub async fn rename(
     };
     let stored_name = |database: &str, table: &str| {
         let name = TableName::new(database, table)?;
-        let registered = session.catalog.session_tables(database);
-        if name.table != table || registered.is_some_and(|tables| tables.table_exist(table)) {
+        if name.table != table || session.catalog.session_tables_with(database, table).is_some() {
             return Err(Error::invalid(format!(
                 "{database}.{table} names a branch, a view or an external table: RENAME TO moves \
                  only the warehouse's own tables"
@@ -100,11 +99,8 @@ fn change_of(
         }
         AlterAction::KeepNotNull(_) => None,
         AlterAction::SetDefault(path, default) => {
-            let column = ColumnDefinition {
-                field: DataField { default_value: None, ..field(&path)? },
-                default: Some(*default),
-                is_primary_key: false,
-            };
+            let field = DataField { default_value: None, ..field(&path)? };
+            let column = ColumnDefinition { field, default: Some(*default), is_primary_key: false };
             let default = field_of(session, column)?.default_value;
             Some(SchemaChange::SetDefault(path, default))
         }

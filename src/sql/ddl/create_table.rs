@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::Schema;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
@@ -22,24 +23,15 @@ use crate::sql::corrections::{assigned_constant, respell};
 use crate::sql::parser::{ColumnDefinition, CreateTable};
 
 pub async fn run(session: &Session, statement: CreateTable) -> Result<()> {
-    let CreateTable {
-        name: reference,
-        if_not_exists,
-        columns,
-        primary_key,
-        partition_keys,
-        mut options,
-        comment,
-        query,
-    } = statement;
-    let (name, is_taken) = session.new_name(&reference).await?;
+    let CreateTable { if_not_exists, columns, mut options, comment, .. } = statement;
+    let (name, is_taken) = session.new_name(&statement.name).await?;
     let exists = || if if_not_exists { Ok(()) } else { Err(Error::table_exists(&name)) };
     if is_taken {
         return exists();
     }
 
     let state = session.context.state();
-    let query = match query {
+    let query = match statement.query {
         Some(query) => {
             let mut query = DataFusionStatement::Statement(Box::new(ast::Statement::Query(query)));
             respell(&state, &mut query).await?;
@@ -49,23 +41,20 @@ pub async fn run(session: &Session, statement: CreateTable) -> Result<()> {
     };
     let fields = match &query {
         // Some columns get their final type only from the analyzer.
-        Some(query) if columns.is_empty() => fields_of(&state.analyzer().execute_and_check(
-            query.clone(),
-            state.config_options(),
-            |_, _| {},
-        )?)?,
+        Some(query) if columns.is_empty() => {
+            let settings = state.config_options();
+            fields_of(&state.analyzer().execute_and_check(query.clone(), settings, |_, _| {})?)?
+        }
         _ => columns.into_iter().map(|column| field_of(session, column)).try_collect()?,
     };
-    let primary_key = keys(primary_key, &mut options, "primary-key")?;
-    let partition_keys = keys(partition_keys, &mut options, "partition")?;
+    let primary_key = keys(statement.primary_key, &mut options, "primary-key")?;
+    let partition_keys = keys(statement.partition_keys, &mut options, "partition")?;
     let schema =
         TableSchema { comment, ..TableSchema::first(fields, partition_keys, primary_key, options) };
     let created = match query {
         Some(query) => {
-            session
-                .warehouse()
-                .create_filled_table(&name, schema, |table| fill(session, table, query).boxed())
-                .await?
+            let fill = |table| fill(session, table, query).boxed();
+            session.warehouse().create_filled_table(&name, schema, fill).await?
         }
         None => session.warehouse().create_table(&name, schema).await?,
     };
@@ -93,10 +82,7 @@ fn keys(clause: Vec<String>, options: &mut Options, key: &str) -> Result<Vec<Str
     }
 }
 
-fn in_columns_of(
-    query: LogicalPlan,
-    table: &datafusion::arrow::datatypes::Schema,
-) -> Result<LogicalPlan> {
+fn in_columns_of(query: LogicalPlan, table: &Schema) -> Result<LogicalPlan> {
     let schema = Arc::clone(query.schema());
     if schema.fields().len() != table.fields().len() {
         let (query, table) = (schema.fields().len(), table.fields().len());
@@ -112,10 +98,8 @@ fn in_columns_of(
 }
 
 /// A column with its `DEFAULT` as the text that Java casts to the column's type.
-pub fn field_of(
-    session: &Session,
-    ColumnDefinition { mut field, default, .. }: ColumnDefinition,
-) -> Result<DataField> {
+pub fn field_of(session: &Session, column: ColumnDefinition) -> Result<DataField> {
+    let ColumnDefinition { mut field, default, .. } = column;
     let Some(default) = default else { return Ok(field) };
     let refuse =
         |rule| Error::unsupported(format!("the DEFAULT of column '{}' {rule}", field.name));

@@ -9,18 +9,16 @@ use headwater_spec::options::keys;
 use headwater_spec::{BucketMode, DataField, IndexDefinition, SchemaChange};
 use itertools::Itertools;
 
+use super::show_create::literal;
 use crate::sql::Session;
 use crate::sql::parser::IndexStatement;
 
 pub async fn create(session: &Session, statement: IndexStatement) -> Result<()> {
     let (table, field, is_indexed) = find(session, &statement).await?;
-    match is_indexed {
-        true if statement.is_conditional => return Ok(()),
-        true => {
-            let message = format!("'{}' already has an index", field.name);
-            return Err(table.context(Error::already_exists(Subject::Index, field.name, message)));
-        }
-        false => {}
+    if is_indexed {
+        let message = format!("'{}' already has an index", field.name);
+        let exists = table.context(Error::already_exists(Subject::Index, field.name, message));
+        return if statement.is_conditional { Ok(()) } else { Err(exists) };
     }
     if let Some(advice) = advice(&table, &statement)? {
         return Err(table.context(Error::invalid(advice)));
@@ -33,11 +31,8 @@ pub async fn create(session: &Session, statement: IndexStatement) -> Result<()> 
 pub async fn remove(session: &Session, statement: IndexStatement) -> Result<()> {
     let (table, field, is_indexed) = find(session, &statement).await?;
     if !is_indexed && !statement.is_conditional {
-        return Err(table.context(Error::not_found(
-            Subject::Index,
-            &field.name,
-            format!("there is no index on '{}'", field.name),
-        )));
+        let message = format!("there is no index on '{}'", field.name);
+        return Err(table.context(Error::not_found(Subject::Index, &field.name, message)));
     }
     let change = SchemaChange::DropIndex(statement.column);
     reindex(&alter(session, &table, change).await?, &[]).await.map(drop)
@@ -51,8 +46,7 @@ async fn alter(session: &Session, table: &Table, change: SchemaChange) -> Result
 /// The table, the column, and whether it has an index.
 async fn find(session: &Session, statement: &IndexStatement) -> Result<(Table, DataField, bool)> {
     let (database, name) = session.resolve(&statement.table)?;
-    let table = session.catalog.find(&database, &name).await?;
-    let table = table.ok_or_else(|| Error::no_such_table(format_args!("{database}.{name}")))?;
+    let table = session.catalog.require(&database, &name).await?;
     table.check_writable()?;
     let schema = table.schema();
     let field = &schema.fields[schema.position(&statement.column).map_err(|e| table.context(e))?];
@@ -107,6 +101,6 @@ fn copy_statement(table: &Table, name: &str, settings: Vec<(&str, &str)>) -> Str
 }
 
 fn properties<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    let quoted = |text: &str| format!("'{}'", text.replace('\'', "''"));
-    pairs.into_iter().map(|(key, value)| format!("{} = {}", quoted(key), quoted(value))).join(", ")
+    let property = |(key, value)| format!("{} = {}", literal(key), literal(value));
+    pairs.into_iter().map(property).join(", ")
 }

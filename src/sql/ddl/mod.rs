@@ -71,9 +71,7 @@ async fn drop_database(session: &Session, name: &str, cascade: bool) -> Result<(
 pub async fn drop_table(session: &Session, name: &TableReference, if_exists: bool) -> Result<()> {
     let (database, table) = session.resolve(name)?;
     // An external table is only forgotten: its files are not ours.
-    if let Some(tables) =
-        session.catalog.session_tables(&database).filter(|tables| tables.table_exist(&table))
-    {
+    if let Some(tables) = session.catalog.session_tables_with(&database, &table) {
         if tables.table_type(&table).await? == Some(TableType::View) {
             return Err(Error::invalid(format!("{name} is a view: use DROP VIEW")));
         }

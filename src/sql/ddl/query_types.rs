@@ -1,13 +1,13 @@
 //! The columns that `CREATE TABLE … AS` makes for those of its query.
 
 use datafusion::arrow::datatypes::{DataType, Fields};
-use datafusion::common::Column;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::scalar::ScalarValue;
 use headwater_base::Result;
 use headwater_core::read::map_leaves;
 use headwater_spec::{DataField, TypeKind};
+
+use crate::plans::has_part;
 
 /// What Paimon has no type for gets the one that `ingest --create` gives it.
 pub fn fields_of(query: &LogicalPlan) -> Result<Vec<DataField>> {
@@ -67,7 +67,7 @@ fn gives_large(expr: &Expr, plan: &LogicalPlan) -> bool {
         Expr::Alias(alias) => gives_large(&alias.expr, plan),
         // How the rows are ordered has no bearing on their numbers.
         Expr::WindowFunction(call) => call.params.args.iter().any(|arg| gives_large(arg, plan)),
-        _ => expr.exists(|expr| Ok(is_source(expr))).unwrap_or(true),
+        _ => has_part(expr, is_source),
     }
 }
 

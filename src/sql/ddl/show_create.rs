@@ -75,6 +75,6 @@ fn identifier(name: &str) -> String {
     }
 }
 
-fn literal(text: &str) -> String {
+pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }

@@ -41,7 +41,8 @@ pub async fn bind(
 fn first_advancing(statement: &LogicalPlan) -> Option<ChangesTable> {
     let mut found = None;
     has_node(statement, |node| {
-        found = changes(node).map(|(_, read)| read).filter(|read| read.advances()).cloned();
+        let read = changes(node).map(|(_, read)| read).filter(|read| read.advances());
+        found = found.take().or_else(|| read.cloned());
         found.is_some()
     });
     found

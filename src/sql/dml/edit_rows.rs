@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, TableReference};
+use datafusion::common::{Column, ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, ident, lit};
-use datafusion::scalar::ScalarValue;
 use headwater_base::{Error, Result};
 use headwater_core::operation::{Action, Edits};
 use headwater_core::read::row_id_fields;

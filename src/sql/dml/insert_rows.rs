@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::FieldRef;
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Values};
-use datafusion::scalar::ScalarValue;
 use headwater_base::{Error, Result, Subject};
 use headwater_core::table::Table;
 use headwater_spec::DataField;
 use itertools::Itertools;
 
+use crate::plans::columns;
 use crate::sql::corrections::{assigned, assigned_constant};
 
 pub fn assigned_rows(
@@ -27,7 +27,7 @@ pub fn assigned_rows(
         LogicalPlan::Projection(last) if last.expr.len() == fields.len() => {
             (last.expr, Arc::unwrap_or_clone(last.input))
         }
-        other => (other.schema().columns().into_iter().map(Expr::Column).collect(), other),
+        other => (columns(&other), other),
     };
     let values = values.into_iter().map(Expr::unalias).collect_vec();
     let input = match input {
@@ -80,14 +80,12 @@ fn with_assigned_cells(
     for (number, row) in (1..).zip(&mut values) {
         for (cell, field) in row.iter_mut().zip(targets) {
             let Some(field) = field else { continue };
-            let blame = |error| {
-                let place = format!("column '{}' in row {number}", field.name);
-                Error::from(error)
-                    .context(place)
-                    .about(Subject::Column, &field.name)
-                    .into_constraint()
+            let in_cell = |error| {
+                let error =
+                    Error::from(error).context(format!("column '{}' in row {number}", field.name));
+                error.about(Subject::Column, &field.name).into_constraint()
             };
-            *cell = match assigned_constant(cell, field, options).transpose().map_err(blame)? {
+            *cell = match assigned_constant(cell, field, options).transpose().map_err(in_cell)? {
                 Some(value) => Expr::Literal(value, None),
                 None => assigned(std::mem::take(cell), field),
             };

@@ -17,6 +17,7 @@ use itertools::Itertools;
 
 use super::edit_rows::{self, deleted, null, old};
 use super::{merge_source, row_fields};
+use crate::plans::columns;
 use crate::provider::{Reads, default_value};
 use crate::sql::corrections::assigned;
 
@@ -75,11 +76,8 @@ pub async fn query(
         let side =
             |name, present| if present { ident(name).is_not_null() } else { ident(name).is_null() };
         let (in_source, in_target) = sides(clause);
-        clause
-            .predicate
-            .iter()
-            .cloned()
-            .fold(side(IN_SOURCE, in_source).and(side(IN_TARGET, in_target)), Expr::and)
+        let is_for_row = side(IN_SOURCE, in_source).and(side(IN_TARGET, in_target));
+        clause.predicate.iter().cloned().fold(is_for_row, Expr::and)
     };
     let first_clause = case(None, clauses.iter().map(applies).zip((0_i32..).map(lit)));
     let rows =
@@ -113,15 +111,12 @@ fn value(table: &Table, clause: &MergeIntoClause, position: usize) -> Result<Exp
             Ok(assigned.map_or_else(|| old(field), |(_, value)| value.clone()))
         }
         MergeIntoAction::Insert { columns, values } => {
-            let index = if columns.is_empty() {
-                Some(position)
-            } else {
-                columns.iter().position(|name| *name == field.name)
+            let index = match columns.is_empty() {
+                true => Some(position),
+                false => columns.iter().position(|name| *name == field.name),
             };
-            index
-                .and_then(|index| values.get(index).cloned())
-                .or_else(|| default_value(field))
-                .map_or_else(|| null(field), Ok)
+            let given = index.and_then(|index| values.get(index).cloned());
+            given.or_else(|| default_value(field)).map_or_else(|| null(field), Ok)
         }
     }
 }
@@ -132,12 +127,6 @@ fn case(subject: Option<Expr>, branches: impl Iterator<Item = (Expr, Expr)>) -> 
 }
 
 fn with_column(plan: LogicalPlanBuilder, value: Expr, name: &str) -> Result<LogicalPlanBuilder> {
-    let columns = plan
-        .schema()
-        .columns()
-        .into_iter()
-        .map(Expr::Column)
-        .chain([value.alias(name)])
-        .collect_vec();
-    Ok(plan.project(columns)?)
+    let all = [columns(plan.plan()), vec![value.alias(name)]].concat();
+    Ok(plan.project(all)?)
 }

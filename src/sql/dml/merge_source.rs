@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{DataType, Fields, Schema};
-use datafusion::common::tree_node::TreeNode;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
@@ -22,6 +21,7 @@ use headwater_core::table::Table;
 use headwater_spec::{DataField, Datum, TypeKind};
 use itertools::Itertools;
 
+use crate::plans::has_part;
 use crate::provider::computed;
 use crate::sql::corrections::{has_char, with_exact_parts, with_final_types, with_text_of};
 
@@ -41,13 +41,8 @@ pub async fn read_ahead(
     let reservation = table.reservation("MergeSource");
     let mut stream = execute_stream(state.create_physical_plan(&source).await?, state.task_ctx())?;
     // Positional names, since a source that joins may have one name twice.
-    let fields = stream
-        .schema()
-        .fields()
-        .iter()
-        .enumerate()
-        .map(|(i, f)| f.as_ref().clone().with_name(i.to_string()))
-        .collect::<Fields>();
+    let numbered = |(n, field): (usize, &FieldRef)| Field::clone(field).with_name(n.to_string());
+    let fields: Fields = stream.schema().fields().iter().enumerate().map(numbered).collect();
     let (schema, mut batches) = (Arc::new(Schema::new(fields)), Vec::new());
     while let Some(batch) = stream.try_next().await? {
         let batch = release_unused(&batch)?;
@@ -73,12 +68,8 @@ pub async fn read_ahead(
             Datum::all(&with_canonical_nans(value.evaluate(batch)?.into_array(batch.num_rows())?))
         });
         // A value that the column cannot hold matches nothing, which the join will find too.
-        terms.extend(
-            values
-                .flatten_ok()
-                .try_collect()
-                .map(|values| Predicate::column(field.id, reach(values))),
-        );
+        let values = values.flatten_ok().try_collect();
+        terms.extend(values.map(|values| Predicate::column(field.id, reach(values))));
     }
     let columns = with_text_of(&source, schema.fields().iter().map(|f| ident(f.name())).collect())?;
     let names = columns.into_iter().zip(source.schema().iter());
@@ -110,7 +101,7 @@ fn equalities<'a>(
             Expr::Cast(_) => field.kind().is_string(),
             _ => !matches!(part, Expr::Literal(..) | Expr::BinaryExpr(_) | Expr::Negative(_)),
         };
-        (!value.exists(|part| Ok(is_other(part))).ok()?).then_some((field, value))
+        (!has_part(value, is_other)).then_some((field, value))
     };
     let pairs = split_conjunction(on).into_iter().filter_map(|term| match term {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) => {

@@ -1,8 +1,8 @@
 //! `INSERT`, `UPDATE`, `DELETE`, `MERGE` and `TRUNCATE` on Paimon tables.
 //!
-//! [`take_out_writes`] takes each such statement out of the plan before the optimizer sees it, and leaves
-//! an insert into a stand-in. The stand-in keeps the statement, and turns it into a query for the
-//! changed rows, as often as the write has to be redone.
+//! [`take_out_writes`] removes each such statement from the plan before the optimizer sees it, and
+//! leaves an insert into a stand-in. The stand-in keeps the statement, and turns it into a query for
+//! the changed rows, as often as the write has to be redone.
 
 mod checkpoints;
 mod edit_rows;
@@ -20,8 +20,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Result as DataFusionResult;
 use datafusion::datasource::provider_as_source;
-use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{

@@ -21,6 +21,7 @@ use headwater_core::operation::{Action, Edits, Route};
 use headwater_core::realtime::TableView;
 use headwater_core::scan::ScanFilter;
 use headwater_core::table::Table;
+use headwater_spec::options::ChangelogProducer;
 use itertools::Itertools;
 
 use super::{checkpoints, edit_rows, insert_rows, merge, row_fields};
@@ -43,9 +44,8 @@ impl DmlPlanner {
         target: &PaimonTable,
     ) -> Result<Self> {
         if !target.follows_latest() {
-            return Err(target
-                .table()
-                .context(Error::invalid("an earlier version cannot be written")));
+            let refusal = Error::invalid("an earlier version cannot be written");
+            return Err(target.table().context(refusal));
         }
         let statement = LogicalPlan::Dml(statement.clone());
         Ok(Self { state: state.clone(), statement, original: target.table().clone() })
@@ -116,8 +116,7 @@ impl DmlPlanner {
     /// The partitions that a `DELETE` empties, if that is all that it does. A table with a
     /// changelog deletes row by row, so that its readers hear of each.
     fn whole_partitions(&self, table: &Table, rows: &LogicalPlan) -> Result<Option<ScanFilter>> {
-        let has_changelog = table.options().changelog_producer()?
-            != headwater_spec::options::ChangelogProducer::None;
+        let has_changelog = table.options().changelog_producer()? != ChangelogProducer::None;
         let is_by_partition = |condition| is_partition_filter(table, condition);
         if has_changelog
             || table.options().deletes_by_row()?
@@ -184,12 +183,8 @@ fn may_reorder_files(node: &Plan) -> bool {
 impl WritePlanner for DmlPlanner {
     async fn plan(&self, table: &TableView) -> Result<WritePlan> {
         let columns = |table: &Table| {
-            table
-                .schema()
-                .fields
-                .iter()
-                .map(|f| (f.id, f.data_type.kind.clone(), f.name.clone()))
-                .collect::<Vec<_>>()
+            let fields = table.schema().fields.iter();
+            fields.map(|field| (field.id, field.kind().clone(), field.name.clone())).collect_vec()
         };
         if columns(table) != columns(&self.original) {
             return Err(table.context(Error::conflict(
@@ -205,19 +200,13 @@ impl WritePlanner for DmlPlanner {
             WriteOp::Insert(InsertOp::Overwrite) if by_partition => Replace::WrittenPartitions,
             WriteOp::Insert(InsertOp::Overwrite) => Replace::Everything,
             WriteOp::Insert(InsertOp::Replace) if !table.schema().has_primary_key() => {
-                return Err(
-                    table.context(Error::invalid("REPLACE needs a PRIMARY KEY: use INSERT"))
-                );
+                let refusal = Error::invalid("REPLACE needs a PRIMARY KEY: use INSERT");
+                return Err(table.context(refusal));
             }
             _ => Replace::Nothing,
         };
         let input = self.input(table, statement, &reads).await?;
-        Ok(WritePlan {
-            table: table.clone(),
-            replace,
-            input,
-            progress,
-            reads: std::mem::take(&mut reads.lock()),
-        })
+        let reads = std::mem::take(&mut *reads.lock());
+        Ok(WritePlan { table: table.clone(), replace, input, progress, reads })
     }
 }

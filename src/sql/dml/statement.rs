@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{
     Analyze, DmlStatement, Explain, Expr, LogicalPlan, LogicalPlanBuilder, Prepare,
@@ -17,6 +16,7 @@ use headwater_base::{Error, Result};
 use itertools::Itertools;
 
 use super::from_file::{in_table_order, names_file};
+use crate::plans::map_parts;
 
 pub async fn plan_statement(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
     if let Some(plan) = with_inner_values(state, &statement).await? {
@@ -37,12 +37,8 @@ pub async fn plan_statement(state: &SessionState, mut statement: Statement) -> R
         LogicalPlan::Dml(update) if has_alias => {
             let rows = update.input.inputs().first().map(|rows| Arc::new(LogicalPlan::clone(rows)));
             let rows = rows.ok_or_else(|| Error::internal("an UPDATE has no input"))?;
-            Ok(LogicalPlan::Dml(DmlStatement::new(
-                update.table_name,
-                update.target,
-                WriteOp::Delete,
-                rows,
-            )))
+            let delete = DmlStatement::new(update.table_name, update.target, WriteOp::Delete, rows);
+            Ok(LogicalPlan::Dml(delete))
         }
         plan => Ok(plan),
     }
@@ -110,10 +106,8 @@ async fn insert_from(
         return Err(Error::invalid("the query has no columns to insert. Is its file empty?"));
     }
     let plan = |statement| state.statement_to_plan(Statement::Statement(Box::new(statement)));
-    let nulls = format!(
-        "SELECT {}",
-        (0..rows.schema().fields().len()).map(|i| format!("NULL AS \"{i}\"")).join(", ")
-    );
+    let nulls = (0..rows.schema().fields().len()).map(|i| format!("NULL AS \"{i}\"")).join(", ");
+    let nulls = format!("SELECT {nulls}");
     let source = Some(Parser::new(&GenericDialect).try_with_sql(&nulls)?.parse_query()?);
     let LogicalPlan::Dml(planned) =
         plan(ast::Statement::Insert(ast::Insert { source, ..insert.clone() })).await?
@@ -124,17 +118,10 @@ async fn insert_from(
     let from_rows = |expr: Expr| {
         let column =
             expr.try_as_col().and_then(|column| columns.get(column.name.parse::<usize>().ok()?));
-        Ok(column.map_or_else(
-            || Transformed::no(expr),
-            |column| Transformed::yes(column.clone().into()),
-        ))
+        Ok(column.map_or(expr, |column| column.clone().into()))
     };
-    let exprs: Vec<_> = planned
-        .input
-        .expressions()
-        .into_iter()
-        .map(|e| e.transform_up(from_rows).data())
-        .try_collect()?;
+    let exprs = planned.input.expressions().into_iter().map(|expr| map_parts(expr, from_rows));
+    let exprs: Vec<_> = exprs.try_collect()?;
     let input = Arc::new(LogicalPlanBuilder::from(rows).project(exprs)?.build()?);
     Ok(LogicalPlan::Dml(DmlStatement { input, ..planned }))
 }
@@ -144,15 +131,9 @@ async fn insert_from(
 fn as_update(delete: &ast::Delete) -> Option<ast::Update> {
     let (ast::FromTable::WithFromKeyword(from) | ast::FromTable::WithoutKeyword(from)) =
         &delete.from;
-    let [
-        table @ ast::TableWithJoins {
-            relation: ast::TableFactor::Table { alias: Some(_), .. }, ..
-        },
-    ] = &from[..]
-    else {
-        return None;
-    };
-    (delete.using.is_none() && delete.tables.is_empty()).then(|| ast::Update {
+    let [table] = &from[..] else { return None };
+    let has_alias = matches!(table.relation, ast::TableFactor::Table { alias: Some(_), .. });
+    (has_alias && delete.using.is_none() && delete.tables.is_empty()).then(|| ast::Update {
         update_token: delete.delete_token.clone(),
         optimizer_hints: delete.optimizer_hints.clone(),
         table: table.clone(),

@@ -3,8 +3,7 @@
 //! DataFusion gives every `VALUES` under an `INSERT` the target's types, even in a subquery, where
 //! 1.5 would become 1. This is the part of that which a plain context lets us correct.
 
-use datafusion::common::DFSchema;
-use datafusion::error::Result;
+use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,

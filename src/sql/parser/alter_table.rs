@@ -31,7 +31,7 @@ impl Parser<'_> {
                 false => |path| AlterAction::Change(SchemaChange::DropColumn(path)),
             };
             return self.one_or_several(|parser| parser.column_path().map(action));
-        } else if self.inner.parser.parse_one_of_keywords(&[ALTER, MODIFY]).is_some() {
+        } else if self.one_of(&[ALTER, MODIFY]).is_some() {
             self.column_keyword()?;
             return self.altered_column();
         } else if self.keywords(&[RENAME]) {
@@ -40,15 +40,12 @@ impl Parser<'_> {
             self.inner.parser.expect_keyword_is(TO)?;
             vec![SchemaChange::RenameColumn(path, self.identifier()?)]
         } else if self.keywords(&[SET]) {
-            let _ = self.inner.parser.parse_one_of_keywords(&[TBLPROPERTIES, OPTIONS]);
+            let _ = self.one_of(&[TBLPROPERTIES, OPTIONS]);
             let mut options = Options::default();
             self.options(&mut options)?;
-            let set = |(key, value): (&str, &str)| SchemaChange::SetOption {
-                key: key.into(),
-                value: value.into(),
-            };
-            options.iter().map(set).collect()
-        } else if self.inner.parser.parse_one_of_keywords(&[UNSET, RESET]).is_some() {
+            let options = options.iter().map(|(key, value)| (key.into(), value.into()));
+            options.map(|(key, value)| SchemaChange::SetOption { key, value }).collect()
+        } else if self.one_of(&[UNSET, RESET]).is_some() {
             self.keywords(&[TBLPROPERTIES]);
             self.keywords(&[IF, EXISTS]);
             let keys = self.parenthesized(Self::option_text)?;
@@ -61,7 +58,7 @@ impl Parser<'_> {
 
     /// Takes the optional `COLUMN`, and refuses whatever else of a table could be named here.
     fn column_keyword(&mut self) -> Result<()> {
-        if self.inner.parser.parse_one_of_keywords(&[COLUMN, COLUMNS]).is_some() {
+        if self.one_of(&[COLUMN, COLUMNS]).is_some() {
             return Ok(());
         }
         match self.inner.parser.peek_one_of_keywords(&[PRIMARY, CONSTRAINT, PARTITION]) {
@@ -121,7 +118,7 @@ impl Parser<'_> {
     }
 
     fn position(&mut self) -> Result<Option<Position>> {
-        Ok(match self.inner.parser.parse_one_of_keywords(&[FIRST, AFTER]) {
+        Ok(match self.one_of(&[FIRST, AFTER]) {
             Some(FIRST) => Some(Position::First),
             Some(_) => Some(Position::After(self.identifier()?)),
             None => None,

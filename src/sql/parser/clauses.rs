@@ -10,9 +10,9 @@ use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr, TableFactor, Visit, Visitor};
 use headwater_base::{Error, Result};
 
-pub struct Clauses {
-    pub folds_case: bool,
-}
+use crate::sql::corrections::Names;
+
+pub struct Clauses(pub Names);
 
 impl Clauses {
     pub fn check_statement(&mut self, statement: &Statement) -> Result<()> {
@@ -30,21 +30,14 @@ impl Clauses {
         node.visit(self).break_value().map_or(Ok(()), Err)
     }
 
-    fn name_of(&self, identifier: &ast::Ident) -> String {
-        match identifier.quote_style {
-            None if self.folds_case => identifier.value.to_ascii_lowercase(),
-            _ => identifier.value.clone(),
-        }
-    }
-
     fn parts_of(&self, name: &ast::ObjectName) -> Vec<String> {
-        name.0.iter().filter_map(|part| part.as_ident()).map(|part| self.name_of(part)).collect()
+        name.0.iter().filter_map(|part| part.as_ident()).map(|part| self.0.of(part)).collect()
     }
 
     /// DataFusion goes by the last part of a name, and keeps the last value for each.
     fn assignments(&self, update: &ast::Update) -> ControlFlow<Error> {
         let table = match &update.table.relation {
-            TableFactor::Table { alias: Some(alias), .. } => Some(self.name_of(&alias.name)),
+            TableFactor::Table { alias: Some(alias), .. } => Some(self.0.of(&alias.name)),
             TableFactor::Table { name, .. } => self.parts_of(name).pop(),
             _ => None,
         };
@@ -69,12 +62,8 @@ impl Clauses {
 }
 
 fn refuse(is_present: bool, clause: &str, advice: &str) -> ControlFlow<Error> {
-    if is_present {
-        return ControlFlow::Break(Error::unsupported(format!(
-            "{clause} is not supported: {advice}"
-        )));
-    }
-    ControlFlow::Continue(())
+    let refusal = || Error::unsupported(format!("{clause} is not supported: {advice}"));
+    if is_present { ControlFlow::Break(refusal()) } else { ControlFlow::Continue(()) }
 }
 
 /// DataFusion takes the word for a column's name.

@@ -1,10 +1,12 @@
 //! `CREATE TABLE`, with its clauses in any order.
 
+use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword::*;
 use datafusion::sql::sqlparser::tokenizer::{Token, Word};
 use headwater_base::{Error, Result};
 use headwater_spec::{DataField, Options};
 
+use super::clauses::Clauses;
 use super::statement::{ColumnDefinition, CreateTable};
 use super::tokens::Parser;
 
@@ -26,10 +28,7 @@ impl Parser<'_> {
         loop {
             if self.keywords(&[PARTITIONED, BY]) {
                 table.partition_keys.extend(self.parenthesized(Self::partition_column)?);
-            } else if self.keywords(&[WITH])
-                || self.keywords(&[TBLPROPERTIES])
-                || self.keywords(&[OPTIONS])
-            {
+            } else if self.one_of(&[WITH, TBLPROPERTIES, OPTIONS]).is_some() {
                 self.options(&mut table.options)?;
             } else if self.keywords(&[COMMENT]) {
                 table.comment = Some(self.inner.parser.parse_literal_string()?);
@@ -42,7 +41,7 @@ impl Parser<'_> {
             } else {
                 table.query =
                     self.keywords(&[AS]).then(|| self.inner.parser.parse_query()).transpose()?;
-                self.clauses().check(&table.query)?;
+                Clauses(self.names).check(&table.query)?;
                 return Ok(table);
             }
         }
@@ -79,20 +78,14 @@ impl Parser<'_> {
         let name = self.identifier()?;
         self.refuse_generated(&name)?;
         let data_type = self.data_type().map_err(|error| error.in_column(&name))?;
-        let mut column = ColumnDefinition {
-            field: DataField::new(0, name, data_type),
-            default: None,
-            is_primary_key: false,
-        };
+        let field = DataField::new(0, name, data_type);
+        let mut column = ColumnDefinition { field, default: None, is_primary_key: false };
         loop {
             if self.keywords(&[NOT, NULL]) {
                 column.field.data_type.nullable = false;
             } else if self.keywords(&[DEFAULT]) {
                 // Above comparisons, or `DEFAULT 0 NOT NULL` would be one expression.
-                let precedence = datafusion::sql::sqlparser::dialect::Dialect::prec_value(
-                    &datafusion::sql::sqlparser::dialect::GenericDialect,
-                    datafusion::sql::sqlparser::dialect::Precedence::Eq,
-                );
+                let precedence = GenericDialect.prec_value(Precedence::Eq);
                 column.default = Some(self.inner.parser.parse_subexpr(precedence)?);
             } else if self.keywords(&[COMMENT]) {
                 column.field.description = Some(self.inner.parser.parse_literal_string()?);

@@ -3,8 +3,7 @@
 //! The parser limits its own recursion in expressions only, and it builds `a + b + c + …` in a
 //! loop. Whatever then walks or drops the tree recurses, so the depth is bounded from the tokens.
 
-use datafusion::sql::sqlparser::keywords::Keyword::*;
-use datafusion::sql::sqlparser::keywords::Keyword::{self};
+use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use headwater_base::{Error, Result};
 

@@ -1,7 +1,6 @@
 //! Refuses what only Flink, Spark or PostgreSQL would run, and says what to write instead.
 
-use datafusion::sql::sqlparser::keywords::Keyword::*;
-use datafusion::sql::sqlparser::keywords::Keyword::{self};
+use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
 use headwater_base::{Error, Result};
 use itertools::Itertools;

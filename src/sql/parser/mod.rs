@@ -12,14 +12,13 @@ mod time_zone;
 mod tokens;
 mod types;
 
-use datafusion::common::TableReference;
+use datafusion::common::{ScalarValue, TableReference};
 use datafusion::config::ConfigOptions;
-use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser::{DFParserBuilder, ParserInput, Statement as DataFusionStatement};
+use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
-use datafusion::sql::sqlparser::keywords::Keyword::*;
-use datafusion::sql::sqlparser::keywords::Keyword::{self};
+use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use headwater_base::{Error, Result};
@@ -30,6 +29,7 @@ pub use self::statement::{
 };
 use self::time_travel::TimeTravel;
 use self::tokens::Parser;
+use crate::sql::corrections::Names;
 
 /// `evaluate` gives the value of a constant, such as the time in `TIMESTAMP AS OF`.
 pub fn parse(
@@ -46,19 +46,15 @@ pub fn parse(
         .map_err(ParserError::from)?;
     depth::check(&tokens)?;
     foreign::check(&tokens)?;
-    let time_travel = TimeTravel {
-        dialect: dialect.as_ref(),
-        folds_case: options.enable_ident_normalization,
-        time_zone: config.execution.time_zone.as_deref().unwrap_or("UTC"),
-        evaluate,
-    };
+    let names = Names { folds_case: options.enable_ident_normalization };
+    let time_zone = config.execution.time_zone.as_deref().unwrap_or("UTC");
+    let time_travel = TimeTravel { dialect: dialect.as_ref(), names, time_zone, evaluate };
     let tokens = time_travel.rewrite(tokens::prepare(tokens))?;
     let inner = DFParserBuilder::new(ParserInput::Tokens(tokens))
         .with_dialect(dialect.as_ref())
         .with_recursion_limit(options.recursion_limit.into())
         .build()?;
-    let mut parser =
-        Parser { inner, folds_case: options.enable_ident_normalization, pending_close: false };
+    let mut parser = Parser { inner, names, pending_close: false };
     let statement = parser.statement()?;
     let mut has_ended = false;
     while parser.eat(&Token::SemiColon) {
@@ -97,8 +93,7 @@ impl Parser<'_> {
             Ddl::CreateDatabase { if_not_exists, name: self.identifier()? }
         } else if self.keywords(&[DROP, DATABASE]) || self.keywords(&[DROP, SCHEMA]) {
             let (if_exists, name) = (self.keywords(&[IF, EXISTS]), self.identifier()?);
-            let cascade =
-                self.inner.parser.parse_one_of_keywords(&[CASCADE, RESTRICT]) == Some(CASCADE);
+            let cascade = self.one_of(&[CASCADE, RESTRICT]) == Some(CASCADE);
             Ddl::DropDatabase { if_exists, name, cascade }
         } else if self.keywords(&[SHOW, DATABASES]) || self.keywords(&[SHOW, SCHEMAS]) {
             Ddl::ShowDatabases
@@ -112,23 +107,16 @@ impl Parser<'_> {
 
     fn datafusion_statement(&mut self) -> Result<DataFusionStatement> {
         let mut statement = self.inner.parse_statement()?;
-        self.clauses().check_statement(&statement)?;
-        // Every view is temporary, and DataFusion refuses one that says so.
-        if let DataFusionStatement::Statement(inner) = &mut statement
-            && let ast::Statement::CreateView(view) = inner.as_mut()
-        {
-            view.temporary = false;
-        }
-        if let DataFusionStatement::Statement(inner) = &mut statement
-            && let ast::Statement::Set(set) = inner.as_mut()
-        {
-            time_zone::check(set)?;
+        Clauses(self.names).check_statement(&statement)?;
+        if let DataFusionStatement::Statement(inner) = &mut statement {
+            match inner.as_mut() {
+                // Every view is temporary, and DataFusion refuses one that says so.
+                ast::Statement::CreateView(view) => view.temporary = false,
+                ast::Statement::Set(set) => time_zone::check(set)?,
+                _ => {}
+            }
         }
         Ok(statement)
-    }
-
-    fn clauses(&self) -> Clauses {
-        Clauses { folds_case: self.folds_case }
     }
 
     fn call(&mut self) -> Result<Call> {
@@ -152,6 +140,11 @@ impl Parser<'_> {
         self.inner.parser.parse_keywords(keywords)
     }
 
+    /// Takes whichever of these keywords comes next.
+    fn one_of(&mut self, keywords: &[Keyword]) -> Option<Keyword> {
+        self.inner.parser.parse_one_of_keywords(keywords)
+    }
+
     fn eat(&mut self, token: &Token) -> bool {
         self.inner.parser.consume_token(token)
     }
@@ -161,17 +154,12 @@ impl Parser<'_> {
     }
 
     fn identifier(&mut self) -> Result<String> {
-        let ast::Ident { value, quote_style, .. } = self.inner.parser.parse_identifier()?;
-        Ok(if self.folds_case && quote_style.is_none() {
-            value.to_ascii_lowercase()
-        } else {
-            value
-        })
+        Ok(self.names.of(&self.inner.parser.parse_identifier()?))
     }
 
     fn table_name(&mut self) -> Result<TableReference> {
         let name = self.inner.parser.parse_object_name(false)?;
-        Ok(datafusion::sql::planner::object_name_to_table_reference(name, self.folds_case)?)
+        Ok(object_name_to_table_reference(name, self.names.folds_case)?)
     }
 
     /// One or more items, separated by commas.

@@ -4,22 +4,22 @@
 //! becomes `"t$ VERSION AS OF 3" AS t`.
 
 use datafusion::arrow::datatypes::{DataType as ArrowType, TimeUnit};
-use datafusion::scalar::ScalarValue;
+use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::Dialect;
-use datafusion::sql::sqlparser::keywords::Keyword::*;
-use datafusion::sql::sqlparser::keywords::Keyword::{self};
+use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use headwater_base::{Error, Result};
 use headwater_core::table::Version;
 
 use crate::provider::versioned_name;
+use crate::sql::corrections::Names;
 
 /// Folds each clause of a statement into a name.
 pub struct TimeTravel<'a> {
     pub dialect: &'a dyn Dialect,
-    pub folds_case: bool,
+    pub names: Names,
     /// The zone of a time that names none.
     pub time_zone: &'a str,
     pub evaluate: &'a dyn Fn(ast::Expr) -> Result<ScalarValue>,
@@ -88,10 +88,7 @@ impl TimeTravel<'_> {
         let mut parser = Parser::new(self.dialect).with_tokens_with_locations(rest.to_vec());
         let version = self.version(kind, (self.evaluate)(parser.parse_expr()?)?)?;
         let taken = parser.index().min(rest.len());
-        let name = match table.quote_style {
-            None if self.folds_case => table.value.to_ascii_lowercase(),
-            _ => table.value.clone(),
-        };
+        let name = self.names.of(&table.into_ident(span));
         let mut folded = vec![Token::make_word(&versioned_name(&name, &version), Some('"'))];
         if takes_alias && parser.maybe_parse_table_alias()?.is_none() {
             folded.extend([Token::make_keyword("AS"), Token::make_word(&name, Some('"'))]);

@@ -3,7 +3,7 @@
 use datafusion::sql::parser::DFParser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use crate::sql::corrections::number_of;
+use crate::sql::corrections::{Names, number_of};
 
 /// A number up to this long, without an exponent, is a decimal for certain.
 const MAX_PRECISION: usize = 38;
@@ -14,9 +14,7 @@ pub fn prepare(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut prepared = Vec::with_capacity(tokens.len());
     for TokenWithSpan { token, span } in tokens {
         match long_number(&token) {
-            Some(other) => {
-                prepared.extend(other.into_iter().map(|token| TokenWithSpan { token, span }))
-            }
+            Some(cast) => prepared.extend(cast.map(|token| TokenWithSpan { token, span })),
             None => prepared.push(TokenWithSpan { token, span }),
         }
     }
@@ -24,7 +22,7 @@ pub fn prepare(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
 }
 
 /// A number that no decimal of 38 digits holds is a double, and so is one such as 6.022e23.
-fn long_number(token: &Token) -> Option<Vec<Token>> {
+fn long_number(token: &Token) -> Option<[Token; 6]> {
     let Token::Number(text, _) = token else { return None };
     let is_exact = match text.split_once(['e', 'E']) {
         Some((_, exponent)) if exponent.parse::<i32>().ok()?.unsigned_abs() > MAX_EXPONENT => false,
@@ -35,7 +33,7 @@ fn long_number(token: &Token) -> Option<Vec<Token>> {
     if is_exact || !text.parse::<f64>().ok()?.is_finite() {
         return None;
     }
-    Some(vec![
+    Some([
         Token::make_keyword("CAST"),
         Token::LParen,
         Token::SingleQuotedString(text.clone()),
@@ -47,7 +45,7 @@ fn long_number(token: &Token) -> Option<Vec<Token>> {
 
 pub struct Parser<'a> {
     pub inner: DFParser<'a>,
-    pub folds_case: bool,
+    pub names: Names,
     /// Half of a `>>` has closed a type, and the other half is still to be taken.
     pub pending_close: bool,
 }

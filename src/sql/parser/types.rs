@@ -11,10 +11,9 @@ impl Parser<'_> {
     /// A type, with its `NOT NULL` if it has one.
     pub(super) fn data_type(&mut self) -> Result<DataType> {
         let data_type = self.nested_type(0)?;
-        if self.pending_close {
-            Err(Error::invalid("a type has one '>' too many"))
-        } else {
-            Ok(data_type)
+        match self.pending_close {
+            true => Err(Error::invalid("a type has one '>' too many")),
+            false => Ok(data_type),
         }
     }
 

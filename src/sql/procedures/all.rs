@@ -143,7 +143,8 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "restore",
         parameters: &["version", "snapshot", "tag", "timestamp"],
-        description: "Brings back the rows of a snapshot or tag as a new commit, and keeps the history.",
+        description: "Brings back the rows of a snapshot or tag as a new commit, \
+                      and keeps the history.",
         example: "'t', 3",
         run: |arguments| history::restore(arguments).boxed(),
     },
@@ -157,7 +158,8 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "save_checkpoint",
         parameters: &["name", "snapshot"],
-        description: "Records how far a reader of changes has come, by default the latest snapshot.",
+        description: "Records how far a reader of changes has come, \
+                      by default the latest snapshot.",
         example: "'t', 'replica'",
         run: |arguments| tags::save_checkpoint(arguments).boxed(),
     },

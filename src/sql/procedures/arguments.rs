@@ -25,13 +25,14 @@ impl Arguments {
         let mut values = HashMap::new();
         for (position, (name, expr)) in call.arguments.into_iter().enumerate() {
             let parameter = match &name {
-                Some(name) => parameters
-                    .iter()
-                    .find(|p| *p == name)
-                    .ok_or(format!("unknown argument '{name}'")),
-                None => parameters.get(position).ok_or("too many arguments".into()),
+                Some(name) => {
+                    let known = parameters.iter().find(|p| *p == name);
+                    known.ok_or_else(|| misuse(format!("unknown argument '{name}'")))?
+                }
+                None => {
+                    parameters.get(position).ok_or_else(|| misuse("too many arguments".into()))?
+                }
             };
-            let parameter = parameter.map_err(misuse)?;
             let value = session.constant(expr)?.cast_to(&ArrowType::Utf8)?;
             let text = value.try_as_str().flatten().unwrap_or_default().to_owned();
             if values.insert(*parameter, text).is_some() {

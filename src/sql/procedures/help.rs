@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
+use datafusion::common::Result as DataFusionResult;
 use datafusion::datasource::MemTable;
-use datafusion::error::Result as DataFusionResult;
 use datafusion::prelude::SessionContext;
 use headwater_base::Error;
 use headwater_spec::TypeKind;

@@ -8,7 +8,7 @@ use headwater_spec::TypeKind::{self, BigInt};
 use headwater_spec::options::Instant;
 
 use super::arguments::Arguments;
-use crate::provider::{Report, row};
+use crate::provider::{Report, row, version_named};
 
 /// Makes an earlier version the latest.
 pub async fn rollback(arguments: Arguments) -> Result<Report> {
@@ -27,11 +27,7 @@ async fn version(arguments: &Arguments, table: &Table) -> Result<Version> {
     Ok(match (snapshot, tag, arguments.text("version")?) {
         (Some(id), None, None) => Version::Snapshot(id),
         (None, Some(tag), None) => Version::Tag(tag),
-        // As in time travel, a tag whose name is a number comes before that snapshot.
-        (None, None, Some(text)) => match text.parse() {
-            Ok(id) if table.tags().get(&text).await?.is_none() => Version::Snapshot(id),
-            _ => Version::Tag(text),
-        },
+        (None, None, Some(text)) => version_named(table, text).await?,
         _ => return Err(Error::invalid("give exactly one of 'snapshot', 'tag' and 'version'")),
     })
 }

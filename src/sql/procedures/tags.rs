@@ -30,19 +30,19 @@ pub async fn delete_tag(arguments: Arguments) -> Result<Report> {
     Ok(Report::new(&columns, vec![row![tag, files]]))
 }
 
-const COLUMNS: &[(&str, TypeKind)] =
-    &[("checkpoint", TypeKind::STRING), ("snapshot_id", TypeKind::BigInt)];
+const CHECKPOINT_COLUMNS: &[(&str, TypeKind)] =
+    &[("checkpoint", TypeKind::STRING), ("snapshot_id", BigInt)];
 
 pub async fn save_checkpoint(arguments: Arguments) -> Result<Report> {
     let name: String = arguments.required("name")?;
     let version = arguments.optional("snapshot")?.map(Version::Snapshot);
     let table = arguments.maintenance().flush_if_here(&arguments.table().await?).await?;
     let saved = Checkpoint::save(&table, &name, version.as_ref()).await?;
-    Ok(Report::new(COLUMNS, vec![row![name, saved.snapshot_id]]))
+    Ok(Report::new(CHECKPOINT_COLUMNS, vec![row![name, saved.snapshot_id]]))
 }
 
 pub async fn drop_checkpoint(arguments: Arguments) -> Result<Report> {
     let name: String = arguments.required("name")?;
     let stood_at = Checkpoint::remove(&arguments.table().await?, &name).await?;
-    Ok(Report::new(COLUMNS, vec![row![name, stood_at]]))
+    Ok(Report::new(CHECKPOINT_COLUMNS, vec![row![name, stood_at]]))
 }

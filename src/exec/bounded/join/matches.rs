@@ -12,8 +12,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::common::utils::normalize_float_zero;
-use datafusion::common::{JoinSide, JoinType};
-use datafusion::error::Result;
+use datafusion::common::{JoinSide, JoinType, Result};
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use headwater_core::merge::bytes_by_row;
 use headwater_spec::batch_of;
@@ -44,11 +43,8 @@ impl Hashed {
         create_hashes(&columns, &RandomState::with_seed(SEED), &mut hashes)?;
         hashes.iter_mut().for_each(|hash| *hash = hash.wrapping_mul(SPREAD));
         let nulls = columns.iter().map(|column| column.logical_nulls()).collect_vec();
-        Ok(Self {
-            nulls: NullBuffer::union_many(nulls.iter().map(Option::as_ref)),
-            columns,
-            hashes,
-        })
+        let nulls = NullBuffer::union_many(nulls.iter().map(Option::as_ref));
+        Ok(Self { columns, hashes, nulls })
     }
 
     /// Which of `count` parts each row belongs to. That goes by other bits than a table's slots.
@@ -90,14 +86,8 @@ impl Table {
             let slot = keys.slot(row, firsts.len());
             nexts[row] = std::mem::replace(&mut firsts[slot], row as u32);
         }
-        Ok(Self {
-            bytes: bytes_by_row(&rows),
-            rows,
-            keys,
-            firsts,
-            nexts,
-            matched: vec![false; count],
-        })
+        let (bytes, matched) = (bytes_by_row(&rows), vec![false; count]);
+        Ok(Self { rows, bytes, keys, firsts, nexts, matched })
     }
 
     pub fn matched_rows(&self) -> impl Iterator<Item = u64> {
@@ -115,17 +105,8 @@ impl Table {
         let columns = self.keys.columns.iter().zip(&keys.columns);
         let comparers = columns.map(|(a, b)| make_comparator(a, b, SortOptions::default()));
         let (comparers, bytes) = (comparers.try_collect()?, bytes_by_row(right));
-        Ok(Probe {
-            table: self,
-            output,
-            right,
-            keys,
-            bytes,
-            comparers,
-            matched,
-            row: 0,
-            next: None,
-        })
+        let (table, row, next) = (self, 0, None);
+        Ok(Probe { table, output, right, keys, bytes, comparers, matched, row, next })
     }
 }
 
@@ -154,12 +135,8 @@ impl Probe<'_> {
         if let Some(filter) = join.filter.as_ref().filter(|_| !lefts.is_empty()) {
             let passes = self.passing(filter, &lefts, &rights)?;
             let kept = |rows: UInt32Array| {
-                rows.values()
-                    .iter()
-                    .zip(&passes)
-                    .filter(|(_, is)| **is)
-                    .map(|(row, _)| *row)
-                    .collect()
+                let rows = rows.values().iter().zip(&passes);
+                rows.filter_map(|(row, passes)| passes.then_some(*row)).collect()
             };
             (lefts, rights) = (kept(lefts), kept(rights));
         }
@@ -178,7 +155,7 @@ impl Probe<'_> {
         use JoinType::*;
         let (Output { join, most_rows, most_bytes, .. }, table) = (self.output, &*self.table);
         let needs_one = matches!(join.join_type, RightSemi | RightAnti | RightMark);
-        let marks_all = matches!(join.join_type, LeftSemi | LeftAnti | LeftMark);
+        let notes_all = matches!(join.join_type, LeftSemi | LeftAnti | LeftMark);
         let (mut lefts, mut rights, mut bytes) = (Vec::new(), Vec::new(), 0);
         while self.row < self.right.num_rows() && lefts.len() < *most_rows && bytes < *most_bytes {
             let row = self.row;
@@ -195,8 +172,8 @@ impl Probe<'_> {
             {
                 continue;
             }
-            // With no filter, an earlier right row of this key has marked all its left rows.
-            let is_known = marks_all && is_first && table.matched[left];
+            // With no filter, an earlier right row of this key has matched all its left rows.
+            let is_known = notes_all && is_first && table.matched[left];
             if join.filter.is_none() && (needs_one || is_known) {
                 self.next = Some(END);
             }
@@ -256,9 +233,9 @@ impl Output {
             JoinType::RightSemi => *is_matched,
             _ => !is_matched,
         };
-        let (rows, marks): (Vec<_>, _) =
+        let (rows, flags): (Vec<_>, _) =
             (0..).zip(matched.iter().copied()).filter(is_wanted).unzip();
-        self.rows(None, Some((right, &rows.into())), marks)
+        self.rows(None, Some((right, &rows.into())), flags)
     }
 
     /// The chosen rows side by side, with NULL for a side that has none. `None` if there are no rows.
@@ -266,10 +243,10 @@ impl Output {
         &self,
         left: Chosen,
         right: Chosen,
-        marks: Vec<bool>,
+        flags: Vec<bool>,
     ) -> Result<Option<RecordBatch>> {
         let count @ 1.. = left.or(right).map_or(0, |(_, rows)| rows.len()) else { return Ok(None) };
-        let marks: ArrayRef = Arc::new(BooleanArray::from(marks));
+        let flags: ArrayRef = Arc::new(BooleanArray::from(flags));
         let number =
             ColumnIndex { index: self.join.right.schema().fields().len(), side: JoinSide::Right };
         let sources = self.join.columns.iter().chain([&number]);
@@ -277,7 +254,7 @@ impl Output {
             let side = match source.side {
                 JoinSide::Left => left,
                 JoinSide::Right => right,
-                JoinSide::None => return Ok(Arc::clone(&marks)),
+                JoinSide::None => return Ok(Arc::clone(&flags)),
             };
             match side {
                 Some((batch, rows)) => take(batch.column(source.index), rows, None),

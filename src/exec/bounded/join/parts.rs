@@ -9,9 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use datafusion::arrow::array::{RecordBatch, UInt32Array, UInt64Array};
 use datafusion::arrow::compute::{SortOptions, concat_batches};
 use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use datafusion::common::JoinType;
-use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::{TryEmitter, async_try_stream};
+use datafusion::common::{JoinType, Result};
+use datafusion::execution::async_try_stream;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::expressions::Column;
 use futures::{StreamExt, TryStreamExt};
@@ -25,11 +24,10 @@ use roaring::RoaringTreemap;
 use super::Task;
 use super::definition::{Collected, Join, Key, need};
 use super::matches::{Hashed, Output, Table};
+use crate::exec::bounded::operator::Emitter;
 
 /// With more, the batches of each part would be too small.
 const MOST_PARTS: usize = 512;
-
-type Emitter = TryEmitter<RecordBatch, DataFusionError>;
 
 /// The left rows.
 pub struct Parts {
@@ -80,11 +78,8 @@ impl Parts {
             let schema = Arc::clone(&schema);
             let unnumbered = move |batch: Result<RecordBatch>| {
                 let batch = batch?;
-                Ok(batch_of(
-                    Arc::clone(&schema),
-                    batch.columns()[..width].into(),
-                    batch.num_rows(),
-                )?)
+                let columns = batch.columns()[..width].into();
+                Ok(batch_of(Arc::clone(&schema), columns, batch.num_rows())?)
             };
             rows = sorter.sort(rows).map(unnumbered).boxed();
         }
@@ -184,10 +179,10 @@ impl Parts {
                     };
                     let own = positions.by_ref().take(batch.num_rows());
                     let own = own.map(|position| matched.next_if_eq(&position).is_some());
-                    let (rows, marks): (Vec<_>, Vec<_>) =
+                    let (rows, flags): (Vec<_>, Vec<_>) =
                         own.enumerate().filter(is_wanted).map(|(row, is)| (row as u32, is)).unzip();
                     let rows = UInt32Array::from(rows);
-                    emit(&mut emitter, output.rows(Some((&batch, &rows)), None, marks)?).await;
+                    emit(&mut emitter, output.rows(Some((&batch, &rows)), None, flags)?).await;
                 }
             }
             Ok(())
@@ -228,14 +223,14 @@ async fn divide(
     const MOST_BYTES: usize = 64 << 20;
     let (budget, spill) = (task.budget(), task.spill());
     let (mut parts, mut rows) = (vec![Vec::new(); count], vec![Vec::new(); count]);
-    let mut held = Vec::new();
+    let mut buffered = Vec::new();
     loop {
         let next = input.try_next().await?;
         if let Some(batch) = &next {
             for (row, part) in Hashed::new(keys, batch)?.parts(count).enumerate() {
-                rows[part].push((held.len(), row));
+                rows[part].push((buffered.len(), row));
             }
-            held.push(budget.to_hold(batch)?);
+            buffered.push(budget.to_hold(batch)?);
             let bytes = batch_bytes(batch) + 2 * size_of::<(usize, usize)>() * batch.num_rows();
             if budget.size() < MOST_BYTES && budget.try_grow(bytes) {
                 continue;
@@ -243,7 +238,8 @@ async fn divide(
         }
         for (part, rows) in parts.iter_mut().zip(&mut rows) {
             for rows in std::mem::take(rows).chunks(task.batch_rows()) {
-                for piece in pieces(interleave_rows(&schema, &held, rows)?, budget.batch_bytes()) {
+                let rows = interleave_rows(&schema, &buffered, rows)?;
+                for piece in pieces(rows, budget.batch_bytes()) {
                     part.push(spill.put(&piece)?);
                 }
             }
@@ -251,7 +247,7 @@ async fn divide(
         if next.is_none() {
             return Ok(parts);
         }
-        held.clear();
+        buffered.clear();
         budget.resize(0);
     }
 }

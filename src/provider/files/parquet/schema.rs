@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use datafusion::common::Result as DataFusionResult;
 use datafusion::datasource::file_format::parquet::{
     ParquetFormat, transform_binary_to_string, transform_schema_to_view,
 };
-use datafusion::error::Result as DataFusionResult;
 use datafusion::parquet::arrow::parquet_to_arrow_schema;
 use datafusion::parquet::file::metadata::ParquetMetaData;
 use headwater_base::{Error, Result};
@@ -20,12 +20,10 @@ pub fn of(footer: &ParquetMetaData) -> DataFusionResult<Schema> {
 
 /// Whether the reader gives the one type for the other with no cast.
 pub fn has_same_values(stored: &DataType, wanted: &DataType) -> bool {
+    use DataType::{Binary, BinaryView, LargeBinary};
     stored == wanted
         || stored.is_string() && wanted.is_string()
-        || matches!(
-            (stored, wanted),
-            (DataType::Binary | DataType::LargeBinary, DataType::BinaryView)
-        )
+        || matches!((stored, wanted), (Binary | LargeBinary, BinaryView))
 }
 
 pub fn merged<'a>(

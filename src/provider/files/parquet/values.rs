@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion::catalog::Session;
-use datafusion::error::Result;
+use datafusion::common::Result;
 use datafusion::logical_expr::{
     ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
@@ -34,12 +34,8 @@ pub fn mended(scan: Plan, files: &[Schema], state: &dyn Session) -> Result<Plan>
         let mut expr: Arc<dyn PhysicalExpr> = Arc::new(Column::new(field.name(), index));
         if needs_mending(field) {
             let options = Arc::clone(state.config().options());
-            expr = Arc::new(ScalarFunctionExpr::try_new(
-                function.clone(),
-                vec![expr],
-                &schema,
-                options,
-            )?);
+            let call = ScalarFunctionExpr::try_new(function.clone(), vec![expr], &schema, options);
+            expr = Arc::new(call?);
         }
         Ok((expr, field.name().clone()))
     };

@@ -16,9 +16,11 @@ mod time;
 mod totals;
 mod values;
 
+#[cfg(feature = "distributed")]
 use std::sync::Arc;
 
-use datafusion::logical_expr::ScalarUDF;
+#[cfg(feature = "distributed")]
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
 pub use self::aggregates::replacement_of;
 pub use self::arithmetic::{arithmetic, is_number};
@@ -59,6 +61,6 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
 
 /// Likewise for the aggregates.
 #[cfg(feature = "distributed")]
-pub fn aggregate_functions() -> Vec<Arc<datafusion::logical_expr::AggregateUDF>> {
+pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
     aggregates::ALL.iter().chain([&*CORRELATION, &*PERCENTILE]).cloned().collect()
 }

@@ -122,11 +122,8 @@ impl Error {
     }
 
     pub fn database_exists(name: &str) -> Self {
-        Self::already_exists(
-            Subject::Database,
-            name,
-            format_args!("database '{name}' already exists"),
-        )
+        let message = format_args!("database '{name}' already exists");
+        Self::already_exists(Subject::Database, name, message)
     }
 
     pub fn constraint(column: &str, message: impl Display) -> Self {

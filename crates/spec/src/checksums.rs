@@ -8,10 +8,11 @@
 //! headwater.crc32   the CRC-32 of all that follows the last page, less these eight digits
 //! ```
 
-use std::fmt::Write;
+use std::iter;
 use std::ops::Range;
 
 use headwater_base::{Error, Result};
+use itertools::Itertools;
 
 pub const PAGES_KEY: &str = "headwater.pages";
 pub const TAIL_KEY: &str = "headwater.crc32";
@@ -43,13 +44,9 @@ impl Checksums {
     }
 
     pub fn encode(&self) -> String {
-        let (mut text, mut start) = (String::new(), 0);
-        for (end, checksum) in &self.0 {
-            let _ =
-                write!(text, "{}{:x}:{checksum:x}", if start > 0 { "," } else { "" }, end - start);
-            start = *end;
-        }
-        text
+        let starts = iter::once(0).chain(self.0.iter().map(|(end, _)| *end));
+        let pages = self.0.iter().zip(starts);
+        pages.map(|((end, checksum), start)| format!("{:x}:{checksum:x}", end - start)).join(",")
     }
 
     pub fn decode(text: &str) -> Result<Self> {
@@ -66,17 +63,11 @@ impl Checksums {
     pub fn check(&self, mut start: u64, mut bytes: &[u8]) -> Result<()> {
         let mut pages = self.0[self.0.partition_point(|(end, _)| *end <= start)..].iter();
         while !bytes.is_empty() {
-            let is_intact = pages.next().is_some_and(|(end, checksum)| {
-                let page = bytes.split_off(..(end - start) as usize);
-                let is_intact = page.is_some_and(|page| crc32fast::hash(page) == *checksum);
-                start = if is_intact { *end } else { start };
-                is_intact
+            let intact = pages.next().filter(|(end, checksum)| {
+                bytes.split_off(..(end - start) as usize).map(crc32fast::hash) == Some(*checksum)
             });
-            if !is_intact {
-                return Err(Error::malformed(format!(
-                    "the page at byte {start} fails its checksum"
-                )));
-            }
+            let fails = || Error::malformed(format!("the page at byte {start} fails its checksum"));
+            start = intact.ok_or_else(fails)?.0;
         }
         Ok(())
     }

@@ -10,6 +10,7 @@
 use headwater_base::{Error, Result};
 use roaring::{RoaringBitmap, RoaringTreemap};
 
+use crate::checks::well_formed;
 use crate::{bytes_at, slice_at};
 
 /// Positions in one data file. No file has 2³² rows, so both formats fit.
@@ -49,9 +50,8 @@ pub fn append(file: &mut Vec<u8>, vector: &DeletionVector, bitmap64: bool) -> Re
 pub fn decode(bytes: &[u8]) -> Result<DeletionVector> {
     let size = u32::from_be_bytes(bytes_at(bytes, 0)?) as usize;
     let body = slice_at(bytes, 4, size)?;
-    if crc32fast::hash(body) != u32::from_be_bytes(bytes_at(bytes, 4 + size)?) {
-        return Err(Error::malformed("a deletion vector fails its checksum"));
-    }
+    let checksum = u32::from_be_bytes(bytes_at(bytes, 4 + size)?);
+    well_formed(crc32fast::hash(body) == checksum, "a deletion vector fails its checksum")?;
     match body.split_first_chunk() {
         Some((&MAGIC_32, bitmap)) => {
             RoaringBitmap::deserialize_from(bitmap).map_err(Error::malformed)

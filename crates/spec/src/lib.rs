@@ -6,6 +6,7 @@
 #![cfg_attr(not(test), warn(clippy::disallowed_methods))]
 
 pub mod btree;
+mod checks;
 pub mod checksums;
 pub mod deletion_vector;
 mod file_id;
@@ -38,4 +39,6 @@ pub use self::row::{BinaryRow, Datum, RowKind, hash};
 pub use self::schema::*;
 pub use self::slices::{bytes_at, slice_at};
 pub use self::snapshot::{CommitKind, ListRef, Snapshot};
-pub use self::types::{DataField, DataType, TypeKind, arrow_schema, batch_of, output_schema};
+pub use self::types::{
+    DataField, DataType, TypeKind, arrow_schema, batch_of, map_type, output_schema, unit_digits,
+};

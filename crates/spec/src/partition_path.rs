@@ -67,7 +67,7 @@ impl PartitionNames {
         match kind {
             _ if value.is_null() => Ok(String::new()),
             _ if !self.legacy => value.to_java_text(kind),
-            TypeKind::Binary(_) | TypeKind::VarBinary(_) => Err(Error::unsupported(
+            _ if kind.is_binary() => Err(Error::unsupported(
                 "a binary partition column needs 'partition.legacy-name' = 'false'",
             )),
             _ => stored_text(kind, value),

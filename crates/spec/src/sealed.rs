@@ -7,11 +7,13 @@ use bytes::Bytes;
 use headwater_base::{Error, Result};
 use serde::Serialize;
 
+use crate::checks::well_formed;
 use crate::to_json;
 
 const KEY: &[u8] = b",\n  \"crc32\": \"";
 const END: &[u8] = b"\"\n}";
 const DIGITS: usize = 8;
+const FAILS: &str = "it fails its checksum";
 
 /// `value` must be an object that has a key.
 pub fn encode(value: &impl Serialize) -> Result<Bytes> {
@@ -26,19 +28,14 @@ pub fn check(bytes: &[u8]) -> Result<bool> {
         return Ok(false);
     };
     let (open, seal) = bytes.split_at(open);
-    match seal.strip_prefix(KEY).and_then(|rest| rest.strip_suffix(END)) {
-        Some(stored) if stored != checksum(open).as_bytes() => Err(fails()),
-        stored => Ok(stored.is_some()),
-    }
+    let stored = seal.strip_prefix(KEY).and_then(|rest| rest.strip_suffix(END));
+    well_formed(stored.is_none_or(|stored| stored == checksum(open).as_bytes()), FAILS)?;
+    Ok(stored.is_some())
 }
 
 /// Like [`check`], for a file that must have a checksum.
 pub fn require(bytes: &[u8]) -> Result<()> {
-    check(bytes)?.then_some(()).ok_or_else(fails)
-}
-
-fn fails() -> Error {
-    Error::malformed("it fails its checksum")
+    well_formed(check(bytes)?, FAILS)
 }
 
 fn checksum(bytes: &[u8]) -> String {

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use headwater_base::{Error, Result};
+use headwater_base::Result;
+use itertools::chain;
 use serde::{Deserialize, Serialize};
+
+use crate::checks::well_formed;
 
 /// Not among the keys that a commit carries forward.
 const CHECKSUM: &str = "checksum.headwater";
@@ -42,43 +45,40 @@ impl CommitKind {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshot {
-    #[serde(default)]
     pub version: Option<i32>,
     pub id: i64,
     pub schema_id: i64,
     /// The manifests of all earlier commits.
     pub base_manifest_list: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub base_manifest_list_size: Option<u64>,
     /// The manifests of this commit. The name is unique, even after a rollback reuses the id.
     pub delta_manifest_list: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub delta_manifest_list_size: Option<u64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub changelog_manifest_list: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub changelog_manifest_list_size: Option<u64>,
     /// Every live index file.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub index_manifest: Option<String>,
     pub commit_user: String,
     pub commit_identifier: i64,
     pub commit_kind: CommitKind,
     pub time_millis: i64,
     /// Physical rows in the live files, which is not a `COUNT(*)`.
-    #[serde(default)]
     pub total_record_count: Option<i64>,
-    #[serde(default)]
     pub delta_record_count: Option<i64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub changelog_record_count: Option<i64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub watermark: Option<i64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub statistics: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub properties: Option<BTreeMap<String, String>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub next_row_id: Option<i64>,
     /// Keys that we do not use, kept so that a copy of the snapshot is whole.
     #[serde(flatten)]
@@ -129,17 +129,13 @@ impl Snapshot {
         let Some(properties) = self.properties.as_ref().filter(|_| self.is_ours()) else {
             return Ok(());
         };
-        match properties.get(CHECKSUM).is_none_or(|stored| *stored == checksum_of(properties)) {
-            true => Ok(()),
-            false => Err(Error::malformed("its properties fail their checksum")),
-        }
+        let is_intact = properties.get(CHECKSUM).is_none_or(|sum| *sum == checksum_of(properties));
+        well_formed(is_intact, "its properties fail their checksum")
     }
 
     /// The names of its manifest lists.
     pub fn lists(&self) -> impl Iterator<Item = &String> {
-        [&self.base_manifest_list, &self.delta_manifest_list]
-            .into_iter()
-            .chain(&self.changelog_manifest_list)
+        chain([&self.base_manifest_list, &self.delta_manifest_list], &self.changelog_manifest_list)
     }
 
     /// Whether `headwater` committed it.

@@ -7,6 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::deletion_vector::{self, DeletionVector};
+use super::manifest::avro;
 use super::*;
 
 fn field(kind: TypeKind) -> DataField {
@@ -40,10 +41,16 @@ fn int_keys_hash_to_the_buckets_that_java_gives() {
     let keys: ArrayRef = Arc::new(Int32Array::from(vec![1, 2, 3]));
     let hashes = hash::hash_rows(&[field(TypeKind::Int)], &[keys]).unwrap();
     assert_eq!(hashes, [1465514398, 1340390384, -771300025]);
-    assert_eq!(
-        hashes.iter().map(|hash| hash::bucket_of(*hash, 16)).collect::<Vec<_>>(),
-        [14, 0, 9]
-    );
+    let buckets: Vec<_> = hashes.iter().map(|hash| hash::bucket_of(*hash, 16)).collect();
+    assert_eq!(buckets, [14, 0, 9]);
+}
+
+/// They follow from the records' Rust types, so a change to one of those would change the format.
+#[test]
+fn the_avro_schemas_stay_as_they_are() {
+    let schemas = [&avro::MANIFEST_LIST, &avro::MANIFEST, &avro::INDEX_MANIFEST];
+    let checksums = schemas.map(|of| crc32fast::hash(of.as_ref().unwrap().json().as_bytes()));
+    assert_eq!(checksums, [0x2fc9e9d7, 0x9817046c, 0x4427a1fa]);
 }
 
 #[test]

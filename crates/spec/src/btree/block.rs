@@ -16,6 +16,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use headwater_base::{Error, Result};
 
+use crate::checks::well_formed;
 use crate::{bytes_at, slice_at, varint};
 
 /// The codec and the checksum, which a block's recorded size leaves out.
@@ -30,10 +31,13 @@ const LZ4: u8 = 2;
 const LZ4_MAX_RATIO: usize = 255;
 
 /// How blocks are compressed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Codec {
+    #[default]
     None,
-    Zstd { level: i32 },
+    Zstd {
+        level: i32,
+    },
     Lz4,
 }
 
@@ -111,8 +115,7 @@ fn compress(codec: Codec, content: &[u8]) -> Result<Option<(u8, Vec<u8>)>> {
         }
         Codec::Lz4 => {
             let raw = lz4_flex::block::compress(content);
-            stored
-                .extend([raw.len(), content.len()].iter().flat_map(|n| (*n as u32).to_le_bytes()));
+            stored.extend([raw.len(), content.len()].map(|n| (n as u32).to_le_bytes()).concat());
             stored.extend(raw);
             Some((LZ4, stored))
         }
@@ -135,10 +138,8 @@ fn decompress(codec: u8, mut stored: &[u8]) -> Result<Vec<u8>> {
         }
         _ => return Err(Error::unsupported("only zstd and lz4 blocks can be decompressed")),
     }
-    match content.len() as u64 == length {
-        true => Ok(content),
-        false => Err(Error::malformed("a block is not as long as it says")),
-    }
+    well_formed(content.len() as u64 == length, "a block is not as long as it says")?;
+    Ok(content)
 }
 
 /// A block that has passed its checksum.
@@ -160,9 +161,8 @@ impl Block {
     pub fn decode(block: Bytes) -> Result<Self> {
         let end = block.len().saturating_sub(TRAILER_BYTES as usize);
         let [codec, checksum @ ..] = bytes_at::<{ TRAILER_BYTES as usize }>(&block, end)?;
-        if crc32fast::hash(&block[..=end]) != u32::from_le_bytes(checksum) {
-            return Err(Error::malformed("a block fails its checksum"));
-        }
+        let is_intact = crc32fast::hash(&block[..=end]) == u32::from_le_bytes(checksum);
+        well_formed(is_intact, "a block fails its checksum")?;
         let mut entries = match codec {
             PLAIN => block.slice(..end),
             _ => decompress(codec, &block[..end])?.into(),
@@ -181,6 +181,10 @@ impl Block {
 
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
     }
 
     pub fn memory_size(&self) -> usize {

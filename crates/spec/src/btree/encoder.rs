@@ -12,6 +12,7 @@ use super::row_ids::encode_nulls;
 use super::{Codec, Footer, KeyBounds};
 use crate::varint;
 
+#[derive(Default)]
 pub struct PayloadEncoder {
     block_size: usize,
     codec: Codec,
@@ -31,20 +32,7 @@ pub struct PayloadEncoder {
 
 impl PayloadEncoder {
     pub fn new(block_size: usize, codec: Codec) -> Self {
-        Self {
-            block_size,
-            codec,
-            data: BlockEncoder::default(),
-            index: BlockEncoder::default(),
-            nulls: RoaringTreemap::new(),
-            first_key: None,
-            key: Vec::new(),
-            count: 0,
-            ids: Vec::new(),
-            scratch: Vec::new(),
-            output: Vec::new(),
-            taken: 0,
-        }
+        Self { block_size, codec, ..Self::default() }
     }
 
     pub fn push_nulls(&mut self, ids: &[u64]) {

@@ -14,6 +14,7 @@ use headwater_base::{Error, Result};
 use super::block::TRAILER_BYTES;
 use super::row_ids::CHECKSUM_BYTES;
 use crate::bytes_at;
+use crate::checks::well_formed;
 
 pub const FOOTER_BYTES: u64 = 52;
 const MAGIC: [u8; 4] = *b"ITBP";
@@ -29,9 +30,8 @@ pub struct Footer {
 impl Footer {
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         out.extend([0; 20]);
-        for (part, trailer) in
-            [(Some(&self.index), TRAILER_BYTES), (self.nulls.as_ref(), CHECKSUM_BYTES)]
-        {
+        let parts = [(Some(&self.index), TRAILER_BYTES), (self.nulls.as_ref(), CHECKSUM_BYTES)];
+        for (part, trailer) in parts {
             let (offset, size) = part.map_or((0, 0), |at| (at.start, at.end - at.start - trailer));
             out.extend(offset.to_le_bytes());
             out.extend((size as u32).to_le_bytes());
@@ -42,18 +42,15 @@ impl Footer {
 
     /// Decodes the last [`FOOTER_BYTES`] of a file of this size.
     pub fn decode(bytes: &[u8], file_size: u64) -> Result<Self> {
-        if bytes_at(bytes, 48)? != MAGIC {
-            return Err(Error::malformed("it does not end like a BTree payload"));
-        }
+        well_formed(bytes_at(bytes, 48)? == MAGIC, "it does not end like a BTree payload")?;
         let version = u32::from_le_bytes(bytes_at(bytes, 44)?);
         if !(1..=2).contains(&version) {
             return Err(Error::unsupported(format!("version {version} of payloads is not known")));
         }
         // No checksum covers the footer, and Java would follow half a handle.
         let (filter, entries) = (bytes_at::<12>(bytes, 0)?, bytes_at::<8>(bytes, 12)?);
-        if (filter == [0; 12]) != (entries == [0; 8]) {
-            return Err(Error::malformed("its footer has a part of a bloom filter"));
-        }
+        let is_whole = (filter == [0; 12]) == (entries == [0; 8]);
+        well_formed(is_whole, "its footer has a part of a bloom filter")?;
         let part = |at, trailer| {
             let offset = u64::from_le_bytes(bytes_at(bytes, at)?);
             let size = u64::from(u32::from_le_bytes(bytes_at(bytes, at + 8)?));

@@ -12,7 +12,7 @@ const COMPACT_DECIMAL: u8 = 18;
 const COMPACT_TIMESTAMP: u8 = 3;
 
 pub fn is_indexable(kind: &TypeKind) -> bool {
-    !kind.is_nested() && !matches!(kind, TypeKind::Binary(_) | TypeKind::VarBinary(_))
+    !kind.is_nested() && !kind.is_binary()
 }
 
 /// How many bytes a value of an integer-like type takes.

@@ -9,6 +9,7 @@
 use headwater_base::{Error, Result};
 use roaring::RoaringTreemap;
 
+use crate::checks::well_formed;
 use crate::{bytes_at, varint};
 
 pub const CHECKSUM_BYTES: u64 = 4;
@@ -38,6 +39,10 @@ impl<'a> RowIds<'a> {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     pub fn append_to(self, out: &mut Vec<u64>) -> Result<()> {
         match self {
             Self::Bitmap(ids) => out.extend(ids),
@@ -48,9 +53,7 @@ impl<'a> RowIds<'a> {
                     id = if are_gaps { id.saturating_add(number) } else { number };
                     out.push(id);
                 }
-                if !bytes.is_empty() {
-                    return Err(Error::malformed("a list of rows is longer than it says"));
-                }
+                well_formed(bytes.is_empty(), "a list of rows is longer than it says")?;
             }
         }
         Ok(())
@@ -71,9 +74,8 @@ pub(super) fn encode_nulls(out: &mut Vec<u8>, nulls: &RoaringTreemap) -> Result<
 
 pub fn decode_nulls(bytes: &[u8]) -> Result<RoaringTreemap> {
     let end = bytes.len().saturating_sub(CHECKSUM_BYTES as usize);
-    if crc32fast::hash(&bytes[..end]) != u32::from_le_bytes(bytes_at(bytes, end)?) {
-        return Err(Error::malformed("its null bitmap fails its checksum"));
-    }
+    let is_intact = crc32fast::hash(&bytes[..end]) == u32::from_le_bytes(bytes_at(bytes, end)?);
+    well_formed(is_intact, "its null bitmap fails its checksum")?;
     bitmap(&bytes[..end])
 }
 

@@ -83,11 +83,8 @@ pub fn manifest(input: &[u8]) {
         let index: Vec<IndexRecord> = avro::decode(&file).unwrap_or_default();
         let index: Vec<_> = index.into_iter().map(IndexManifestEntry::from).collect();
         for (_, bucket) in Files::from_entries(&entries, &index).iter() {
-            drop((
-                bucket.deletion_vectors(),
-                bucket.index_sources(),
-                bucket.next_sequence_number(),
-            ));
+            drop((bucket.deletion_vectors(), bucket.index_sources()));
+            bucket.next_sequence_number();
         }
         drop(avro::decode::<ManifestFileMeta>(&file));
     }
@@ -124,11 +121,8 @@ pub fn option_value(input: &[u8]) {
         drop(Options::from_iter([(&*text, "")]).check_supported(Access::Define));
         let formats = TimeFormat::parse(&text).into_iter().chain([TimeFormat::standard()]);
         let times = formats.flat_map(|format| [format.read(&text), format.read("26T0131 999")]);
-        drop((
-            times.collect::<Vec<_>>(),
-            Instant::parse(&text),
-            Options::split_field_option(&text),
-        ));
+        times.for_each(drop);
+        let _ = (Instant::parse(&text), Options::split_field_option(&text));
     }
 }
 

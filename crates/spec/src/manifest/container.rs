@@ -25,6 +25,7 @@ use serde_avro_fast::object_container_file_encoding::{
 };
 use serde_avro_fast::ser::SerializerConfig;
 
+use crate::checks::well_formed;
 use crate::checksums::checksum_around;
 use crate::varint;
 
@@ -94,9 +95,8 @@ pub fn decode<T: DeserializeOwned>(
     let (mut number, mut found) = (0, 0_i64);
     while !rest.is_empty() {
         let (count, stored) = (take_long(&mut rest)?, take_bytes(&mut rest)?);
-        if take(&mut rest, MARKER_BYTES)? != header.marker {
-            return Err(Error::malformed("a block does not end with the file's marker"));
-        }
+        let marker = take(&mut rest, MARKER_BYTES)?;
+        well_formed(marker == header.marker, "a block does not end with the file's marker")?;
         if wanted(number) {
             let block = decompress(&header.text("avro.codec"), stored)?;
             decode_block(schema, &block, count, &mut records)?;
@@ -126,10 +126,8 @@ impl<'a> Header<'a> {
         }
         let header = Self::decode(file)?;
         let is_intact = |at: Range<usize>| checksum_around(file, &at).as_bytes() == &file[at];
-        match header.place_of(CHECKSUM).is_none_or(is_intact) {
-            true => Ok(header),
-            false => Err(Error::malformed("it fails its checksum")),
-        }
+        well_formed(header.place_of(CHECKSUM).is_none_or(is_intact), "it fails its checksum")?;
+        Ok(header)
     }
 
     fn decode(file: &'a [u8]) -> Result<Self> {
@@ -179,9 +177,8 @@ fn decompress<'a>(codec: &str, stored: &'a [u8]) -> Result<Cow<'a, [u8]>> {
 fn decompress_snappy(stored: &[u8]) -> Result<Vec<u8>> {
     let damaged = || Error::malformed("a block fails its checksum");
     let (raw, checksum) = stored.split_last_chunk().ok_or_else(damaged)?;
-    if snap::raw::decompress_len(raw).map_err(Error::malformed)? / SNAPPY_MAX_RATIO > raw.len() {
-        return Err(Error::malformed("a block is not as long as it says"));
-    }
+    let length = snap::raw::decompress_len(raw).map_err(Error::malformed)?;
+    well_formed(length / SNAPPY_MAX_RATIO <= raw.len(), "a block is not as long as it says")?;
     let block = snap::raw::Decoder::new().decompress_vec(raw).map_err(Error::malformed)?;
     (crc32fast::hash(&block) == u32::from_be_bytes(*checksum)).then_some(block).ok_or_else(damaged)
 }
@@ -204,10 +201,7 @@ fn decode_block<T: DeserializeOwned>(
             serde::Deserialize::deserialize(state.deserializer()).map_err(Error::malformed)?;
         records.extend(record);
     }
-    match state.into_reader().fill_buf() {
-        Ok([]) => Ok(()),
-        _ => Err(miscounted()),
-    }
+    matches!(state.into_reader().fill_buf(), Ok([])).then_some(()).ok_or_else(miscounted)
 }
 
 fn take_long(bytes: &mut &[u8]) -> Result<i64> {

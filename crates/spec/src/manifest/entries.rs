@@ -1,10 +1,11 @@
-//! The records of manifest lists, manifests and index manifests. `avro.rs` has their schemas.
+//! The records of manifest lists, manifests and index manifests.
 
 use std::sync::Arc;
 
-use headwater_base::Error;
 use serde::{Deserialize, Serialize};
 
+use super::record::{Timestamp, record};
+use crate::checks::well_formed;
 use crate::{BinaryRow, ColumnStats, DataField, FileId, SimpleStats, TableSchema, hash};
 
 /// Declares an enum that Avro stores as an `int`.
@@ -43,35 +44,23 @@ numbered!(
     FileSource { Append = 0, Compact = 1 }
 );
 
-/// A row of a manifest list: one manifest, with bounds over its entries.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ManifestFileMeta {
-    #[serde(rename = "_VERSION")]
-    pub version: i32,
-    #[serde(rename = "_FILE_NAME")]
-    pub file_name: String,
-    #[serde(rename = "_FILE_SIZE")]
-    pub file_size: u64,
-    #[serde(rename = "_NUM_ADDED_FILES")]
-    pub num_added_files: i64,
-    #[serde(rename = "_NUM_DELETED_FILES")]
-    pub num_deleted_files: i64,
-    #[serde(rename = "_PARTITION_STATS")]
-    pub partition_stats: SimpleStats,
-    #[serde(rename = "_SCHEMA_ID")]
-    pub schema_id: i64,
-    #[serde(rename = "_MIN_BUCKET", default)]
-    pub min_bucket: Option<i32>,
-    #[serde(rename = "_MAX_BUCKET", default)]
-    pub max_bucket: Option<i32>,
-    #[serde(rename = "_MIN_LEVEL", default)]
-    pub min_level: Option<i32>,
-    #[serde(rename = "_MAX_LEVEL", default)]
-    pub max_level: Option<i32>,
-    #[serde(rename = "_MIN_ROW_ID", default)]
-    pub min_row_id: Option<i64>,
-    #[serde(rename = "_MAX_ROW_ID", default)]
-    pub max_row_id: Option<i64>,
+record! {
+    /// A row of a manifest list: one manifest, with bounds over its entries.
+    pub struct ManifestFileMeta {
+        pub version: i32 = "_VERSION",
+        pub file_name: String = "_FILE_NAME",
+        pub file_size: u64 = "_FILE_SIZE",
+        pub num_added_files: i64 = "_NUM_ADDED_FILES",
+        pub num_deleted_files: i64 = "_NUM_DELETED_FILES",
+        pub partition_stats: SimpleStats = "_PARTITION_STATS",
+        pub schema_id: i64 = "_SCHEMA_ID",
+        pub min_bucket: Option<i32> = "_MIN_BUCKET",
+        pub max_bucket: Option<i32> = "_MAX_BUCKET",
+        pub min_level: Option<i32> = "_MIN_LEVEL",
+        pub max_level: Option<i32> = "_MAX_LEVEL",
+        pub min_row_id: Option<i64> = "_MIN_ROW_ID",
+        pub max_row_id: Option<i64> = "_MAX_ROW_ID",
+    }
 }
 
 impl ManifestFileMeta {
@@ -82,72 +71,50 @@ impl ManifestFileMeta {
     }
 }
 
-/// A row of a manifest: a data file added to a bucket or removed from it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ManifestEntry {
-    #[serde(rename = "_VERSION")]
-    pub version: i32,
-    #[serde(rename = "_KIND")]
-    pub kind: FileKind,
-    #[serde(rename = "_PARTITION")]
-    pub partition: BinaryRow,
-    #[serde(rename = "_BUCKET")]
-    pub bucket: i32,
-    #[serde(rename = "_TOTAL_BUCKETS")]
-    pub total_buckets: i32,
-    #[serde(rename = "_FILE")]
-    pub file: Arc<DataFileMeta>,
+record! {
+    /// A row of a manifest: a data file added to a bucket or removed from it.
+    pub struct ManifestEntry {
+        pub version: i32 = "_VERSION",
+        pub kind: FileKind = "_KIND" as i32,
+        pub partition: BinaryRow = "_PARTITION",
+        pub bucket: i32 = "_BUCKET",
+        pub total_buckets: i32 = "_TOTAL_BUCKETS",
+        pub file: Arc<DataFileMeta> = "_FILE" as DataFileMeta,
+    }
 }
 
 impl ManifestEntry {
     pub const VERSION: i32 = 2;
 }
 
-/// A data or changelog file.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct DataFileMeta {
-    #[serde(rename = "_FILE_NAME")]
-    pub file_name: String,
-    #[serde(rename = "_FILE_SIZE")]
-    pub file_size: u64,
-    #[serde(rename = "_ROW_COUNT")]
-    pub row_count: i64,
-    #[serde(rename = "_MIN_KEY")]
-    pub min_key: BinaryRow,
-    #[serde(rename = "_MAX_KEY")]
-    pub max_key: BinaryRow,
-    #[serde(rename = "_KEY_STATS")]
-    pub key_stats: SimpleStats,
-    #[serde(rename = "_VALUE_STATS")]
-    pub value_stats: SimpleStats,
-    #[serde(rename = "_MIN_SEQUENCE_NUMBER")]
-    pub min_sequence_number: i64,
-    #[serde(rename = "_MAX_SEQUENCE_NUMBER")]
-    pub max_sequence_number: i64,
-    #[serde(rename = "_SCHEMA_ID")]
-    pub schema_id: i64,
-    #[serde(rename = "_LEVEL")]
-    pub level: i32,
-    #[serde(rename = "_EXTRA_FILES", default)]
-    pub extra_files: Vec<String>,
-    /// The writer's local wall clock, as if it were UTC.
-    #[serde(rename = "_CREATION_TIME", default)]
-    pub creation_time: Option<i64>,
-    #[serde(rename = "_DELETE_ROW_COUNT", default)]
-    pub delete_row_count: Option<i64>,
-    #[serde(rename = "_EMBEDDED_FILE_INDEX", default, with = "serde_bytes")]
-    pub embedded_index: Option<Vec<u8>>,
-    #[serde(rename = "_FILE_SOURCE", default)]
-    pub file_source: Option<FileSource>,
-    /// The columns that `value_stats` covers. `None` means all of them.
-    #[serde(rename = "_VALUE_STATS_COLS", default)]
-    pub value_stats_cols: Option<Vec<String>>,
-    #[serde(rename = "_EXTERNAL_PATH", default)]
-    pub external_path: Option<String>,
-    #[serde(rename = "_FIRST_ROW_ID", default)]
-    pub first_row_id: Option<i64>,
-    #[serde(rename = "_WRITE_COLS", default)]
-    pub write_cols: Option<Vec<String>>,
+record! {
+    /// A data or changelog file.
+    pub struct DataFileMeta {
+        pub file_name: String = "_FILE_NAME",
+        pub file_size: u64 = "_FILE_SIZE",
+        pub row_count: i64 = "_ROW_COUNT",
+        pub min_key: BinaryRow = "_MIN_KEY",
+        pub max_key: BinaryRow = "_MAX_KEY",
+        pub key_stats: SimpleStats = "_KEY_STATS",
+        pub value_stats: SimpleStats = "_VALUE_STATS",
+        pub min_sequence_number: i64 = "_MIN_SEQUENCE_NUMBER",
+        pub max_sequence_number: i64 = "_MAX_SEQUENCE_NUMBER",
+        pub schema_id: i64 = "_SCHEMA_ID",
+        pub level: i32 = "_LEVEL",
+        #[serde(default)]
+        pub extra_files: Vec<String> = "_EXTRA_FILES",
+        /// The writer's local wall clock, as if it were UTC.
+        pub creation_time: Option<i64> = "_CREATION_TIME" as Option<Timestamp>,
+        pub delete_row_count: Option<i64> = "_DELETE_ROW_COUNT",
+        #[serde(default, with = "serde_bytes")]
+        pub embedded_index: Option<Vec<u8>> = "_EMBEDDED_FILE_INDEX",
+        pub file_source: Option<FileSource> = "_FILE_SOURCE" as Option<i32>,
+        /// The columns that `value_stats` covers. `None` means all of them.
+        pub value_stats_cols: Option<Vec<String>> = "_VALUE_STATS_COLS",
+        pub external_path: Option<String> = "_EXTERNAL_PATH",
+        pub first_row_id: Option<i64> = "_FIRST_ROW_ID",
+        pub write_cols: Option<Vec<String>> = "_WRITE_COLS",
+    }
 }
 
 impl DataFileMeta {
@@ -215,71 +182,52 @@ impl IndexFileMeta {
     /// The hashes in the content of this hash index. If it is ours, its name has its checksum.
     pub fn decode_hashes(&self, content: &[u8]) -> headwater_base::Result<Vec<i32>> {
         let hashes = hash::decode_index(content, self.row_count)?;
-        match FileId::parse(&self.file_name) {
-            Some((_, checksum)) if checksum != u64::from(crc32fast::hash(content)) => {
-                Err(Error::malformed("it fails its checksum"))
-            }
-            _ => Ok(hashes),
-        }
+        let is_intact = |(_, checksum)| checksum == u64::from(crc32fast::hash(content));
+        well_formed(FileId::parse(&self.file_name).is_none_or(is_intact), "it fails its checksum")?;
+        Ok(hashes)
     }
 }
 
-/// Where an index file holds one data file's deletion vector.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct DeletionVectorMeta {
-    #[serde(rename = "f0")]
-    pub data_file: String,
-    #[serde(rename = "f1")]
-    pub offset: i32,
-    #[serde(rename = "f2")]
-    pub length: i32,
-    #[serde(rename = "_CARDINALITY", default)]
-    pub cardinality: Option<i64>,
+record! {
+    /// Where an index file holds one data file's deletion vector.
+    pub struct DeletionVectorMeta {
+        pub data_file: String = "f0",
+        pub offset: i32 = "f1",
+        pub length: i32 = "f2",
+        pub cardinality: Option<i64> = "_CARDINALITY",
+    }
 }
 
-/// What an index payload covers.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct GlobalIndexMeta {
-    #[serde(rename = "_ROW_RANGE_START")]
-    pub row_range_start: i64,
-    #[serde(rename = "_ROW_RANGE_END")]
-    pub row_range_end: i64,
-    #[serde(rename = "_INDEX_FIELD_ID")]
-    pub index_field_id: i32,
-    #[serde(rename = "_EXTRA_FIELD_IDS", default)]
-    pub extra_field_ids: Option<Vec<i32>>,
-    #[serde(rename = "_INDEX_META", default, with = "serde_bytes")]
-    pub index_meta: Option<Vec<u8>>,
-    #[serde(rename = "_SOURCE_META", default, with = "serde_bytes")]
-    pub source_meta: Option<Vec<u8>>,
+record! {
+    /// What an index payload covers.
+    pub struct GlobalIndexMeta {
+        pub row_range_start: i64 = "_ROW_RANGE_START",
+        pub row_range_end: i64 = "_ROW_RANGE_END",
+        pub index_field_id: i32 = "_INDEX_FIELD_ID",
+        pub extra_field_ids: Option<Vec<i32>> = "_EXTRA_FIELD_IDS",
+        #[serde(default, with = "serde_bytes")]
+        pub index_meta: Option<Vec<u8>> = "_INDEX_META",
+        #[serde(default, with = "serde_bytes")]
+        pub source_meta: Option<Vec<u8>> = "_SOURCE_META",
+    }
 }
 
-/// An [`IndexManifestEntry`] as Avro stores it, with the file's fields inline.
-#[derive(Serialize, Deserialize)]
-pub struct IndexRecord {
-    #[serde(rename = "_VERSION")]
-    version: i32,
-    #[serde(rename = "_KIND")]
-    pub kind: FileKind,
-    #[serde(rename = "_PARTITION")]
-    partition: BinaryRow,
-    #[serde(rename = "_BUCKET")]
-    bucket: i32,
-    #[serde(rename = "_INDEX_TYPE")]
-    index_type: String,
-    #[serde(rename = "_FILE_NAME")]
-    file_name: String,
-    #[serde(rename = "_FILE_SIZE")]
-    file_size: u64,
-    #[serde(rename = "_ROW_COUNT")]
-    row_count: i64,
-    // The misspelling is Java's.
-    #[serde(rename = "_DELETIONS_VECTORS_RANGES", default)]
-    deletion_vectors: Option<Vec<Option<DeletionVectorMeta>>>,
-    #[serde(rename = "_EXTERNAL_PATH", default)]
-    external_path: Option<String>,
-    #[serde(rename = "_GLOBAL_INDEX", default)]
-    global_index: Option<GlobalIndexMeta>,
+record! {
+    /// An [`IndexManifestEntry`] as Avro stores it, with the file's fields inline.
+    pub struct IndexRecord {
+        version: i32 = "_VERSION",
+        pub kind: FileKind = "_KIND" as i32,
+        partition: BinaryRow = "_PARTITION",
+        bucket: i32 = "_BUCKET",
+        index_type: String = "_INDEX_TYPE",
+        file_name: String = "_FILE_NAME",
+        file_size: u64 = "_FILE_SIZE",
+        row_count: i64 = "_ROW_COUNT",
+        // The misspelling is Java's.
+        deletion_vectors: Option<Vec<Option<DeletionVectorMeta>>> = "_DELETIONS_VECTORS_RANGES",
+        external_path: Option<String> = "_EXTERNAL_PATH",
+        global_index: Option<GlobalIndexMeta> = "_GLOBAL_INDEX",
+    }
 }
 
 impl From<IndexRecord> for IndexManifestEntry {

@@ -6,6 +6,7 @@ mod container;
 mod entries;
 mod files;
 mod payloads;
+mod record;
 mod stats;
 
 pub use self::blocks::{ManifestBlocks, partition_stats};

@@ -1,7 +1,6 @@
 //! Column statistics as manifests store them.
 
-use serde::{Deserialize, Serialize};
-
+use super::record::record;
 use crate::options::StatsMode;
 use crate::{BinaryRow, DataField, Datum, TypeKind};
 
@@ -13,15 +12,14 @@ pub struct ColumnStats {
     pub null_count: Option<i64>,
 }
 
-/// The statistics of several columns.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SimpleStats {
-    #[serde(rename = "_MIN_VALUES")]
-    pub min: BinaryRow,
-    #[serde(rename = "_MAX_VALUES")]
-    pub max: BinaryRow,
-    #[serde(rename = "_NULL_COUNTS", default)]
-    pub null_counts: Option<Vec<Option<i64>>>,
+record! {
+    /// The statistics of several columns.
+    #[derive(Eq)]
+    pub struct SimpleStats {
+        pub min: BinaryRow = "_MIN_VALUES",
+        pub max: BinaryRow = "_MAX_VALUES",
+        pub null_counts: Option<Vec<Option<i64>>> = "_NULL_COUNTS",
+    }
 }
 
 impl SimpleStats {
@@ -65,10 +63,8 @@ impl ColumnStats {
             // Java 1.0 compares binary values as signed bytes, and would skip files by such bounds.
             (StatsMode::Truncate(_), Datum::Bytes(_), _) if !kind.is_string() => counts,
             (StatsMode::Truncate(length), Datum::Bytes(min), Datum::Bytes(max)) => {
-                match truncate_text(min, max, length) {
-                    Some((min, max)) => Self { min, max, ..counts },
-                    None => counts,
-                }
+                let (min, max) = truncate_text(min, max, length).unwrap_or_default();
+                Self { min, max, ..counts }
             }
             _ => self,
         }

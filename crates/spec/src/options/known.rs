@@ -32,11 +32,8 @@ static KNOWN: LazyLock<BTreeMap<&str, Known>> = LazyLock::new(|| {
         let (key, kind, treatment) = words.next_tuple()?;
         Some((key, Known { kind, treatment, unless: words.last().unwrap_or_default() }))
     };
-    include_str!("known.txt")
-        .lines()
-        .filter(|line| !line.starts_with('#'))
-        .filter_map(entry)
-        .collect()
+    let lines = include_str!("known.txt").lines();
+    lines.filter(|line| !line.starts_with('#')).filter_map(entry).collect()
 });
 
 /// What may follow `fields.<column>.`, and the kind of its value.
@@ -68,10 +65,8 @@ impl Options {
     pub fn check_supported(&self, access: Access) -> Result<()> {
         let is_barred = |(key, value): &(&str, &str)| match KNOWN.get(key) {
             Some(known) => known.bars(access, value),
-            None => {
-                key.ends_with(".map.storage-layout")
-                    && !value.trim().eq_ignore_ascii_case("default")
-            }
+            None if value.trim().eq_ignore_ascii_case("default") => false,
+            None => key.ends_with(".map.storage-layout"),
         };
         let Some((key, value)) = self.iter().find(is_barred) else { return Ok(()) };
         let what = match access {
@@ -89,9 +84,8 @@ impl Options {
         self.check_supported(Access::Define)?;
         self.check_values()?;
         self.iter().try_for_each(|(key, value)| {
-            respell(kind_of(key).unwrap_or("text"), value)
-                .map(drop)
-                .map_err(|expected| super::bad_value(key, value, &expected))
+            let spelt = respell(kind_of(key).unwrap_or("text"), value);
+            spelt.map(drop).map_err(|expected| super::bad_value(key, value, &expected))
         })
     }
 
@@ -150,17 +144,13 @@ fn nearest_known(key: &str) -> String {
     let column = key.rsplit_once('.').map(|(head, _)| head).filter(|h| h.starts_with("fields."));
     let of_column =
         column.into_iter().flat_map(|c| FIELD_OPTIONS.iter().map(move |(o, _)| format!("{c}.{o}")));
-    let candidates = KNOWN
-        .keys()
-        .filter(|name| !name.ends_with('.'))
-        .map(|name| name.to_string())
-        .chain(of_column);
+    let of_table = KNOWN.keys().filter(|name| !name.ends_with('.')).map(|name| name.to_string());
     // No option's name is this long, and the distance costs the product of the lengths.
     let key: String = key.to_lowercase().chars().take(200).collect();
     let score = |name: &String| {
         strsim::normalized_damerau_levenshtein(&key, name) + strsim::jaro_winkler(&key, name)
     };
-    candidates.max_by(|a, b| score(a).total_cmp(&score(b))).unwrap_or_default()
+    of_table.chain(of_column).max_by(|a, b| score(a).total_cmp(&score(b))).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -13,11 +13,7 @@ pub fn respell(kind: &str, text: &str) -> Result<String, String> {
         "text" => Ok(text.to_owned()),
         "word" => Ok(word),
         "columns" => Ok(Names::split(text).0.join(",")),
-        "urls" => Names::split(text)
-            .0
-            .iter()
-            .map(|url| with_scheme(url))
-            .process_results(|mut urls| urls.join(",")),
+        "urls" => joined(Names::split(text).0.iter().map(|url| with_scheme(url))),
         "boolean" => parse::<bool>(text).map(|_| word),
         "int" => parse::<i32>(text).map(|_| word),
         "long" => parse::<i64>(text).map(|_| word),
@@ -54,7 +50,11 @@ fn by_level(kind: &str, text: &str) -> Result<String, String> {
         let (level, value) = entry.split_once(':').ok_or("a list such as '0:…,1:…'")?;
         Ok(format!("{}:{}", parse::<u32>(level)?, respell(kind, value)?))
     };
-    text.split(',').map(entry).process_results(|mut entries| entries.join(","))
+    joined(text.split(',').map(entry))
+}
+
+fn joined(items: impl Iterator<Item = Result<String, String>>) -> Result<String, String> {
+    items.process_results(|mut items| items.join(","))
 }
 
 impl Compression {

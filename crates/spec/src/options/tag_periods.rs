@@ -2,10 +2,10 @@
 //!
 //! A period's start is a time on the clock of the table's zone, counted as if that were UTC.
 
-use chrono::format::{Parsed, StrftimeItems, parse};
 use chrono::{DateTime, Local, NaiveDateTime, TimeZone};
 use headwater_base::{Error, Result};
 
+use super::time_format::parts_of;
 use super::{Options, TagNames, TagPeriod, Zone};
 
 const HOUR_MILLIS: i64 = 60 * 60 * 1000;
@@ -48,10 +48,7 @@ impl TagPeriods {
     pub fn start_of(&self, name: &str) -> Option<i64> {
         // Java reads a day's name only up to a space.
         let name = if self.pattern.ends_with('d') { name.split(' ').next()? } else { name };
-        let mut parts = Parsed::new();
-        parse(&mut parts, name, StrftimeItems::new(self.pattern)).ok()?;
-        // These fail, and change nothing, where the name has given another value.
-        let _ = (parts.set_hour(0), parts.set_minute(0));
+        let parts = parts_of(name, self.pattern)?;
         let start = parts.to_naive_datetime_with_offset(0).ok()?.and_utc().timestamp_millis();
         (self.name_of(start).ok()? == name).then_some(start)
     }
@@ -64,9 +61,8 @@ impl TagPeriods {
 
     /// From when on a snapshot gets the tag that follows that of the period at `start`.
     pub fn next_due_millis(&self, start: i64) -> i64 {
-        let due = start
-            .saturating_add(self.length_millis.saturating_mul(2))
-            .saturating_add(self.delay_millis);
+        let end = start.saturating_add(self.length_millis.saturating_mul(2));
+        let due = end.saturating_add(self.delay_millis);
         due.saturating_sub(self.offset_millis(due.saturating_sub(self.offset_millis(due))))
     }
 

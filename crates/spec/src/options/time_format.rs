@@ -23,10 +23,7 @@ impl TimeFormat {
     /// The time that `text` gives. It must have a whole date; the rest defaults to zero.
     pub fn read(&self, text: &str) -> Option<NaiveDateTime> {
         let time = self.patterns.iter().find_map(|pattern| {
-            let mut parts = Parsed::new();
-            parse(&mut parts, text, StrftimeItems::new(pattern)).ok()?;
-            // These fail, and change nothing, where the text has given another value.
-            let _ = (parts.set_hour(0), parts.set_minute(0));
+            let mut parts = parts_of(text, pattern)?;
             if parts.year().is_none() {
                 parts.set_year_div_100(20).ok()?;
             }
@@ -45,6 +42,15 @@ impl TimeFormat {
         };
         is_exact.then_some(time)
     }
+}
+
+/// What `text` gives by one of chrono's patterns. A time of day that it lacks is zero.
+pub(super) fn parts_of(text: &str, pattern: &str) -> Option<Parsed> {
+    let mut parts = Parsed::new();
+    parse(&mut parts, text, StrftimeItems::new(pattern)).ok()?;
+    // These fail, and change nothing, where the text has given another value.
+    let _ = (parts.set_hour(0), parts.set_minute(0));
+    Some(parts)
 }
 
 impl OptionValue for TimeFormat {

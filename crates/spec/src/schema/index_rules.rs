@@ -4,6 +4,7 @@ use headwater_base::{Error, Result};
 use itertools::Itertools;
 
 use crate::btree::is_indexable;
+use crate::checks::{no_repeats, require};
 use crate::options::Names;
 use crate::{BucketMode, DataField, IndexDefinition, Options, TableSchema};
 
@@ -61,25 +62,17 @@ pub fn check_indexed_columns_stay(old: &TableSchema, new: &TableSchema) -> Resul
 
 fn columns(schema: &TableSchema, list: &str) -> Result<()> {
     let Names(names) = Names::split(list);
-    if let Some(name) = names.iter().duplicates().next() {
-        return Err(Error::invalid(format!("it has '{name}' twice")));
-    }
+    no_repeats("it", names.iter())?;
     for name in &names {
         let kind = schema.fields[schema.position(name)?].kind();
-        if !is_indexable(kind) {
-            return Err(Error::invalid(format!(
-                "'{name}' is {kind}, and binary and nested columns cannot be indexed"
-            )));
-        }
+        require(is_indexable(kind), || {
+            format!("'{name}' is {kind}, and binary and nested columns cannot be indexed")
+        })?;
         for option in OTHER_FAMILIES.map(|family| format!("{family}.index.columns")) {
-            if Names::split(schema.options.get(&option).unwrap_or_default())
-                .0
-                .contains(&name.into())
-            {
-                return Err(Error::invalid(format!(
-                    "'{name}' is also in '{option}', and a column has one index: remove either"
-                )));
-            }
+            let Names(others) = Names::split(schema.options.get(&option).unwrap_or_default());
+            require(!others.contains(name), || {
+                format!("'{name}' is also in '{option}', and a column has one index: remove either")
+            })?;
         }
     }
     Ok(())
@@ -95,8 +88,6 @@ fn prerequisites(schema: &TableSchema) -> Result<()> {
         (options.deletion_vectors()?, "deletion vectors: set 'deletion-vectors.enabled' = 'true'"),
         (!options.deletion_vectors_merge_on_read()?, "'deletion-vectors.merge-on-read' = 'false'"),
     ];
-    match needs.iter().filter(|(is_met, _)| !is_met).map(|(_, need)| need).join("; and ") {
-        unmet if unmet.is_empty() => Ok(()),
-        unmet => Err(Error::invalid(format!("an index needs {unmet}"))),
-    }
+    let unmet = needs.iter().filter(|(is_met, _)| !is_met).map(|(_, need)| need).join("; and ");
+    require(unmet.is_empty(), || format!("an index needs {unmet}"))
 }

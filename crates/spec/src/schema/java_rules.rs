@@ -4,7 +4,7 @@
 use headwater_base::{Error, Result};
 use itertools::Itertools;
 
-use super::validate::require;
+use crate::checks::require;
 use crate::options::{ChangelogProducer, Names, OptionValue};
 use crate::{BucketMode, Options, TableSchema, TypeKind};
 

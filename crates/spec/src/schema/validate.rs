@@ -1,8 +1,8 @@
 //! The rules that a new schema must meet. Each error says what to change.
 
 use headwater_base::{Error, Result};
-use itertools::Itertools;
 
+use crate::checks::{no_repeats, require};
 use crate::options::{BucketFunction, ChangelogProducer, MergeEngine, TagPeriods};
 use crate::{BucketMode, DataField, DataType, Options, TableSchema, TypeKind};
 
@@ -13,29 +13,21 @@ const MAX_BUCKETS: i32 = 100_000;
 const RESERVED_NAMES: [&str; 5] =
     ["_SEQUENCE_NUMBER", "_VALUE_KIND", "_LEVEL", "rowkind", "_ROW_ID"];
 
-pub(super) fn require(holds: bool, message: impl FnOnce() -> String) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::invalid(message())) }
-}
-
 /// Checks that columns, keys and options fit together. The merge engines check their own options.
 pub fn validate_schema(schema: &TableSchema) -> Result<()> {
     columns(schema)?;
     keys(schema)?;
     buckets(schema)?;
     field_options(schema)?;
-    if schema.has_primary_key() {
-        key_table_options(schema)
-    } else {
-        append_table_options(schema)
-    }?;
+    match schema.has_primary_key() {
+        true => key_table_options(schema)?,
+        false => append_table_options(schema)?,
+    }
     super::validate_indexes(schema)?;
-    require(
-        schema.options.partition_expiration_time()?.is_none() || !schema.partition_keys.is_empty(),
-        || {
-            "option 'partition.expiration-time' needs a table that is PARTITIONED BY a column"
-                .into()
-        },
-    )?;
+    let expires = schema.options.partition_expiration_time()?.is_some();
+    require(!expires || !schema.partition_keys.is_empty(), || {
+        "option 'partition.expiration-time' needs a table that is PARTITIONED BY a column".into()
+    })?;
     limits(&schema.options)
 }
 
@@ -74,13 +66,6 @@ fn nested_rows(kind: &TypeKind, depth: usize) -> Result<()> {
     }
 }
 
-fn no_repeats<'a>(list: &str, names: impl Iterator<Item = &'a String>) -> Result<()> {
-    names
-        .duplicates()
-        .next()
-        .map_or(Ok(()), |name| Err(Error::invalid(format!("{list} has '{name}' twice"))))
-}
-
 /// The columns that a list names, which must be distinct scalars.
 fn scalar_columns(schema: &TableSchema, list: &str, names: &[String]) -> Result<Vec<DataField>> {
     no_repeats(list, names.iter())?;
@@ -96,12 +81,9 @@ fn scalar_columns(schema: &TableSchema, list: &str, names: &[String]) -> Result<
 fn keys(schema: &TableSchema) -> Result<()> {
     scalar_columns(schema, "PRIMARY KEY", &schema.primary_keys)?;
     for field in scalar_columns(schema, "PARTITIONED BY", &schema.partition_keys)? {
-        let binary = matches!(field.kind(), TypeKind::Binary(_) | TypeKind::VarBinary(_));
-        require(!binary || !schema.options.partition_legacy_name()?, || {
-            format!(
-                "the binary partition column '{}' needs 'partition.legacy-name' = 'false'",
-                field.name
-            )
+        let name = &field.name;
+        require(!field.kind().is_binary() || !schema.options.partition_legacy_name()?, || {
+            format!("the binary partition column '{name}' needs 'partition.legacy-name' = 'false'")
         })?;
     }
     require(!schema.has_primary_key() || !schema.key_fields()?.is_empty(), || {
@@ -174,13 +156,11 @@ fn key_table_options(schema: &TableSchema) -> Result<()> {
         })?;
     }
     if engine == MergeEngine::FirstRow {
+        let is_fit = matches!(producer, ChangelogProducer::None | ChangelogProducer::Lookup);
         let excluded = [
             ("'sequence.field'", !sequence.is_empty()),
             ("'deletion-vectors.enabled'", options.deletion_vectors()?),
-            (
-                "this 'changelog-producer'",
-                !matches!(producer, ChangelogProducer::None | ChangelogProducer::Lookup),
-            ),
+            ("this 'changelog-producer'", !is_fit),
         ];
         for (option, is_set) in excluded {
             require(!is_set, || format!("'merge-engine' = 'first-row' cannot go with {option}"))?;

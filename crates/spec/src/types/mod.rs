@@ -118,6 +118,10 @@ impl TypeKind {
         matches!(self, Self::Char(_) | Self::VarChar(_))
     }
 
+    pub fn is_binary(&self) -> bool {
+        matches!(self, Self::Binary(_) | Self::VarBinary(_))
+    }
+
     pub fn is_float(&self) -> bool {
         matches!(self, Self::Float | Self::Double)
     }
@@ -160,11 +164,7 @@ impl TypeKind {
 
     /// The Arrow type inside an array, map or row: the one that DataFusion's functions build.
     pub fn to_nested_arrow(&self) -> ArrowType {
-        let child = |name: &str, of: &DataType| Field::new(name, of.kind.to_nested_arrow(), true);
-        let map = |key, value| {
-            let pair = vec![child("key", key).with_nullable(false), child("value", value)];
-            ArrowType::Map(Arc::new(Field::new_struct("entries", pair, false)), false)
-        };
+        let inner = |of: &DataType| of.kind.to_nested_arrow();
         match self {
             Self::Boolean => ArrowType::Boolean,
             Self::TinyInt => ArrowType::Int8,
@@ -186,11 +186,12 @@ impl TypeKind {
                 };
                 ArrowType::Timestamp(unit, local_zone.then(|| "UTC".into()))
             }
-            Self::Array(element) => ArrowType::List(Arc::new(child("item", element))),
-            Self::Multiset(element) => map(element, &Self::Int.nullable()),
-            Self::Map(key, value) => map(key, value),
+            Self::Array(element) => ArrowType::new_list(inner(element), true),
+            Self::Multiset(element) => map_type(inner(element), ArrowType::Int32),
+            Self::Map(key, value) => map_type(inner(key), inner(value)),
             Self::Row(fields) => {
-                ArrowType::Struct(fields.iter().map(|f| child(&f.name, &f.data_type)).collect())
+                let field = |of: &DataField| Field::new(&of.name, inner(&of.data_type), true);
+                ArrowType::Struct(fields.iter().map(field).collect())
             }
         }
     }
@@ -218,13 +219,7 @@ impl TypeKind {
             A::Date32 | A::Date64 => Self::Date,
             A::Time32(_) | A::Time64(_) => Self::Time(3),
             A::Timestamp(unit, zone) => {
-                let precision = match unit {
-                    TimeUnit::Second => 0,
-                    TimeUnit::Millisecond => 3,
-                    TimeUnit::Microsecond => 6,
-                    TimeUnit::Nanosecond => 9,
-                };
-                Self::Timestamp { precision, local_zone: zone.is_some() }
+                Self::Timestamp { precision: unit_digits(*unit), local_zone: zone.is_some() }
             }
             A::Dictionary(_, values) => Self::from_arrow(values)?,
             A::List(item) | A::LargeList(item) | A::FixedSizeList(item, _) => {
@@ -325,6 +320,22 @@ impl Display for TypeKind {
 impl Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.kind, if self.nullable { "" } else { " NOT NULL" })
+    }
+}
+
+/// A map as DataFusion's functions build it.
+pub fn map_type(key: ArrowType, value: ArrowType) -> ArrowType {
+    let pair = vec![Field::new("key", key, false), Field::new("value", value, true)];
+    ArrowType::Map(Arc::new(Field::new_struct("entries", pair, false)), false)
+}
+
+/// The digits of a second that a unit counts.
+pub fn unit_digits(unit: TimeUnit) -> u8 {
+    match unit {
+        TimeUnit::Second => 0,
+        TimeUnit::Millisecond => 3,
+        TimeUnit::Microsecond => 6,
+        TimeUnit::Nanosecond => 9,
     }
 }
 

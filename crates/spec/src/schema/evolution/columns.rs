@@ -6,6 +6,7 @@ use headwater_base::{Error, Result, Subject};
 use itertools::Itertools;
 
 use super::options;
+use crate::checks::require;
 use crate::types::index_of;
 use crate::{DataField, DataType, TableSchema, TypeKind};
 
@@ -105,9 +106,7 @@ pub fn remove(schema: &mut TableSchema, path: &ColumnPath) -> Result<()> {
         options::drop_column(&mut schema.options, column)?;
     }
     let (siblings, index) = path.place(schema)?;
-    if siblings.len() == 1 {
-        return Err(Error::invalid(format!("cannot drop '{path}': no column would be left")));
-    }
+    require(siblings.len() > 1, || format!("cannot drop '{path}': no column would be left"))?;
     siblings.remove(index);
     Ok(())
 }
@@ -129,9 +128,8 @@ pub fn rename(schema: &mut TableSchema, path: &ColumnPath, name: &str) -> Result
 pub fn reposition(schema: &mut TableSchema, path: &ColumnPath, position: &Position) -> Result<()> {
     let (siblings, index) = path.place(schema)?;
     let field = siblings.remove(index);
-    if matches!(position, Position::After(other) if *other == field.name) {
-        return Err(Error::invalid(format!("'{path}' cannot come after itself")));
-    }
+    let follows_itself = matches!(position, Position::After(other) if *other == field.name);
+    require(!follows_itself, || format!("'{path}' cannot come after itself"))?;
     insert(siblings, field, position)
 }
 
@@ -180,20 +178,15 @@ fn inherit(schema: &mut TableSchema, old: &TypeKind, new: &mut TypeKind) -> Resu
     }
 }
 
-fn check_nullable(added: &DataField) -> Result<()> {
-    match added.data_type.nullable {
-        true => Ok(()),
-        false => Err(Error::invalid(format!(
-            "the new column '{}' cannot be NOT NULL, since older rows have no value for it",
-            added.name
-        ))),
-    }
+fn check_nullable(DataField { name, data_type, .. }: &DataField) -> Result<()> {
+    require(data_type.nullable, || {
+        format!("the new column '{name}' cannot be NOT NULL, since older rows have no value for it")
+    })
 }
 
 pub fn drop_not_null(schema: &mut TableSchema, path: &ColumnPath) -> Result<()> {
-    if path.column().is_some_and(|column| schema.primary_keys.contains(column)) {
-        return Err(Error::invalid(format!("the PRIMARY KEY column '{path}' cannot take NULL")));
-    }
+    let is_key = path.column().is_some_and(|column| schema.primary_keys.contains(column));
+    require(!is_key, || format!("the PRIMARY KEY column '{path}' cannot take NULL"))?;
     path.data_type(schema)?.nullable = true;
     Ok(())
 }
@@ -209,14 +202,10 @@ fn check_not_key(schema: &TableSchema, column: &String, action: &str) -> Result<
 }
 
 fn check_unused(siblings: &[DataField], name: &str) -> Result<()> {
-    match siblings.iter().any(|field| field.name == name) {
-        true => Err(Error::already_exists(
-            Subject::Column,
-            name,
-            format!("column '{name}' already exists"),
-        )),
-        false => Ok(()),
+    if siblings.iter().all(|field| field.name != name) {
+        return Ok(());
     }
+    Err(Error::already_exists(Subject::Column, name, format!("column '{name}' already exists")))
 }
 
 fn insert(siblings: &mut Vec<DataField>, field: DataField, position: &Position) -> Result<()> {

@@ -47,11 +47,9 @@ fn merge_rules(
         let columns = ids(columns)?.into_iter().filter(|id| is_kept(*id));
         groups.extend(columns.map(|id| format!("{id} by {order:?}")));
     }
+    let has_whole_rows = folds(schema)? && options.lookup_stores_whole_rows()?;
     let mut rules = vec![
-        (
-            "changelog-producer".into(),
-            (folds(schema)? && options.lookup_stores_whole_rows()?).to_string(),
-        ),
+        ("changelog-producer".into(), has_whole_rows.to_string()),
         ("ignore-delete".into(), options.ignore_delete()?.to_string()),
         ("sequence.field".into(), ids(options.sequence_field()?)?.iter().join(",")),
         ("fields.….sequence-group".into(), groups.iter().sorted().join(",")),

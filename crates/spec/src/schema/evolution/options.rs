@@ -80,15 +80,12 @@ pub fn rename_column(options: &mut Options, old: &str, new: &str) -> Result<()> 
     };
     let follow = |(key, value): (&str, &str)| {
         let value = if Options::lists_columns(key) { renamed(value) } else { value.to_owned() };
-        match field_option(key, old) {
-            Some((columns, name)) => (format!("fields.{}.{name}", renamed(columns)), value),
-            None => match file_index_option(key) {
-                Some((index, column, name)) if column == old => {
-                    (format!("file-index.{index}.{new}.{name}"), value)
-                }
-                _ => (key.to_owned(), value),
-            },
-        }
+        let key = match (field_option(key, old), file_index_option(key)) {
+            (Some((columns, name)), _) => format!("fields.{}.{name}", renamed(columns)),
+            (_, Some((index, of, name))) if of == old => format!("file-index.{index}.{new}.{name}"),
+            _ => key.to_owned(),
+        };
+        (key, value)
     };
     let followed: Options = options.iter().map(follow).collect();
     if followed != *options && !has(new, new) {
@@ -104,10 +101,8 @@ pub fn rename_column(options: &mut Options, old: &str, new: &str) -> Result<()> 
 pub fn drop_column(options: &mut Options, column: &str) -> Result<()> {
     for (key, value) in options.clone().iter() {
         let is_group = key.ends_with(SEQUENCE_GROUP);
-        let (is_own, is_listed) = (
-            field_option(key, column).is_some(),
-            Options::lists_columns(key) && has(value, column),
-        );
+        let is_own = field_option(key, column).is_some();
+        let is_listed = Options::lists_columns(key) && has(value, column);
         let others = Names::split(value).0.into_iter().filter(|name| name != column).join(",");
         match (is_group, is_own, is_listed) {
             (_, false, false) => {}

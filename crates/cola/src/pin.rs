@@ -4,12 +4,12 @@
 //! when the process dies, which unlike a process id or a lease can never mislead.
 
 use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use headwater_base::Result;
+use headwater_base::disk::optional;
 use parking_lot::Mutex;
 
 use super::file::{Id, cannot};
@@ -32,20 +32,14 @@ impl Owner {
         let path = folder.join(id.to_string());
         let lock = File::create_new(&path).map_err(cannot("create", &path))?;
         lock.lock().map_err(cannot("lock", &path))?;
-        Ok(Arc::new(Self {
-            id,
-            released: Mutex::default(),
-            next_serial: AtomicI64::new(0),
-            path,
-            _lock: lock,
-        }))
+        let (released, next_serial) = Default::default();
+        Ok(Arc::new(Self { id, released, next_serial, path, _lock: lock }))
     }
 
     /// Whether some process still holds the owner file at `path`.
     pub(super) fn is_alive(path: &Path) -> Result<bool> {
-        let file = match File::open(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
-            opened => opened.map_err(cannot("open", path))?,
+        let Some(file) = optional(File::open(path)).map_err(cannot("open", path))? else {
+            return Ok(false);
         };
         match file.try_lock_shared() {
             Ok(()) => Ok(false),

@@ -12,7 +12,7 @@ type Function = dyn Fn(&[u8], &[u8], &[u8], &mut Vec<u8>) -> Result<()> + Send +
 /// It must be associative, since merges may group a key's history in any way. It need not commute.
 /// A merge never drops a key, so a tombstone is a value like any other.
 #[derive(Clone)]
-pub struct Compose(Arc<Function>);
+pub struct Compose(pub(super) Arc<Function>);
 
 impl Compose {
     /// Calls `function(key, older, newer, out)`, which writes the result to the empty `out`.
@@ -37,17 +37,6 @@ impl Compose {
             out.extend_from_slice(newer);
             Ok(())
         })
-    }
-
-    pub(super) fn apply(
-        &self,
-        key: &[u8],
-        older: &[u8],
-        newer: &[u8],
-        out: &mut Vec<u8>,
-    ) -> Result<()> {
-        out.clear();
-        (self.0)(key, older, newer, out)
     }
 }
 

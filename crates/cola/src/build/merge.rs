@@ -57,7 +57,7 @@ impl MergeJob {
 
 impl Inputs {
     fn merge(&mut self, output: &mut RunWriter, budget: usize) -> Result<usize> {
-        let Self { older, newer, compose } = self;
+        let Self { older, newer, compose: Compose(compose) } = self;
         let (mut old, mut new) = (older.run.record(older.next)?, newer.run.record(newer.next)?);
         let mut composed = Vec::new();
         for done in 0..budget {
@@ -69,7 +69,8 @@ impl Inputs {
                     Ordering::Less => (Ordering::Less, old_key, old_value),
                     Ordering::Greater => (Ordering::Greater, key, value),
                     Ordering::Equal => {
-                        compose.apply(key, old_value, value, &mut composed)?;
+                        composed.clear();
+                        compose(key, old_value, value, &mut composed)?;
                         (Ordering::Equal, key, composed.as_slice())
                     }
                 },

@@ -26,13 +26,8 @@ impl RunWriter {
     /// Reserves a file in `catalog`.
     pub fn new(catalog: &Catalog) -> Result<Self> {
         let file = catalog.reserve(Kind::Run)?;
-        Ok(Self {
-            catalog: catalog.clone(),
-            file,
-            len: 0,
-            pending: Box::default(),
-            block: Vec::new(),
-        })
+        let (pending, block) = Default::default();
+        Ok(Self { catalog: catalog.clone(), file, len: 0, pending, block })
     }
 
     /// Adds a record. Its key must be above the previous one, and key and value together must not

@@ -117,13 +117,9 @@ impl Sql<'_> {
     where
         T: for<'r> TryFrom<&'r Row<'r>, Error = rusqlite::Error>,
     {
-        let run = || -> rusqlite::Result<_> {
-            self.connection
-                .prepare_cached(query)?
-                .query_map(params, |row| row.try_into())?
-                .collect()
-        };
-        run().map_err(failure(self.path))
+        let mut query = self.connection.prepare_cached(query).map_err(failure(self.path))?;
+        let rows = query.query_map(params, |row| row.try_into());
+        rows.and_then(Iterator::collect).map_err(failure(self.path))
     }
 
     /// For queries that give at most one row.

@@ -17,8 +17,9 @@ pub(super) struct Outcome {
 }
 
 impl Outcome {
-    pub(super) fn applied_if(applied: bool) -> Self {
-        Self { applied, generation: None }
+    /// That of a statement which changed this many rows.
+    pub(super) fn of_rows(changed: usize) -> Self {
+        Self { applied: changed > 0, generation: None }
     }
 }
 
@@ -30,10 +31,6 @@ impl Request {
         Self(verb.to_owned()).bytes(name.as_bytes())
     }
 
-    pub(super) fn number(self, number: Option<u64>) -> Self {
-        self.word(number)
-    }
-
     pub(super) fn files(self, ids: impl IntoIterator<Item = Option<Id>>) -> Self {
         ids.into_iter().fold(self, Self::word)
     }
@@ -42,7 +39,7 @@ impl Request {
         self.word(Some(format_args!("\"{}\"", bytes.escape_ascii())))
     }
 
-    fn word(mut self, word: Option<impl std::fmt::Display>) -> Self {
+    pub(super) fn word(mut self, word: Option<impl std::fmt::Display>) -> Self {
         // Writing to a `String` cannot fail.
         let _ = match word {
             Some(word) => write!(self.0, " {word}"),

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use headwater_base::Result;
+use headwater_base::disk::optional;
 
 use super::database::{Commit, Sql};
 use super::{Catalog, FILES, OWNERS, list};
@@ -104,8 +104,6 @@ impl Catalog {
 
 /// Removes a file and returns its length, unless another process was quicker.
 fn remove(path: &Path) -> Result<Option<u64>> {
-    match fs::metadata(path).and_then(|file| fs::remove_file(path).map(|()| file.len())) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        removed => removed.map(Some).map_err(cannot("remove", path)),
-    }
+    let removed = fs::metadata(path).and_then(|file| fs::remove_file(path).map(|()| file.len()));
+    optional(removed).map_err(cannot("remove", path))
 }

@@ -3,21 +3,19 @@
 use headwater_base::{Error, Result};
 
 use super::Catalog;
-use super::database::Commit;
+use super::database::{Commit, Sql};
 use super::operations::{Outcome, Request};
 use crate::read::Root;
 
 impl Catalog {
     /// Keeps `root` under a name that no other save has.
     pub fn save(&self, operation: &str, name: &str, root: &Root) -> Result<()> {
-        let outcome =
-            self.once(operation, Request::new("save", name).files([root.id()]), |sql| {
-                self.require_sealed(sql, [root.id()])?;
-                let added =
-                    sql.execute("INSERT OR IGNORE INTO saves VALUES (?, ?)", (name, root.id()))?;
-                Ok(Outcome::applied_if(added > 0))
-            })?;
-        if outcome.applied {
+        let save = |sql: Sql<'_>| {
+            self.require_sealed(sql, [root.id()])?;
+            let row = (name, root.id());
+            sql.execute("INSERT OR IGNORE INTO saves VALUES (?, ?)", row).map(Outcome::of_rows)
+        };
+        if self.once(operation, Request::new("save", name).word(root.id()), save)?.applied {
             return Ok(());
         }
         Err(Error::invalid(format_args!(
@@ -36,10 +34,9 @@ impl Catalog {
 
     /// Forgets a save, and tells whether there was one. Its readers are not disturbed.
     pub fn drop_save(&self, operation: &str, name: &str) -> Result<bool> {
-        let outcome = self.once(operation, Request::new("drop-save", name), |sql| {
-            Ok(Outcome::applied_if(sql.execute("DELETE FROM saves WHERE name = ?", [name])? > 0))
-        })?;
-        Ok(outcome.applied)
+        let query = "DELETE FROM saves WHERE name = ?";
+        let delete = |sql: Sql<'_>| sql.execute(query, [name]).map(Outcome::of_rows);
+        Ok(self.once(operation, Request::new("drop-save", name), delete)?.applied)
     }
 
     /// The names of all saves, in order.

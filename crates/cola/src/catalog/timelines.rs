@@ -34,13 +34,6 @@ impl Publication {
     pub fn is_won(self) -> bool {
         matches!(self, Self::Won(_))
     }
-
-    fn of(outcome: Outcome) -> Self {
-        match outcome {
-            Outcome { applied: true, generation: Some(number) } => Self::Won(number),
-            Outcome { generation, .. } => Self::Lost(generation),
-        }
-    }
 }
 
 impl Catalog {
@@ -56,7 +49,7 @@ impl Catalog {
         let files =
             || [state.root.id()].into_iter().chain(state.levels.iter().flat_map(Level::ids));
         let request =
-            Request::new("publish", timeline).number(expected).bytes(state.note()).files(files());
+            Request::new("publish", timeline).word(expected).bytes(state.note()).files(files());
         self.swap(operation, request, timeline, expected, |sql| {
             self.require_sealed(sql, files())?;
             let row = (timeline, state.root.id(), state.note());
@@ -73,7 +66,7 @@ impl Catalog {
 
     /// Creates a timeline from any generation that has not been reclaimed. No file is copied.
     pub fn fork(&self, operation: &str, timeline: &str, generation: u64) -> Result<Publication> {
-        let request = Request::new("fork", timeline).number(Some(generation));
+        let request = Request::new("fork", timeline).word(Some(generation));
         self.swap(operation, request, timeline, None, |sql| {
             let copy = "INSERT INTO generations (timeline, head, note)
                         SELECT ?, head, note FROM generations WHERE number = ?";
@@ -104,8 +97,11 @@ impl Catalog {
                 append(sql)?;
             }
             Ok(Outcome { applied, generation: latest(sql, timeline)? })
-        });
-        outcome.map(Publication::of)
+        })?;
+        Ok(match outcome {
+            Outcome { applied: true, generation: Some(number) } => Publication::Won(number),
+            Outcome { generation, .. } => Publication::Lost(generation),
+        })
     }
 
     /// The number of a timeline's latest generation. This writes nothing, so it suits polling.
@@ -128,11 +124,9 @@ impl Catalog {
 
     /// Forgets a timeline, and tells whether there was one. Its readers are not disturbed.
     pub fn drop_timeline(&self, operation: &str, timeline: &str) -> Result<bool> {
-        let outcome = self.once(operation, Request::new("drop-timeline", timeline), |sql| {
-            let dropped = sql.execute("DELETE FROM generations WHERE timeline = ?", [timeline])?;
-            Ok(Outcome::applied_if(dropped > 0))
-        })?;
-        Ok(outcome.applied)
+        let query = "DELETE FROM generations WHERE timeline = ?";
+        let delete = |sql: Sql<'_>| sql.execute(query, [timeline]).map(Outcome::of_rows);
+        Ok(self.once(operation, Request::new("drop-timeline", timeline), delete)?.applied)
     }
 
     /// The names of all timelines, in order.

@@ -96,12 +96,7 @@ impl Footer {
         let mut next_u32 = || take(&mut bytes).map(u32::from_le_bytes);
         let (directory_checksum, kind, stride) = (next_u32()?, next_u32()?, next_u32()?);
         let kind = Kind::ALL.into_iter().find(|&known| known as u32 == kind)?;
-        (stride as usize == STRIDE).then_some(Self {
-            id,
-            targets,
-            entries,
-            directory_checksum,
-            kind,
-        })
+        let footer = Self { id, targets, entries, directory_checksum, kind };
+        (stride as usize == STRIDE).then_some(footer)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use headwater_base::{ErrorKind, Result};
 use rand::rngs::StdRng;
@@ -16,12 +16,10 @@ use crate::{Pair, Root, Run, STRIDE, Sources};
 
 const NAME: &str = "somewhere/file";
 
-fn owner(folder: impl AsRef<Path>) -> Arc<Owner> {
-    Owner::create(folder.as_ref()).unwrap()
-}
-
-fn parse(bytes: &[u8], owner: &Arc<Owner>) -> Result<Arc<MappedFile>> {
-    MappedFile::from_bytes(bytes.to_vec().into(), NAME.into(), Pin::new(owner)).map(Arc::new)
+fn parse(bytes: &[u8]) -> Result<Arc<MappedFile>> {
+    static OWNER: LazyLock<Arc<Owner>> =
+        LazyLock::new(|| Owner::create(tempfile::tempdir().unwrap().path()).unwrap());
+    MappedFile::from_bytes(bytes.to_vec().into(), NAME.into(), Pin::new(&OWNER)).map(Arc::new)
 }
 
 /// A file with good checksums around blocks that may be nonsense.
@@ -88,13 +86,12 @@ fn version_1_of_an_index_has_this_group() {
 
 #[test]
 fn every_flipped_byte_is_noticed_and_never_changes_an_answer() {
-    let (folder, catalog) = temporary();
-    let owner = owner(&folder);
+    let (_folder, catalog) = temporary();
     let bytes = fs::read(run(&catalog, 0..40, "value").path()).unwrap();
     for at in 0..bytes.len() {
         let mut damaged = bytes.clone();
         damaged[at] ^= 1 << (at % 8);
-        let verified = parse(&damaged, &owner).and_then(|file| {
+        let verified = parse(&damaged).and_then(|file| {
             let run = Run::new(file.clone());
             for number in 0..40 {
                 if let Ok(found) = run.get(&key(number)) {
@@ -109,12 +106,11 @@ fn every_flipped_byte_is_noticed_and_never_changes_an_answer() {
 
 #[test]
 fn every_truncation_is_noticed() {
-    let (folder, catalog) = temporary();
-    let owner = owner(&folder);
+    let (_folder, catalog) = temporary();
     let bytes = fs::read(run(&catalog, 0..20, "value").path()).unwrap();
     for cut in 1..=bytes.len() {
         for part in [&bytes[cut..], &bytes[..bytes.len() - cut]] {
-            let error = parse(part, &owner).and_then(|file| file.verify()).unwrap_err();
+            let error = parse(part).and_then(|file| file.verify()).unwrap_err();
             assert_names(&error, ErrorKind::Corrupt, Path::new(NAME));
         }
     }
@@ -122,8 +118,6 @@ fn every_truncation_is_noticed() {
 
 #[test]
 fn arbitrary_bytes_are_refused() {
-    let folder = tempfile::tempdir().unwrap();
-    let owner = owner(&folder);
     let mut rng = StdRng::seed_from_u64(1);
     for _ in 0..2000 {
         let mut bytes: Vec<u8> = (0..rng.random_range(0..200)).map(|_| rng.random()).collect();
@@ -133,45 +127,42 @@ fn arbitrary_bytes_are_refused() {
         if rng.random() {
             bytes.extend(b"\x01\0\0\0HWTRCOLA");
         }
-        assert_names(&parse(&bytes, &owner).unwrap_err(), ErrorKind::Corrupt, Path::new(NAME));
+        assert_names(&parse(&bytes).unwrap_err(), ErrorKind::Corrupt, Path::new(NAME));
     }
 }
 
 #[test]
 fn a_huge_length_is_refused_before_anything_is_allocated() {
-    let folder = tempfile::tempdir().unwrap();
     for entries in [STRIDE, usize::MAX / 2, usize::MAX] {
-        let error = parse(&forge(&[], entries, Kind::Run), &owner(&folder)).unwrap_err();
+        let error = parse(&forge(&[], entries, Kind::Run)).unwrap_err();
         assert_names(&error, ErrorKind::Corrupt, Path::new(NAME));
     }
 }
 
 #[test]
 fn a_later_version_is_unsupported_rather_than_damaged() {
-    let folder = tempfile::tempdir().unwrap();
-    let error = parse(b"anything\x02\0\0\0HWTRCOLA", &owner(&folder)).unwrap_err();
+    let error = parse(b"anything\x02\0\0\0HWTRCOLA").unwrap_err();
     assert_names(&error, ErrorKind::Unsupported, Path::new(NAME));
 }
 
 #[test]
 fn nonsense_under_good_checksums_never_panics() {
     let (folder, catalog) = temporary();
-    let owner = owner(&folder);
     let [native, secondary, deep] = [2, 3, 1].map(|step| run(&catalog, (0..60).step_by(step), "v"));
     let main = testing::root_of(&catalog, &deep).head().unwrap().clone();
     let sources = Sources::new().native(&native).main(&main).secondary(&secondary);
     let root = Root::build(&catalog, sources.clone()).unwrap();
     let [top, middle] = [0, 1].map(|depth| {
         let name = Kind::Index.file_name(root.head().unwrap().chain().nth(depth).unwrap().id());
-        parse(&fs::read(folder.path().join("files").join(name)).unwrap(), &owner).unwrap()
+        parse(&fs::read(folder.path().join("files").join(name)).unwrap()).unwrap()
     });
-    let records = parse(&fs::read(native.path()).unwrap(), &owner).unwrap();
+    let records = parse(&fs::read(native.path()).unwrap()).unwrap();
 
     let mut rng = StdRng::seed_from_u64(2);
     let mut refused = 0;
     for round in 0..900 {
         let mut files = [records.clone(), middle.clone(), top.clone()];
-        files[round % 3] = parse(&mutate(&files[round % 3], &mut rng), &owner).unwrap();
+        files[round % 3] = parse(&mutate(&files[round % 3], &mut rng)).unwrap();
         let [records, middle, top] = files;
         let middle = Pair::new(middle, sources.clone().native(&Run::new(records))).unwrap();
         let root = Root::from_head(Pair::new(top, Sources::new().main(&middle)).unwrap()).unwrap();

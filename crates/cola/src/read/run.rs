@@ -71,7 +71,7 @@ impl Run {
     }
 
     pub(super) fn key(&self, ordinal: usize) -> Result<&[u8]> {
-        self.records(ordinal / STRIDE)?.key(ordinal % STRIDE)
+        self.records(ordinal / STRIDE)?.get(ordinal % STRIDE)
     }
 
     /// The key and the value at `ordinal`, or nothing past the end.
@@ -80,7 +80,7 @@ impl Run {
             return Ok(None);
         }
         let (records, slot) = (self.records(ordinal / STRIDE)?, ordinal % STRIDE);
-        Ok(Some((records.key(slot)?, records.value(slot)?)))
+        Ok(Some((records.get(slot)?, records.get(records.len() / 2 + slot)?)))
     }
 
     pub(super) fn contribution(&self, ordinal: usize) -> Result<Option<Contribution>> {
@@ -99,10 +99,10 @@ impl Run {
             let records = self.records(start / STRIDE)?;
             let base = start - start % STRIDE;
             let slots = start - base..STRIDE.min(end - base);
-            let is_below = |slot| Ok(compare(records.key(slot)?, key).is_lt());
+            let is_below = |slot| Ok(compare(records.get(slot)?, key).is_lt());
             let slot = partition_point(slots.clone(), is_below)?;
             if slot < slots.end {
-                let found = compare(records.key(slot)?, key).is_eq();
+                let found = compare(records.get(slot)?, key).is_eq();
                 return if found { self.contribution(base + slot) } else { Ok(None) };
             }
             start = base + STRIDE;
@@ -120,14 +120,15 @@ impl Run {
         partition_point(window, |ordinal| self.key(ordinal).map(&is_before))
     }
 
+    /// A block, which has a key and a value for each of its records.
     #[inline]
-    fn records(&self, number: usize) -> Result<Records<'_>> {
+    fn records(&self, number: usize) -> Result<Block<'_>> {
         let block = self.file.block(number)?;
         let count = STRIDE.min(self.len().saturating_sub(number * STRIDE));
         if block.len() != 2 * count {
             return Err(self.file.damaged(format_args!("block {number} is not {count} records")));
         }
-        Ok(Records { block, count })
+        Ok(block)
     }
 
     pub(super) fn verify(&self) -> Result<()> {
@@ -151,22 +152,6 @@ impl PartialEq for Run {
 }
 
 impl Eq for Run {}
-
-/// One block of a run.
-struct Records<'a> {
-    block: Block<'a>,
-    count: usize,
-}
-
-impl<'a> Records<'a> {
-    fn key(&self, slot: usize) -> Result<&'a [u8]> {
-        self.block.get(slot)
-    }
-
-    fn value(&self, slot: usize) -> Result<&'a [u8]> {
-        self.block.get(self.count + slot)
-    }
-}
 
 /// Replaces the contents of `out` with one block of a run.
 pub(crate) fn encode_records<'a>(

@@ -41,29 +41,25 @@ impl Root {
 
     /// The part of [`Self::scan`] between two bounds. It is empty if they cross.
     pub fn range(&self, start: Bound<&[u8]>, end: Bound<&[u8]>) -> Result<Scan> {
-        Scan::new(self, start, end)
+        let starts = match start {
+            Bound::Included(bound) => ranks(self, bound, Ordering::is_lt)?,
+            Bound::Excluded(bound) => ranks(self, bound, Ordering::is_le)?,
+            Bound::Unbounded => self.runs().map(|_| 0).collect(),
+        };
+        let ends = match end {
+            Bound::Included(bound) => ranks(self, bound, Ordering::is_le)?,
+            Bound::Excluded(bound) => ranks(self, bound, Ordering::is_lt)?,
+            Bound::Unbounded => self.runs().map(Run::len).collect(),
+        };
+        let mut heads = BinaryHeap::new();
+        for (place, (run, start, end)) in izip!(self.runs(), starts, ends).enumerate() {
+            heads.extend(read_below(run, start, end)?.map(|record| Head { record, place, end }));
+        }
+        Ok(Scan { heads })
     }
 }
 
 impl Scan {
-    fn new(root: &Root, start: Bound<&[u8]>, end: Bound<&[u8]>) -> Result<Self> {
-        let starts = match start {
-            Bound::Included(bound) => ranks(root, bound, Ordering::is_lt)?,
-            Bound::Excluded(bound) => ranks(root, bound, Ordering::is_le)?,
-            Bound::Unbounded => root.runs().map(|_| 0).collect(),
-        };
-        let ends = match end {
-            Bound::Included(bound) => ranks(root, bound, Ordering::is_le)?,
-            Bound::Excluded(bound) => ranks(root, bound, Ordering::is_lt)?,
-            Bound::Unbounded => root.runs().map(Run::len).collect(),
-        };
-        let mut heads = BinaryHeap::new();
-        for (place, (run, start, end)) in izip!(root.runs(), starts, ends).enumerate() {
-            heads.extend(read_below(run, start, end)?.map(|record| Head { record, place, end }));
-        }
-        Ok(Self { heads })
-    }
-
     fn advance(&mut self) -> Result<Option<Contribution>> {
         let Some(mut head) = self.heads.peek_mut() else { return Ok(None) };
         Ok(Some(match read_below(&head.record.run, head.record.ordinal + 1, head.end)? {

@@ -130,15 +130,17 @@ fn no_arrival_meets_a_debt_and_levels_hold_three_runs_at_most() {
     assert_eq!(scheduler.root().scan().unwrap().count(), 2400);
 }
 
-/// Adds arrivals without paying for the last, which leaves its merges due.
-fn pile_up(writer: &mut Writer, arrivals: std::ops::Range<u64>) {
-    for number in arrivals {
-        writer.scheduler.step(usize::MAX).unwrap();
-        let run = Run::write(&writer.catalog, arrival(number)).unwrap();
-        writer.scheduler.place(&run).unwrap();
+/// A writer that has not paid for the last of its arrivals, which leaves its merges due.
+fn piled_up(arrivals: u64) -> (tempfile::TempDir, Writer) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut writer = Writer::open(&folder);
+    let Writer { catalog, scheduler, .. } = &mut writer;
+    for number in 0..arrivals {
+        scheduler.step(usize::MAX).unwrap();
+        scheduler.place(&Run::write(catalog, arrival(number)).unwrap()).unwrap();
     }
-    writer.scheduler.root =
-        Root::build(&writer.catalog, writer.scheduler.levels.routes(0)).unwrap();
+    scheduler.root = Root::build(catalog, scheduler.levels.routes(0)).unwrap();
+    (folder, writer)
 }
 
 /// What a kill would leave behind: the files as they are now, and no lock held.
@@ -157,9 +159,7 @@ fn crash_image(folder: &Path) -> tempfile::TempDir {
 
 #[test]
 fn a_crash_keeps_the_finished_stages_and_redoes_the_unfinished_one() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut writer = Writer::open(&folder);
-    pile_up(&mut writer, 0..4);
+    let (folder, mut writer) = piled_up(4);
     let mut stages = Vec::new();
     while let Some((_, stage)) = writer.scheduler.levels.next_stage() {
         writer.publish();
@@ -189,9 +189,7 @@ fn a_crash_keeps_the_finished_stages_and_redoes_the_unfinished_one() {
 
 #[test]
 fn an_arrival_pays_a_debt_that_blocks_it_deepest_level_first() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut writer = Writer::open(&folder);
-    pile_up(&mut writer, 0..4);
+    let (_folder, mut writer) = piled_up(4);
     while writer.scheduler.levels.is_unsafe(0) {
         writer.scheduler.step(1).unwrap();
     }
@@ -212,9 +210,7 @@ fn a_scheduler_can_be_shared_between_threads() {
 
 #[test]
 fn resuming_keeps_unfinished_work_that_is_still_needed() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut writer = Writer::open(&folder);
-    pile_up(&mut writer, 0..2);
+    let (folder, mut writer) = piled_up(2);
     writer.publish();
     let whole = Writer::open(&folder).scheduler.step(usize::MAX).unwrap();
     assert_eq!(writer.scheduler.step(3).unwrap(), 3);

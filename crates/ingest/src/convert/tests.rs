@@ -2,6 +2,7 @@
 
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use headwater_spec::map_type;
 use proptest::prelude::*;
 
 use super::Mismatch::{Malformed, OutOfRange, TooLong, TooPrecise};
@@ -45,11 +46,6 @@ fn check(to: impl Into<ValueType>, cases: &[(&str, Result<&str, Mismatch>)]) {
 
 fn because<T>(reason: &str) -> Result<T, Mismatch> {
     Err(Mismatch::other(reason))
-}
-
-fn map_type(key: DataType, value: DataType) -> DataType {
-    let pair = vec![Field::new("key", key, false), Field::new("value", value, true)];
-    DataType::Map(Field::new_struct("entries", pair, false).into(), false)
 }
 
 #[test]
@@ -205,10 +201,8 @@ fn a_bad_part_of_a_nested_value_makes_its_row_bad() {
         (r#"{"B": "2024-01-31"}"#, Ok("{a: NULL, b: 2024-01-31}")),
         (r#"{"a": true}"#, not_a_number()),
     ];
-    check(
-        DataType::Struct(vec![Field::new("a", BIGINT, true), Field::new("b", DATE, true)].into()),
-        &cases,
-    );
+    let fields = vec![Field::new("a", BIGINT, true), Field::new("b", DATE, true)];
+    check(DataType::Struct(fields.into()), &cases);
 }
 
 proptest! {

@@ -117,10 +117,10 @@ fn rows_of(batch: RecordBatch, first: u64, input: &Input, target: &Target) -> Re
         Some(Field { name: name?, values: Values::Array(array.clone()), declared })
     });
     let offsets = target.find_offset_fields(&names).map_err(refuse)?.into_iter();
-    let offsets = offsets.map(|index| Cells::from_array(batch.column(index))).try_collect()?;
+    let offset_fields = offsets.map(|at| Cells::from_array(batch.column(at))).try_collect()?;
     let (statuses, fields) = (vec![Status::Keep; batch.num_rows()], fields.collect());
-    let mut rows = Rows::new(Origin::Batch { first, batch }, statuses, fields);
-    rows.offset_fields = offsets;
+    let origin = Origin::Batch { first, batch };
+    let mut rows = Rows { origin, statuses, fields, offset_fields, ..Rows::default() };
     rows.skipped.row_numbers = index.map_or(0, |_| rows.len() as u64);
     Ok(rows)
 }

@@ -78,12 +78,8 @@ impl Int96Chunk {
         let mut needs = Needs { column: self.column, far_years: false, nanos: false };
         loop {
             let (mut defined, mut repeated, mut values) = (Vec::new(), Vec::new(), Vec::new());
-            let (.., levels) = reader.read_records(
-                BATCH_ROWS,
-                Some(&mut defined),
-                Some(&mut repeated),
-                &mut values,
-            )?;
+            let (defined, repeated) = (Some(&mut defined), Some(&mut repeated));
+            let (.., levels) = reader.read_records(BATCH_ROWS, defined, repeated, &mut values)?;
             if levels == 0 {
                 return Ok(needs);
             }

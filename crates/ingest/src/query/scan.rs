@@ -27,12 +27,6 @@ pub struct Conversion {
     pub zone: Option<Zone>,
 }
 
-impl Conversion {
-    pub fn new(column: usize, value_type: ValueType) -> Self {
-        Self { column, value_type, zone: None }
-    }
-}
-
 /// A run of a file's rows.
 #[derive(Debug)]
 pub struct Part {
@@ -92,14 +86,12 @@ impl TextFiles {
         target.is_all_text = columns.iter().all(|column| column.value_type.arrow.is_string());
         let mut pass = Pass::open(input, &target)?;
         pass.each_piece(Arc::new(target), threads, prepare, |(all, drafts, rows), pass, target| {
-            let finish = |(draft, conversion): (Option<Draft>, &Conversion)| match draft {
-                Some(draft) => {
-                    Ok(column_of(pass.finish(draft, &rows, target, &all)?, &rows, input))
-                }
-                None => {
+            let finish = |(draft, conversion): (Option<Draft>, &Conversion)| {
+                let Some(draft) = draft else {
                     let array = new_null_array(&conversion.value_type.arrow, rows.len());
-                    Ok(PartColumn { array, problems: Vec::new() })
-                }
+                    return Ok(PartColumn { array, problems: Vec::new() });
+                };
+                Ok(column_of(pass.finish(draft, &rows, target, &all)?, &rows, input))
             };
             let columns = drafts.into_iter().zip(conversions).map(finish);
             emit(Part { rows: rows.len(), columns: columns.collect::<Result<_>>()? })

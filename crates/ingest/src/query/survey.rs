@@ -51,7 +51,8 @@ impl TextFiles {
         }
 
         // What has two readings, or none, stays text: the query can still say what it means.
-        let trial = |at: &usize| Conversion::new(*at, columns[*at].value_type.clone());
+        let type_of = |column: usize| columns[column].value_type.clone();
+        let trial = |&column| Conversion { column, value_type: type_of(column), zone: None };
         let (trials, guessed) = (doubtful.iter().map(trial).collect_vec(), columns.clone());
         for input in inputs {
             self.read(input, &guessed, &trials, threads, &mut |part: Part| {

@@ -19,7 +19,6 @@ use headwater_spec::batch_of;
 use itertools::Itertools;
 
 use super::columns::{Typed, null_kind};
-
 use crate::convert::{BadCell, Converter, Mismatch, Notation};
 use crate::rows::{Cell, Kind, Rows, Values};
 use crate::schema::{Column, Target, ValueType};

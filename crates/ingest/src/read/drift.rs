@@ -17,7 +17,6 @@ use crate::{Excerpt, Problem, find_name};
 #[derive(Clone)]
 pub(super) struct Drift {
     pub view: Arc<dyn TableView>,
-
     /// The table's columns, less those that the events have brought.
     pub columns: Vec<Column>,
     /// The columns that events have had, replayed ones too.

@@ -23,7 +23,6 @@ use headwater_base::Result;
 use tokio::sync::mpsc::{Receiver, Sender};
 
 pub use self::chunk::Chunk;
-
 use self::columns::Drafts;
 use self::drift::Drift;
 use self::evolution::Evolution;
@@ -88,7 +87,6 @@ impl Job {
                 offsets: OffsetTracker::new(&job.options, stored.clone()),
                 rejects,
                 job,
-
                 bytes_done: 0,
                 held: Vec::new(),
                 sender: sender.clone(),
@@ -105,7 +103,6 @@ struct Reader {
     drift: Drift,
     /// When the table was last asked for its columns.
     looked: Option<Instant>,
-
     offsets: Option<OffsetTracker>,
     rejects: Option<Rejects>,
     /// The size of the inputs that have ended.

@@ -7,7 +7,6 @@ use headwater_base::Result;
 
 use super::notations::{Draft, Evidence, Notations};
 use super::threads::{crash, not_started};
-
 use crate::decode::{self, Decoder, Input, Piece};
 use crate::rows::Rows;
 use crate::schema::{Column, Target};

@@ -58,7 +58,7 @@ impl From<Problem> for Status {
 }
 
 /// A run of the input's rows. Every list in it has an entry for each row, whatever its status.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Rows {
     pub origin: Origin,
     pub statuses: Vec<Status>,
@@ -76,12 +76,6 @@ pub struct Rows {
 }
 
 impl Rows {
-    /// Rows that only insert.
-    pub fn new(origin: Origin, statuses: Vec<Status>, fields: Vec<Field>) -> Self {
-        let (changes, offset_fields, kafka, skipped, has_unknown) = Default::default();
-        Self { origin, statuses, changes, fields, offset_fields, kafka, skipped, has_unknown }
-    }
-
     /// The topic and the partition of a row that came in a message of Kafka's.
     pub fn kafka_place(&self, row: usize) -> Option<[Cow<'_, str>; 2]> {
         let [topic, partition] = self.kafka.as_ref()?.each_ref().map(|cells| cells.get(row));

@@ -49,6 +49,12 @@ pub enum Origin {
     Batch { first: u64, batch: RecordBatch },
 }
 
+impl Default for Origin {
+    fn default() -> Self {
+        Self::Text { block: Block::default(), spans: Vec::new() }
+    }
+}
+
 impl Origin {
     /// The offset that the source gave a row.
     #[inline]

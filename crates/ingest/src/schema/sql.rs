@@ -4,7 +4,6 @@ use arrow::datatypes::DataType;
 use itertools::Itertools;
 
 use super::{Column, Target, ValueType};
-
 use crate::{find_name, quoted};
 
 pub fn create_table(table: &str, Target { options, columns, .. }: &Target) -> String {

@@ -1,10 +1,9 @@
 //! A column's type: the Arrow type that carries it, and the limits that Arrow cannot express.
 
 use std::fmt::{self, Display};
-use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-use headwater_spec::TypeKind;
+use arrow::datatypes::{DataType, Field, FieldRef};
+use headwater_spec::{TypeKind, map_type, unit_digits};
 use itertools::Itertools;
 
 use crate::quoted;
@@ -43,13 +42,8 @@ impl ValueType {
 
     /// The digits of a second that Arrow's unit counts.
     pub fn unit_digits(&self) -> u8 {
-        let (DataType::Timestamp(unit, _) | DataType::Time32(unit)) = &self.arrow else { return 0 };
-        match unit {
-            TimeUnit::Second => 0,
-            TimeUnit::Millisecond => 3,
-            TimeUnit::Microsecond => 6,
-            TimeUnit::Nanosecond => 9,
-        }
+        let (DataType::Timestamp(unit, _) | DataType::Time32(unit)) = self.arrow else { return 0 };
+        unit_digits(unit)
     }
 
     /// The digits of a second that the column keeps.
@@ -81,17 +75,16 @@ impl ValueType {
 /// The Arrow type in which a table gives back such values, inside an array, map or row.
 fn stored(arrow: &DataType) -> DataType {
     use DataType as A;
-    let child = |name: &str, of: &Field| Field::new(name, stored(of.data_type()), true);
+    let field = |of: &FieldRef| Field::new(of.name(), stored(of.data_type()), true);
     match arrow {
         A::UInt64 => A::Decimal128(20, 0),
         A::Dictionary(_, values) => stored(values),
         A::List(item) | A::LargeList(item) | A::FixedSizeList(item, _) => {
-            A::List(Arc::new(child("item", item)))
+            A::new_list(stored(item.data_type()), true)
         }
-        A::Struct(fields) => A::Struct(fields.iter().map(|f| child(f.name(), f)).collect()),
+        A::Struct(fields) => A::Struct(fields.iter().map(field).collect()),
         A::Map(entries, _) if let Some((key, value)) = ValueType::map_fields(entries) => {
-            let pair = vec![child("key", key).with_nullable(false), child("value", value)];
-            A::Map(Arc::new(Field::new_struct("entries", pair, false)), false)
+            map_type(stored(key.data_type()), stored(value.data_type()))
         }
         _ => TypeKind::from_arrow(arrow).map_or(A::Utf8, |kind| kind.to_nested_arrow()),
     }

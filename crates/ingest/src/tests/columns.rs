@@ -1,6 +1,6 @@
 //! `--create` and `--evolve-schema`.
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::DataType;
 
 use super::support::*;
 
@@ -115,8 +115,7 @@ fn evolving_widens_a_type_within_its_family() {
 
 #[test]
 fn a_time_is_widened_by_way_of_text() {
-    let seconds = DataType::Time32(TimeUnit::Millisecond).into();
-    let table = Run::into([column("v", ValueType { precision: Some(0), ..seconds })]);
+    let table = Run::into([column("v", time(0))]);
     let outcome = table.flags("--evolve-schema").csv("v\n10:00:00.25\n");
     let steps = ["STRING", "TIME(3)"].map(|to| format!("ALTER TABLE t ALTER COLUMN v TYPE {to}"));
     assert_eq!(outcome.statements, steps);
@@ -128,8 +127,6 @@ fn a_bad_row_stops_a_file_before_the_table_changes() {
         Run::into([key("id", DataType::Int8), column("n", BIGINT)]).flags("--evolve-schema");
     assert_eq!(table.csv("id,New\n1,a\n").statements, ["ALTER TABLE t ADD COLUMN new STRING"]);
     for file in ["id,new\n300,a\n", "id,n,new\n1,x,a\n"] {
-        let outcome = table.csv(file);
-        outcome.fails(&["line 2"]);
-        assert!(outcome.statements.is_empty());
+        table.csv(file).fails_at_once(&["line 2"]);
     }
 }

@@ -1,6 +1,6 @@
 //! Change events: their rows, their encodings, and what must stop them.
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::DataType;
 use serde_json::{Value, json};
 
 use super::support::*;
@@ -46,10 +46,6 @@ fn decimal_schema() -> Value {
 
 fn into(value_type: impl Into<ValueType>) -> Run {
     Run::into([column("v", value_type)]).flags(DEBEZIUM)
-}
-
-fn time(precision: u8) -> ValueType {
-    ValueType { precision: Some(precision), ..DataType::Time32(TimeUnit::Millisecond).into() }
 }
 
 #[test]
@@ -141,9 +137,7 @@ fn without_a_schema_no_column_is_made_for_what_may_be_encoded() {
     let created = |value| Run::create().flags(DEBEZIUM).json(create(NULL, value));
     let scaled = json!({"scale": 2, "value": "AOE="});
     for value in [json!(19753), json!(-1_706_695_200_000_i64), json!("AJY="), scaled, NULL] {
-        let outcome = created(value);
-        outcome.fails(&["\"v\"", "no schema", "schemas.enable"]);
-        assert!(outcome.statements.is_empty());
+        created(value).fails_at_once(&["\"v\"", "no schema", "schemas.enable"]);
     }
     for (value, shown) in [(json!(7), "7"), (json!(1.5), "1.5"), (json!("a text"), "a text")] {
         assert_eq!(created(value).rows(), [format!("+I {shown}")]);
@@ -242,8 +236,7 @@ fn a_decimal_is_not_rounded_to_the_column() {
 #[test]
 fn events_and_plain_rows_are_not_mistaken_for_each_other() {
     let created = Run::create().json(event("c", NULL, note(1, "a")).to_string());
-    created.fails(&["line 1", "--input-format debezium-json"]);
-    assert!(created.statements.is_empty());
+    created.fails_at_once(&["line 1", "--input-format debezium-json"]);
     notes().json(note(1, "a").to_string()).fails(&["--input-format json"]);
 }
 

@@ -36,9 +36,7 @@ fn events_of_several_tables_stop_the_run_unless_the_tables_are_named() {
     let outcome = table(&[]).rejecting().json(&file);
     outcome.fails(&["line 2", "shop.eu.users", "shop.eu.orders", "--source-table"]);
     assert_eq!(outcome.rows_so_far(), ["+I 1"]);
-    let created = Run::create().flags(DEBEZIUM).json(&file);
-    created.fails(&["line 2", "--source-table"]);
-    assert!(created.statements.is_empty());
+    Run::create().flags(DEBEZIUM).json(&file).fails_at_once(&["line 2", "--source-table"]);
 
     let taking = |names| table(&[]).set("--source-table", names).json(&file);
     let outcome = taking("users");
@@ -65,8 +63,7 @@ fn a_column_is_added_only_if_the_older_rows_have_no_value_in_it() {
     for new in ["n=", "n!"] {
         for table in [evolving(), table(&["n"]), Run::create().flags(DEBEZIUM)] {
             let outcome = table.json(adding(new));
-            outcome.fails(&["line 2", "\"n\"", "with a default or as NOT NULL"]);
-            assert!(outcome.statements.is_empty());
+            outcome.fails_at_once(&["line 2", "\"n\"", "with a default or as NOT NULL"]);
         }
         assert_eq!(evolving().json(lines([create(&["id!", new])])).rows(), ["+I 1|1"]);
     }
@@ -82,8 +79,7 @@ fn a_column_that_the_source_drops_or_renames_stops_the_run() {
         let file = lines([create(&["id", "n"]), create(later)]);
         for flag in ["--evolve-schema", "--ignore-unknown"] {
             let outcome = table(&["n"]).flags(flag).rejecting().json(&file);
-            outcome.fails(&["line 2", "\"n\"", "dropped or renamed"]);
-            assert!(outcome.statements.is_empty());
+            outcome.fails_at_once(&["line 2", "\"n\"", "dropped or renamed"]);
             let allowing = table(&["n"]).flags(flag).flags("--allow-missing n");
             assert_eq!(allowing.json(&file).rows().len(), 2);
         }

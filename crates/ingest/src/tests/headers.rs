@@ -18,9 +18,7 @@ fn a_line_that_could_be_data_is_no_title() {
         "city,tree\nRome,oak\n\nid,n,m\n1,2,3\n4,5,6\n".to_owned(),
         "name\nAnn\nBo\nid,n\n1,2\n3,4\n5,6\n".to_owned(),
     ] {
-        let outcome = Run::create().rejecting().csv(&file);
-        outcome.fails(&["line 1 above it", "--skip-lines"]);
-        assert!(outcome.statements.is_empty(), "{file}");
+        Run::create().rejecting().csv(&file).fails_at_once(&["line 1 above it", "--skip-lines"]);
     }
     let whole = ["Rome,oak,1", "Rome, oak, 1", "Rome,,\nOslo,,", "#1 city,oak,5"];
     for above in whole.into_iter().chain(["Rome,oak\nOslo,ash", "7", "city\nRome"]) {

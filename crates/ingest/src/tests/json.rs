@@ -56,12 +56,8 @@ fn a_missing_key_differs_from_null() {
 
 #[test]
 fn a_column_that_is_not_null_may_be_missing_only_if_it_has_a_default() {
-    let table = |has_default| {
-        Run::into([
-            column("id", BIGINT),
-            Column { nullable: false, has_default, ..column("n", BIGINT) },
-        ])
-    };
+    let n = |has_default| Column { nullable: false, has_default, ..column("n", BIGINT) };
+    let table = |has_default| Run::into([column("id", BIGINT), n(has_default)]);
     assert_eq!(table(true).json("{\"id\":1}\n{\"n\":2}").rows(), ["1|DEFAULT", "DEFAULT|2"]);
     table(true).json("{\"n\":null}").fails(&["\"n\"", "NOT NULL"]);
     table(false).json("{\"id\":1}").fails(&["line 1", "\"n\"", "NOT NULL"]);

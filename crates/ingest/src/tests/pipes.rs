@@ -27,12 +27,8 @@ impl Run {
     fn pipe(&self) -> Pipe {
         let (reader, writer) = io::pipe().unwrap();
         let job = self.job(&[format!("/dev/fd/{}", reader.as_raw_fd()).into()]).unwrap();
-        Pipe {
-            events: self.read(&job).unwrap(),
-            stop: job.stop,
-            writer: Some(writer),
-            _reader: reader,
-        }
+        let events = self.read(&job).unwrap();
+        Pipe { events, stop: job.stop, writer: Some(writer), _reader: reader }
     }
 }
 

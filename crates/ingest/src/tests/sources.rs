@@ -89,13 +89,8 @@ fn parquet_values_change_type_only_if_nothing_is_lost() {
 
 #[test]
 fn nested_parquet_values_are_checked_part_by_part() {
-    let lists = |last| {
-        LargeListArray::from_iter_primitive::<Int64Type, _, _>([
-            Some([Some(1)]),
-            None,
-            Some([Some(last)]),
-        ])
-    };
+    let rows = |last| [Some([Some(1)]), None, Some([Some(last)])];
+    let lists = |last| LargeListArray::from_iter_primitive::<Int64Type, _, _>(rows(last));
     let bytes = || DataType::new_list(DataType::Int8, true);
     assert_eq!(parquet_into(bytes(), lists(2)).rows(), ["[1]", "NULL", "[2]"]);
     parquet_into(bytes(), lists(300)).fails(&["row 3", "\"300\"", "TINYINT"]);

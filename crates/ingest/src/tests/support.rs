@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use headwater_base::Result;
 use itertools::Itertools;
@@ -37,6 +37,10 @@ pub fn key(name: &str, value_type: impl Into<ValueType>) -> Column {
 
 pub fn varchar(length: u32) -> ValueType {
     ValueType { max_length: Some(length), ..ValueType::STRING }
+}
+
+pub fn time(precision: u8) -> ValueType {
+    ValueType { precision: Some(precision), ..DataType::Time32(TimeUnit::Millisecond).into() }
 }
 
 pub fn notes() -> Run {
@@ -254,6 +258,13 @@ impl Outcome {
         for part in parts {
             assert!(error.contains(part), "{part:?} is not in: {error}");
         }
+    }
+
+    /// The same for a run that must not have made or changed the table.
+    #[track_caller]
+    pub fn fails_at_once(&self, parts: &[&str]) {
+        self.fails(parts);
+        assert!(self.statements.is_empty(), "it ran {:?}", self.statements);
     }
 }
 

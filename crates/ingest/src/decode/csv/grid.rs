@@ -152,15 +152,11 @@ impl<'a> Grid<'a> {
     pub fn finish(self, origin: Origin, statuses: Vec<Status>) -> Rows {
         let cells = |at: &usize| self.buffers[*at].cells.clone();
         let offset_fields = self.offset_fields.iter().filter_map(cells).collect();
-        let field = |buffer: Buffer| {
-            Some(Field {
-                name: buffer.column?,
-                values: Values::Cells(buffer.cells?),
-                declared: None,
-            })
+        let field = |Buffer { column, cells, .. }| {
+            Some(Field { name: column?, values: Values::Cells(cells?), declared: None })
         };
         let fields = self.buffers.into_iter().filter_map(field).collect();
-        Rows { skipped: self.skipped, offset_fields, ..Rows::new(origin, statuses, fields) }
+        Rows { origin, statuses, fields, offset_fields, skipped: self.skipped, ..Rows::default() }
     }
 }
 

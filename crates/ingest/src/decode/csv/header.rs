@@ -11,7 +11,6 @@ use itertools::Itertools;
 use super::candidate::{Candidate, Header, looks_like_data};
 use super::records::{Dialect, Quoting, Records};
 use super::titles;
-
 use crate::rows::Block;
 use crate::schema::Target;
 use crate::{Excerpt, Problem};

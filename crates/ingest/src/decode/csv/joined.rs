@@ -7,7 +7,6 @@ use memchr::{memchr2, memchr3};
 
 use super::candidate::{Candidate, Header, looks_like_data, name};
 use super::records::Records;
-
 use crate::schema::Target;
 use crate::{Problem, find_name};
 

@@ -106,11 +106,8 @@ impl<'a> Records<'a> {
         if inner.is_empty() {
             self.empty_strings.push(self.fields.len());
         }
-        self.fields.push(if has_quotes {
-            inner.replace("\"\"", "\"").into()
-        } else {
-            inner.into()
-        });
+        let field = if has_quotes { inner.replace("\"\"", "\"").into() } else { inner.into() };
+        self.fields.push(field);
         self.at = close + 1;
         if self.rest_of_field().is_empty() { Quoting::Sound } else { Quoting::Broken }
     }

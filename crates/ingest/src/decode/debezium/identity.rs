@@ -5,7 +5,6 @@
 //! column admits it, or else with a zero. Nothing in the event says that it has done so.
 
 use super::schema::Schema;
-
 use crate::find_name;
 use crate::json::Object;
 use crate::rows::{Cell, Change, Kind, Layout};

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::str::FromStr;
 
 use arrow::datatypes::{DataType, Field, TimeUnit};
+use headwater_spec::map_type;
 use serde::Deserialize;
 
 use crate::schema::ValueType;
@@ -82,9 +83,7 @@ impl Schema {
     }
 
     fn arrow(&self) -> DataType {
-        let child = |name: &str, schema: Option<&Self>| {
-            Field::new(name, schema.map_or(DataType::Utf8, Self::arrow), true)
-        };
+        let inner = |of: &Option<Box<Self>>| of.as_deref().map_or(DataType::Utf8, Self::arrow);
         match (self.encoding(), self.semantic_name(), self.literal.as_str()) {
             (Some(Encoding::Date), ..) | (_, "time.IsoDate", _) => DataType::Date32,
             (Some(Encoding::Time(_)), ..) => DataType::Time32(TimeUnit::Millisecond),
@@ -106,17 +105,12 @@ impl Schema {
             (.., "int64") => DataType::Int64,
             (.., "float" | "float32") => DataType::Float32,
             (.., "double" | "float64") => DataType::Float64,
-            (.., "array") => DataType::List(child("item", self.items.as_deref()).into()),
-            (.., "map") => {
-                let pair = vec![
-                    child("key", self.keys.as_deref()),
-                    child("value", self.values.as_deref()),
-                ];
-                DataType::Map(Field::new_struct("entries", pair, false).into(), false)
-            }
+            (.., "array") => DataType::new_list(inner(&self.items), true),
+            (.., "map") => map_type(inner(&self.keys), inner(&self.values)),
             (.., "struct") if !self.fields.is_empty() => {
                 let name = |field: &Self| column_name(field.field.as_deref().unwrap_or_default());
-                DataType::Struct(self.fields.iter().map(|f| child(&name(f), Some(f))).collect())
+                let field = |of: &Self| Field::new(name(of), of.arrow(), true);
+                DataType::Struct(self.fields.iter().map(field).collect())
             }
             _ => DataType::Utf8,
         }

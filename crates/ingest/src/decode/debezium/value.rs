@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Decimal128Type, DecimalType, Field};
 use chrono::{DateTime, NaiveDate, NaiveTime};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
@@ -251,13 +251,8 @@ fn decimal(text: &str, scale: i32) -> Decoded<Cell<'static>> {
     let push = |value: i128, byte: &u8| value.checked_mul(256)?.checked_add(i128::from(*byte));
     let unscaled = bytes.iter().try_fold(sign, push).ok_or("has more than 38 digits")?;
     let text = match scale {
-        0 => unscaled.to_string(),
-        1..=38 => {
-            let (scale, sign) = (scale as usize, if unscaled < 0 { "-" } else { "" });
-            let digits = format!("{:0width$}", unscaled.unsigned_abs(), width = scale + 1);
-            let (whole, fraction) = digits.split_at(digits.len() - scale);
-            format!("{sign}{whole}.{fraction}")
-        }
+        // The precision only bounds how many digits are shown.
+        0..=38 => Decimal128Type::format_decimal(unscaled, u8::MAX, scale as i8),
         _ => format!("{unscaled}e{}", -i64::from(scale)),
     };
     Ok(Cell::new(Kind::Number, text))

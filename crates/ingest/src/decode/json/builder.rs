@@ -29,13 +29,10 @@ pub struct Builder<'a> {
     by_key: HashMap<String, Option<usize>>,
     /// The same for the keys of the latest row, in order. The next row mostly has the same.
     recent: Vec<(String, Option<usize>)>,
-    offset_fields: Vec<Cells>,
     spans: Vec<Range<usize>>,
-    statuses: Vec<Status>,
     pub has_changes: bool,
-    changes: Vec<Change>,
-    kafka: Option<[Cells; 2]>,
-    has_unknown: bool,
+    /// They get their fields and their origin at the end.
+    rows: Rows,
 }
 
 /// Where a row comes from: its line, and the objects in which to look for its offset.
@@ -75,19 +72,11 @@ impl<'a> Scope<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(target: &'a Target, has_changes: bool) -> Self {
-        Self {
-            target,
-            buffers: Vec::new(),
-            by_key: HashMap::new(),
-            recent: Vec::new(),
-            offset_fields: vec![Cells::default(); target.offset_fields.len()],
-            spans: Vec::new(),
-            statuses: Vec::new(),
-            has_changes,
-            changes: Vec::new(),
-            kafka: (has_changes || !target.offset_fields.is_empty()).then(Default::default),
-            has_unknown: false,
-        }
+        let offset_fields = vec![Cells::default(); target.offset_fields.len()];
+        let kafka = (has_changes || !offset_fields.is_empty()).then(Default::default);
+        let rows = Rows { offset_fields, kafka, ..Rows::default() };
+        let (buffers, by_key, recent, spans) = Default::default();
+        Self { target, buffers, by_key, recent, spans, has_changes, rows }
     }
 
     /// Adds a row with no values, for a record that is empty or bad.
@@ -96,22 +85,22 @@ impl<'a> Builder<'a> {
     }
 
     pub fn end_row(&mut self, scope: &Scope, change: Change, status: Status) {
-        for (path, cells) in self.target.offset_fields.iter().zip(&mut self.offset_fields) {
+        for (path, cells) in self.target.offset_fields.iter().zip(&mut self.rows.offset_fields) {
             if scope.copy(path, cells).is_none() {
                 cells.push(&Cell::ABSENT);
             }
         }
         self.spans.push(scope.span.clone());
-        if let Some(kafka) = &mut self.kafka {
+        if let Some(kafka) = &mut self.rows.kafka {
             let envelope = scope.envelope();
             for (key, cells) in ["topic", "partition"].into_iter().zip(kafka) {
                 cells.push(envelope.and_then(|found| found.get(key)).unwrap_or(&Cell::ABSENT));
             }
         }
         if self.has_changes {
-            self.changes.push(change);
+            self.rows.changes.push(change);
         }
-        self.statuses.push(status);
+        self.rows.statuses.push(status);
     }
 
     /// Adds a row with the members of `object`. `decode` may replace a value, or refuse it with the
@@ -123,7 +112,7 @@ impl<'a> Builder<'a> {
         object: &Object,
         mut decode: impl FnMut(&str, &Cell, &mut Buffer) -> Result<Option<Cell<'static>>, String>,
     ) {
-        let row = self.statuses.len();
+        let row = self.rows.len();
         let filled = object.0.iter().enumerate().try_for_each(|(position, (key, cell))| {
             let Some(buffer) = self.buffer(position, key)? else { return Ok(()) };
             let buffer = &mut self.buffers[buffer];
@@ -141,19 +130,11 @@ impl<'a> Builder<'a> {
 
     pub fn finish(self, block: Block) -> Rows {
         let field = |Buffer { name, mut cells, declared, .. }| {
-            cells.pad(self.statuses.len());
+            cells.pad(self.rows.len());
             Field { name, values: Values::Cells(cells), declared }
         };
         let fields = self.buffers.into_iter().map(field).collect();
-        let origin = Origin::Text { block, spans: self.spans };
-        let Self { changes, offset_fields, kafka, has_unknown, .. } = self;
-        Rows {
-            changes,
-            offset_fields,
-            kafka,
-            has_unknown,
-            ..Rows::new(origin, self.statuses, fields)
-        }
+        Rows { origin: Origin::Text { block, spans: self.spans }, fields, ..self.rows }
     }
 
     #[inline]
@@ -170,7 +151,7 @@ impl<'a> Builder<'a> {
             None => {
                 let target = self.target;
                 let known = target.position(key).or_else(|| find_name(key, &target.offset_fields));
-                self.has_unknown |= known.is_none();
+                self.rows.has_unknown |= known.is_none();
                 let buffer = target.column_for(key)?.map(|name| self.open(name)).transpose()?;
                 self.by_key.insert(key.to_owned(), buffer);
                 buffer

@@ -40,10 +40,8 @@ where
     let watch = async move {
         let mut interrupts = Interrupts::listen()?;
         let start_and_wait = async {
-            match thread::Builder::new().stack_size(STACK_BYTES).spawn(run) {
-                Ok(_) => (&mut finished).await.unwrap_or_else(|_| Err(panicked())),
-                Err(cause) => Err(not_started(cause)),
-            }
+            thread::Builder::new().stack_size(STACK_BYTES).spawn(run).map_err(not_started)?;
+            (&mut finished).await.map_err(|_| Error::internal("the statement panicked"))?
         };
         let interrupt = tokio::select! {
             interrupt = interrupts.next() => interrupt,
@@ -53,10 +51,8 @@ where
         let has_stopped = tokio::time::timeout(PATIENCE, finished).await.is_ok();
         Err(Failure::Interrupted { interrupt, has_stopped })
     };
-    tokio::task::block_in_place(|| match Builder::new_current_thread().enable_all().build() {
-        Ok(watcher) => watcher.block_on(watch),
-        Err(cause) => Err(not_started(cause)),
-    })
+    let watcher = || Builder::new_current_thread().enable_all().build().map_err(not_started);
+    tokio::task::block_in_place(|| watcher()?.block_on(watch))
 }
 
 /// Flushes the realtime rows that were acknowledged, unless a second signal says not to wait.
@@ -76,8 +72,4 @@ pub async fn close_and_exit(db: &Headwater, interrupt: Interrupt) -> ! {
 
 fn not_started(cause: io::Error) -> Failure {
     Error::new(ErrorKind::Resources, format!("cannot start the statement: {cause}")).into()
-}
-
-fn panicked() -> Failure {
-    Error::new(ErrorKind::Internal, "internal error: the statement panicked").into()
 }

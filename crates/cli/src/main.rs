@@ -16,6 +16,7 @@ mod statements;
 mod tail;
 mod worker;
 
+use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
@@ -40,20 +41,16 @@ fn main() -> ExitCode {
         tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(tracing::Level::WARN);
     warnings.without_time().with_target(false).init();
 
-    let runtime = match runtime(&arguments) {
-        Ok(runtime) => runtime,
-        Err(cause) => {
-            eprintln!("Error: cannot start threads: {cause}");
-            return ExitCode::FAILURE;
-        }
-    };
-    match runtime.block_on(panics::contained(run(&arguments, arguments.scripts(&matches)))) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => {
-            eprintln!("Error: {failure}");
-            ExitCode::FAILURE
-        }
+    let program = panics::contained(run(&arguments, arguments.scripts(&matches)));
+    match runtime(&arguments) {
+        Ok(runtime) => runtime.block_on(program).map_or_else(fail, |()| ExitCode::SUCCESS),
+        Err(cause) => fail(format_args!("cannot start threads: {cause}")),
     }
+}
+
+fn fail(reason: impl Display) -> ExitCode {
+    eprintln!("Error: {reason}");
+    ExitCode::FAILURE
 }
 
 /// The allocator keeps some memory for each thread, so a small limit has room for few.
@@ -84,8 +81,7 @@ async fn run_on(
     scripts: Vec<Script>,
 ) -> Result<(), Failure> {
     let output = Output::new(arguments.format, arguments.maxrows, arguments.quiet);
-    let format = output.format();
-    let shell = Shell::new(db.clone(), output);
+    let shell = Shell { db: db.clone(), output };
     let Some(tool) = &arguments.tool else {
         return match scripts.is_empty() {
             true if io::stdin().is_terminal() => repl::run(&shell),
@@ -98,7 +94,7 @@ async fn run_on(
     run_scripts(&shell, scripts).await?;
     match tool {
         Tool::Ingest(ingest) => ingest.run(db, arguments.quiet).await,
-        Tool::Tail(tail) => tail.run(db, format).await,
+        Tool::Tail(tail) => tail.run(db, output.format).await,
         Tool::Worker(worker) => worker.run(db).await,
     }
 }

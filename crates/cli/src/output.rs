@@ -16,9 +16,10 @@ use futures::TryStreamExt;
 
 use crate::failure::Failure;
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub struct Output {
-    format: PrintFormat,
+    /// It is never `Automatic`.
+    pub format: PrintFormat,
     max_rows: MaxRows,
     quiet: bool,
 }
@@ -33,10 +34,6 @@ impl Output {
         Self { format, max_rows, quiet }
     }
 
-    pub fn format(&self) -> PrintFormat {
-        self.format
-    }
-
     /// Prints a statement's rows and, unless quiet, their count and the time since `started`.
     pub async fn print(
         &self,
@@ -44,20 +41,13 @@ impl Output {
         options: &FormatOptions,
         started: Instant,
     ) -> Result<(), Failure> {
-        let schema = rows.schema();
+        let (Self { format, max_rows, quiet }, schema) = (*self, rows.schema());
         let mut out = BufWriter::new(io::stdout());
         let mut print = |batches: &[_], with_header| {
-            self.format.print_batches(
-                &mut out,
-                schema.clone(),
-                batches,
-                self.max_rows,
-                with_header,
-                options,
-            )
+            format.print_batches(&mut out, schema.clone(), batches, max_rows, with_header, options)
         };
         // A table and a JSON array are printed in one piece; the other formats as rows arrive.
-        let shown = match (self.format, self.max_rows) {
+        let shown = match (format, max_rows) {
             (PrintFormat::Table, MaxRows::Limited(shown)) => Some(shown),
             (PrintFormat::Table | PrintFormat::Json, _) => Some(usize::MAX),
             _ => None,
@@ -67,7 +57,7 @@ impl Output {
             let before = count;
             count += batch.num_rows();
             match shown {
-                None => print(&[printable(self.format, batch)?], before == 0)?,
+                None => print(&[printable(format, batch)?], before == 0)?,
                 Some(shown) if before <= shown => held.push(batch),
                 Some(_) => {}
             }
@@ -75,7 +65,7 @@ impl Output {
         if shown.is_some() {
             print(&held, true)?;
         }
-        if !self.quiet {
+        if !quiet {
             let note = match shown.filter(|shown| count > *shown) {
                 Some(shown) => format!("(First {shown} displayed. Use --maxrows to adjust)"),
                 None => String::new(),
@@ -91,9 +81,8 @@ impl Output {
 /// CSV has no arrays, maps or rows, so there they become the text that a table shows.
 pub fn printable(format: PrintFormat, batch: RecordBatch) -> DataFusionResult<RecordBatch> {
     let is_nested = |column: &ArrayRef| column.data_type().is_nested();
-    if !matches!(format, PrintFormat::Csv | PrintFormat::Tsv)
-        || !batch.columns().iter().any(is_nested)
-    {
+    let is_delimited = matches!(format, PrintFormat::Csv | PrintFormat::Tsv);
+    if !is_delimited || !batch.columns().iter().any(is_nested) {
         return Ok(batch);
     }
     let mut columns = Vec::new();

@@ -5,7 +5,7 @@
 use std::panic::{self, AssertUnwindSafe};
 
 use futures::FutureExt;
-use headwater::{Error, ErrorKind};
+use headwater::Error;
 use parking_lot::Mutex;
 
 const DECODERS: [&str; 4] = ["arrow-", "bytes-", "orc-rust-", "parquet-"];
@@ -24,7 +24,5 @@ pub async fn contained<E: From<Error>>(run: impl Future<Output = Result<(), E>>)
     let outcome = AssertUnwindSafe(run).catch_unwind().await;
     // The runtime ends next, and a task that awaits a cancelled one may panic at that.
     panic::set_hook(Box::new(|_| {}));
-    outcome.unwrap_or_else(|_| {
-        Err(Error::new(ErrorKind::Internal, format!("internal error: {}", LAST.lock())).into())
-    })
+    outcome.unwrap_or_else(|_| Err(Error::internal(LAST.lock()).into()))
 }

@@ -15,22 +15,17 @@ fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner())
 }
 
-fn styled(bar: ProgressBar, template: &str) -> ProgressBar {
+/// A bar over the bytes of the input, or a counter if their number is not known.
+pub fn bytes(total: Option<u64>) -> ProgressBar {
+    let (bar, template) = match total {
+        Some(total) => (ProgressBar::new(total), "{wide_bar} {bytes}/{total_bytes}, {eta} left"),
+        None => (ProgressBar::new_spinner(), "{spinner} {bytes} at {bytes_per_sec}"),
+    };
     let bar = bar.with_style(style(template)).with_finish(ProgressFinish::AndClear);
     if !bar.is_hidden() {
         bar.enable_steady_tick(TICK);
     }
     bar
-}
-
-/// A bar over the bytes of the input, or a counter if their number is not known.
-pub fn bytes(total: Option<u64>) -> ProgressBar {
-    match total {
-        Some(total) => {
-            styled(ProgressBar::new(total), "{wide_bar} {bytes}/{total_bytes}, {eta} left")
-        }
-        None => styled(ProgressBar::new_spinner(), "{spinner} {bytes} at {bytes_per_sec}"),
-    }
 }
 
 /// Shows how far `work` on `db` has come, once it has taken a second.

@@ -10,7 +10,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::memory::MemoryStream;
 use datafusion::prelude::DataFrame;
-use encoding_rs_io::DecodeReaderBytes;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use headwater::Headwater;
 
 use crate::failure::Failure;
@@ -20,26 +20,15 @@ use crate::statements::Splitter;
 
 #[derive(Clone)]
 pub struct Shell {
-    db: Headwater,
-    output: Output,
+    pub db: Headwater,
+    pub output: Output,
 }
 
 impl Shell {
-    pub fn new(db: Headwater, output: Output) -> Self {
-        Self { db, output }
-    }
-
-    pub fn db(&self) -> &Headwater {
-        &self.db
-    }
-
     /// Runs each statement as soon as its semicolon arrives, and stops at the first that fails.
     pub async fn run_input(&self, name: &str, input: impl Read) -> Result<(), Failure> {
-        let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(input);
-        let mut input: BufReader<DecodeReaderBytes<_, _>> = BufReader::new(decoded);
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        let mut input = BufReader::new(decoder.utf8_passthru(true).strip_bom(true).build(input));
         let mut splitter = Splitter::default();
         let unreadable = |cause| Failure::Input(name.to_owned(), cause);
         loop {

@@ -1,7 +1,5 @@
 //! Ctrl-C, and `SIGTERM`, by which a supervisor asks for the same.
 
-use std::io;
-
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -29,21 +27,10 @@ pub struct Interrupts {
 
 impl Interrupts {
     pub fn listen() -> headwater::Result<Self> {
-        let failed = |cause: io::Error| {
-            let message = format!("cannot listen for Ctrl-C: {cause}");
-            headwater::Error::new(headwater::ErrorKind::Resources, message)
-        };
-        Self::install().map_err(failed)
-    }
-
-    #[cfg(unix)]
-    fn install() -> io::Result<Self> {
-        Ok(Self { signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?] })
-    }
-
-    #[cfg(not(unix))]
-    fn install() -> io::Result<Self> {
-        Ok(Self {})
+        Ok(Self {
+            #[cfg(unix)]
+            signals: [listen_for(SignalKind::interrupt())?, listen_for(SignalKind::terminate())?],
+        })
     }
 
     #[cfg(unix)]
@@ -60,4 +47,12 @@ impl Interrupts {
         let _ = tokio::signal::ctrl_c().await;
         Interrupt::CtrlC
     }
+}
+
+#[cfg(unix)]
+fn listen_for(kind: SignalKind) -> headwater::Result<Signal> {
+    signal(kind).map_err(|cause| {
+        let message = format!("cannot listen for Ctrl-C: {cause}");
+        headwater::Error::new(headwater::ErrorKind::Resources, message)
+    })
 }

@@ -70,10 +70,10 @@ impl Command {
             Self::Help => HELP.to_owned(),
             Self::Procedures(None) => {
                 let line = |one: &Procedure| format!("{:21}{}", one.name, one.description);
-                procedures(shell.db()).await?.iter().map(line).join("\n")
+                procedures(&shell.db).await?.iter().map(line).join("\n")
             }
             Self::Procedures(Some(wanted)) => {
-                let mut all = procedures(shell.db()).await?.into_iter();
+                let mut all = procedures(&shell.db).await?.into_iter();
                 let Procedure { name, arguments, description, example } = all
                     .find(|one| one.name == wanted.trim_start_matches("sys."))
                     .ok_or_else(|| unknown(format!("procedure '{wanted}': \\h lists them")))?;
@@ -90,12 +90,8 @@ pub async fn procedures(db: &Headwater) -> headwater::Result<Vec<Procedure>> {
     for batch in db.sql(query).await?.collect().await? {
         for row in 0..batch.num_rows() {
             let cell = |column| array_value_to_string(batch.column(column), row);
-            all.push(Procedure {
-                name: cell(0)?,
-                arguments: cell(1)?,
-                description: cell(2)?,
-                example: cell(3)?,
-            });
+            let (name, arguments, description, example) = (cell(0)?, cell(1)?, cell(2)?, cell(3)?);
+            all.push(Procedure { name, arguments, description, example });
         }
     }
     Ok(all)

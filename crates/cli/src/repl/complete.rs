@@ -9,21 +9,11 @@ use itertools::Itertools;
 use super::commands::procedures;
 use super::highlight::{KEYWORDS, is_keyword, is_word};
 
-/// The words that a table's name follows.
-const BEFORE_TABLE: &[&str] = &[
-    "\\d",
-    "\\d+",
-    "copy",
-    "describe",
-    "from",
-    "into",
-    "join",
-    "overwrite",
-    "table",
-    "truncate",
-    "update",
-    "using",
-];
+/// Whether a table's name follows this word, which is in lower case.
+fn precedes_table(word: &str) -> bool {
+    let words = r"\d \d+ copy describe from into join overwrite table truncate update using";
+    words.split(' ').contains(word)
+}
 
 /// Where the word starts, and the texts that may replace it.
 pub async fn complete(db: &Headwater, input: &str, cursor: usize) -> (usize, Vec<String>) {
@@ -43,7 +33,7 @@ pub async fn complete(db: &Headwater, input: &str, cursor: usize) -> (usize, Vec
         (_, Some(_)) if previous.ends_with('\'') => tables(),
         (_, Some(call)) => arguments(db, call).await,
         ("use" | "database", _) => databases(db),
-        _ if BEFORE_TABLE.contains(&previous) || previous.ends_with("('") => tables(),
+        _ if precedes_table(previous) || previous.ends_with("('") => tables(),
         _ if qualifier.is_some() || typed.is_empty() => columns(db, input).await,
         _ => [columns(db, input).await, functions(db), keywords(typed)].concat(),
     };
@@ -90,7 +80,7 @@ async fn columns(db: &Headwater, input: &str) -> Vec<String> {
         input.split(|c| !is_word(c) && c != '.' && c != '"').filter(|word| !word.is_empty());
     let may_precede = |word: &str| {
         let word = word.to_lowercase();
-        BEFORE_TABLE.contains(&word.as_str()) || word == "on" || word.starts_with("change")
+        precedes_table(&word) || word == "on" || word.starts_with("change")
     };
     let named = words.tuple_windows().filter(|(before, _)| may_precede(before));
     let named = named.map(|(_, table)| table).unique().collect_vec();

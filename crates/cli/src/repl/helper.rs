@@ -20,13 +20,7 @@ use crate::statements::Splitter;
 const COMPLETION_TIME: Duration = Duration::from_secs(5);
 
 pub struct Helper {
-    db: Headwater,
-}
-
-impl Helper {
-    pub fn new(db: Headwater) -> Self {
-        Self { db }
-    }
+    pub db: Headwater,
 }
 
 impl rustyline::Helper for Helper {}

@@ -20,13 +20,13 @@ use crate::interrupt::run_cancellable;
 use crate::shell::Shell;
 
 pub fn run(shell: &Shell) -> Result<(), Failure> {
-    let broken = |cause| Failure::Input("the terminal".to_owned(), io::Error::other(cause));
-    terminate::watch(shell.db().clone())
-        .map_err(|cause| Failure::Input("the terminal".to_owned(), cause))?;
+    let unreadable = |cause| Failure::Input("the terminal".to_owned(), cause);
+    let broken = |cause| unreadable(io::Error::other(cause));
+    terminate::watch(shell.db.clone()).map_err(unreadable)?;
     let config = Config::builder().completion_type(CompletionType::List);
     let config = config.max_history_size(history::MAX_ENTRIES).map_err(broken)?;
     let mut editor = Editor::with_config(config.build()).map_err(broken)?;
-    editor.set_helper(Some(Helper::new(shell.db().clone())));
+    editor.set_helper(Some(Helper { db: shell.db.clone() }));
     let mut history = History::load(&mut editor);
     println!(
         "headwater {}. End each statement with ';'. \\? is help, and \\q leaves.",

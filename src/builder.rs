@@ -1,6 +1,5 @@
 //! Opening a warehouse, and sessions on it.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -107,7 +106,9 @@ impl Headwater {
 /// assert_eq!(context.table("t").await?.count().await?, 1);
 /// # Ok(()) }
 /// ```
+#[derive(derive_more::Debug)]
 #[must_use]
+#[debug("HeadwaterBuilder {{ read_only: {read_only}, .. }}")]
 pub struct HeadwaterBuilder {
     warehouse: String,
     context: Option<SessionContext>,
@@ -299,14 +300,6 @@ fn install(session: Session, opened: Arc<Opened>) -> Result<Headwater> {
         coordinator.register(context);
     }
     Ok(Headwater { session, opened })
-}
-
-impl fmt::Debug for HeadwaterBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HeadwaterBuilder")
-            .field("read_only", &self.read_only)
-            .finish_non_exhaustive()
-    }
 }
 
 fn own_context() -> SessionContext {

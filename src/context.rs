@@ -1,6 +1,5 @@
 //! [`Headwater`], the entry point.
 
-use std::fmt;
 use std::sync::Arc;
 
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
@@ -16,7 +15,8 @@ use crate::sql::Session;
 use crate::writer::WriterBuilder;
 
 /// A Paimon warehouse, opened in a DataFusion session. Clones share the session.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Headwater({})", session.warehouse().root)]
 pub struct Headwater {
     pub(crate) session: Session,
     pub(crate) opened: Arc<Opened>,
@@ -138,11 +138,5 @@ impl Headwater {
     /// snapshot that the work was done on has expired.
     pub async fn commit_message(&self, bytes: &[u8]) -> Result<CommitMessage> {
         self.session.warehouse().receive(bytes).await
-    }
-}
-
-impl fmt::Debug for Headwater {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Headwater").field(&self.session.warehouse().root).finish()
     }
 }

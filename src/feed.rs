@@ -1,6 +1,5 @@
 //! [`ChangeFeed`]: a table's changes and checkpoints, for Rust code.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,7 +36,8 @@ const DEFAULT_POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// feed.save_checkpoint("mailer", end).await?;
 /// # Ok(()) }
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("ChangeFeed({})", table.name())]
 pub struct ChangeFeed {
     session: Session,
     table: Table,
@@ -45,7 +45,8 @@ pub struct ChangeFeed {
 }
 
 /// One commit of a table that is being followed.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("CommitChanges({})", self.snapshot_id())]
 pub struct CommitChanges {
     context: SessionContext,
     commit: Span,
@@ -176,17 +177,5 @@ impl CommitChanges {
     /// nothing, or each save would make another commit to follow.
     pub async fn save_checkpoint(&self, name: &str) -> Result<()> {
         Checkpoint::save(&self.commit.after, name, None).await.map(drop)
-    }
-}
-
-impl fmt::Debug for ChangeFeed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ChangeFeed").field(self.table.name()).finish()
-    }
-}
-
-impl fmt::Debug for CommitChanges {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("CommitChanges").field(&self.snapshot_id()).finish()
     }
 }

@@ -25,7 +25,14 @@ mod realtime {
     }
     mod store;
     mod request {
+        use arrow::array::{AsArray, RecordBatch};
+        use arrow::datatypes::Int64Type;
+
         pub const DELETED_COLUMN: &str = "deleted";
+
+        pub fn offsets(batch: &RecordBatch) -> headwater_base::Result<&[i64]> {
+            Ok(batch.column(0).as_primitive::<Int64Type>().values())
+        }
     }
 
     use self::store::{StoreWrite, Summary};

@@ -50,7 +50,9 @@ use crate::sql::corrections::{aggregate_functions, scalar_functions};
 /// assert_eq!(db.sql("SELECT * FROM t WHERE id % 2 = 0").await?.count().await?, 50);
 /// # Ok(()) }
 /// ```
+#[derive(derive_more::Debug)]
 #[must_use = "a worker answers nothing until it serves"]
+#[debug("Worker({address})")]
 pub struct Worker {
     address: SocketAddr,
     serving: BoxFuture<'static, Result<()>>,
@@ -100,12 +102,6 @@ impl Worker {
     /// Accepts connections until the future is dropped.
     pub async fn serve(self) -> Result<()> {
         self.serving.await
-    }
-}
-
-impl fmt::Debug for Worker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Worker").field(&self.address).finish()
     }
 }
 

@@ -1,6 +1,5 @@
 //! A function as a rule of the analyzer or of the physical optimizer.
 
-use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::Result;
@@ -15,6 +14,8 @@ pub type LogicalRule = Arc<dyn AnalyzerRule + Send + Sync>;
 pub type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 type Rewrite<P> = dyn Fn(P, &ConfigOptions) -> Result<P> + Send + Sync;
 
+#[derive(derive_more::Debug)]
+#[debug("{name}")]
 pub struct Rule<P> {
     name: &'static str,
     rewrite: Box<Rewrite<P>>,
@@ -26,12 +27,6 @@ impl<P> Rule<P> {
         rewrite: impl Fn(P, &ConfigOptions) -> Result<P> + Send + Sync + 'static,
     ) -> Arc<Self> {
         Arc::new(Self { name, rewrite: Box::new(rewrite) })
-    }
-}
-
-impl<P> fmt::Debug for Rule<P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
     }
 }
 

@@ -1,6 +1,5 @@
 //! A table whose few rows are made anew for each scan.
 
-use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -20,6 +19,8 @@ use crate::plans::Plan;
 type Started = Option<DateTime<Utc>>;
 type Rows = dyn Fn(Started) -> BoxFuture<'static, Result<Vec<RecordBatch>>> + Send + Sync;
 
+#[derive(derive_more::Debug)]
+#[debug("Computed({schema:?})")]
 struct Computed {
     schema: SchemaRef,
     kind: TableType,
@@ -33,12 +34,6 @@ pub fn computed<F: Future<Output = Result<Vec<RecordBatch>>> + Send + 'static>(
     rows: impl Fn(Started) -> F + Send + Sync + 'static,
 ) -> Arc<dyn TableProvider> {
     Arc::new(Computed { schema, kind, rows: Box::new(move |started| rows(started).boxed()) })
-}
-
-impl fmt::Debug for Computed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Computed").field(&self.schema).finish()
-    }
 }
 
 #[async_trait]

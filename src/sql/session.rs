@@ -1,7 +1,5 @@
 //! What is one session's own: its settings, its current database, and its views and external tables.
 
-use std::fmt;
-
 use datafusion::arrow::array::{RecordBatch, new_null_array};
 use datafusion::arrow::datatypes::DataType as ArrowType;
 use datafusion::common::{DFSchema, ScalarValue, TableReference};
@@ -19,18 +17,13 @@ use crate::plans::has_part;
 use crate::provider::SessionCatalog;
 
 /// A DataFusion context and the warehouse that is registered with it.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Session({})", self.warehouse().root)]
 pub struct Session {
     pub context: SessionContext,
     pub catalog: SessionCatalog,
     /// Whether the warehouse's memory pool and spill folder follow this session's.
     pub owns_runtime: bool,
-}
-
-impl fmt::Debug for Session {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Session").field(&self.warehouse().root).finish()
-    }
 }
 
 impl Session {

@@ -55,6 +55,8 @@ pub async fn apply(builder: HeadwaterBuilder) -> HeadwaterBuilder {
     })
 }
 
+#[derive(derive_more::Debug)]
+#[debug("ProfileCredentials")]
 struct ProfileCredentials {
     provider: ProfileFileCredentialsProvider,
     last: Mutex<Option<Credentials>>,
@@ -77,12 +79,6 @@ impl CredentialProvider for ProfileCredentials {
             secret_key: credentials.secret_access_key().to_owned(),
             token: credentials.session_token().map(Into::into),
         }))
-    }
-}
-
-impl std::fmt::Debug for ProfileCredentials {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("ProfileCredentials")
     }
 }
 

@@ -6,20 +6,14 @@ use datafusion::error::DataFusionError;
 
 use crate::signals::Interrupt;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, derive_more::Display, derive_more::From)]
 pub enum Failure {
-    #[error(transparent)]
-    Statement(#[from] headwater::Error),
-    #[error("cannot read {0}: {1}")]
+    #[from(headwater::Error, DataFusionError)]
+    Statement(headwater::Error),
+    #[display("cannot read {_0}: {_1}")]
     Input(String, io::Error),
-    #[error("cannot print the result: {0}")]
+    #[display("cannot print the result: {_0}")]
     Output(io::Error),
-    #[error("interrupted")]
+    #[display("interrupted")]
     Interrupted { interrupt: Interrupt, has_stopped: bool },
-}
-
-impl From<DataFusionError> for Failure {
-    fn from(error: DataFusionError) -> Self {
-        Self::Statement(error.into())
-    }
 }

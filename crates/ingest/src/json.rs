@@ -4,7 +4,6 @@
 //! trees are of no use here: they hold a number as an `f64`, which would round a long decimal.
 
 use std::borrow::Cow;
-use std::fmt::{self, Display};
 
 use memchr::memchr2;
 use serde::Deserialize;
@@ -82,14 +81,9 @@ pub fn encode(cell: &Cell) -> String {
 }
 
 /// Where the part that does not parse begins, in characters from 1.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, derive_more::Display)]
+#[display("it goes wrong from character {_0}")]
 pub struct Malformed(usize);
-
-impl Display for Malformed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "it goes wrong from character {}", self.0)
-    }
-}
 
 /// The length of the number that the text starts with, if it has no exponent and ends its item.
 #[inline]

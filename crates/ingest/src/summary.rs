@@ -1,22 +1,16 @@
 //! What a run did with each line of its input.
 
-use std::fmt::{self, Display};
 use std::ops::AddAssign;
 
 /// What a run did. It displays as `1200 row(s) written, 3 rejected`.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, derive_more::Display)]
 #[non_exhaustive]
+#[display("{rows} row(s) written{}", skipped.listed())]
 pub struct Summary {
     /// The rows that were written. An update with its old row is two.
     pub rows: u64,
     /// All else that the input had.
     pub skipped: Skipped,
-}
-
-impl Display for Summary {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} row(s) written{}", self.rows, self.skipped.listed())
-    }
 }
 
 /// How much of the input gave no row, by its reason.

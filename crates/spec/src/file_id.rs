@@ -4,13 +4,11 @@
 //! version 8, which leaves the layout to its maker, so a name tells that we wrote the file. Its
 //! last four bytes can say for which table.
 
-use std::fmt::{self, Display};
-
 use uuid::{Builder, Uuid, Version};
 
 const UUID_CHARS: usize = uuid::fmt::Hyphenated::LENGTH;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, derive_more::Display)]
 pub struct FileId(Uuid);
 
 impl FileId {
@@ -33,12 +31,6 @@ impl FileId {
         let id = Uuid::try_parse(head.get(head.len().checked_sub(UUID_CHARS)?..)?).ok()?;
         let number = tail.split('.').next()?.parse().ok()?;
         (id.get_version() == Some(Version::Custom)).then_some((Self(id), number))
-    }
-}
-
-impl Display for FileId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 

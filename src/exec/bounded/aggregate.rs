@@ -1,6 +1,5 @@
 //! Groupings. DataFusion spills them, but then fails if others have filled the pool meanwhile.
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
@@ -55,7 +54,8 @@ impl Operator for Grouping {
 }
 
 /// The pool of one partition.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display)]
+#[display("{}", self.name())]
 struct Share {
     budget: Budget,
     used: Mutex<usize>,
@@ -75,12 +75,6 @@ impl Share {
         let mut used = self.used.lock();
         *used = change(*used);
         self.budget.resize(self.weight(*used));
-    }
-}
-
-impl fmt::Display for Share {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }
 

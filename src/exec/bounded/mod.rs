@@ -43,6 +43,8 @@ pub fn bounded(plan: Plan) -> Result<Plan> {
     })
 }
 
+#[derive(derive_more::Debug)]
+#[debug("{plan:?}")]
 struct BoundedExec {
     plan: Plan,
     operator: Box<dyn Operator>,
@@ -68,12 +70,6 @@ impl BoundedExec {
             Some(operator) => Arc::new(Self { plan, operator, metrics: Default::default() }),
             None => plan,
         }
-    }
-}
-
-impl fmt::Debug for BoundedExec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.plan.fmt(f)
     }
 }
 

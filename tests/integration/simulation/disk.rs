@@ -50,7 +50,7 @@ impl Disk {
             return call.await;
         }
         let ((tell, told), label) = (oneshot::channel(), key.replace("default.db/t/", ""));
-        self.process.schedule(kind, format!("{verb} {label}"), move |fate| drop(tell.send(fate)));
+        self.process.schedule(kind, format!("{verb} {label}"), move |fate| _ = tell.send(fate));
         match told.await.unwrap_or(Fate::Failed) {
             Fate::Done => self.at_once(call.await),
             Fate::Failed => Err(io::Error::other(FAULT)),

@@ -1,6 +1,5 @@
 //! How a merge joins two values of one key.
 
-use std::fmt;
 use std::sync::Arc;
 
 use headwater_base::Result;
@@ -11,7 +10,8 @@ type Function = dyn Fn(&[u8], &[u8], &[u8], &mut Vec<u8>) -> Result<()> + Send +
 ///
 /// It must be associative, since merges may group a key's history in any way. It need not commute.
 /// A merge never drops a key, so a tombstone is a value like any other.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Compose {{ .. }}")]
 pub struct Compose(pub(super) Arc<Function>);
 
 impl Compose {
@@ -37,11 +37,5 @@ impl Compose {
             out.extend_from_slice(newer);
             Ok(())
         })
-    }
-}
-
-impl fmt::Debug for Compose {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Compose").finish_non_exhaustive()
     }
 }

@@ -18,9 +18,9 @@ mod timelines;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
+use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::{fmt, mem};
 
 use headwater_base::disk::sync_path;
 use headwater_base::{Error, Result};
@@ -45,7 +45,8 @@ const OWNERS: &str = "owners";
 /// Each call that changes a save or a timeline takes an `operation` id of the caller's choice.
 /// Repeating the call with that id changes nothing and returns its first outcome, even after a
 /// crash and even if it lost a race. A new attempt therefore needs a new id.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Catalog({:?})", self.folder())]
 pub struct Catalog(Arc<Shared>);
 
 struct Shared {
@@ -163,12 +164,6 @@ impl Catalog {
             change(sql)
         });
         outcome.inspect_err(|_| owner.released.lock().extend(released))
-    }
-}
-
-impl fmt::Debug for Catalog {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Catalog").field(&self.folder()).finish()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads a finished file through a memory mapping, checking each block the first time it is used.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::ops::Range;
@@ -26,6 +26,8 @@ pub(crate) struct Seal {
 }
 
 /// A finished file, which stays pinned for as long as this lives.
+#[derive(derive_more::Debug)]
+#[debug("{} ({} entries)", self.kind().file_name(self.id()), self.entries())]
 pub(crate) struct MappedFile {
     path: PathBuf,
     bytes: Bytes,
@@ -140,11 +142,5 @@ impl MappedFile {
     #[cold]
     pub(crate) fn damaged(&self, detail: impl Display) -> Error {
         Error::corrupt(self.path.display(), detail)
-    }
-}
-
-impl fmt::Debug for MappedFile {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} ({} entries)", self.kind().file_name(self.id()), self.entries())
     }
 }

@@ -16,8 +16,6 @@ mod mapped;
 mod tests;
 mod writer;
 
-use std::fmt;
-
 pub(super) use block::{Block, compare, encode_block, partition_point};
 pub(super) use footer::Targets;
 pub(super) use headwater_base::disk::cannot;
@@ -28,7 +26,8 @@ pub(super) use writer::FileWriter;
 const DIRECTORY_ENTRY_LEN: usize = 12;
 
 /// The name of a file or an owner. It is random, so it is never used twice.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, derive_more::Display)]
+#[display("{}", _0.simple())]
 pub(super) struct Id(Uuid);
 
 impl Id {
@@ -39,12 +38,6 @@ impl Id {
 
     pub(super) fn parse(text: &str) -> Option<Self> {
         Uuid::try_parse(text).ok().map(Self)
-    }
-}
-
-impl fmt::Display for Id {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.simple().fmt(formatter)
     }
 }
 

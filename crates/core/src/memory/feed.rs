@@ -20,6 +20,8 @@ use super::Batches;
 type Plan = Arc<dyn ExecutionPlan>;
 
 /// Looks like a plan, and gives the streams that it was handed instead of running that.
+#[derive(derive_more::Debug)]
+#[debug("{}", self.name())]
 pub struct Feed {
     original: Plan,
     streams: Mutex<HashMap<usize, Batches>>,
@@ -39,12 +41,6 @@ impl Feed {
 
     pub fn hand(&self, partition: usize, batches: Batches) {
         self.streams.lock().insert(partition, batches);
-    }
-}
-
-impl fmt::Debug for Feed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }
 

@@ -1,7 +1,6 @@
 //! [`Writer`]: Arrow batches into a table, from any number of tasks and with no SQL.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int8Array, RecordBatch, new_null_array};
@@ -97,7 +96,8 @@ impl From<RecordBatch> for WriteBatch {
 ///
 /// A batch that is refused for its columns, values or offsets changes nothing. If uncommitted rows
 /// are lost to a failure or a cancelled call, all later calls fail: open another writer.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Writer({}, {:?})", self.table().name(), _0.source)]
 pub struct Writer(Arc<Shared>);
 
 struct Shared {
@@ -312,11 +312,5 @@ impl Writer {
     fn checked(&self, write: &Write, batch: &WriteBatch) -> Result<RecordBatch> {
         let columns = batch.columns(write.table(), self.0.known);
         write.check(&columns.map_err(|error| write.table().context(error))?, batch.kinds.clone())
-    }
-}
-
-impl fmt::Debug for Writer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Writer").field(self.table().name()).field(&self.0.source).finish()
     }
 }

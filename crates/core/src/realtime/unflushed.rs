@@ -1,7 +1,6 @@
 //! A view of a table's store together with the snapshot that goes with it.
 
 use std::borrow::Borrow;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -24,8 +23,9 @@ pub struct Unflushed {
 }
 
 /// The version of a table that a statement reads: a snapshot, and the unflushed rows on top of it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, derive_more::Deref)]
 pub struct TableView {
+    #[deref]
     pub table: Table,
     pub unflushed: Option<Unflushed>,
 }
@@ -49,14 +49,6 @@ impl From<Table> for TableView {
 
 impl Borrow<Table> for TableView {
     fn borrow(&self) -> &Table {
-        &self.table
-    }
-}
-
-impl Deref for TableView {
-    type Target = Table;
-
-    fn deref(&self) -> &Table {
         &self.table
     }
 }

@@ -1,7 +1,6 @@
 //! One bounded cache for whatever is decoded from files that never change.
 
 use std::any::{Any, TypeId};
-use std::fmt;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -31,6 +30,8 @@ impl Weighter<Key, Entry> for ByBytes {
 }
 
 /// Decoded values by name, evicted once they outweigh the capacity.
+#[derive(derive_more::Debug)]
+#[debug("Cache({} bytes)", entries.weight())]
 pub struct Cache {
     entries: Entries,
     loads: InFlight<Key, Entry>,
@@ -101,12 +102,6 @@ impl Cache {
             }
             load.await.inspect(|entry| cache.entries.insert(key, entry.clone()))
         })
-    }
-}
-
-impl fmt::Debug for Cache {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Cache({} bytes)", self.entries.weight())
     }
 }
 

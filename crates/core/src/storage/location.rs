@@ -1,6 +1,6 @@
 //! A file or folder, and what can be done to it.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
@@ -40,7 +40,9 @@ pub(super) fn s3_bucket(url: &str) -> Option<&str> {
 }
 
 /// A file or folder on some store. It displays as a path or URL.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display, derive_more::Debug)]
+#[display("{}{key}", store.prefix)]
+#[debug("{self}")]
 pub struct Location {
     store: Arc<Store>,
     pub(super) key: String,
@@ -332,18 +334,6 @@ impl Location {
                  statement ran, run it again; otherwise restore the file from a backup"
         );
         Error::new(ErrorKind::Corrupt, message).about(Subject::File, self)
-    }
-}
-
-impl Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.store.prefix, self.key)
-    }
-}
-
-impl fmt::Debug for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Display::fmt(self, f)
     }
 }
 

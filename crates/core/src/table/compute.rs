@@ -1,7 +1,6 @@
 //! The storage, memory and cores that the tables of one warehouse share.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use datafusion::execution::memory_pool::MemoryLimit;
@@ -22,6 +21,8 @@ pub struct Resources {
 }
 
 /// Memory, the spill folder and the cores.
+#[derive(derive_more::Debug)]
+#[debug("{:?}", last_seen.lock().memory_pool)]
 pub struct Compute {
     /// How many buckets or files are worked on at once.
     pub parallelism: usize,
@@ -92,11 +93,5 @@ impl Compute {
     /// The size of the memory pool, if it has one.
     pub fn memory_limit(&self) -> Option<usize> {
         limit_of(&self.runtime())
-    }
-}
-
-impl fmt::Debug for Compute {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.last_seen.lock().memory_pool.fmt(f)
     }
 }

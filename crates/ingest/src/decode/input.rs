@@ -1,6 +1,5 @@
 //! A source together with how to read it: its [`Format`] and the run's options.
 
-use std::fmt::{self, Display};
 use std::io::{self, Cursor, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -38,7 +37,8 @@ impl PartialEq for Format {
 }
 
 /// It displays as errors should name it.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
+#[display("{}", source.name())]
 pub struct Input {
     pub source: Arc<dyn Source>,
     /// The format that the run names, if it does.
@@ -112,12 +112,6 @@ impl Input {
 
     pub fn error_in_line(&self, line: u64, problem: &Problem) -> Error {
         self.error_at(&Place::Line(line), problem)
-    }
-}
-
-impl Display for Input {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.source.name())
     }
 }
 

@@ -1,6 +1,5 @@
 //! [`Ingest`]: a run's settings, and the one loop that takes every source into its table.
 
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +21,9 @@ const COMMIT_INTERVAL: Duration = Duration::from_secs(10);
 ///
 /// Files are one commit, unless the table is realtime. A stream commits as it goes, and keeps all
 /// that came before a failure. With offsets, running it again lands each row once.
+#[derive(derive_more::Debug)]
 #[must_use]
+#[debug("Ingest({:?}, {:?})", job.table, job.options)]
 pub struct Ingest {
     session: Arc<dyn Session>,
     job: Job,
@@ -188,11 +189,5 @@ impl Drop for Ingest {
     /// Lets go of the thread that may be waiting on a quiet stream.
     fn drop(&mut self) {
         self.job.stop.request();
-    }
-}
-
-impl fmt::Debug for Ingest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Ingest").field(&self.job.table).field(&self.job.options).finish()
     }
 }

@@ -1,6 +1,5 @@
 //! Where rows came from, for their offsets and for the errors that name them.
 
-use std::fmt::{self, Display};
 use std::ops::Range;
 
 use arrow::array::RecordBatch;
@@ -100,19 +99,12 @@ impl Origin {
 }
 
 /// Where a record is in its source.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, derive_more::Display)]
 pub enum Place {
+    #[display("line {_0}")]
     Line(u64),
+    #[display("row {_0}")]
     Row(u64),
+    #[display("offset {} of {}", _0.value, Excerpt(&_0.key))]
     Message(Offset),
-}
-
-impl Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Line(line) => write!(f, "line {line}"),
-            Self::Row(row) => write!(f, "row {row}"),
-            Self::Message(Offset { key, value }) => write!(f, "offset {value} of {}", Excerpt(key)),
-        }
-    }
 }

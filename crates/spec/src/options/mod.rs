@@ -11,7 +11,6 @@ mod time_format;
 mod values;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use headwater_base::{Error, Result, Subject};
@@ -20,14 +19,16 @@ use serde::{Deserialize, Serialize};
 pub use self::known::Access;
 pub use self::tag_periods::TagPeriods;
 pub use self::time_format::TimeFormat;
-pub use self::values::{OptionValue, *};
+pub use self::values::OptionValue;
+pub use self::values::*;
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 
 /// A table's options, as its schema file holds them.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, derive_more::Debug)]
 #[serde(transparent)]
+#[debug("{text:?}")]
 pub struct Options {
     text: BTreeMap<String, String>,
     #[serde(skip)]
@@ -161,7 +162,6 @@ options! {
     other_engines_quiet_period: Millis = "commit.other-engines.quiet-period", Millis(60 * 60 * 1000);
     manifest_target_size: Size = "manifest.target-file-size", Size(8 * MIB);
     manifest_merge_min_count: Count = "manifest.merge-min-count", Count(30);
-    split_target_size: Size = "source.split.target-size", Size(128 * MIB);
     open_file_cost: Size = "source.split.open-file-cost", Size(4 * MIB);
 
     snapshots_retained_min: Count = "snapshot.num-retained.min", Count(10);
@@ -262,12 +262,6 @@ impl Options {
 impl PartialEq for Options {
     fn eq(&self, other: &Self) -> bool {
         self.text == other.text
-    }
-}
-
-impl fmt::Debug for Options {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.text.fmt(f)
     }
 }
 

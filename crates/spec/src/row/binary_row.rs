@@ -9,8 +9,6 @@
 //!
 //! Rows are compared and hashed as bytes, so there is exactly one encoding: all padding is zero.
 
-use std::fmt;
-
 use bytes::Bytes;
 use headwater_base::{Error, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -23,7 +21,8 @@ const INLINE_MARK: u8 = 0x80;
 const NANOS_PER_MILLI: i64 = 1_000_000;
 
 /// A row as manifests store it: its arity as a big-endian `i32`, then the row.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Debug)]
+#[debug("BinaryRow({:x})", self.0)]
 pub struct BinaryRow(Bytes);
 
 impl BinaryRow {
@@ -184,12 +183,6 @@ fn units_per_milli(precision: u8) -> i64 {
         ..=3 => 1,
         4..=6 => 1_000,
         _ => NANOS_PER_MILLI,
-    }
-}
-
-impl fmt::Debug for BinaryRow {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "BinaryRow({:x})", self.0)
     }
 }
 

@@ -17,7 +17,8 @@ pub use self::batch::{arrow_schema, batch_of, output_schema};
 const MAX_LENGTH: u32 = i32::MAX as u32;
 
 /// A type and whether it admits NULL.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, derive_more::Display)]
+#[display("{kind}{}", if *nullable { "" } else { " NOT NULL" })]
 pub struct DataType {
     pub kind: TypeKind,
     pub nullable: bool,
@@ -314,12 +315,6 @@ impl Display for TypeKind {
                 write!(f, "ROW<{fields}>")
             }
         }
-    }
-}
-
-impl Display for DataType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.kind, if self.nullable { "" } else { " NOT NULL" })
     }
 }
 

@@ -1,6 +1,5 @@
 //! One segment as a process follows it: an index of most of its log, and the rest in memory.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -22,6 +21,8 @@ pub const WRITER_SLACK: u64 = 512 << 10;
 /// A reader leaves that to the writer, unless none seems to be at it.
 pub const READER_SLACK: u64 = 4 * WRITER_SLACK;
 
+#[derive(derive_more::Debug)]
+#[debug("Segment({:?})", log.path())]
 pub struct Segment {
     pub log: Log,
     pub codec: Arc<Codec>,
@@ -33,7 +34,8 @@ pub struct Segment {
 }
 
 /// The rows of a segment up to one record. It is cheap to clone.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("Contents({mark:?})")]
 pub struct Contents {
     pub root: Root,
     /// How much of the log the root has, or at least was last asked to have.
@@ -158,17 +160,5 @@ impl Contents {
         self.tail.push(entries.into());
         self.mark = mark;
         Ok(())
-    }
-}
-
-impl fmt::Debug for Segment {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Segment").field(&self.log.path()).finish()
-    }
-}
-
-impl fmt::Debug for Contents {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Contents").field(&self.mark).finish()
     }
 }

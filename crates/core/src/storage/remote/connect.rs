@@ -1,6 +1,5 @@
 //! Clients for S3, Google Cloud Storage and Azure, set up by each one's environment variables.
 
-use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -15,7 +14,9 @@ use super::patience::PatientConnector;
 use crate::storage::secrets::redacted;
 
 /// Makes the client of each bucket that a warehouse comes to use.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+// The settings' own `Debug` prints the secret key.
+#[debug("Connector")]
 pub struct Connector {
     pub s3: AmazonS3Builder,
 }
@@ -56,13 +57,6 @@ impl Connector {
         };
         store
             .map_err(|cause| Error::invalid(format!("cannot use {authority}: {}", redacted(cause))))
-    }
-}
-
-impl fmt::Debug for Connector {
-    // The settings' own `Debug` prints the secret key.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Connector")
     }
 }
 

@@ -5,10 +5,10 @@ mod patience;
 mod requests;
 mod upload;
 
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fmt, io};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -24,6 +24,9 @@ use self::upload::Upload;
 use super::Clock;
 use super::file_io::{Capabilities, Creation, Draft, Entry, FileIo, Output, Question};
 
+#[derive(derive_more::Debug)]
+// A client's own `Debug` may print its credentials.
+#[debug("ObjectFileIo")]
 pub struct ObjectFileIo {
     store: Arc<dyn ObjectStore>,
     clock: Arc<dyn Clock>,
@@ -143,13 +146,6 @@ impl FileIo for ObjectFileIo {
              or partition value",
             u32::from(lost)
         ))))
-    }
-}
-
-impl fmt::Debug for ObjectFileIo {
-    // A client's own `Debug` may print its credentials.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ObjectFileIo")
     }
 }
 

@@ -1,7 +1,5 @@
 //! Changes to columns, and to the fields nested in them.
 
-use std::fmt::{self, Display};
-
 use headwater_base::{Error, Result, Subject};
 use itertools::Itertools;
 
@@ -12,7 +10,8 @@ use crate::{DataField, DataType, TableSchema, TypeKind};
 
 /// A column, or something inside one: a field of a row by its name, an array's `element` or a
 /// map's `value`, as in `orders.element.price`.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, derive_more::Display)]
+#[display("{}", _0.join("."))]
 pub struct ColumnPath(pub Vec<String>);
 
 /// Where a column goes among its siblings.
@@ -73,12 +72,6 @@ impl ColumnPath {
 }
 
 const INSIDE: &str = "a path goes through a ROW's fields, an ARRAY's 'element' and a MAP's 'value'";
-
-impl Display for ColumnPath {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().format(".").fmt(f)
-    }
-}
 
 pub fn add(
     schema: &mut TableSchema,

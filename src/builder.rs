@@ -244,8 +244,7 @@ impl HeadwaterBuilder {
         }
         let (runtime, config) = (context.runtime_env(), context.copied_config());
         let cache = Cache::new(self.cache_bytes.unwrap_or_else(|| Compute::cache_bytes(&runtime)));
-        let storage =
-            Storage::new(self.clock, cache, self.read_only).with_connector(self.connector);
+        let storage = Storage::new(self.connector, self.clock, cache, self.read_only);
         if let Some(io) =
             self.file_io.or_else(|| self.object_store.map(|store| storage.bucket(store)))
         {

@@ -41,30 +41,20 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 #![cfg_attr(not(test), warn(clippy::disallowed_methods))]
 
-// In the order of the layers: a module imports only from those above it.
-pub mod realtime;
-
-mod plans;
-
-mod exec;
-
-mod provider;
-
-mod sql;
-
+mod builder;
+mod context;
 #[cfg(feature = "distributed")]
 mod distributed;
-
+mod exec;
 mod feed;
-
-mod schema;
-mod writer;
-
-mod context;
-
-mod builder;
 pub mod ingest;
+mod plans;
+mod provider;
+pub mod realtime;
+mod schema;
+mod sql;
 mod table;
+mod writer;
 
 /// The DataFusion that this crate is built on, so that an application uses the same one.
 pub use datafusion;

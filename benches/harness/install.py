@@ -59,13 +59,13 @@ def java_classpath() -> str:
 
 @cache
 def headwater() -> Path:
-    """The shell that `HEADWATER` names, or else a release build of this checkout."""
+    """The shell that `HEADWATER` names, or else an optimised build of this checkout."""
     if named := os.environ.get("HEADWATER"):
         found = shutil.which(named)
         if found is None:
             sys.exit(f"HEADWATER names {named}, which is not an executable")
         return Path(found).resolve()
-    _run("cargo", "build", "--release", "--bins", "--examples")
+    _run("cargo", "build", "--profile", "bench", "--bins", "--examples")
     metadata = subprocess.check_output(
         ["cargo", "metadata", "--format-version=1", "--no-deps"], cwd=BENCHES.parent
     )

@@ -12,7 +12,7 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf::PhysicalExprNode;
 use headwater_base::{Error, Result};
 use headwater_core::changes::Span;
-use headwater_core::scan::{Predicate, ScanFilter};
+use headwater_core::scan::{Predicate, ScanFilter, Split};
 use headwater_core::warehouse::Warehouse;
 use headwater_spec::{Bucket, BucketId, DataField, output_schema};
 use itertools::Itertools;
@@ -21,14 +21,14 @@ use serde::{Deserialize, Serialize};
 
 use super::deal::Leaf;
 use super::failure::encoded;
-use super::wire::{WireSplit, WireTable, WireTasks};
+use super::wire::{WireTable, WireTasks, check_in_table};
 use crate::exec::{ChangesExec, ScanExec, ScanParts, Selection, Work};
 use crate::plans::Plan;
 use crate::sql::corrections::FenceExec;
 
 #[derive(Debug)]
 pub struct Codec {
-    warehouse: Warehouse,
+    pub warehouse: Warehouse,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,15 +43,11 @@ struct WireLeaf {
 
 #[derive(Serialize, Deserialize)]
 enum WireWork {
-    Scan { buckets: Vec<(BucketId, Arc<Bucket>)>, shares: Vec<Vec<WireSplit>> },
+    Scan { buckets: Vec<(BucketId, Arc<Bucket>)>, shares: Vec<Vec<Split>> },
     Changes { before: WireTable, returned: usize, tasks: WireTasks },
 }
 
 impl Codec {
-    pub fn new(warehouse: Warehouse) -> Self {
-        Self { warehouse }
-    }
-
     fn encode(
         &self,
         leaf: Leaf,
@@ -61,13 +57,12 @@ impl Codec {
             Leaf::Scan(scan) => {
                 let ScanParts { table, fields, predicate, dynamic_filters, buckets, shares } =
                     scan.to_parts();
-                let shares = shares.iter().map(|share| share.iter().map(WireSplit::new).collect());
                 WireLeaf {
                     table: WireTable::new(&table, &self.warehouse)?,
                     fields,
                     predicate,
                     expressions: dynamic_filters.iter().map(expression).try_collect()?,
-                    work: WireWork::Scan { buckets, shares: shares.collect() },
+                    work: WireWork::Scan { buckets, shares },
                 }
             }
             Leaf::Changes(changes, shares) => {
@@ -103,16 +98,14 @@ impl Codec {
                 for (_, bucket) in &mut buckets {
                     Arc::make_mut(bucket).index_files.retain(|file| file.external_path.is_none());
                 }
-                let open = |share: Vec<WireSplit>| {
-                    share.into_iter().map(WireSplit::open).collect::<Result<_>>()
-                };
+                check_in_table(shares.iter().flatten().flat_map(Split::files))?;
                 Arc::new(ScanExec::from_parts(ScanParts {
                     table: Arc::new(table.into()),
                     fields,
                     predicate,
                     dynamic_filters: expressions,
                     buckets,
-                    shares: shares.into_iter().map(open).try_collect()?,
+                    shares,
                 })?)
             }
             WireWork::Changes { before, returned, tasks } => {

@@ -74,7 +74,7 @@ impl Coordinator {
             .with_distributed_option_extension(settings)
             .with_distributed_worker_resolver(self.workers)
             .with_distributed_channel_resolver(self.connections)
-            .with_distributed_user_codec(Codec::new(self.warehouse))
+            .with_distributed_user_codec(Codec { warehouse: self.warehouse })
             .with_distributed_desired_task_count_handler(limit_tasks)
             .with_distributed_desired_task_count_handler(count_tasks)
             .with_distributed_scale_up_leaf_node_handler(divide_leaf)

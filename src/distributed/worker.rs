@@ -130,7 +130,7 @@ fn session(
         guarded(event.plan).map(WorkerPlanRewriteEventResponse::new)
     };
     Ok(builder
-        .with_distributed_user_codec(Codec::new(warehouse.clone()))
+        .with_distributed_user_codec(Codec { warehouse: warehouse.clone() })
         .with_distributed_channel_resolver(connections.clone())
         .with_distributed_worker_plan_rewrite_handler(guard)
         .build())

@@ -67,7 +67,7 @@ async fn an_error_says_as_data_what_is_missing_taken_or_broken() {
     assert_eq!(error.name_of(Table), Some("default.t"));
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn only_a_failure_of_the_commit_itself_leaves_the_outcome_unknown() {
     let store = TestStore::default();
     let db = store.connect().await;

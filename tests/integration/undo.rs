@@ -1,6 +1,6 @@
 //! How far back a new table's defaults let a mistake be undone, and what that costs on disk.
 //!
-//! `UPSERTS=10000 cargo test --release undo -- --nocapture` measures the figure in the manual.
+//! `UPSERTS=10000 cargo test --profile bench undo -- --nocapture` measures the figure in the manual.
 
 use std::path::Path;
 use std::sync::Arc;

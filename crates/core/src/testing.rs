@@ -14,7 +14,7 @@ use crate::operation::{Route, Write};
 use crate::read::TableRead;
 use crate::realtime::{DurableStoreFactory, SourceStep};
 use crate::scan::{Level0, ScanFilter, plan_scan};
-use crate::storage::{Cache, Storage, SystemClock};
+use crate::storage::{Cache, Connector, Storage, SystemClock};
 use crate::table::{Compute, Resources, Table};
 use crate::warehouse::Warehouse;
 
@@ -32,7 +32,8 @@ impl TestTable {
     }
 
     pub async fn create(folder: TempDir, key: &[&str], options: &[(&str, &str)]) -> Self {
-        let storage = Arc::new(Storage::new(Arc::new(SystemClock), Cache::new(1 << 24), false));
+        let (clock, cache) = (Arc::new(SystemClock), Cache::new(1 << 24));
+        let storage = Arc::new(Storage::new(Connector::from_env(), clock, cache, false));
         let root = storage.locate(folder.path().to_str().unwrap()).unwrap();
         let compute = Arc::new(Compute::new(Arc::default(), || None, 3, None));
         let resources = Resources { storage, compute, metrics: Arc::default() };

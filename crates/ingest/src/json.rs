@@ -214,7 +214,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig::with_cases(2000))]
+        #![proptest_config(headwater_noise::seeded(2000))]
 
         #[test]
         fn an_array_is_read_only_if_serde_reads_it(items in r#"[-01.e, ]{0,5}|"[aén\t\\"]{0,3}""#) {

@@ -43,6 +43,7 @@ pub use self::names::find_name;
 use self::names::{column_name, is_unnamed, quoted, unnamed};
 pub use self::options::{DateOrder, DecimalMark, EpochUnit, Options};
 use self::problem::{Excerpt, Problem};
+pub use self::schema::sql::literal;
 pub use self::schema::{Column, ValueType};
 use self::source::Offset;
 pub use self::source::{Content, Message, Offsets, Source, file_error};

@@ -1,6 +1,12 @@
 //! What the `fuzz` modules share. Each of their targets feeds any bytes to a decoder, and must
 //! not panic. `cargo test` gives them seeded noise, and the crate in `fuzz/` gives them libFuzzer.
 
+use proptest::collection::vec;
+use proptest::prelude::any;
+use proptest::prop_oneof;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
 /// Noise seldom gets past a magic number, so `input` is also taken as edits to a valid sample:
 /// two bytes for a place and one for its new value. Any bytes left over cut the sample short.
 pub fn variants(sample: &[u8], input: &[u8]) -> [Vec<u8>; 2] {
@@ -20,21 +26,16 @@ pub fn with_checksum(bytes: &[u8], encode: fn(u32) -> [u8; 4]) -> Vec<u8> {
     [bytes, &encode(crc32fast::hash(bytes))].concat()
 }
 
-/// Runs a target on `cases` inputs, the same ones every time.
-pub fn check(cases: u32, target: fn(&[u8])) {
-    use proptest::collection::vec;
-    use proptest::prelude::*;
-    use proptest::test_runner::{RngSeed, TestRunner};
+/// Settings for a property test of this many cases, the same ones every time.
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
 
-    let byte = || prop_oneof![any::<u8>(), prop::sample::select(&[0, 1, 0x7F, 0x80, 0xFF][..])];
-    let config = ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    };
+/// Runs a target on `cases` inputs.
+pub fn check(cases: u32, target: fn(&[u8])) {
+    let byte = || prop_oneof![any::<u8>(), select(&[0, 1, 0x7F, 0x80, 0xFF][..])];
     let inputs = prop_oneof![vec(byte(), 0..10), vec(byte(), 0..200)];
-    let outcome = TestRunner::new(config).run(&inputs, |input| {
+    let outcome = TestRunner::new(seeded(cases)).run(&inputs, |input| {
         target(&input);
         Ok(())
     });

@@ -34,7 +34,9 @@ impl PartitionNames {
 
     /// Whether Java's spelling depends on the zone of its JVM. Ours is that of UTC.
     pub fn depends_on_zone(&self) -> bool {
-        !self.legacy && self.fields.iter().any(|field| is_instant(field.kind()))
+        let mut kinds = self.fields.iter().map(DataField::kind);
+        !self.legacy
+            && kinds.any(|kind| matches!(kind, TypeKind::Timestamp { local_zone: true, .. }))
     }
 
     /// The partition whose spelling in UTC is that of `partition` in a zone with this offset.
@@ -87,10 +89,6 @@ pub fn stored_text(kind: &TypeKind, value: &Datum) -> Result<String> {
         }
         _ => value.to_java_text(kind)?,
     })
-}
-
-fn is_instant(kind: &TypeKind) -> bool {
-    matches!(kind, TypeKind::Timestamp { local_zone: true, .. })
 }
 
 /// Java counts the separator controls as white space, and the no-break spaces not.

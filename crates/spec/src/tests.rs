@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::deletion_vector::{self, DeletionVector};
 use super::manifest::avro;
@@ -61,7 +60,7 @@ fn types_survive_their_json() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(headwater_noise::seeded(256))]
 
     #[test]
     fn binary_rows_give_back_their_values(row in prop::collection::vec(typed_value(), 0..70)) {

@@ -1,4 +1,4 @@
-//! Tables, splits and the tasks of a difference, as they travel to a worker.
+//! Tables and the tasks of a difference, as they travel to a worker.
 //!
 //! Each becomes the real thing again only through its `open`, which refuses whatever lies outside
 //! the worker's warehouse.
@@ -7,6 +7,6 @@ mod files;
 mod table;
 mod tasks;
 
-pub use self::files::{WireSplit, is_in_table};
+pub use self::files::{check_in_table, is_in_table};
 pub use self::table::WireTable;
 pub use self::tasks::{WireTasks, files_of};

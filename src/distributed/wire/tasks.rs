@@ -5,15 +5,13 @@ use std::sync::Arc;
 
 use headwater_base::{Error, Result};
 use headwater_core::changes::{Delta, Piece, Side, Task, View};
-use headwater_core::read::Rows;
-use headwater_core::scan::{KeyedFile, SplitFile};
+use headwater_core::scan::{KeyedFile, Split, SplitFile};
 use headwater_core::warehouse::Warehouse;
 use headwater_spec::{BucketId, Datum, RowKind, TableSchema};
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::files::WireFile;
-use super::{WireSplit, WireTable};
+use super::WireTable;
+use super::files::check_in_table;
 
 #[derive(Serialize, Deserialize)]
 pub struct WireTasks {
@@ -32,26 +30,18 @@ struct WireView {
 
 #[derive(Serialize, Deserialize)]
 enum WireTask {
-    Split { kind: usize, view: usize, split: WireSplit },
-    Piece { kind: usize, piece: WirePiece },
-    Cancel { gone: Vec<WirePiece>, come: Vec<WirePiece> },
-    LookUp { before: WireSide, after: WireSide, touched: Vec<WirePiece> },
+    Split { kind: usize, view: usize, split: Split },
+    Piece { kind: usize, piece: Piece },
+    Cancel(Delta),
+    LookUp { before: WireSide, after: WireSide, touched: Vec<Piece> },
     Compare { before: WireSide, after: WireSide },
-}
-
-#[derive(Serialize, Deserialize)]
-struct WirePiece {
-    bucket: BucketId,
-    file: WireFile,
-    /// A Roaring bitmap.
-    rows: Option<Vec<u8>>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct WireSide {
     view: usize,
     /// Each with its first and last key.
-    files: Vec<(BucketId, WireFile, Vec<Datum>, Vec<Datum>)>,
+    files: Vec<(BucketId, SplitFile, Vec<Datum>, Vec<Datum>)>,
 }
 
 /// What the tasks refer to.
@@ -83,8 +73,8 @@ impl WireTasks {
     pub fn new(shares: &[Vec<Task>], warehouse: &Warehouse) -> Result<Self> {
         let mut shared = Shared::default();
         let share =
-            |tasks: &Vec<Task>| tasks.iter().map(|task| shared.pack(task)).collect::<Result<_>>();
-        let shares = shares.iter().map(share).try_collect()?;
+            |tasks: &Vec<Task>| tasks.iter().map(|task| shared.pack(task.clone())).collect();
+        let shares = shares.iter().map(share).collect();
         let view = |View { table, is_direct, lowest_level, has_own_writes }| {
             let table = WireTable::new(&table, warehouse)?;
             Ok(WireView { table, is_direct, lowest_level, has_own_writes })
@@ -99,55 +89,44 @@ impl WireTasks {
         };
         let views = self.views.into_iter().map(view).collect::<Result<_>>()?;
         let shared = Shared { views, schemas: self.schemas };
-        let share =
-            |tasks: Vec<WireTask>| tasks.into_iter().map(|task| shared.unpack(task)).collect();
-        self.shares.into_iter().map(share).collect()
+        let open = |task| {
+            let task = shared.unpack(task)?;
+            check_in_table(files_of(&task).into_iter()).map(|()| task)
+        };
+        self.shares.into_iter().map(|tasks| tasks.into_iter().map(open).collect()).collect()
     }
 }
 
 impl Shared {
-    fn pack(&mut self, task: &Task) -> Result<WireTask> {
-        let pieces = |pieces: &[Piece]| pieces.iter().map(WirePiece::new).collect::<Result<_>>();
-        Ok(match task {
-            Task::Split(kind, view, split) => WireTask::Split {
-                kind: *kind as usize,
-                view: self.pack_view(view),
-                split: WireSplit::new(split),
-            },
-            Task::Piece(kind, piece) => {
-                WireTask::Piece { kind: *kind as usize, piece: WirePiece::new(piece)? }
+    fn pack(&mut self, task: Task) -> WireTask {
+        match task {
+            Task::Split(kind, view, split) => {
+                WireTask::Split { kind: kind as usize, view: self.pack_view(&view), split }
             }
-            Task::Cancel(Delta { gone, come }) => {
-                WireTask::Cancel { gone: pieces(gone)?, come: pieces(come)? }
+            Task::Piece(kind, piece) => WireTask::Piece { kind: kind as usize, piece },
+            Task::Cancel(delta) => WireTask::Cancel(delta),
+            Task::LookUp { before, after, touched } => {
+                let [before, after] = [before, after].map(|side| self.pack_side(side));
+                WireTask::LookUp { before, after, touched }
             }
-            Task::LookUp { before, after, touched } => WireTask::LookUp {
-                before: self.pack_side(before),
-                after: self.pack_side(after),
-                touched: pieces(touched)?,
-            },
             Task::Compare { before, after } => {
                 WireTask::Compare { before: self.pack_side(before), after: self.pack_side(after) }
             }
-        })
+        }
     }
 
     fn unpack(&self, task: WireTask) -> Result<Task> {
-        let pieces =
-            |pieces: Vec<WirePiece>| pieces.into_iter().map(WirePiece::open).collect::<Result<_>>();
         let kind_at = |kind: usize| found(RowKind::ALL.get(kind));
         Ok(match task {
             WireTask::Split { kind, view, split } => {
-                Task::Split(kind_at(kind)?, found(self.views.get(view))?, split.open()?)
+                Task::Split(kind_at(kind)?, found(self.views.get(view))?, split)
             }
-            WireTask::Piece { kind, piece } => Task::Piece(kind_at(kind)?, piece.open()?),
-            WireTask::Cancel { gone, come } => {
-                Task::Cancel(Delta { gone: pieces(gone)?, come: pieces(come)? })
+            WireTask::Piece { kind, piece } => Task::Piece(kind_at(kind)?, piece),
+            WireTask::Cancel(delta) => Task::Cancel(delta),
+            WireTask::LookUp { before, after, touched } => {
+                let (before, after) = (self.unpack_side(before)?, self.unpack_side(after)?);
+                Task::LookUp { before, after, touched }
             }
-            WireTask::LookUp { before, after, touched } => Task::LookUp {
-                before: self.unpack_side(before)?,
-                after: self.unpack_side(after)?,
-                touched: pieces(touched)?,
-            },
             WireTask::Compare { before, after } => {
                 Task::Compare { before: self.unpack_side(before)?, after: self.unpack_side(after)? }
             }
@@ -167,17 +146,17 @@ impl Shared {
         })
     }
 
-    fn pack_side(&mut self, Side { view, files }: &Side) -> WireSide {
-        let files = files.iter().map(|(bucket, KeyedFile { file, written, min_key, max_key })| {
-            self.schemas.insert(file.meta.schema_id, Arc::clone(written));
-            (bucket.clone(), WireFile::new(file), min_key.clone(), max_key.clone())
-        });
-        WireSide { files: files.collect(), view: self.pack_view(view) }
+    fn pack_side(&mut self, Side { view, files }: Side) -> WireSide {
+        let files =
+            files.into_iter().map(|(bucket, KeyedFile { file, written, min_key, max_key })| {
+                self.schemas.insert(file.meta.schema_id, written);
+                (bucket, file, min_key, max_key)
+            });
+        WireSide { files: files.collect(), view: self.pack_view(&view) }
     }
 
     fn unpack_side(&self, WireSide { view, files }: WireSide) -> Result<Side> {
         let files = files.into_iter().map(|(bucket, file, min_key, max_key)| {
-            let file = file.open()?;
             let written = found(self.schemas.get(&file.meta.schema_id))?;
             Ok((bucket, KeyedFile { file, written, min_key, max_key }))
         });
@@ -187,21 +166,4 @@ impl Shared {
 
 fn found<T: Clone>(item: Option<&T>) -> Result<T> {
     item.cloned().ok_or_else(|| Error::internal("a task refers to something that was not sent"))
-}
-
-impl WirePiece {
-    fn new(Piece { bucket, file, rows }: &Piece) -> Result<Self> {
-        let encode = |rows: &Rows| {
-            let mut bytes = Vec::with_capacity(rows.serialized_size());
-            rows.serialize_into(&mut bytes).map(|()| bytes).map_err(Error::internal)
-        };
-        let rows = rows.as_ref().map(encode).transpose()?;
-        Ok(Self { bucket: bucket.clone(), file: WireFile::new(file), rows })
-    }
-
-    fn open(self) -> Result<Piece> {
-        let rows = self.rows.as_deref().map(Rows::deserialize_from).transpose();
-        let file = self.file.open()?;
-        Ok(Piece { bucket: self.bucket, file, rows: rows.map_err(Error::internal)? })
-    }
 }

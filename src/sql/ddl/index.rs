@@ -5,11 +5,11 @@ use headwater_base::{Error, Result, Subject};
 use headwater_core::maintenance::reindex;
 use headwater_core::operation::alter_table;
 use headwater_core::table::Table;
+use headwater_ingest::literal;
 use headwater_spec::options::keys;
 use headwater_spec::{BucketMode, DataField, IndexDefinition, SchemaChange};
 use itertools::Itertools;
 
-use super::show_create::literal;
 use crate::sql::Session;
 use crate::sql::parser::IndexStatement;
 

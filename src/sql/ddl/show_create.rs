@@ -4,6 +4,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::TableReference;
 use datafusion::common::utils::quote_identifier;
 use headwater_base::{Error, Result};
+use headwater_ingest::literal;
 use headwater_spec::{DataField, DataType, TableSchema, TypeKind};
 use itertools::Itertools;
 
@@ -73,8 +74,4 @@ fn identifier(name: &str) -> String {
         "constraint" | "primary" => format!("\"{name}\""),
         _ => quote_identifier(name).into_owned(),
     }
-}
-
-pub fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }

@@ -1,6 +1,5 @@
 //! A pair: an index file, together with the exact files that it was built over.
 
-use std::fmt;
 use std::sync::Arc;
 
 use headwater_base::Result;
@@ -72,7 +71,8 @@ impl Sources {
 /// it leads to mapped and pinned.
 ///
 /// Two pairs are equal when they have the same index file.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Pair({index:?})")]
 pub struct Pair {
     index: Arc<MappedFile>,
     sources: Arc<Sources>,
@@ -115,9 +115,3 @@ impl PartialEq for Pair {
 }
 
 impl Eq for Pair {}
-
-impl fmt::Debug for Pair {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Pair").field(&self.index).finish()
-    }
-}

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use futures::{StreamExt, TryFutureExt, stream};
 use headwater_base::Result;
 use headwater_spec::{BucketId, DataField};
+use serde::{Deserialize, Serialize};
 
 use super::ChangeRead;
 use crate::merge::BatchStream;
@@ -13,7 +14,7 @@ use crate::scan::{Predicate, SplitFile};
 use crate::table::Table;
 
 /// Some rows of one data file.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Piece {
     pub bucket: BucketId,
     pub file: SplitFile,
@@ -21,7 +22,7 @@ pub struct Piece {
     pub rows: Option<Rows>,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Delta {
     pub gone: Vec<Piece>,
     pub come: Vec<Piece>,

@@ -10,7 +10,6 @@ use headwater_spec::RowKind;
 use itertools::Itertools;
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::{Merger, SortedRun, windows};
 use crate::testing::{columns, pairs, schema};
@@ -63,7 +62,7 @@ fn runs(live: f64) -> impl Strategy<Value = Vec<Run>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(headwater_noise::seeded(100))]
 
     #[test]
     fn the_newest_version_stands_and_a_delete_hides_older_ones(runs in runs(0.7), rows in 1..9_usize) {

@@ -4,17 +4,18 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use headwater_spec::{Bucket, BucketId, DataFileMeta, DeletionVectorMeta, IndexFileMeta};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// A data file, and where its deletion vector is if it has one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SplitFile {
     pub meta: Arc<DataFileMeta>,
+    #[serde(serialize_with = "without_other_vectors")]
     pub deletions: Option<(Arc<IndexFileMeta>, DeletionVectorMeta)>,
 }
 
 /// Files of one level that are read one after another.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Run(pub Vec<SplitFile>);
 
 /// The share of a split that one reader takes, in thousandths. The reader rounds both ends to row
@@ -25,7 +26,7 @@ pub struct Part {
     pub end: u32,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Split {
     pub bucket: BucketId,
     /// Oldest first.
@@ -33,6 +34,22 @@ pub struct Split {
     /// Whether rows must go through the merge engine. If not, there is one file.
     pub needs_merge: bool,
     pub part: Part,
+}
+
+/// An index file lists the vectors of a whole bucket, which each file would repeat.
+fn without_other_vectors<S: Serializer>(
+    deletions: &Option<(Arc<IndexFileMeta>, DeletionVectorMeta)>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let bare = |index: &IndexFileMeta| IndexFileMeta {
+        index_type: index.index_type.clone(),
+        file_name: index.file_name.clone(),
+        deletion_vectors: Vec::new(),
+        external_path: index.external_path.clone(),
+        global_index: None,
+        ..*index
+    };
+    deletions.as_ref().map(|(index, vector)| (bare(index), vector)).serialize(serializer)
 }
 
 impl SplitFile {

@@ -3,7 +3,6 @@
 use arrow::array::Int64Array;
 use headwater_spec::{ColumnStats, Datum, TypeKind};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::{Cut, Part, ValueSet};
 
@@ -24,7 +23,7 @@ fn value_set() -> impl Strategy<Value = ValueSet> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(headwater_noise::seeded(256))]
 
     #[test]
     fn set_operations_follow_membership(a in value_set(), b in value_set()) {

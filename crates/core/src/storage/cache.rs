@@ -3,8 +3,7 @@
 use std::any::{Any, TypeId};
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
-use futures::{FutureExt, TryFutureExt};
+use futures::FutureExt;
 use headwater_base::{Error, Result};
 use quick_cache::Weighter;
 
@@ -82,26 +81,20 @@ impl Cache {
         }
         let key = (TypeId::of::<T>(), name.to_owned());
         let start = || {
-            let load = load().map_ok(|(value, bytes)| Entry { value: Arc::new(value), bytes });
-            self.store_after(key.clone(), load.boxed())
+            let (cache, key, load) = (Arc::clone(self), key.clone(), load().boxed());
+            let load_and_store = async move {
+                // Another load may have ended since the caller looked.
+                if let Some(entry) = cache.entries.get(&key) {
+                    return Ok(entry);
+                }
+                let loaded =
+                    load.await.map(|(value, bytes)| Entry { value: Arc::new(value), bytes });
+                loaded.inspect(|entry| cache.entries.insert(key, entry.clone()))
+            };
+            load_and_store.boxed()
         };
         let entry = self.loads.join(key.clone(), start).await?;
         entry.value.downcast().map_err(|_| Error::internal("the cache mixed up two types"))
-    }
-
-    fn store_after(
-        self: &Arc<Self>,
-        key: Key,
-        load: BoxFuture<'static, Result<Entry>>,
-    ) -> BoxFuture<'static, Result<Entry>> {
-        let cache = Arc::clone(self);
-        Box::pin(async move {
-            // Another load may have ended since the caller looked.
-            if let Some(entry) = cache.entries.get(&key) {
-                return Ok(entry);
-            }
-            load.await.inspect(|entry| cache.entries.insert(key, entry.clone()))
-        })
     }
 }
 

@@ -44,7 +44,7 @@ pub(super) fn s3_bucket(url: &str) -> Option<&str> {
 #[display("{}{key}", store.prefix)]
 #[debug("{self}")]
 pub struct Location {
-    store: Arc<Store>,
+    pub(super) store: Arc<Store>,
     pub(super) key: String,
 }
 
@@ -74,10 +74,6 @@ pub enum Locking {
 }
 
 impl Location {
-    pub(super) fn new(store: Arc<Store>, key: String) -> Self {
-        Self { store, key }
-    }
-
     /// The location at `relative`, whose segments are separated by `/`.
     pub fn join(&self, relative: impl Display) -> Self {
         let at_bucket_root = self.key.is_empty() && !self.store.prefix.is_empty();

@@ -27,20 +27,20 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn new(clock: Arc<dyn Clock>, cache: Cache, read_only: bool) -> Self {
-        let (stores, connector) = (Mutex::default(), Connector::from_env());
-        Self { stores, connector, clock, cache: cache.into(), read_only }
-    }
-
-    pub fn with_connector(self, connector: Connector) -> Self {
-        Self { connector, ..self }
+    pub fn new(connector: Connector, clock: Arc<dyn Clock>, cache: Cache, read_only: bool) -> Self {
+        Self { stores: Mutex::default(), connector, clock, cache: cache.into(), read_only }
     }
 
     /// The same stores and clock, with a small cache that starts empty.
     pub fn with_own_cache(&self) -> Self {
-        let fresh = Self::new(Arc::clone(&self.clock), Cache::new(16 << 20), self.read_only);
-        Self { stores: Mutex::new(self.stores.lock().clone()), ..fresh }
-            .with_connector(self.connector.clone())
+        let (stores, cache) = (self.stores.lock().clone().into(), Cache::new(16 << 20).into());
+        Self {
+            stores,
+            cache,
+            connector: self.connector.clone(),
+            clock: Arc::clone(&self.clock),
+            ..*self
+        }
     }
 
     /// Serves every URL in the bucket of `url` from `io`.
@@ -81,7 +81,7 @@ impl Storage {
         };
         let mut stores = self.stores.lock();
         if let Some(store) = stores.get(authority) {
-            return Ok(Location::new(Arc::clone(store), key));
+            return Ok(Location { store: Arc::clone(store), key });
         }
         let io = match authority {
             "" => Arc::new(LocalFileIo::new(Arc::clone(&self.clock))),
@@ -89,7 +89,7 @@ impl Storage {
         };
         let store = self.store(authority, io);
         stores.insert(authority.to_owned(), Arc::clone(&store));
-        Ok(Location::new(store, key))
+        Ok(Location { store, key })
     }
 
     pub fn now_millis(&self) -> i64 {

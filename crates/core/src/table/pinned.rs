@@ -77,16 +77,12 @@ impl Table {
         Self::load(Place::new(&self.place.resources, self.catalog(), name, root).into()).await
     }
 
-    /// The table in `root` before its first commit, in schemas that another process has loaded.
+    /// The table before its first commit, in schemas that another process has loaded.
     pub fn adopt(
-        resources: &Resources,
-        catalog: &Arc<dyn Catalog>,
-        name: TableName,
-        root: Location,
+        place: Place,
         latest: Arc<TableSchema>,
         others: Vec<Arc<TableSchema>>,
     ) -> Result<Self> {
-        let place = Place::new(resources, catalog, name, root);
         let schemas = place.schemas.adopt(latest, others);
         Self::new(place.into(), schemas, None)
     }

@@ -11,33 +11,17 @@ use super::Table;
 use crate::metadata::{ConsumerStore, Named, Tag, TagStore};
 
 /// Names one snapshot of a branch.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, derive_more::From)]
 #[non_exhaustive]
 pub enum Version {
     /// The snapshot with this id.
+    #[from]
     Snapshot(i64),
     /// The snapshot that this tag keeps.
+    #[from(String, &str)]
     Tag(String),
     /// The last snapshot committed at or before this time, in milliseconds since the epoch.
     Timestamp(i64),
-}
-
-impl From<i64> for Version {
-    fn from(id: i64) -> Self {
-        Self::Snapshot(id)
-    }
-}
-
-impl From<String> for Version {
-    fn from(tag: String) -> Self {
-        Self::Tag(tag)
-    }
-}
-
-impl From<&str> for Version {
-    fn from(tag: &str) -> Self {
-        Self::Tag(tag.to_owned())
-    }
 }
 
 impl Display for Version {

@@ -270,7 +270,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig::with_cases(2000))]
+        #![proptest_config(headwater_noise::seeded(2000))]
 
         #[test]
         fn short_numbers_are_read_as_any_other(

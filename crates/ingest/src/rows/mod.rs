@@ -28,7 +28,7 @@ pub struct Field {
 }
 
 /// What becomes of a row.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, derive_more::From)]
 pub enum Status {
     Keep,
     /// The table has it already.
@@ -40,6 +40,7 @@ pub enum Status {
     /// It stands for the source's `TRUNCATE`, which stops the run.
     Truncate,
     /// It stops the run, unless `--rejects` takes it.
+    #[from(Problem)]
     Bad(Box<Problem>),
     /// It stops the run, as it puts the rows after it in doubt.
     Fatal(Box<Problem>),
@@ -48,12 +49,6 @@ pub enum Status {
 impl Status {
     pub fn fatal(problem: Problem) -> Self {
         Self::Fatal(Box::new(problem))
-    }
-}
-
-impl From<Problem> for Status {
-    fn from(problem: Problem) -> Self {
-        Self::Bad(Box::new(problem))
     }
 }
 

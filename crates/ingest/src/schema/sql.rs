@@ -46,6 +46,6 @@ fn definition(column: &Column) -> String {
     format!("{} {}{not_null}", quoted(&column.name), column.value_type)
 }
 
-fn literal(text: &str) -> String {
+pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }

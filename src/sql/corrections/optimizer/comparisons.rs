@@ -14,17 +14,12 @@ use datafusion::functions::expr_fn::nullif;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
-    Between, BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, binary_expr,
-    lit,
+    Between, BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast, binary_expr, lit,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
-use crate::plans::{has_expression, has_part, map_parts};
+use crate::plans::{has_part, map_parts};
 use crate::sql::corrections::functions::{NANOS_PER_SECOND, is_utc, per_second};
-
-pub fn compares_casts(node: &LogicalPlan) -> bool {
-    has_expression(node, compares_cast)
-}
 
 /// An expression, whose types have been coerced, in a form that is safe to simplify.
 pub fn with_exact_comparisons(expr: Expr, context: &SimplifyContext) -> Result<Expr> {
@@ -34,7 +29,7 @@ pub fn with_exact_comparisons(expr: Expr, context: &SimplifyContext) -> Result<E
     })
 }
 
-fn compares_cast(expr: &Expr) -> bool {
+pub fn compares_cast(expr: &Expr) -> bool {
     let is_cast = |expr| operand(expr).is_some();
     match expr {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => {

@@ -18,7 +18,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_e
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
-use super::comparisons::{compares_casts, with_exact_comparisons};
+use super::comparisons::{compares_cast, with_exact_comparisons};
 use crate::plans::{has_expression, has_part, input_schema, map_expressions, map_parts};
 use crate::sql::corrections::functions::HIDDEN;
 use crate::sql::corrections::types::is_comparison;
@@ -31,7 +31,7 @@ pub fn simplify_node(
     mut node: LogicalPlan,
     config: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
-    if compares_casts(&node) {
+    if has_expression(&node, compares_cast) {
         let context = SimplifyContext::builder()
             .with_schema(input_schema(&node)?)
             .with_config_options(config.options())

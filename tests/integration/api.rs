@@ -71,7 +71,8 @@ async fn an_error_says_as_data_what_is_missing_taken_or_broken() {
 async fn only_a_failure_of_the_commit_itself_leaves_the_outcome_unknown() {
     let store = TestStore::default();
     let db = store.connect().await;
-    run(&db, "CREATE TABLE t (n INT)").await;
+    // An `ALTER` of the first would wait until its commit can no longer land.
+    run(&db, "CREATE TABLE t (n INT); CREATE TABLE u (n INT)").await;
     let failure = async |path: &str, sql: &str| -> Error {
         store.fail(Request::Put, path, usize::MAX);
         let error = try_rows(&db, sql).await.unwrap_err();
@@ -81,7 +82,7 @@ async fn only_a_failure_of_the_commit_itself_leaves_the_outcome_unknown() {
     assert_eq!(failure("bucket-0", "INSERT INTO t VALUES (1)").await.kind(), Storage);
     let error = failure("snapshot-1", "INSERT INTO t VALUES (1)").await;
     assert_eq!((error.kind(), error.name_of(Subject::Snapshot)), (CommitUnknown, Some("1")));
-    assert_eq!(failure("schema-1", "ALTER TABLE t ADD COLUMN m INT").await.kind(), CommitUnknown);
+    assert_eq!(failure("schema-1", "ALTER TABLE u ADD COLUMN m INT").await.kind(), CommitUnknown);
 }
 
 #[tokio::test]

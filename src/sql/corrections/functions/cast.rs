@@ -63,7 +63,7 @@ fn evaluate(call: &Call) -> Result<ArrayRef> {
         _ => OnFailure::Fail,
     };
     convert(&call.array(0)?, call.result, on_failure).map_err(|error| match call.text(3) {
-        Ok(column) => Error::from(error).in_column(&column).into_constraint().into(),
+        Ok(column) => Error::from(error).in_column(column).into_constraint().into(),
         Err(_) => error,
     })
 }

@@ -315,12 +315,12 @@ impl Uses<'_> {
             Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
                 compare(&mut binary.left, vec![&mut binary.right])
             }
-            Expr::Between(Between { expr: value, negated, low, high }) => {
-                if [&value, &low, &high].into_iter().any(|part| self.is_char(part)) {
-                    let within =
-                        value.clone().gt_eq(*low.clone()).and(value.clone().lt_eq(*high.clone()));
-                    return Ok(if *negated { !within } else { within });
-                }
+            Expr::Between(Between { expr: value, negated, low, high })
+                if [&value, &low, &high].into_iter().any(|part| self.is_char(part)) =>
+            {
+                let within =
+                    value.clone().gt_eq(*low.clone()).and(value.clone().lt_eq(*high.clone()));
+                return Ok(if *negated { !within } else { within });
             }
             Expr::InList(list) => compare(&mut list.expr, list.list.iter_mut().collect()),
             Expr::InSubquery(within) => {

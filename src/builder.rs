@@ -214,7 +214,7 @@ impl HeadwaterBuilder {
         Self { realtime_store: factory, ..self }
     }
 
-    /// Runs queries on the [`Worker`]s at these URLs, such as `http://10.0.0.5:7700`. They must
+    /// Runs queries on the workers at these URLs, such as `http://10.0.0.5:7700`. They must
     /// serve this warehouse. Writing and committing stay in this process.
     #[cfg(feature = "distributed")]
     pub fn workers(mut self, urls: impl IntoIterator<Item = impl Into<String>>) -> Self {
@@ -222,7 +222,7 @@ impl HeadwaterBuilder {
         self
     }
 
-    /// The secret that this connection presents to workers and, as a [`Worker`], asks for.
+    /// The secret that this connection presents to workers and, as a `Worker`, asks for.
     #[cfg(feature = "distributed")]
     pub fn worker_token(mut self, token: impl Into<String>) -> Self {
         self.cluster.token = Some(token.into());

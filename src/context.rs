@@ -69,14 +69,14 @@ impl Headwater {
         Ok(ChangeFeed::new(self.session.clone(), self.session.table(table).await?))
     }
 
-    /// Starts to open a [`Writer`] for `table` (`t` or `db.t`). [`WriterBuilder`] has an example.
+    /// Starts to open a `Writer` for `table` (`t` or `db.t`). [`WriterBuilder`] has an example.
     pub fn writer(&self, table: impl Into<String>) -> WriterBuilder {
         WriterBuilder::new(&self.session, table.into())
     }
 
     /// Starts to listen at `address` as a [`Worker`] for this warehouse. Port 0 takes a free one.
     ///
-    /// It needs a [token](HeadwaterBuilder::worker_token).
+    /// It needs a [token](crate::HeadwaterBuilder::worker_token).
     #[cfg(feature = "distributed")]
     pub async fn worker(&self, address: std::net::SocketAddr) -> Result<Worker> {
         Worker::bind(self.session.warehouse(), &self.opened.cluster, address)

@@ -64,9 +64,13 @@ async fn the_query_of_a_write_is_its_child() {
     let update = db.context().sql("UPDATE t SET n = 0 WHERE id > 1").await.unwrap();
     let write = update.create_physical_plan().await.unwrap();
     assert_eq!((write.name(), write.children().len()), ("PaimonWriteExec", 1));
-    let ran = rows(&db, "EXPLAIN ANALYZE INSERT INTO t SELECT id + 2, n FROM t").await.concat();
-    assert!(
-        ran.lines().any(|line| line.contains("PaimonScanExec") && line.contains("output_rows=2")),
-        "{ran}"
-    );
+    // An overwrite of a realtime table is planned again, after the flush.
+    run(&db, "CREATE TABLE live (id INT PRIMARY KEY, n INT) WITH ('realtime.enabled' = 'true')")
+        .await;
+    for write in ["INSERT INTO live", "INSERT OVERWRITE live", "INSERT INTO t"] {
+        let ran = rows(&db, &format!("EXPLAIN ANALYZE {write} SELECT id + 2, n FROM t")).await;
+        let scanned =
+            |line: &str| line.contains("PaimonScanExec") && line.contains("output_rows=2");
+        assert!(ran.concat().lines().any(scanned), "{write}: {ran:?}");
+    }
 }

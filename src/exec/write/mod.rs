@@ -4,7 +4,7 @@ mod statement;
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::{RecordBatch, UInt64Array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -40,14 +40,14 @@ pub struct WriteExec {
     shows_query: bool,
     /// A plan runs once, so a second execution makes another.
     has_run: Arc<AtomicBool>,
+    /// It has the metrics, and differs from `plan` if the statement was planned again.
+    committed: Arc<OnceLock<WritePlan>>,
     properties: Arc<PlanProperties>,
 }
 
 /// The result of every DML statement: how many rows it wrote, changed or deleted.
 fn count_schema() -> SchemaRef {
-    static SCHEMA: LazyLock<SchemaRef> =
-        LazyLock::new(|| Arc::new(Schema::new(vec![Field::new("count", DataType::UInt64, false)])));
-    Arc::clone(&SCHEMA)
+    Arc::new(Schema::new(vec![Field::new("count", DataType::UInt64, false)]))
 }
 
 impl WriteExec {
@@ -63,18 +63,19 @@ impl WriteExec {
         let planning = &planner;
         let plan =
             redo(table, |table, _| async move { planning.plan(&table).await.map(Some) }).await?;
-        let (warehouse, shows_query, has_run) = (warehouse.clone(), false, Arc::default());
-        Ok(Self { warehouse, planner, plan, shows_query, has_run, properties })
+        let (warehouse, has_run, committed) = (warehouse.clone(), Arc::default(), Arc::default());
+        Ok(Self { warehouse, planner, plan, shows_query: false, has_run, committed, properties })
     }
 
     async fn run(self, context: Arc<TaskContext>) -> Result<RecordBatch> {
-        let Self { warehouse, planner, plan, has_run, .. } = self;
+        let Self { warehouse, planner, plan, has_run, committed, .. } = self;
         let (table, first) = match has_run.swap(true, Ordering::Relaxed) {
             true => (plan.table.latest().await?.into(), None),
             false => (plan.table.clone(), Some(plan)),
         };
-        let rows =
+        let (rows, plan) =
             Statement { warehouse, planner, first: first.into(), context }.run(table).await?;
+        committed.get_or_init(|| plan);
         Ok(RecordBatch::try_new(count_schema(), vec![Arc::new(UInt64Array::from(vec![rows]))])?)
     }
 }
@@ -99,7 +100,8 @@ impl ExecutionPlan for WriteExec {
     }
 
     fn children(&self) -> Vec<&Plan> {
-        self.plan.query().filter(|_| self.shows_query).into_iter().collect()
+        let plan = self.committed.get().unwrap_or(&self.plan);
+        plan.query().filter(|_| self.shows_query).into_iter().collect()
     }
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
@@ -107,7 +109,7 @@ impl ExecutionPlan for WriteExec {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> DataFusionResult<Plan> {
-        let mut write = Arc::unwrap_or_clone(self);
+        let mut write = Self { committed: Arc::default(), ..Arc::unwrap_or_clone(self) };
         if let (Input::Rows(query) | Input::Edits(query, _), Some(child)) =
             (&mut write.plan.input, children.pop())
         {

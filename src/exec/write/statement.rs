@@ -70,12 +70,12 @@ impl WritePlan {
 }
 
 impl Statement {
-    /// Returns how many rows it wrote, changed or deleted.
-    pub async fn run(&self, table: TableView) -> Result<u64> {
+    /// Returns how many rows it wrote, changed or deleted, and the plan that did.
+    pub async fn run(&self, table: TableView) -> Result<(u64, WritePlan)> {
         redo(table, |table, retry| self.attempt(table, retry)).await
     }
 
-    async fn attempt(&self, table: TableView, retry: Retry) -> Result<Option<u64>> {
+    async fn attempt(&self, table: TableView, retry: Retry) -> Result<Option<(u64, WritePlan)>> {
         let first = self.first.lock().take();
         let mut plan = match first {
             Some(plan) => plan,
@@ -89,7 +89,7 @@ impl Statement {
             return Ok(None);
         };
         futures::future::join_all(plan.progress.iter().map(Progress::save)).await;
-        Ok(Some(rows))
+        Ok(Some((rows, plan)))
     }
 
     async fn write(

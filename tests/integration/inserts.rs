@@ -2,18 +2,21 @@
 
 use datafusion::prelude::{SessionConfig, SessionContext};
 use headwater::Headwater;
+use itertools::Itertools;
 
 use crate::support::{TestWarehouse, rows, run};
 
 /// With four partitions, and a file of many row groups in which each key comes ten times.
+/// It declares no order, since DataFusion would keep that one by itself.
 async fn with_file(warehouse: &TestWarehouse) -> (Headwater, String) {
     let config = SessionConfig::new().with_target_partitions(4).with_repartition_file_min_size(1);
     let context = SessionContext::new_with_config(config).enable_url_table();
     let db = Headwater::builder(warehouse.path()).context(context).open().await.unwrap();
     let file = format!("'{}/rows.parquet'", warehouse.path());
-    let query = "SELECT value % 2000 AS id, value AS n FROM range(20000) ORDER BY n";
-    run(&db, &format!("COPY ({query}) TO {file} OPTIONS ('format.max_row_group_size' '500')"))
-        .await;
+    let query = "SELECT value % 2000 AS id, value % 20000 AS n FROM range(20000)";
+    let copy = format!("COPY ({query}) TO {file} OPTIONS ('format.max_row_group_size' '500')");
+    let partitions = "SET datafusion.execution.target_partitions";
+    run(&db, &format!("{partitions} = 1; {copy}; {partitions} = 4")).await;
     (db, file)
 }
 
@@ -43,6 +46,36 @@ async fn a_file_is_read_in_parts_and_written_in_order() {
                 assert_eq!(files != ["1"], is_in_parts, "{files:?}");
             }
             run(&db, "CALL verify('t'); DROP TABLE t").await;
+        }
+    }
+}
+
+/// With more files than partitions, one that is done could take the next file from another.
+#[tokio::test(flavor = "multi_thread")]
+async fn many_files_are_written_in_the_order_of_their_names() {
+    let warehouse = TestWarehouse::new();
+    let (db, _) = with_file(&warehouse).await;
+    let (folder, numbers) = (format!("{}/many", warehouse.path()), 10..34);
+    for n in numbers.clone() {
+        let query = format!("SELECT value % 2000 AS id, '{n}' AS n FROM range(2000)");
+        run(&db, &format!("COPY ({query}) TO '{folder}/{n}.parquet'")).await;
+    }
+    let expected = format!("{} 2000", numbers.into_iter().join(","));
+    let all = format!("SELECT * FROM '{folder}/*.parquet'");
+    let halves = ["[12]", "3"].map(|tens| all.replace("*.", &format!("{tens}?.")));
+    for buffer in ["256 mb", "64 kb"] {
+        let newer = format!("{all} WHERE id > (SELECT coalesce(max(id), -1) FROM t)");
+        for query in [&all, &newer, &halves.join(" UNION ALL ")] {
+            let with = format!(
+                "'merge-engine' = 'aggregation', 'fields.n.aggregate-function' = 'listagg',
+                 'write-buffer-size' = '{buffer}'"
+            );
+            run(&db, &format!("CREATE TABLE t (id BIGINT PRIMARY KEY, n STRING) WITH ({with})"))
+                .await;
+            run(&db, &format!("INSERT INTO t {query}")).await;
+            let found = rows(&db, "SELECT n, count(*) FROM t GROUP BY n").await;
+            assert_eq!(found, [expected.as_str()], "{query} under {buffer}");
+            run(&db, "DROP TABLE t").await;
         }
     }
 }

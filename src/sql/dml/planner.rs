@@ -148,12 +148,10 @@ impl DmlPlanner {
         if shuffles {
             return Ok(self.state.create_physical_plan(query).await?);
         }
-        // The rows have an order, which decides between rows of one key. These would lose it.
+        // The rows have an order, which decides between rows of one key. This would lose it.
         let mut state = self.state.clone();
         state.config_mut().set_extension(Arc::new(KeepRowOrder));
-        let options = state.config_mut().options_mut();
-        options.optimizer.enable_round_robin_repartition = false;
-        options.execution.enable_file_stream_work_stealing = false;
+        state.config_mut().options_mut().optimizer.enable_round_robin_repartition = false;
         let plan = state.create_physical_plan(query).await?;
         if !has_operator(&plan, may_reorder_files) {
             return Ok(plan);

@@ -21,7 +21,9 @@ pub static FILES: SystemTable = system_table! {
     columns: |(id, _, file)| {
         let schema = table.schema();
         let written = table.schemas().get(file.schema_id).await?;
-        let key = |row| key_text(row, &written).map(|key| schema.has_primary_key().then_some(key));
+        let fields = written.key_fields()?;
+        let text = |key| schema.has_primary_key().then(|| format!("[{key}]"));
+        let key = |row| values(row, &fields).map(text);
         let stats = |show| stats_text(schema, &|field| file.column_stats(&written, field), show);
         "partition": TypeKind::STRING = partition_text(&id.partition, schema)?,
         "bucket": Int = id.bucket,
@@ -50,10 +52,6 @@ pub fn each_of<T>(live: &Files, files: fn(&Bucket) -> &[T]) -> Vec<(&BucketId, &
         .iter()
         .flat_map(|(id, bucket)| files(bucket).iter().map(move |file| (id, &**bucket, file)));
     all.collect()
-}
-
-fn key_text(key: &BinaryRow, written: &TableSchema) -> Result<String> {
-    Ok(format!("[{}]", values(key, &written.key_fields()?)?))
 }
 
 pub fn count_text(count: Option<i64>) -> String {

@@ -66,7 +66,8 @@ impl Budget {
 
     /// About what it could hold now.
     pub fn available(&self) -> usize {
-        (self.reservation.size() + self.unclaimed()).min(self.share).max(self.floor())
+        let unclaimed = (self.limit / 8 * 5).saturating_sub(self.pool.reserved());
+        (self.reservation.size() + unclaimed).min(self.share).max(self.floor())
     }
 
     /// The bytes of a batch on its way between operators, of which nobody keeps count.
@@ -105,10 +106,6 @@ impl Budget {
             true => release_spare(batch),
             false => release_unused(batch),
         }
-    }
-
-    fn unclaimed(&self) -> usize {
-        (self.limit / 8 * 5).saturating_sub(self.pool.reserved())
     }
 }
 

@@ -9,7 +9,6 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{
     ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
 };
@@ -42,11 +41,12 @@ fn passes_order_on(node: &Plan) -> bool {
     node.maintains_input_order() == [true] || node.is::<ScalarSubqueryExec>()
 }
 
+/// A sort is left out above rows that are in order already, so its operator tells nothing.
 fn is_sorted(node: &Plan) -> bool {
     let mut below = std::iter::successors(Some(node), |node| {
         node.children().first().copied().filter(|_| passes_order_on(node))
     });
-    below.any(|node| node.is::<SortExec>() || node.is::<SortPreservingMergeExec>())
+    below.any(|node| node.output_ordering().is_some())
 }
 
 /// DataFusion leaves a key out of a sort for a constant that a later rule forgets, and then refuses

@@ -72,7 +72,8 @@ async fn candidates(table: &Table, external: &ExternalRoots) -> Result<Vec<FileS
     let mut files = list_all(folders).await?.0;
 
     let payloads = list_all(external.index.clone()).await?.0;
-    files.extend(payloads.into_iter().filter(|file| is_index_name(file.location.name())));
+    let is_index = |name: &str| name.starts_with("index-") || name.contains("-global-index-");
+    files.extend(payloads.into_iter().filter(|file| is_index(file.location.name())));
 
     let offsets = table.root().join(OFFSETS).list().await?.files;
     files.extend(offsets.into_iter().filter(|file| file.location.name().ends_with(".offsets")));
@@ -113,10 +114,6 @@ async fn folder_levels(table: &Table, mut folders: Vec<Location>) -> Result<Vec<
         levels.push(folders.clone());
     }
     Ok(levels)
-}
-
-fn is_index_name(name: &str) -> bool {
-    name.starts_with("index-") || name.contains("-global-index-")
 }
 
 /// The files and the folders in these folders. A link may lead out of the table, so none is taken.

@@ -9,7 +9,7 @@ import pytest
 from engines.tables import EngineError, Table
 from engines.values import bag
 
-LINES = (Path(__file__).parents[2] / "src/metadata/options/known.txt").read_text().splitlines()
+LINES = (Path(__file__).parents[2] / "crates/spec/src/options/known.txt").read_text().splitlines()
 KINDS = {words[0]: words[1] for words in map(str.split, LINES) if words and words[0] != "#"}
 CHECKED_AS = {
     "Boolean": {"boolean"},

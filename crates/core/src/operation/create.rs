@@ -74,7 +74,7 @@ impl Warehouse {
         self.resources.metrics.set_level_0_files(name, 0);
         if let Some((lock, _flushing)) = locks {
             self.maintenance.stop_flushing(&lock.log);
-            self.realtime.remove(&lock.log)?;
+            self.realtime.remove(&lock.log).map_err(Error::in_doubt)?;
         }
         Ok(dropped)
     }

@@ -64,10 +64,11 @@ impl Table {
             return Ok(());
         }
         let published = SchemaStore::new(self.storage(), self.root());
-        let committed = self.catalog().commit_schema(self.name(), &published, schema).await;
-        if committed.map_err(Error::in_doubt)?
-            || published.load().await?.is_some_and(|found| found.latest() == schema)
-        {
+        let is_ours = async {
+            Ok(self.catalog().commit_schema(self.name(), &published, schema).await?
+                || published.load().await?.is_some_and(|found| found.latest() == schema))
+        };
+        if is_ours.await.map_err(Error::in_doubt)? {
             return Ok(());
         }
         // Another engine has made a table here meanwhile, and must not get our rows.

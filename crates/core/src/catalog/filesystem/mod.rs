@@ -94,7 +94,8 @@ impl Catalog for FileSystemCatalog {
         };
         let dropped =
             TableLock::of_folder(storage, &root)?.run(LockMode::Exclusive, |_| drop).await?;
-        self.remove_if_vacant(&root).await.map(|()| dropped)
+        self.remove_if_vacant(&root).await;
+        Ok(dropped)
     }
 
     async fn rename_table(&self, from: &TableName, to: &TableName) -> Result<bool> {
@@ -109,7 +110,7 @@ impl Catalog for FileSystemCatalog {
                 let lock = TableLock::of_folder(&self.storage, &root)?.impatient();
                 // It fails while that statement is still running.
                 if lock.run(LockMode::Shared, |_| async { Ok(()) }).await.is_ok() {
-                    self.remove_if_vacant(&root).await?;
+                    self.remove_if_vacant(&root).await;
                 }
             }
         }

@@ -34,7 +34,7 @@ impl FileSystemCatalog {
         let inner = |_| locks[1].run(LockMode::Exclusive, |_| self.rename_locked(from, to));
         let renamed = locks[0].run(LockMode::Exclusive, inner).await;
         for root in roots.iter().filter(|_| !matches!(renamed, Ok(true))) {
-            self.remove_if_vacant(root).await?;
+            self.remove_if_vacant(root).await;
         }
         renamed
     }
@@ -58,7 +58,7 @@ impl FileSystemCatalog {
         }
         if source.can().rename_folders {
             discard_folder(storage, &target).await?;
-            return source.rename_folder(&target).await.map(|()| true);
+            return source.rename_folder(&target).await.map(|()| true).map_err(Error::in_doubt);
         }
         let id = storage.unique_id().to_string();
         let end = |name: &TableName| Rename {

@@ -48,21 +48,22 @@ impl FileSystemCatalog {
         Ok(files.filter(|file| !is_leftover(file)).min_by_key(Location::to_string))
     }
 
-    /// Removes a local folder that taking the lock has made, and no table has come to.
-    pub(super) async fn remove_if_vacant(&self, root: &Location) -> Result<()> {
-        if !root.can().rename_folders || !is_vacant(root).await? {
-            return Ok(());
-        }
+    /// Removes a local folder that taking the lock has made, and no table has come to. A failure
+    /// leaves a harmless folder, and must not hide how the statement ended.
+    pub(super) async fn remove_if_vacant(&self, root: &Location) {
         let remove = async {
             match is_vacant(root).await? {
                 true => discard_folder(&self.storage, root).await,
                 false => Ok(()),
             }
         };
-        let lock = TableLock::of_folder(&self.storage, root)?.impatient();
-        // Whoever has the lock has a use for the folder.
-        let _ = lock.run(LockMode::Exclusive, |_| remove).await;
-        Ok(())
+        if root.can().rename_folders
+            && let (Ok(true), Ok(lock)) =
+                (is_vacant(root).await, TableLock::of_folder(&self.storage, root))
+        {
+            // Whoever has the lock has a use for the folder.
+            let _ = lock.impatient().run(LockMode::Exclusive, |_| remove).await;
+        }
     }
 
     pub(super) async fn holds_table(&self, folder: &Location) -> Result<bool> {

@@ -114,6 +114,8 @@ async fn a_copied_table_does_not_share_the_store_and_a_moved_one_keeps_it() {
     let (db, folder) = (warehouse.connect().await, format!("{}/default.db", warehouse.path()));
     run(&db, REALTIME).await;
     fs::rename(format!("{folder}/t"), format!("{folder}/moved")).unwrap();
+    // As a writer leaves it that has not noticed the move.
+    copy_folder(&format!("{folder}/moved/metadata"), &format!("{folder}/t/metadata"));
     run(&db, "ALTER TABLE moved RENAME TO u").await;
     for copy in ["a", "b"] {
         copy_folder(&format!("{folder}/u"), &format!("{folder}/{copy}"));

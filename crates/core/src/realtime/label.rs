@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::owner::Owner;
 use crate::catalog::Pending;
+use crate::metadata::SchemaStore;
 use crate::storage::Location;
 use crate::table::Table;
 
@@ -48,6 +49,8 @@ pub async fn other_table(table: &Table, log: &Path, id: &str) -> Result<Option<L
     // A rename on an object store deletes the old files last.
     let has_left = match Pending::load(&root).await? {
         Some(pending) => pending.hides(&root, None).await?,
+        // A writer that missed the rename may have put an owner file in the old folder.
+        None if SchemaStore::new(table.storage(), &root).ids().await?.is_empty() => true,
         None => Owner::load_at(table.storage(), &root).await?.is_none(),
     };
     Ok((!has_left).then_some(root))

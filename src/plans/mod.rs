@@ -13,7 +13,7 @@ pub use self::logical::{
 };
 pub use self::physical::{
     Execution, Plan, SharedResult, Visited, Visitor, has_operator, properties_of,
-    replace_operators, run_once, stream_of, with_children,
+    replace_operators, row_inputs, run_once, stream_of, with_children,
 };
 pub use self::rule::{LogicalRule, PhysicalRule, Rule};
 pub use self::walk::{

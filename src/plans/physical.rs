@@ -8,6 +8,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DataFusionError, Result};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     ChildrenPropertiesMode, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties,
@@ -48,6 +49,12 @@ pub fn properties_of(rows: EquivalenceProperties, partitions: usize) -> PlanProp
 pub fn with_children(node: &Plan, children: Vec<Plan>) -> Result<Plan> {
     let options = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
     Arc::clone(node).replace_children(children, options)
+}
+
+/// The children whose rows flow through an operator. Scalar subqueries end before its first row.
+pub fn row_inputs(node: &Plan) -> Vec<&Plan> {
+    let count = if node.is::<ScalarSubqueryExec>() { 1 } else { usize::MAX };
+    node.children().into_iter().take(count).collect()
 }
 
 /// Whether any operator of a plan passes `test`.

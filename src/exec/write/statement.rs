@@ -7,7 +7,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{StatisticsArgs, StatisticsContext, execute_stream_partitioned};
 use futures::{StreamExt, TryStreamExt};
@@ -20,7 +19,7 @@ use headwater_core::scan::ScanFilter;
 use headwater_core::warehouse::Warehouse;
 use parking_lot::Mutex;
 
-use crate::plans::Plan;
+use crate::plans::{Plan, row_inputs};
 
 /// Plans one statement against whichever version of its table it is given.
 #[async_trait]
@@ -140,7 +139,7 @@ impl Statement {
             let job = Arc::clone(&job);
             rows.err_into().inspect_ok(move |batch| job.advance(batch.num_rows())).boxed()
         };
-        let streams = execute_stream_partitioned(Arc::clone(query), in_file_order(&self.context))?;
+        let streams = execute_stream_partitioned(Arc::clone(query), Arc::clone(&self.context))?;
         Ok(Partitions {
             streams: streams.into_iter().map(counted).collect(),
             are_tied: ties_partitions(query),
@@ -150,21 +149,7 @@ impl Statement {
 }
 
 fn ties_partitions(node: &Plan) -> bool {
-    match node.children()[..] {
-        // Its subqueries have ended before its first row.
-        [input, ..] if node.is::<ScalarSubqueryExec>() => ties_partitions(input),
-        [_, _, ..] if !node.is::<UnionExec>() => true,
-        ref inputs => node.is::<RepartitionExec>() || inputs.iter().copied().any(ties_partitions),
-    }
-}
-
-/// Keeps each partition from taking the files of another. DataFusion reads that setting as it
-/// runs a plan, and not as it makes one.
-fn in_file_order(old: &TaskContext) -> Arc<TaskContext> {
-    let mut config = old.session_config().clone();
-    config.options_mut().execution.enable_file_stream_work_stealing = false;
-    let (scalar, lambda) = (old.scalar_functions().clone(), old.higher_order_functions().clone());
-    let (aggregate, window) = (old.aggregate_functions().clone(), old.window_functions().clone());
-    let (task, session, runtime) = (old.task_id(), old.session_id(), old.runtime_env());
-    TaskContext::new(task, session, config, scalar, lambda, aggregate, window, runtime).into()
+    let inputs = row_inputs(node);
+    let is_join = inputs.len() > 1 && !node.is::<UnionExec>();
+    is_join || node.is::<RepartitionExec>() || inputs.into_iter().any(ties_partitions)
 }

@@ -14,7 +14,7 @@ use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{
     DmlStatement, LogicalPlan, Projection, SubqueryAlias, TableScan, WriteOp,
 };
-use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use headwater_base::{Error, Result};
 use headwater_core::commit::Replace;
 use headwater_core::operation::{Action, Edits, Route};
@@ -26,7 +26,7 @@ use itertools::Itertools;
 
 use super::{checkpoints, edit_rows, insert_rows, merge, row_fields};
 use crate::exec::{Input, KeepRowOrder, WritePlan, WritePlanner};
-use crate::plans::{Plan, has_operator, provider_of, replace_nodes};
+use crate::plans::{Plan, provider_of, replace_nodes, replace_operators, row_inputs};
 use crate::provider::{PaimonTable, Reads, is_partition_filter, scan_filter};
 
 #[derive(Debug)]
@@ -152,22 +152,26 @@ impl DmlPlanner {
         let mut state = self.state.clone();
         state.config_mut().set_extension(Arc::new(KeepRowOrder));
         state.config_mut().options_mut().optimizer.enable_round_robin_repartition = false;
-        let plan = state.create_physical_plan(query).await?;
-        if !has_operator(&plan, may_reorder_files) {
-            return Ok(plan);
+        let mut plan = state.create_physical_plan(query).await?;
+        if may_reorder_files(&plan) {
+            state.config_mut().options_mut().optimizer.repartition_file_scans = false;
+            plan = state.create_physical_plan(query).await?;
         }
-        state.config_mut().options_mut().optimizer.repartition_file_scans = false;
-        Ok(state.create_physical_plan(query).await?)
+        // Or else a partition that has ended takes the files of another.
+        let in_order = |scan: &DataSourceExec| scan.with_preserve_order(true);
+        Ok(replace_operators(plan, |node| Ok(node.downcast_ref().and_then(in_order)))?)
     }
 }
 
-/// Whether the rows of a file that was cut into partitions could leave this operator in another order.
+/// Whether the rows of a file that was cut into partitions could leave this plan in another order.
 fn may_reorder_files(node: &Plan) -> bool {
     let scan = node.downcast_ref::<DataSourceExec>();
     let Some(scan) = scan.and_then(|scan| scan.data_source().downcast_ref::<FileScanConfig>())
     else {
         let partitions = |plan: &Plan| plan.output_partitioning().partition_count();
-        return node.children().into_iter().map(partitions).sum::<usize>() > partitions(node);
+        let inputs = row_inputs(node);
+        let merges = inputs.iter().copied().map(partitions).sum::<usize>() > partitions(node);
+        return merges || inputs.into_iter().any(may_reorder_files);
     };
     let pieces = scan.file_groups.iter().flat_map(|group| group.iter());
     let starts_apart = |(before, piece): (&PartitionedFile, &PartitionedFile)| {

@@ -38,7 +38,7 @@ impl Warehouse {
         self.catalog.create_table(name, checked(self, name, schema)?, None).await
     }
 
-    /// The same for a table that appears only with the rows that `fill` commits.
+    /// The same for a table that appears only when `fill` commits a write, even one of no rows.
     pub async fn create_filled_table<'a>(
         &'a self,
         name: &'a TableName,
@@ -51,8 +51,7 @@ impl Warehouse {
                 let table = Table::unpublished(place, schema, held).await?;
                 // A realtime store would outlive a table that is given up.
                 let in_files = Options::default().with(keys::realtime_enabled, false);
-                fill(table.clone().with_options(&in_files)).await?;
-                table.publish().await
+                fill(table.with_options(&in_files)).await
             }
             .boxed()
         };

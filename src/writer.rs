@@ -53,9 +53,7 @@ impl WriterBuilder {
 
     /// Like [`Self::open`], but a table that does not exist gives `None`.
     pub async fn open_if_exists(self) -> Result<Option<Writer>> {
-        let found =
-            self.session.catalog.find_named(&self.session.current_database(), &self.table).await?;
-        let Some(table) = found else { return Ok(None) };
+        let Some(table) = self.session.find_table(&self.table).await? else { return Ok(None) };
         Writer::open(self.session.warehouse(), table, self.source).await.map(Some)
     }
 }

@@ -109,13 +109,8 @@ mod tests {
     async fn a_panic_arrives_as_an_error_of_its_worker() {
         let context = SessionContext::new();
         let panics = Arc::new(|_: &[_]| panic!("on purpose"));
-        context.register_udf(create_udf(
-            "boom",
-            vec![],
-            DataType::Int32,
-            Volatility::Volatile,
-            panics,
-        ));
+        let boom = create_udf("boom", vec![], DataType::Int32, Volatility::Volatile, panics);
+        context.register_udf(boom);
         let plan =
             context.sql("SELECT boom()").await.unwrap().create_physical_plan().await.unwrap();
 

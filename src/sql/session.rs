@@ -50,7 +50,12 @@ impl Session {
         self.catalog.table_named(&self.current_database(), text).await
     }
 
-    pub fn current_database(&self) -> String {
+    /// Like [`Self::table`], for a table that may not exist.
+    pub async fn find_table(&self, text: &str) -> Result<Option<Table>> {
+        self.catalog.find_named(&self.current_database(), text).await
+    }
+
+    fn current_database(&self) -> String {
         self.context.state_ref().read().config_options().catalog.default_schema.clone()
     }
 

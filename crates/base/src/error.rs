@@ -1,6 +1,6 @@
 //! The one error type, sorted by what the caller does next.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
@@ -58,7 +58,8 @@ pub enum Subject {
 }
 
 /// A failure: its kind, a message for people, and the names of what it concerns.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, derive_more::Display)]
+#[display("{}", _0.message)]
 pub struct Error(Box<Details>);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -217,12 +218,6 @@ impl Error {
         }
         self.advise("The statement may have committed: check before you run it again")
             .with_kind(ErrorKind::CommitUnknown)
-    }
-}
-
-impl Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
     }
 }
 

@@ -1,4 +1,4 @@
-//! What every part of `headwater` needs: the error type, and syncs of the local disk.
+//! What every part of `headwater` needs: the error type, syncs of the local disk, and SQL's quotes.
 //!
 //! This crate is an internal of [`headwater`](https://docs.rs/headwater), and promises nothing.
 
@@ -9,5 +9,6 @@
 pub mod disk;
 mod error;
 mod foreign;
+pub mod quote;
 
 pub use self::error::{Error, ErrorKind, Result, Subject};

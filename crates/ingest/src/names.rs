@@ -41,11 +41,6 @@ pub fn column_name(field: &str) -> String {
     field.split_whitespace().join("_").to_lowercase()
 }
 
-/// Every name is quoted, since a header may hold a keyword such as `order`.
-pub fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
-
 #[cfg(test)]
 mod tests {
     use super::find_name;

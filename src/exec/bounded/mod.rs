@@ -133,13 +133,7 @@ impl ExecutionPlan for BoundedExec {
         fn fetch(&self) -> Option<usize>;
         fn cardinality_effect(&self) -> CardinalityEffect;
         fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats>;
-    }
-
-    fn statistics_from_inputs(
-        &self,
-        inputs: &[Arc<Statistics>],
-        args: &StatisticsArgs,
-    ) -> Result<Arc<Statistics>> {
-        self.plan.statistics_from_inputs(inputs, args)
+        fn statistics_from_inputs(&self, inputs: &[Arc<Statistics>], args: &StatisticsArgs)
+            -> Result<Arc<Statistics>>;
     }
 }

@@ -1,11 +1,11 @@
 //! `CREATE INDEX` and `DROP INDEX`: edit the list of indexed columns, and then the payloads.
 
 use datafusion::common::utils::quote_identifier;
+use headwater_base::quote::literal;
 use headwater_base::{Error, Result, Subject};
 use headwater_core::maintenance::reindex;
 use headwater_core::operation::alter_table;
 use headwater_core::table::Table;
-use headwater_ingest::literal;
 use headwater_spec::options::keys;
 use headwater_spec::{BucketMode, DataField, IndexDefinition, SchemaChange};
 use itertools::Itertools;

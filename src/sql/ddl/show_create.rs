@@ -3,8 +3,8 @@
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::TableReference;
 use datafusion::common::utils::quote_identifier;
+use headwater_base::quote::literal;
 use headwater_base::{Error, Result};
-use headwater_ingest::literal;
 use headwater_spec::{DataField, DataType, TableSchema, TypeKind};
 use itertools::Itertools;
 

@@ -1,6 +1,5 @@
 //! Plans a scan: prunes partitions, buckets and files, and groups what is left into splits.
 
-use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -32,7 +31,11 @@ pub struct ScanPlan {
 }
 
 /// How many of each thing are read, and how many were considered.
-#[derive(Debug, Default, Clone, Copy)]
+#[derive(Debug, Default, Clone, Copy, derive_more::Display)]
+#[display(
+    "partitions={}/{}, buckets={}/{}, files={}/{}",
+    partitions.0, partitions.1, buckets.0, buckets.1, files.0, files.1
+)]
 pub struct Pruning {
     pub partitions: (usize, usize),
     pub buckets: (usize, usize),
@@ -148,11 +151,4 @@ pub async fn plan_bucket(
         }
     }
     Ok(splits)
-}
-
-impl Display for Pruning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { partitions: (p, all_p), buckets: (b, all_b), files: (n, all_n) } = self;
-        write!(f, "partitions={p}/{all_p}, buckets={b}/{all_b}, files={n}/{all_n}")
-    }
 }

@@ -43,7 +43,7 @@ impl Predicate {
     pub fn column(id: i32, values: ValueSet) -> Self {
         match values {
             _ if values.is_empty() => Self::FALSE,
-            _ if values == ValueSet::all() => Self::TRUE,
+            _ if values.is_all() => Self::TRUE,
             _ => Self::In(id, values),
         }
     }

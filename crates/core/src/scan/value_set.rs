@@ -110,6 +110,10 @@ impl ValueSet {
         self.ranges.is_empty() && !self.has_null
     }
 
+    pub fn is_all(&self) -> bool {
+        self.has_null && self.ranges == [Cut::Bottom..Cut::Top]
+    }
+
     /// The members, if each range is a single value.
     pub fn points(&self) -> Option<Vec<&Datum>> {
         let points = self.ranges.iter().map(|range| match (&range.start, &range.end) {

@@ -45,10 +45,7 @@ impl Moment {
         if let Ok(count) = Numeral::read(text, Some(DecimalMark::Point)) {
             return match notation.epoch {
                 Some(unit) => Self::from_nanos(count.scaled(unit.shift())?),
-                // Such as `20240131`.
-                None => date_in_order(text, "")
-                    .filter(|(_, rest)| rest.is_empty())
-                    .map_or_else(|| Err(bare_number()), Self::on),
+                None => compact_date(text).map_or_else(|| Err(bare_number()), Self::on),
             };
         }
         if let Some(found) = first_match(text, &CLEAR_FORMATS) {
@@ -175,6 +172,11 @@ fn utc_offset(mut text: &str) -> Option<i64> {
     let has_minutes = eat(&mut text, ":") || !text.is_empty();
     let minutes = if has_minutes { take_number(&mut text, 2..=2)? } else { 0 };
     (text.is_empty() && hours < 24 && minutes < 60).then_some(sign * (hours * 60 + minutes) * 60)
+}
+
+/// `20240131`.
+fn compact_date(text: &str) -> Option<(NaiveDate, &str)> {
+    date_in_order(text, "").filter(|(_, rest)| rest.is_empty())
 }
 
 #[inline(always)]

@@ -1,10 +1,12 @@
-//! The statements that make or change a table to suit the input.
+//! The statements that make or change a table to suit the input. Every name is quoted, since a
+//! header may hold a keyword such as `order`.
 
 use arrow::datatypes::DataType;
+use headwater_base::quote::{literal, quoted};
 use itertools::Itertools;
 
 use super::{Column, Target, ValueType};
-use crate::{find_name, quoted};
+use crate::find_name;
 
 pub fn create_table(table: &str, Target { options, columns, .. }: &Target) -> String {
     let list = |names: &[String]| {
@@ -44,8 +46,4 @@ pub fn alter_table(table: &str, old: &[Column], new: &[Column]) -> Vec<String> {
 fn definition(column: &Column) -> String {
     let not_null = if column.nullable { "" } else { " NOT NULL" };
     format!("{} {}{not_null}", quoted(&column.name), column.value_type)
-}
-
-pub fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }

@@ -3,10 +3,9 @@
 use std::fmt::{self, Display};
 
 use arrow::datatypes::{DataType, Field, FieldRef};
+use headwater_base::quote::quoted;
 use headwater_spec::{TypeKind, map_type, unit_digits};
 use itertools::Itertools;
-
-use crate::quoted;
 
 /// It displays as SQL.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -41,7 +41,11 @@ use super::windows::{claims_false_order, shows_its_order, windows_of};
 use crate::plans::{Execution, Plan, Visited, Visitor, has_operator};
 
 /// Puts a [`FenceExec`] above each such operator, if anything above that would listen.
-pub fn fenced(node: Plan, is_relied_on: bool) -> Result<Plan> {
+pub fn with_fences(plan: Plan) -> Result<Plan> {
+    fenced(plan, false)
+}
+
+fn fenced(node: Plan, is_relied_on: bool) -> Result<Plan> {
     if let Some(join) = node.downcast_ref::<SortMergeJoinExec>()
         && join.filter().as_ref().is_some_and(|filter| filter.column_indices().is_empty())
     {

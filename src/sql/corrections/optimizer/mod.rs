@@ -69,7 +69,7 @@ pub fn guarded_physical(rules: Vec<PhysicalRule>) -> Vec<PhysicalRule> {
                 vec![Pushdown(FilterPushdownPhase::Post).rule("FilterPushdown(Post)")]
             }
             "EnsureRequirements" => vec![
-                Rule::new("Fences", |plan, _| fence::fenced(plan, false)),
+                Rule::new("Fences", |plan, _| fence::with_fences(plan)),
                 rule,
                 Rule::new("KeepOrder", |plan, _| order::in_order(plan)),
             ],

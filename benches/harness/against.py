@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median_high, median_low
 
 from . import install, turns
 from .report import Section, Target, read_results
@@ -38,9 +38,14 @@ def _ratios(title: str, rounds: list[tuple[Section, Section]], other: Path) -> S
                 if ours.units[measure] != "MiB" and (base := theirs.get(subject, measure)):
                     ratios[base.label].append(value / base.value)
     section.targets = [
-        Target(name, other.name, median(each), _LIMIT) for name, each in ratios.items()
+        Target(name, other.name, _median(each), _LIMIT) for name, each in ratios.items()
     ]
     return section
+
+
+def _median(ratios: list[float]) -> float:
+    """A stall that hits each build once gives 6 and 1/6, whose middle is 1 and not 3."""
+    return geometric_mean([median_low(ratios), median_high(ratios)])
 
 
 def _in_turns(builds: list[Path], engines: list[str]) -> tuple[list[Section], ...]:

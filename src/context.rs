@@ -42,7 +42,8 @@ impl Headwater {
     }
 
     /// Flushes the realtime tables that this connection has written, so that other hosts and
-    /// engines see their rows. Call it before the program ends. The connection stays usable.
+    /// engines see their rows, and [waits for maintenance](Self::wait_for_maintenance). Call it before
+    /// the program ends. The connection stays usable.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> headwater::Result<()> {
@@ -56,6 +57,23 @@ impl Headwater {
     /// ```
     pub async fn close(&self) -> Result<()> {
         self.session.warehouse().maintenance.close().await
+    }
+
+    /// Waits for the compaction and expiry that this connection's writes so far have called for.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> headwater::Result<()> {
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let db = headwater::Headwater::open(folder.path().to_str().unwrap()).await?;
+    /// db.sql("CREATE TABLE t (n INT) WITH ('compaction.min.file-num' = '2')").await?;
+    /// db.sql("INSERT INTO t VALUES (1)").await?;
+    /// db.sql("INSERT INTO t VALUES (2)").await?;
+    /// db.wait_for_maintenance().await;
+    /// assert_eq!(db.sql("SELECT * FROM t$files").await?.count().await?, 1);
+    /// # Ok(()) }
+    /// ```
+    pub async fn wait_for_maintenance(&self) {
+        self.session.warehouse().maintenance.wait_for_rounds(None).await;
     }
 
     /// The DataFusion context. It runs queries and DML on the warehouse's tables by itself; DDL

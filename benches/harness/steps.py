@@ -23,7 +23,6 @@ MANY_FILES = Table(
     {"part": "BIGINT", "id": "BIGINT", "note": "STRING"},
     key=["part", "id"],
     partition=["part"],
-    options={"bucket": "1"},
 )
 
 
@@ -77,6 +76,7 @@ def commits(engine: Engine, table: str = SMALL.name) -> float:
     keys = range(100)
     engine.create(replace(SMALL, name=table))
     seconds = mean(engine.insert(table, small_row(key)).seconds for key in keys)
+    engine.settle(table)
     lookups(engine, table, map(small_lookup, keys[::11]))
     return seconds
 

@@ -33,7 +33,13 @@ class Headwater:
     def ingest(self, table: Table, path: Path, *flags: str) -> None:
         self._shell("ingest", sql.table_name(table), str(path), *flags)
 
+    def warnings(self, statement: str) -> str:
+        return self._process("-c", statement).stderr
+
     def _shell(self, *arguments: str) -> str:
+        return self._process(*arguments).stdout
+
+    def _process(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
         shell = subprocess.run(
             [*self._command, "-q", *arguments],
             stdin=subprocess.DEVNULL,
@@ -45,7 +51,7 @@ class Headwater:
             error = EngineError(shell.stderr)
             error.add_note(f"status {shell.returncode} from: {' '.join(arguments)[:2000]}")
             raise error
-        return shell.stdout
+        return shell
 
     def query(self, statement: str) -> list[dict[str, Any]]:
         output = self.run(statement, output_format="json").strip()

@@ -107,3 +107,19 @@ async fn the_query_of_a_write_is_its_child() {
         assert!(ran.concat().lines().any(scanned), "{write}: {ran:?}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_large_buffer_is_sorted_on_every_core_and_the_last_row_still_wins() {
+    let warehouse = TestWarehouse::new();
+    let (db, _) = with_file(&warehouse).await;
+    for key in ["BIGINT", "STRING"] {
+        let load =
+            "SELECT value * 7919 % 70001, value, 'a long enough text ' || value FROM range(90000)";
+        let create = format!("CREATE TABLE t (id {key} PRIMARY KEY, n BIGINT, s STRING)");
+        run(&db, &format!("{create}; INSERT INTO t {load}")).await;
+        let found = "SELECT count(*), min(n) FROM t
+                     WHERE id::BIGINT = n * 7919 % 70001 AND s = 'a long enough text ' || n";
+        assert_eq!(rows(&db, found).await, ["70001 19999"]);
+        run(&db, "CALL verify('t'); DROP TABLE t").await;
+    }
+}

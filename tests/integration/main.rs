@@ -1,6 +1,7 @@
 //! Every integration test, in one binary.
 
 mod api;
+mod background;
 mod cancellation;
 mod changes;
 mod cleanup;

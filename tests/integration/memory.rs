@@ -193,3 +193,21 @@ async fn a_session_has_a_limit_which_writes_follow() {
         ["true 30011"]
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_hashes_of_dynamic_buckets_spill() {
+    let warehouse = TestWarehouse::new();
+    let tight = connect(&warehouse, Some(128 << 10)).await;
+    run(
+        &tight,
+        "CREATE TABLE t (id BIGINT PRIMARY KEY, n INT)
+           WITH ('dynamic-bucket.target-row-num' = '7000', 'write-only' = 'true');
+         INSERT INTO t SELECT value % 20000, 1 FROM range(25000);
+         INSERT INTO t SELECT value, 2 FROM range(15000, 25000)",
+    )
+    .await;
+    let free = connect(&warehouse, None).await;
+    assert_eq!(rows(&free, "SELECT count(*), sum(n) FROM t").await, ["25000 35000"]);
+    let hashes = "SELECT row_count FROM t$table_indexes ORDER BY bucket";
+    assert_eq!(rows(&free, hashes).await, ["7000", "7000", "7000", "4000"]);
+}

@@ -178,11 +178,19 @@ async fn the_first_keys_and_the_keys_with_a_value_are_found_without_merging_all(
         .await;
     assert_eq!(rows(&db, first).await, ["1 new", "2 old", "3 old"]);
     assert!(counter(&db, first, "rows_merged").await < 20_000.0);
-    assert_eq!(rows(&db, "SELECT id FROM t ORDER BY id DESC LIMIT 1").await, ["99999"]);
 
     let by_value = "SELECT id, note FROM t WHERE n = 7 ORDER BY note";
     assert_eq!(rows(&db, by_value).await, ["99999 new", "50022 old"]);
     assert_eq!(counter(&db, by_value, "rows_merged").await, 5.0);
+
+    // Once a scan has merged all rows, the later ones know which to leave out.
+    let totals = "SELECT count(*), sum(id), sum(n), min(note) FROM t";
+    let merged = rows(&db, totals).await;
+    assert_eq!(counter(&db, totals, "rows_merged").await, 0.0);
+    assert_eq!(rows(&db, totals).await, merged);
+    assert_eq!(rows(&db, by_value).await, ["99999 new", "50022 old"]);
+    assert_eq!(rows(&db, first).await, ["1 new", "2 old", "3 old"]);
+    assert_eq!(rows(&db, "SELECT id FROM t ORDER BY id DESC LIMIT 1").await, ["99999"]);
 }
 
 #[tokio::test]

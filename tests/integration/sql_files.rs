@@ -71,6 +71,7 @@ impl AsyncDB for Connection {
         let plan = frame.create_physical_plan().await?;
         (self.check_plan)(sql, plan.as_ref());
         let batches = collect(plan, context).await?;
+        self.db.wait_for_maintenance().await;
         assert!(batches.iter().all(|batch| letters(batch.schema().fields()) == types), "{sql}");
         let mut rows = cells(&batches);
         for cell in rows.iter_mut().flatten().filter(|cell| cell.is_empty()) {

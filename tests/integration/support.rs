@@ -94,7 +94,15 @@ pub fn cells(batches: &[RecordBatch]) -> Vec<Vec<String>> {
     batches.iter().flat_map(of_batch).collect()
 }
 
+/// Waits for the maintenance that follows the statement too, so that a test's files are predictable.
 pub async fn try_rows(db: &Headwater, sql: &str) -> headwater::Result<Vec<String>> {
+    let rows = acknowledged(db, sql).await;
+    db.wait_for_maintenance().await;
+    rows
+}
+
+/// The rows of a statement, as soon as it has returned.
+pub async fn acknowledged(db: &Headwater, sql: &str) -> headwater::Result<Vec<String>> {
     let batches = db.sql(sql).await?.collect().await?;
     Ok(cells(&batches).into_iter().map(|row| row.join(" ")).collect())
 }

@@ -154,3 +154,22 @@ async fn a_batch_may_lack_a_column_that_was_added_after_its_writer_was_opened() 
         assert!(error.to_string().contains("lacks the column 'note'"), "{error}");
     }
 }
+
+#[tokio::test]
+async fn deferred_batches_wait_and_many_of_them_bypass_the_log() {
+    let warehouse = TestWarehouse::new();
+    let db = warehouse.connect().await;
+    run(&db, "CREATE TABLE t (id BIGINT PRIMARY KEY, s STRING) WITH ('realtime.enabled' = 'true')")
+        .await;
+    let writer = db.writer("t").open().await.unwrap();
+    let state = "SELECT count(*), (SELECT unflushed_rows FROM t$realtime) FROM t";
+    for (count, bytes, before, after) in [(2, 1, "0 0", "2 2"), (20, 1 << 20, "2 2", "20 0")] {
+        let query = format!("SELECT value AS id, repeat('x', {bytes}) AS s FROM range({count})");
+        for batch in db.sql(&query).await.unwrap().collect().await.unwrap() {
+            writer.write(WriteBatch::new(batch).deferred()).await.unwrap();
+        }
+        assert_eq!(rows(&db, state).await, [before]);
+        writer.commit().await.unwrap();
+        assert_eq!(rows(&db, state).await, [after]);
+    }
+}

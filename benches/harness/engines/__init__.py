@@ -7,29 +7,33 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from .. import install
+from ..tables import SECONDARY
 from .base import Engine
 from .headwater import Headwater
 from .peer import Peer
 
-MERGED = {"bucket": "2"}
-VECTORS = MERGED | {"deletion-vectors.enabled": "true"}
-INDEXED = VECTORS | {"pk-btree.index.columns": "o_custkey"}
-REALTIME = MERGED | {"realtime.enabled": "true"}
+BARE, INDEXED, REALTIME = "headwater-bare", "headwater-indexed", "headwater-realtime"
+OURS = [BARE, INDEXED]
+# Those that "the fastest peer" is chosen from.
+RIVALS = ["paimon-rust", "delta", "lance", "ducklake"]
+
+# What our bare table stores, and what `CREATE INDEX` adds to that.
+_BARE = {"bucket": "1", "num-sorted-run.compaction-trigger": "6", "compaction.size-ratio": "20"}
+_INDEXED = _BARE | {"deletion-vectors.enabled": "true", "pk-btree.index.columns": SECONDARY}
 
 # Each engine, with the Paimon options of its key tables.
 ENGINES: dict[str, dict[str, str]] = {
-    "headwater-merged": MERGED,
-    "headwater-vectors": VECTORS,
-    "headwater-indexed": INDEXED,
-    "headwater-realtime": REALTIME,
+    BARE: {},
+    INDEXED: {},
+    REALTIME: {"realtime.enabled": "true"},
     "parquet": {},
-    "paimon-rust": MERGED,
+    "paimon-rust": {"bucket": "2"},
     "delta": {},
     "lance": {},
-    "java-merged": MERGED,
-    "java-indexed": INDEXED,
+    "ducklake": {},
+    "java-bare": _BARE,
+    "java-indexed": _INDEXED,
 }
-OURS = ["headwater-merged", "headwater-vectors", "headwater-indexed"]
 PEERS = [name for name in ENGINES if not name.startswith("headwater")]
 
 
@@ -45,6 +49,7 @@ def scratch() -> Iterator[Path]:
 @contextmanager
 def start_headwater(name: str, *flags: str) -> Iterator[Headwater]:
     with scratch() as folder, closing(Headwater(folder, ENGINES[name], *flags)) as engine:
+        engine.indexed = SECONDARY if name == INDEXED else None
         yield engine
 
 
@@ -54,7 +59,7 @@ def start_peer(name: str) -> Iterator[Peer]:
         heap = ["-XX:+UseParallelGC", "-XX:MaxRAMPercentage=50"]
         command = ["java", *heap, "-cp", install.java_classpath(), "headwater.bench.Peer"]
     else:
-        python = install.python("paimon-rust" if name == "paimon-rust" else "peers")
+        python = install.python(name if name in ("paimon-rust", "ducklake") else "peers")
         command = [str(python), "-m", f"harness.peers.{name.replace('-', '_')}"]
     with scratch() as folder, closing(Peer(command, folder, ENGINES[name])) as engine:
         yield engine

@@ -21,6 +21,8 @@ class Headwater(Engine):
     def __init__(self, folder: Path, options: dict[str, str], *flags: str) -> None:
         command = [str(install.headwater()), "--warehouse", str(folder), "--format", "csv", *flags]
         super().__init__(Process(command), folder, options)
+        # The column on which each new key table gets an index.
+        self.indexed: str | None = None
 
     def sql(self, statement: str) -> Reply:
         """Runs one statement, and returns its rows without the header."""
@@ -51,6 +53,11 @@ class Headwater(Engine):
 
     def _create(self, table: Table) -> None:
         self.sql(table.create_statement())
+        if table.key and self.indexed:
+            self.sql(f"CREATE INDEX ON {table.name} ({self.indexed})")
+
+    def settle(self, table: str) -> float:
+        return self.sql(f"CALL maintain({literal(table)})").seconds
 
     def load(self, table: str, file: Path) -> Reply:
         return self.sql(f"INSERT INTO {table} SELECT * FROM {literal(file)}")

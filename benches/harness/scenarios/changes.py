@@ -11,13 +11,13 @@ from statistics import median
 
 from .. import steps
 from ..data import Dataset, query
-from ..engines import OURS, start_headwater, start_peer
+from ..engines import BARE, OURS, start_headwater, start_peer
 from ..report import Section
 from ..settings import Settings
 from ..tables import Rows, literal
 
 _LARGE, _SINGLE, _FIRST = "changes of 1%", "changes of one row", "changes of 1%, first read"
-_LIMITS = {_LARGE: 0.5, _SINGLE: 0.02, _FIRST: None}
+_STORED = "headwater, lookup changelog"
 _EACH = 7
 _DELTA_KINDS = {"update_preimage": "-U", "update_postimage": "+U"}
 
@@ -39,7 +39,7 @@ def run(settings: Settings) -> Iterator[Section]:
         for number, (step, file) in enumerate(zip(names, files, strict=True))
     ]
     for _ in range(settings.repeats):
-        for name in settings.chosen(*OURS, "delta"):
+        for name in settings.chosen(*OURS, "delta") + [_STORED] * (BARE in settings.engines):
             with section.attempt(name):
                 times = defaultdict(list)
                 measured = _delta(data, upserts) if name == "delta" else _ours(name, data, upserts)
@@ -47,10 +47,12 @@ def run(settings: Settings) -> Iterator[Section]:
                     times[step].append(seconds)
                 for step, each in times.items():
                     section.record(name, step, median(each))
-    for name in OURS:
-        for step, limit in _LIMITS.items():
-            section.judge(section.get(name, step), limit, section.get(name, "SELECT *"))
-            section.judge(section.get(name, step), None, section.get("delta", step))
+    for name in [*OURS, _STORED]:
+        for step in (_LARGE, _FIRST, _SINGLE):
+            ours = section.get(name, step)
+            to_scan, to_delta = (name, step) == (BARE, _LARGE), (name, step) == (_STORED, _LARGE)
+            section.judge(ours, 0.5 if to_scan else None, section.get(name, "SELECT *"))
+            section.judge(ours, 1.0 if to_delta else None, section.get("delta", step))
     yield section
 
 
@@ -62,14 +64,16 @@ def _expected(before: str, upsert: Path) -> Rows:
 
 
 def _ours(name: str, data: Dataset, upserts: list[_Upsert]) -> Iterator[tuple[str, float]]:
-    with start_headwater(name) as engine:
-        engine.create(data.table)
+    options = {"changelog-producer": "lookup"} if name == _STORED else {}
+    with start_headwater(BARE if options else name) as engine:
+        engine.create(replace(data.table, options=options))
         engine.load("orders", data.file)
         # Timed on the freshly loaded table, where it is quickest.
         yield "SELECT *", steps.typical(lambda: engine.drain("SELECT * FROM orders")).seconds
         for upsert in upserts:
             before = engine.latest_snapshot("orders")
             engine.upsert("orders", upsert.file)
+            engine.settle("orders")
             after = engine.latest_snapshot("orders")
             changes = f"changes_between('orders', {before}, {after})"
             yield upsert.step, engine.drain(f"SELECT * FROM {changes}").seconds

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .. import steps
-from ..engines import start_headwater
+from ..engines import BARE, start_headwater
 from ..engines.headwater import Headwater
 from ..report import Section
 from ..settings import Settings
@@ -20,7 +20,7 @@ def run(settings: Settings) -> Iterator[Section]:
     removals = [max(1, settings.files // 1000), settings.files // 100]
     small, large = (f"{size:,} live files" for size in sizes)
     few, many = (f"removing {removed:,}" for removed in removals)
-    for name in settings.chosen("headwater-merged"):
+    for name in settings.chosen(BARE):
         for size, subject in zip(sizes, (small, large), strict=True):
             with section.attempt(subject), start_headwater(name) as engine:
                 engine.create(steps.MANY_FILES)

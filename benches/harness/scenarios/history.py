@@ -7,7 +7,7 @@ from statistics import mean, median
 
 from .. import steps
 from ..data import Lookup
-from ..engines import OURS, start_headwater
+from ..engines import BARE, OURS, start_headwater
 from ..engines.headwater import Headwater
 from ..report import Section
 from ..settings import Settings
@@ -56,7 +56,7 @@ def _commits(settings: Settings) -> Section:
 
 def _files(settings: Settings) -> Section:
     section = Section(f"{settings.files:,} files against {_FEW}")
-    for name in settings.chosen("headwater-merged"):
+    for name in settings.chosen(BARE):
         with section.attempt(name):
             for files in (_FEW, settings.files):
                 read, commit = _with_files(name, files)

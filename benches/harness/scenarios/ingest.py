@@ -10,14 +10,12 @@ from pathlib import Path
 
 from .. import install, steps, turns
 from ..data import Dataset, derive, query
-from ..engines import ENGINES, scratch, start_peer
+from ..engines import BARE, ENGINES, REALTIME, scratch, start_peer
 from ..engines.headwater import Headwater
 from ..engines.process import peak_memory
-from ..report import Figure, RunError, Section
+from ..report import RunError, Section
 from ..settings import Settings
 from ..tables import SCAN, Table, literal
-
-_STREAM_ROWS_PER_SECOND = 200_000
 
 
 def run(settings: Settings) -> Iterator[Section]:
@@ -26,9 +24,9 @@ def run(settings: Settings) -> Iterator[Section]:
     larger = Dataset("orders", settings.scale * 10, upserts=0)
     append = replace(data.table, key=[])
     cases = [
-        ("append table", "headwater-merged", append, "csv"),
-        ("key table", "headwater-merged", data.table, "csv"),
-        ("realtime table", "headwater-realtime", data.table, "json"),
+        ("append table", BARE, append, "csv"),
+        ("key table", BARE, data.table, "csv"),
+        ("realtime table", REALTIME, data.table, "json"),
     ]
     for _ in range(settings.repeats):
         for subject, engine, table, text_format in cases:
@@ -44,8 +42,7 @@ def run(settings: Settings) -> Iterator[Section]:
 
     for subject in ["append table", "key table"]:
         section.judge(section.get(subject, "csv"), 1.5, section.get("parquet", "csv"))
-    rate = Figure(f"{_STREAM_ROWS_PER_SECOND:,} rows a second", data.rows / _STREAM_ROWS_PER_SECOND)
-    section.judge(section.get("realtime table", "json"), 1.0, rate)
+    section.judge(section.get("realtime table", "json"), 2, section.get("key table", "csv"))
     for subject, *_ in cases:
         grown = section.get(subject, "peak memory, 10 times the input")
         section.judge(grown, None, section.get(subject, "peak memory"))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .. import steps
 from ..data import Dataset
-from ..engines import OURS, start_headwater
+from ..engines import BARE, OURS, start_headwater
 from ..engines.headwater import Headwater
 from ..report import Figure, Section
 from ..settings import Settings
@@ -29,7 +29,7 @@ def _limited(
     answers = data.answers(data.upserts, lookups=5)
     for name in settings.chosen(*OURS):
         with section.attempt(name), start_headwater(name, "-m", limit) as engine:
-            for step, seconds in _writes(engine, data, name == "headwater-vectors"):
+            for step, seconds in _writes(engine, data, name == BARE):
                 section.record(name, step, seconds, "s")
             section.record(name, "peak memory", engine.peak_memory(), "MiB")
             steps.check("the scan", engine.scan("orders").rows, answers.scan)

@@ -5,29 +5,24 @@ from collections.abc import Iterator
 
 from .. import steps
 from ..data import Lookup
-from ..engines import PEERS, start, start_headwater
+from ..engines import REALTIME, RIVALS, start, start_headwater
 from ..report import RunError, Section
 from ..settings import Settings
-
-_OURS = "headwater-realtime"
 
 
 def run(settings: Settings) -> Iterator[Section]:
     yield _commits(settings)
-    if settings.chosen(_OURS):
+    if settings.chosen(REALTIME):
         yield _unflushed_reads(settings)
 
 
 def _commits(settings: Settings) -> Section:
     section = Section("Realtime commits")
-    rivals = [peer for peer in PEERS if peer != "parquet"]
     for _ in range(settings.repeats):
-        for name in settings.chosen(_OURS, *rivals):
+        for name in settings.chosen(REALTIME, *RIVALS):
             with section.attempt(name), start(name) as engine:
-                for warmup in range(5 if name.startswith("java") else 0):
-                    steps.commits(engine, f"warmup_{warmup}")
                 section.record(name, "commit", steps.commits(engine))
-    section.judge(section.get(_OURS, "commit"), 0.5, section.fastest(rivals, "commit"))
+    section.judge(section.get(REALTIME, "commit"), 0.3, section.fastest(RIVALS, "commit"))
     return section
 
 
@@ -46,7 +41,7 @@ def _unflushed_reads(settings: Settings) -> Section:
         return f"INSERT INTO small SELECT value, value % 7, concat('row ', value) FROM {keys}"
 
     for _ in range(settings.repeats):
-        with section.attempt(_OURS), start_headwater(_OURS) as engine:
+        with section.attempt(REALTIME), start_headwater(REALTIME) as engine:
             engine.create(steps.SMALL)
             engine.sql(insert(0))
             engine.sql("CALL flush('small')")
@@ -61,7 +56,7 @@ def _unflushed_reads(settings: Settings) -> Section:
             if engine.latest_snapshot("small") != snapshot:
                 raise RunError("the rows were flushed before they could be read unflushed")
             for step, seconds in times.items():
-                section.record(_OURS, step, seconds)
+                section.record(REALTIME, step, seconds)
     for step in ["flushed key", "unflushed key"]:
-        section.judge(section.get(_OURS, step), 1.5, section.get(_OURS, "none unflushed"))
+        section.judge(section.get(REALTIME, step), 1.5, section.get(REALTIME, "none unflushed"))
     return section

@@ -5,7 +5,7 @@ from statistics import mean
 
 from .. import steps
 from ..data import Answers, Dataset
-from ..engines import start_headwater
+from ..engines import INDEXED, OURS, start_headwater
 from ..report import Section
 from ..settings import Settings
 
@@ -15,7 +15,7 @@ _LIMITS = {"load": 12, "upsert": None, "scan": 12, "key": 1.5, "secondary": 1.5,
 def run(settings: Settings) -> Iterator[Section]:
     small, large = settings.scale, settings.scale * 10
     section = Section(f"Scale {large:g} against scale {small:g}")
-    engines = settings.chosen("headwater-merged", "headwater-indexed")
+    engines = settings.chosen(*OURS)
     for scale in (small, large) if engines else ():
         data = Dataset("orders", scale, settings.upserts)
         answers = data.answers(data.upserts, settings.lookups)
@@ -25,7 +25,7 @@ def run(settings: Settings) -> Iterator[Section]:
     for name in engines:
         for step, limit in _LIMITS.items():
             # Without its index, a secondary lookup is a scan.
-            unindexed = step == "secondary" and name != "headwater-indexed"
+            unindexed = step == "secondary" and name != INDEXED
             grown, base = (section.get(f"{name} at {scale:g}", step) for scale in (large, small))
             section.judge(grown, None if unindexed else limit, base)
     yield section
@@ -36,6 +36,7 @@ def _measure(section: Section, subject: str, name: str, data: Dataset, answers: 
         engine.create(data.table)
         times = {"load": engine.load("orders", data.file).seconds}
         times["upsert"] = mean(engine.upsert("orders", file).seconds for file in data.upserts)
+        engine.settle("orders")
         times |= steps.reads(engine, "orders", answers)
         times["compaction"] = engine.sql("CALL compact('orders')").seconds
         steps.check("the scan after compaction", engine.scan("orders").rows, answers.scan)

@@ -10,7 +10,7 @@ from signal import SIGTERM
 
 from .. import install, steps
 from ..data import Dataset, query
-from ..engines import MERGED, start_headwater
+from ..engines import BARE, start_headwater
 from ..engines.headwater import Headwater
 from ..engines.process import Process
 from ..report import RunError, Section
@@ -27,14 +27,15 @@ _QUERIES = {
 
 def run(settings: Settings) -> Iterator[Section]:
     section = Section("One worker against two, with a core each")
-    if settings.chosen("headwater-merged"):
+    if settings.chosen(BARE):
         data = Dataset("orders", settings.scale, settings.upserts)
         state = data.state(data.upserts)
         answers = {name: query(sql.format(state)) for name, sql in _QUERIES.items()}
-        with start_headwater("headwater-merged") as writer:
+        with start_headwater(BARE) as writer:
             writer.create(data.table)
             for file in [data.file, *data.upserts]:
                 writer.upsert("orders", file)
+            writer.settle("orders")
             for subject, count in [("1 worker", 1), ("2 workers", 2)] * settings.repeats:
                 with section.attempt(subject), _cluster(writer.folder, count) as engine:
                     _measure(section, subject, engine, answers)
@@ -62,7 +63,7 @@ def _cluster(warehouse: Path, count: int) -> Iterator[Headwater]:
     os.environ.setdefault("HEADWATER_WORKER_TOKEN", secrets.token_hex())
     with ExitStack() as stack:
         urls = [stack.enter_context(_worker(warehouse, core)) for core in cores]
-        engine = Headwater(warehouse, MERGED, "--workers", ",".join(urls))
+        engine = Headwater(warehouse, {}, "--workers", ",".join(urls))
         yield stack.enter_context(closing(engine))
 
 

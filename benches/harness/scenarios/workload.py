@@ -6,13 +6,12 @@ from statistics import mean
 
 from .. import steps
 from ..data import Answers, Dataset
-from ..engines import OURS, PEERS, start
+from ..engines import BARE, INDEXED, OURS, PEERS, RIVALS, start
 from ..engines.base import Engine
 from ..engines.peer import Peer
 from ..report import Section
 from ..settings import Settings
 
-MERGED, VECTORS, INDEXED = OURS
 AFTER_UPSERTS = ["scan after upserts", "key after upserts", "secondary after upserts"]
 
 
@@ -52,7 +51,7 @@ def _times(
 ) -> Iterator[tuple[str, float]]:
     loaded, upserted = answers
     engine.create(replace(data.table, name=table))
-    load = engine.load(table, data.file).seconds
+    load = engine.load(table, data.file).seconds + engine.settle(table)
     yield "load", load
     if isinstance(engine, Peer) and name == "lance":
         yield "load and index", load + engine.call("index", table=table).seconds
@@ -62,7 +61,9 @@ def _times(
         yield f"{read} after load", seconds
     if name == "parquet":
         return
-    yield "upsert", mean(engine.upsert(table, file).seconds for file in data.upserts)
+    upsert = mean(engine.upsert(table, file).seconds for file in data.upserts)
+    yield "upsert", upsert
+    yield "upsert until idle", upsert + engine.settle(table) / len(data.upserts)
     for read, seconds in steps.reads(engine, table, upserted).items():
         yield f"{read} after upserts", seconds
 
@@ -72,20 +73,15 @@ def _judge(section: Section) -> None:
         section.judge(section.get(ours, step), limit, section.fastest(peers, theirs or step))
 
     scan, key, secondary = AFTER_UPSERTS
-    target(MERGED, "load", 1.3, ["parquet"])
+    target(BARE, "load", 1.2, ["parquet"])
     target(INDEXED, "load", 1.0, ["lance"], "load and index")
-    target(MERGED, "upsert", 0.8, PEERS)
-    target(VECTORS, "upsert", 0.25, ["delta"])
-    target(INDEXED, "upsert", 0.15, ["delta", "lance"])
-    target(MERGED, scan, 1.5, PEERS, "scan after load")
-    target(VECTORS, scan, 1.3, ["parquet"], "scan after load")
-    target(INDEXED, scan, 1.15, PEERS, "scan after load")
-    target(MERGED, key, 0.15, PEERS)
-    target(INDEXED, key, 0.15, PEERS)
-    target(INDEXED, secondary, 0.2, PEERS)
-    target(MERGED, "commit", 0.6, ["delta"])
-    for step in ["load", scan]:
-        target(MERGED, step, 0.5, ["paimon-rust"])
-    for ours, java in [(MERGED, "java-merged"), (INDEXED, "java-indexed")]:
-        for step in ["load", "upsert", *AFTER_UPSERTS, "commit"]:
+    for ours in OURS:
+        target(ours, "upsert", 0.7, RIVALS)
+        target(ours, "upsert until idle", 1.2, RIVALS)
+        target(ours, scan, 1.0, RIVALS, "scan after load")
+        target(ours, key, 0.1, RIVALS)
+    target(INDEXED, secondary, 0.1, RIVALS)
+    target(BARE, "commit", 0.5, ["delta"])
+    for ours, java in [(BARE, "java-bare"), (INDEXED, "java-indexed")]:
+        for step in ["load", "upsert until idle", *AFTER_UPSERTS, "commit"]:
             target(ours, step, 0.5, [java])

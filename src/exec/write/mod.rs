@@ -78,7 +78,10 @@ impl WriteExec {
         let (rows, plan) =
             Statement { warehouse, planner, first: first.into(), context }.run(table).await?;
         committed.get_or_init(|| plan);
-        Ok(RecordBatch::try_new(count_schema(), vec![Arc::new(UInt64Array::from(vec![rows]))])?)
+        Ok(RecordBatch::try_new(
+            count_schema(),
+            vec![Arc::new(UInt64Array::from_iter_values(rows))],
+        )?)
     }
 }
 

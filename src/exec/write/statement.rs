@@ -46,6 +46,8 @@ pub enum Input {
     Edits(Plan, Edits),
     /// Every row of these partitions is deleted.
     Partitions(ScanFilter),
+    /// So is every row of the table, and none is read in order to count them.
+    Truncate,
 }
 
 /// One run of a statement.
@@ -70,12 +72,18 @@ impl WritePlan {
 }
 
 impl Statement {
-    /// Returns how many rows it wrote, changed or deleted, and the plan that did.
-    pub async fn run(&self, table: TableView) -> Result<(u64, WritePlan)> {
-        redo(table, |table, retry| self.attempt(table, retry)).await
+    /// Returns how many rows it wrote, changed or deleted if it knows, and the plan that did.
+    pub async fn run(&self, table: TableView) -> Result<(Option<u64>, WritePlan)> {
+        let (rows, plan) = redo(table, |table, retry| self.attempt(table, retry)).await?;
+        futures::future::join_all(plan.progress.iter().map(Progress::save)).await;
+        Ok((rows, plan))
     }
 
-    async fn attempt(&self, table: TableView, retry: Retry) -> Result<Option<(u64, WritePlan)>> {
+    async fn attempt(
+        &self,
+        table: TableView,
+        retry: Retry,
+    ) -> Result<Option<(Option<u64>, WritePlan)>> {
         let first = self.first.lock().take();
         let mut plan = match first {
             Some(plan) => plan,
@@ -88,7 +96,6 @@ impl Statement {
         let Some((Written::Committed, rows)) = plan.table.unless_expired(done).await? else {
             return Ok(None);
         };
-        futures::future::join_all(plan.progress.iter().map(Progress::save)).await;
         Ok(Some((rows, plan)))
     }
 
@@ -97,7 +104,7 @@ impl Statement {
         plan: &mut WritePlan,
         may_log: bool,
         retry: &Retry,
-    ) -> Result<(Written, u64)> {
+    ) -> Result<(Written, Option<u64>)> {
         let (fits_log, reads_table) = (may_log && plan.fits_log(), !plan.reads.is_empty());
         let (route, present) =
             Route::choose(&self.warehouse, &plan.table, fits_log, reads_table).await?;
@@ -105,7 +112,7 @@ impl Statement {
             *plan = self.planner.plan(&present).await?;
         }
         if matches!(route, Route::Log(..)) && !(plan.fits_log() && plan.table.is_realtime()?) {
-            return Ok((Written::Unfit, 0));
+            return Ok((Written::Unfit, None));
         }
         let mut write = Write::begin(&self.warehouse, &plan.table, route, plan.replace).await?;
         if let Some(transaction) = write.transaction() {
@@ -114,14 +121,18 @@ impl Statement {
                 transaction.record(progress.properties()?);
             }
         }
+        let in_log = || Error::internal("a log drops no files");
         let rows = match &plan.input {
-            Input::Rows(query) => write.insert(self.start(&plan.table, query)?).await?,
+            Input::Rows(query) => Some(write.insert(self.start(&plan.table, query)?).await?),
             Input::Edits(query, edits) => {
-                write.edit(edits, self.start(&plan.table, query)?).await?
+                Some(write.edit(edits, self.start(&plan.table, query)?).await?)
             }
             Input::Partitions(filter) => {
-                let in_log = || Error::internal("a log drops no files");
-                write.transaction().ok_or_else(in_log)?.drop_partitions(filter).await?
+                write.transaction().ok_or_else(in_log)?.drop_partitions(filter, true).await?
+            }
+            Input::Truncate => {
+                let everything = ScanFilter::default();
+                write.transaction().ok_or_else(in_log)?.drop_partitions(&everything, false).await?
             }
         };
         Ok((write.commit(SourceStep::default(), retry).await?, rows))
@@ -132,8 +143,6 @@ impl Statement {
         let statistics =
             StatisticsContext::new().compute(query.as_ref(), &StatisticsArgs::new()).ok();
         let rows = statistics.as_ref().and_then(|known| known.num_rows.get_value().copied());
-        let bytes = statistics.and_then(|known| known.total_byte_size.get_value().copied());
-        let narrowest = rows.unwrap_or(0).saturating_mul(8 * query.schema().fields().len());
         let job = table.metrics().job(rows.unwrap_or(0) as u64);
         let counted = |rows: SendableRecordBatchStream| {
             let job = Arc::clone(&job);
@@ -143,7 +152,6 @@ impl Statement {
         Ok(Partitions {
             streams: streams.into_iter().map(counted).collect(),
             are_tied: ties_partitions(query),
-            expected_bytes: bytes.unwrap_or(0).max(narrowest),
         })
     }
 }

@@ -90,7 +90,7 @@ impl DmlPlanner {
                     None => self.physical(&rows).await?,
                 }));
             }
-            WriteOp::Truncate => return Ok(Input::Partitions(ScanFilter::default())),
+            WriteOp::Truncate => return Ok(Input::Truncate),
             WriteOp::Delete
                 if let Some(filter) = self.whole_partitions(table, &rows)?
                     && !Route::logs_delete_of(table, &filter).await? =>

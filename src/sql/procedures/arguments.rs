@@ -1,6 +1,7 @@
 //! The arguments of a call, bound to its procedure's parameters.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType as ArrowType;
 use headwater_base::{Error, Result};
@@ -80,7 +81,7 @@ impl Arguments {
         self.maintenance().flushed(&self.table().await?).await
     }
 
-    pub fn maintenance(&self) -> &MaintenanceService {
+    pub fn maintenance(&self) -> &Arc<MaintenanceService> {
         &self.session.warehouse().maintenance
     }
 }

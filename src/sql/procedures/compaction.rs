@@ -10,7 +10,6 @@ use headwater_core::maintenance::{
     self, Clustering, CompactRequest, Eagerness, OrderStrategy, partition_predicate, reindex,
     with_overrides,
 };
-use headwater_core::operation;
 use headwater_core::scan::{Predicate, ScanFilter};
 use headwater_core::table::Table;
 use headwater_spec::TypeKind::{BigInt, Int};
@@ -35,8 +34,8 @@ pub async fn compact(arguments: Arguments) -> Result<Report> {
     let request = CompactRequest {
         filter: partition_filter(&arguments, &table)?,
         idle_millis: arguments.optional::<Millis>("partition_idle_time")?.map(|idle| idle.0),
-        eagerness,
         clustering: clustering(&arguments, &table)?,
+        ..CompactRequest::new(eagerness)
     };
     let done = maintenance::compact(&table, &request).await?;
     let snapshot =
@@ -99,15 +98,10 @@ fn pairs(text: &str) -> Result<Vec<(String, String)>> {
 
 /// Spreads a table's rows over another number of buckets.
 pub async fn rescale(arguments: Arguments) -> Result<Report> {
-    let table = arguments.flushed_table().await?;
+    let table = arguments.table().await?;
     let filter = partition_filter(&arguments, &table)?;
-    let done = operation::rescale(
-        arguments.maintenance(),
-        &table,
-        arguments.optional("bucket_num")?,
-        &filter,
-    )
-    .await?;
+    let done =
+        arguments.maintenance().rescale(&table, arguments.optional("bucket_num")?, &filter).await?;
     let snapshot = (done.partitions > 0).then(|| done.table.snapshot_id());
     let columns =
         [("snapshot_id", BigInt), ("bucket_num", Int), ("partitions", BigInt), ("rows", BigInt)];

@@ -14,10 +14,7 @@ use crate::provider::{Report, row, version_named};
 pub async fn rollback(arguments: Arguments) -> Result<Report> {
     let table = arguments.flushed_table().await?;
     let discarded = maintenance::rollback(&table, &version(&arguments, &table).await?).await?;
-    if let Err(error) = arguments.maintenance().compact_own_level_0(&table).await {
-        let outcome = "it is rolled back, but other engines lack rows until the next write";
-        table.warn_of_maintenance(outcome, &error);
-    }
+    arguments.maintenance().after_rewind(table).await;
     Ok(report(discarded))
 }
 

@@ -23,7 +23,7 @@ use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
 
 use super::{mode, next_write};
-use crate::model::Model;
+use crate::model::{Model, Row};
 use crate::support::{TestWarehouse, run, try_rows};
 
 /// The files that survive, by their paths in the warehouse.
@@ -178,7 +178,8 @@ async fn recover(image: &Image) -> headwater::Result<Vec<String>> {
     Ok(try_rows(&db, "SELECT * FROM t").await?.into_iter().sorted().collect())
 }
 
-/// Runs the script, in which `WRITE` stands for a random statement.
+/// Runs the script, in which `WRITE` stands for a random statement, and `PARTITIONS` for one that
+/// writes so many files that they are synced together.
 async fn check(name: &str, options: &str, script: &[&str]) {
     static LISTEN: Once = Once::new();
     LISTEN.call_once(|| tracing::subscriber::set_global_default(Listener).unwrap());
@@ -205,7 +206,15 @@ async fn check(name: &str, options: &str, script: &[&str]) {
     let mut recovered = HashMap::new();
     for sql in script {
         let before = model.expected(|_| true);
-        let sql = if *sql == "WRITE" { next_write(&mut model) } else { sql.to_string() };
+        let sql = match *sql {
+            "WRITE" => next_write(&mut model),
+            "PARTITIONS" => {
+                let row = |p| Row { p, id: 1, n: None, s: None, rev: 0 };
+                model.rows.extend((2..62).map(row));
+                "INSERT INTO t SELECT value, 1, NULL AS n, NULL, 0 FROM range(2, 62)".to_owned()
+            }
+            other => other.to_owned(),
+        };
         run(&db, &sql).await;
         let ((during, after), written) = (take_images(), model.expected(|_| true));
         for image in during.iter().chain(&after) {
@@ -240,4 +249,9 @@ async fn the_realtime_log_and_its_flushes_survive_a_power_cut() {
     let alter = "ALTER TABLE t SET TBLPROPERTIES ('snapshot.expire.limit' = '9')";
     let script = ["WRITE", "WRITE", flush, "WRITE", alter, "WRITE", flush];
     check("fixed buckets", "realtime.enabled=true", &script).await;
+}
+
+#[tokio::test]
+async fn a_commit_of_many_files_survives_a_power_cut() {
+    check("fixed buckets", "", &["PARTITIONS"]).await;
 }

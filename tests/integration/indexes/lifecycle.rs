@@ -136,24 +136,3 @@ async fn a_build_that_spills_writes_the_same_bytes() {
     assert!(spilled.0 == in_memory.0 && spilled.1 != in_memory.1);
     assert_eq!(tight.context().runtime_env().memory_pool.reserved(), 0);
 }
-
-#[tokio::test]
-async fn the_statements_that_create_index_advises_work() {
-    for (options, indexed) in
-        [("'bucket' = '2'", "t"), ("'dynamic-bucket.target-row-num' = '2'", "t_indexed")]
-    {
-        let db = TestStore::default().connect().await;
-        let columns = "p INT, id INT, a INT, PRIMARY KEY (p, id)";
-        run(&db, &format!("CREATE TABLE t ({columns}) PARTITIONED BY (p) WITH ({options})")).await;
-        run(
-            &db,
-            "INSERT INTO t VALUES (0, 1, 7), (0, 2, 7), (1, 3, 7); INSERT INTO t VALUES (0, 2, 8)",
-        )
-        .await;
-        let error = try_rows(&db, "CREATE INDEX ON t (a)").await.unwrap_err().to_string();
-        run(&db, error.split_once('\n').unwrap().1).await;
-        let lookup = format!("SELECT id FROM {indexed} WHERE a = 7 ORDER BY id");
-        assert_eq!(rows(&db, &lookup).await, ["1", "3"]);
-        assert_index_scan(&db, &lookup, &["rows_selected=2", "files_uncovered=0"]).await;
-    }
-}

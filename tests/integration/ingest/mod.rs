@@ -356,3 +356,20 @@ fn an_interrupted_stream_has_the_rows_that_it_read() {
         assert_eq!(csv(&warehouse, "SELECT sum(record_count) n FROM t$files"), "n\n100000\n");
     }
 }
+
+#[test]
+fn a_backlog_reaches_a_realtime_table_while_its_stream_stays_open() {
+    let warehouse = TestWarehouse::new();
+    csv(
+        &warehouse,
+        "CREATE TABLE t (id INT PRIMARY KEY, n INT) WITH ('realtime.enabled' = 'true')",
+    );
+    let lines = (0..30_000).map(|n| format!("{{\"id\": {}, \"n\": {n}}}\n", n % 20_000)).join("");
+    let flags = ["--offset-column", "n", "--commit-interval", "1h"];
+    let mut child = start_stream(&warehouse, &flags, &lines);
+    wait_for_rows(&warehouse, 20_000);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    succeeded(start_stream(&warehouse, &flags, &lines).wait_with_output().unwrap());
+    assert_eq!(csv(&warehouse, "SELECT count(*) c, min(n) n FROM t"), "c,n\n20000,10000\n");
+}

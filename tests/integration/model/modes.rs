@@ -56,6 +56,7 @@ pub static MODES: &[Mode] = &[
     mode("aggregation with vectors", Aggregation, false, "bucket=2 deletion-vectors.enabled=true"),
     mode("indexes", Deduplicate, true,
         "bucket=2 deletion-vectors.enabled=true pk-btree.index.columns=n,s"),
+    mode("rescaled", Deduplicate, true, "rescale.max-bucket-size=4kb"),
     mode("append", Append, true, ""),
     mode("append with vectors", Append, true, "deletion-vectors.enabled=true deletion-vector.index-file.target-size=1b"),
     mode("bucketed append", Append, false, "bucket=2 bucket-key=id"),

@@ -90,7 +90,7 @@ impl Disk {
 #[async_trait]
 impl FileIo for Disk {
     fn can(&self) -> Capabilities {
-        self.real.can()
+        Capabilities { sync_together: false, ..self.real.can() }
     }
 
     async fn size(&self, key: &str) -> io::Result<u64> {

@@ -76,7 +76,9 @@ impl History {
         self.latest_snapshot += 1;
         let offset = &snapshot["properties"]["headwater.realtime.offset"];
         let is_flush = std::mem::replace(&mut self.flushed_offset, offset.clone()) != *offset;
-        if let Some(write) = write.filter(|_| !is_flush && snapshot["commitKind"] != "COMPACT") {
+        let is_maintenance = snapshot["commitKind"] == "COMPACT"
+            || snapshot["commitUser"].as_str().unwrap().contains("rescale");
+        if let Some(write) = write.filter(|_| !is_flush && !is_maintenance) {
             self.commit(write);
         }
     }

@@ -29,7 +29,7 @@ use super::disk::Disk;
 use super::history::WriteId;
 use super::world::{Event, Fate, Kind, World};
 use crate::stores::failure;
-use crate::support::try_rows;
+use crate::support::acknowledged;
 
 /// What the message of every injected failure has.
 pub const FAULT: &str = "simulated fault";
@@ -91,7 +91,7 @@ impl Process {
         write: Option<WriteId>,
     ) -> Option<headwater::Result<Vec<String>>> {
         self.world.record(self, format_args!("> {sql}"));
-        let outcome = match select(self.begin(write), pin!(try_rows(db, sql))).await {
+        let outcome = match select(self.begin(write), pin!(acknowledged(db, sql))).await {
             Either::Left(_) => None,
             Either::Right((outcome, _)) => Some(outcome),
         };

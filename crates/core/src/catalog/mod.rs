@@ -14,7 +14,7 @@ mod territory;
 pub use self::filesystem::FileSystemCatalog;
 pub use self::folders::{REALTIME_OWNER, all_branches, branch_root, branches_in, note_sweep};
 pub use self::interface::{Catalog, DEFAULT_DATABASE, Fill};
-pub use self::lock::{GRACE_MILLIS, Held, TRUSTED_MILLIS, TableLock};
+pub use self::lock::{GRACE_MILLIS, Held, TRUSTED_MILLIS, TableLock, Work};
 pub use self::name::TableName;
 pub use self::pending::{Pending, Rewind};
 pub use self::territory::{ExternalRoots, within_territory};

@@ -10,7 +10,11 @@ use super::last_look::Parent;
 use super::prepare::{Prepared, prepare};
 use super::publish::{Published, publish};
 use super::{Attempt, Commit, Conflict, Retry, other_engines, properties};
+use crate::catalog::Work;
 use crate::table::Table;
+
+/// Whoever has the turn to commit for longer than this may have been stopped.
+const PATIENCE_MILLIS: i64 = 2000;
 
 /// How a commit ended. Each variant has the table as it then was.
 #[must_use]
@@ -31,8 +35,12 @@ impl Commit {
         #[expect(clippy::disallowed_methods, reason = "it is only reported")]
         let start = Instant::now();
         let attempt = move |expects_base| async move {
+            let turn = self.base.take_turn(Work::Commit, PATIENCE_MILLIS).await?;
+            let expects_base = expects_base && turn.as_ref().is_some_and(|t| !t.follows_another);
+            let locked = |latest| self.attempt_locked(latest, start);
             let outcome = match self.base.root().can().lock_files {
-                true => self.base.sharing(|latest| self.attempt_locked(latest, start)).await?,
+                true => self.base.sharing(locked).await?,
+                false if retry.is_starved() => self.base.alone(locked).await?,
                 false => self.attempt_unlocked(expects_base, start).await?,
             };
             Ok(outcome.map_or(Attempt::Again(false), Attempt::Done))

@@ -10,6 +10,7 @@ use headwater_spec::{
 };
 use itertools::Itertools;
 
+use super::shared_keys::are_outnumbered;
 use super::{Commit, Replace, properties};
 use crate::read::{merger_of_totals, reach_of};
 use crate::table::Table;
@@ -52,8 +53,14 @@ impl Commit {
             if !inputs_stand(schema, mode, change, &then.bucket(id), &now.bucket(id)) {
                 return Ok(Some(Conflict::Stale));
             }
-            misplaced |= self.kind != CommitKind::Compact
-                && !rows_fit(schema, mode, id, change, &then, &now);
+        }
+        for (id, change) in self.changes.iter().filter(|(_, change)| !change.added.is_empty()) {
+            misplaced = misplaced
+                || self.kind != CommitKind::Compact
+                    && (!is_routed_right(mode, id, &then, &now)
+                        || schema.has_primary_key()
+                            && are_outnumbered(self, latest, id, &change.added, &now.bucket(id))
+                                .await?);
         }
         misplaced = misplaced || totals_may_outgrow(self, latest, &then, &now).await?;
         Ok(misplaced.then_some(Conflict::Misplaced))
@@ -148,29 +155,18 @@ fn inputs_stand(
     mode == BucketMode::Unaware || shape(then) == shape(now)
 }
 
-/// Whether new rows are still in the right bucket, and newer than all that is there.
-fn rows_fit(
-    schema: &TableSchema,
-    mode: BucketMode,
-    id: &BucketId,
-    change: &BucketChange,
-    then: &Files,
-    now: &Files,
-) -> bool {
-    let Some(first) = change.added.iter().map(|file| file.min_sequence_number).min() else {
-        return true;
-    };
+/// Whether new rows are still in the right bucket.
+fn is_routed_right(mode: BucketMode, id: &BucketId, then: &Files, now: &Files) -> bool {
     let hash_index = |files: &'_ Files| {
         let index =
             files.partition(&id.partition).flat_map(|(_, b)| b.index_files_of(IndexFileMeta::HASH));
         index.map(|file| file.file_name.clone()).collect_vec()
     };
-    let routed_right = match mode {
+    match mode {
         BucketMode::Fixed(count) => now
             .partition(&id.partition)
             .all(|(_, b)| b.files.is_empty() || b.total_buckets == count),
         BucketMode::Dynamic => hash_index(then) == hash_index(now),
         _ => true,
-    };
-    routed_right && (!schema.has_primary_key() || now.bucket(id).next_sequence_number() <= first)
+    }
 }

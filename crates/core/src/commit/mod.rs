@@ -15,12 +15,14 @@ mod properties;
 mod proposal;
 mod publish;
 mod retry;
+mod shared_keys;
 #[cfg(test)]
 mod tests;
 
 pub use self::attempts::Outcome;
 pub use self::conflicts::Conflict;
 pub use self::message::{CommitMessage, SentMessage};
+pub use self::other_engines::{check_quiet, last_foreign_snapshot};
 pub use self::properties::{Properties, inherited_properties};
 pub use self::proposal::{Commit, Replace};
 pub use self::retry::{Attempt, Retry, redo};

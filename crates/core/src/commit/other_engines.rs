@@ -1,7 +1,12 @@
 //! Refuses a commit that another engine could overwrite, or whose files it would not find.
 
-use headwater_base::{Error, Result};
+use std::sync::Arc;
 
+use futures::{StreamExt, TryStreamExt, stream};
+use headwater_base::{Error, Result};
+use headwater_spec::Snapshot;
+
+use crate::storage::CONCURRENCY;
 use crate::table::Table;
 
 /// Java publishes a snapshot by a rename, which an object store does as an unconditional copy. If
@@ -48,4 +53,21 @@ pub async fn check_same_zone(latest: &Table) -> Result<()> {
          has named {} by a zone other than UTC, and would not find our files",
         found.parent().parent()
     ))))
+}
+
+/// The last snapshot that another engine has committed since this time, of those that are left.
+pub async fn last_foreign_snapshot(
+    latest: &Table,
+    since_millis: i64,
+) -> Result<Option<Arc<Snapshot>>> {
+    let reads = stream::iter((1..=latest.snapshot_id()).rev()).map(|id| latest.snapshots().get(id));
+    let mut snapshots = reads.buffered(CONCURRENCY).boxed();
+    while let Some(snapshot) = snapshots.try_next().await?.flatten()
+        && snapshot.time_millis >= since_millis
+    {
+        if !snapshot.is_ours() {
+            return Ok(Some(snapshot));
+        }
+    }
+    Ok(None)
 }

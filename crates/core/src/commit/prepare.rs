@@ -84,7 +84,12 @@ pub async fn prepare(commit: &Commit, parent: &Table, changes: &Changes) -> Resu
         changelog_manifest_list: changelog_list.as_ref().map(|list| list.name.clone()),
         changelog_manifest_list_size: changelog_list.as_ref().map(|list| list.size()),
         index_manifest,
-        commit_user: format!("{}{}", Snapshot::USER_PREFIX, parent.storage().unique_id()),
+        commit_user: format!(
+            "{}{}{}",
+            Snapshot::USER_PREFIX,
+            commit.purpose,
+            parent.storage().unique_id()
+        ),
         commit_identifier: i64::MAX,
         commit_kind: label(commit.kind, changes),
         // Time travel and expiry search by time, so it must not run backwards with the clock.

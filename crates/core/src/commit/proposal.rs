@@ -33,6 +33,8 @@ pub struct Commit {
     pub properties: Properties,
     /// Whether it makes a snapshot even if nothing changes.
     pub is_forced: bool,
+    /// What its snapshot's `commit_user` says of an overwrite that nobody asked for.
+    pub purpose: &'static str,
     /// The new files, which are deleted with the commit unless it lands.
     pub stagings: Vec<Arc<Staging>>,
 }
@@ -47,6 +49,7 @@ impl Commit {
             reads: Vec::new(),
             properties: Properties::new(),
             is_forced: false,
+            purpose: "",
             stagings: Vec::new(),
         }
     }

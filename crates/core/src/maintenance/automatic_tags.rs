@@ -10,7 +10,7 @@ use headwater_spec::Snapshot;
 use headwater_spec::options::TagPeriods;
 use itertools::Itertools;
 
-use super::tags::{check_is_no_source, delete_tag, new_tag, periods};
+use super::tags::{check_is_no_source, delete_tag, periods, put_tag};
 use crate::metadata::{Named, Tag};
 use crate::table::Table;
 
@@ -95,7 +95,7 @@ async fn create(table: &Table, periods: &TagPeriods, end: i64) -> Result<()> {
     while let Some(snapshot) = next_to_tag(table, periods, last).await?.filter(|next| next.id < end)
     {
         let start = periods.to_tag(snapshot.time_millis, last.map(|(start, _)| start));
-        table.tags().create(&periods.name_of(start)?, &new_tag(table, &snapshot, None)?).await?;
+        put_tag(table, &periods.name_of(start)?, &snapshot, None).await?;
         last = Some((start, snapshot.id));
     }
     Ok(())

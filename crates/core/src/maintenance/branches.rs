@@ -4,6 +4,7 @@ use headwater_base::{Error, Result, Subject};
 
 use super::FlushedTable;
 use super::cleanup::{BranchHistory, release, unless_damaged};
+use super::tag_copies::schema_of_copy;
 use crate::catalog::Pending;
 use crate::metadata::{SchemaStore, SnapshotStore, Tag, TagStore};
 use crate::table::Table;
@@ -53,6 +54,11 @@ async fn fill(table: &Table, name: &str, tag: Option<&(&str, Tag)>) -> Result<()
     // A schema makes the branch appear to other engines, so these come last, and the one in force
     // first.
     let schemas = SchemaStore::new(table.storage(), &root);
+    if let Some((_, tag)) = tag
+        && let Some(next) = schema_of_copy(table, &tag.snapshot).await?
+    {
+        schemas.create(&next).await?;
+    }
     for id in table.schema_store().ids().await?.into_iter().rev().filter(|id| *id <= schema_id) {
         schemas.file(id).create(table.schema_store().file(id).read().await?).await?;
     }

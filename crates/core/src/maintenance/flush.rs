@@ -29,7 +29,7 @@ pub struct Flushed {
 
 impl MaintenanceService {
     /// Commits every row that the store has now. Writes go on meanwhile.
-    pub fn flush<'a>(&'a self, table: &'a Table) -> BoxFuture<'a, Result<Flushed>> {
+    pub fn flush<'a>(self: &'a Arc<Self>, table: &'a Table) -> BoxFuture<'a, Result<Flushed>> {
         Box::pin(async move {
             let Some(log) = self.log_to_flush(table).await? else {
                 return Ok(Flushed { table: table.latest().await?, rows: 0 });
@@ -41,7 +41,7 @@ impl MaintenanceService {
     }
 
     /// The latest version, after a flush if the store is here. A reader elsewhere is not refused.
-    pub async fn flush_if_here(&self, table: &Table) -> Result<Table> {
+    pub async fn flush_if_here(self: &Arc<Self>, table: &Table) -> Result<Table> {
         match self.realtime.find(table).await? {
             Some(_) => Ok(self.flush(table).await?.table),
             None => table.latest().await,
@@ -49,7 +49,7 @@ impl MaintenanceService {
     }
 
     /// Makes our realtime folder the table's, and goes on without the rows that it does not have.
-    pub async fn take_over(&self, table: &Table) -> Result<Flushed> {
+    pub async fn take_over(self: &Arc<Self>, table: &Table) -> Result<Flushed> {
         table.check_writable()?;
         let Some(log) = self.realtime.find(table).await? else {
             if table.is_realtime()? {
@@ -64,7 +64,19 @@ impl MaintenanceService {
 
     /// For a statement that needs every row to be in a snapshot. The store starts anew, so the
     /// statement may take the table back in time.
-    pub fn flushed<'a>(&'a self, table: &'a Table) -> BoxFuture<'a, Result<FlushedTable>> {
+    pub async fn flushed(self: &Arc<Self>, table: &Table) -> Result<FlushedTable> {
+        // Such a statement would only spoil the work of this process's own maintenance.
+        if self.wait_for_rounds(Some(table)).await {
+            return self.flushed_now(&table.latest().await?).await;
+        }
+        self.flushed_now(table).await
+    }
+
+    /// The same for that maintenance itself.
+    pub(super) fn flushed_now<'a>(
+        self: &'a Arc<Self>,
+        table: &'a Table,
+    ) -> BoxFuture<'a, Result<FlushedTable>> {
         Box::pin(async move {
             let Some(log) = self.log_to_flush(table).await? else {
                 return Ok(FlushedTable { table: table.clone(), locks: None });
@@ -77,7 +89,7 @@ impl MaintenanceService {
 
     /// For a write that has the lock already.
     pub(crate) async fn flushed_under(
-        &self,
+        self: &Arc<Self>,
         table: &Table,
         lock: Arc<WriteLock>,
     ) -> Result<FlushedTable> {
@@ -92,7 +104,7 @@ impl MaintenanceService {
 
     /// Also returns the number of rows that it flushed.
     async fn drain(
-        &self,
+        self: &Arc<Self>,
         table: &Table,
         lock: &Arc<WriteLock>,
         despite_gap: bool,
@@ -128,7 +140,7 @@ impl MaintenanceService {
 
     /// Commits all sealed segments, and frees them. The caller has the flush lock. It makes one
     /// snapshot, except that those with deletes from an append table and those without take turns.
-    async fn commit_sealed(&self, table: &Table, despite_gap: bool) -> Result<Flushed> {
+    async fn commit_sealed(self: &Arc<Self>, table: &Table, despite_gap: bool) -> Result<Flushed> {
         let mut rows = 0;
         loop {
             let retry = Retry::new(table);
@@ -143,7 +155,7 @@ impl MaintenanceService {
 
     /// Commits the oldest segments that can share a snapshot, and says whether others are left.
     async fn commit_alike(
-        &self,
+        self: &Arc<Self>,
         table: &Table,
         despite_gap: bool,
         retry: &Retry,

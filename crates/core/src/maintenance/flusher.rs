@@ -40,9 +40,9 @@ impl MaintenanceService {
         }
     }
 
-    /// Flushes the tables whose stores this process has written. One that fails does not stop the
-    /// others.
-    pub async fn close(&self) -> Result<()> {
+    /// Flushes the tables whose stores this process has written, and waits for the background. One
+    /// that fails does not stop the others.
+    pub async fn close(self: &Arc<Self>) -> Result<()> {
         let flushers = std::mem::take(&mut *self.flushers.lock());
         let tables: Vec<_> = flushers.into_values().map(|flusher| flusher.table).collect();
         let mut outcome = Ok(());
@@ -53,6 +53,7 @@ impl MaintenanceService {
             };
             outcome = flushed.await.and(outcome);
         }
+        self.wait_for_rounds(None).await;
         outcome
     }
 
@@ -80,7 +81,7 @@ impl MaintenanceService {
     }
 
     /// Returns when to look again, unless the table or its store has gone.
-    async fn flush_if_due(&self, table: &Table) -> Result<Option<Duration>> {
+    async fn flush_if_due(self: &Arc<Self>, table: &Table) -> Result<Option<Duration>> {
         let (table, Some(unflushed)) = self.realtime.unflushed(table).await? else {
             return Ok(None);
         };

@@ -2,6 +2,8 @@
 
 mod append_compaction;
 mod automatic_tags;
+mod background;
+mod backlog;
 mod branches;
 pub mod cleanup;
 mod compaction;
@@ -11,9 +13,12 @@ mod flusher;
 mod leftovers;
 mod partition_expiry;
 mod partitions;
+mod rebase;
 mod reindex;
+mod rescale;
 mod rewind;
 mod service;
+mod tag_copies;
 mod tags;
 mod verify;
 
@@ -29,7 +34,9 @@ pub use self::leftovers::{Holder, holders};
 pub use self::partition_expiry::expire_partitions;
 pub use self::partitions::{partition_predicate, with_overrides};
 pub use self::reindex::reindex;
+pub use self::rescale::{Rescaled, buckets_for};
 pub use self::rewind::{Discarded, fast_forward, find_version, rollback};
 pub use self::service::MaintenanceService;
+pub use self::tag_copies::TagCopies;
 pub use self::tags::{create_tag, delete_tag};
 pub use self::verify::verify;

@@ -9,6 +9,7 @@ use headwater_spec::{Bucket, BucketChange, BucketId, CommitKind, DataField};
 
 use super::Compacted;
 use super::compaction::run_tasks;
+use crate::catalog::Work;
 use crate::commit::CommitMessage;
 use crate::table::{Job, Table};
 use crate::write::compact::{Strategy, compact_files};
@@ -27,8 +28,17 @@ pub async fn reindex(table: &Table, rebuilt: &[DataField]) -> Result<Compacted> 
         };
         Ok(buckets.into_iter().map(task).collect())
     };
+    let turn = table.take_turn(Work::Merge, table.options().commit_timeout()?.0).await?;
+    let table = &table.in_turn(turn.as_ref()).await?;
     let buckets = table.files().await?.iter().map(|(id, _)| id.clone()).collect();
-    run_tasks(table, buckets, &|table, buckets| plan(table, buckets).boxed(), &|_, _| true).await
+    run_tasks(
+        table,
+        buckets,
+        Strategy::Full,
+        &|table, buckets| plan(table, buckets).boxed(),
+        &|_, _| true,
+    )
+    .await
 }
 
 async fn reindex_bucket(

@@ -7,8 +7,9 @@ use headwater_spec::Snapshot;
 use headwater_spec::options::{Millis, TagCreation, TagPeriods};
 
 use super::FlushedTable;
-use super::cleanup::release;
-use crate::metadata::{Tag, TagStore};
+use super::cleanup::{branch_from_tag, release};
+use super::tag_copies::SnapshotCopy;
+use crate::metadata::Tag;
 use crate::table::{Table, Version};
 
 /// Tags the snapshot with this id, or else the latest. Returns the snapshot's id. Without a
@@ -29,10 +30,9 @@ pub async fn create_tag(
         };
         let too_early = || table.context(Error::invalid("it has no snapshot to tag yet"));
         let snapshot = tagged.snapshot().ok_or_else(too_early)?;
-        let tag = new_tag(&latest, snapshot, lifetime)?;
         // An object store cannot tell an equal tag from the one that we put.
         if table.tags().get(name).await?.is_some()
-            || !table.tags().create(name, &tag).await.map_err(Error::in_doubt)?
+            || !put_tag(&latest, name, snapshot, lifetime).await?
         {
             let message = format!("the tag '{name}' already exists");
             return Err(table.context(Error::already_exists(Subject::Tag, name, message)));
@@ -50,16 +50,20 @@ pub async fn create_tag(
     table.exclusively(create).await
 }
 
-pub(super) fn new_tag(
+/// Returns false if the name is taken.
+pub(super) async fn put_tag(
     table: &Table,
+    name: &str,
     snapshot: &Arc<Snapshot>,
     lifetime: Option<Millis>,
-) -> Result<Tag> {
-    let tag = Tag::new(Arc::clone(snapshot));
-    Ok(match lifetime.or(table.options().tag_time_retained()?) {
-        Some(lifetime) => tag.expiring(table.storage().now_millis(), lifetime.0),
-        None => tag,
-    })
+) -> Result<bool> {
+    let copy = Box::pin(SnapshotCopy::of(table, snapshot)).await?;
+    let mut tag = Tag::new(Arc::clone(copy.as_ref().map_or(snapshot, |copy| &copy.snapshot)));
+    if let Some(lifetime) = lifetime.or(table.options().tag_time_retained()?) {
+        tag = tag.expiring(table.storage().now_millis(), lifetime.0);
+    }
+    copy.iter().for_each(SnapshotCopy::keep);
+    table.tags().create(name, &tag).await.map_err(Error::in_doubt)
 }
 
 /// Deletes a tag and the files that only it kept, and counts those.
@@ -88,21 +92,12 @@ pub(super) async fn check_is_no_source(
     snapshot: &Snapshot,
     except: Option<&str>,
 ) -> Result<()> {
-    let own = table.name().branch.as_deref();
-    for other in table.all_branches().await? {
-        let other = other.as_deref();
-        if other == own || other.is_some() && other == except {
-            continue;
-        }
-        let copy = TagStore::new(&table.root_of_branch(other)).get(name).await?;
-        if copy.is_some_and(|copy| copy.snapshot.is(snapshot)) {
-            let branch = other.or(own).unwrap_or_default();
-            return Err(table.context(Error::invalid(format!(
-                "the tag '{name}' protects the files of branch '{branch}': delete the branch first"
-            ))));
-        }
+    match branch_from_tag(table, name, snapshot, except).await? {
+        Some(branch) => Err(table.context(Error::invalid(format!(
+            "the tag '{name}' protects the files of branch '{branch}': delete the branch first"
+        )))),
+        None => Ok(()),
     }
-    Ok(())
 }
 
 /// Refuses a name that any engine would take for an automatic tag's, and so delete in time.

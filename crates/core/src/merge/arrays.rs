@@ -2,14 +2,21 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, make_array};
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, make_array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::filter_record_batch;
+use arrow::compute::{filter_record_batch, take_record_batch};
 use arrow::row::{RowConverter, SortField};
 use headwater_base::Result;
 use headwater_spec::{DataField, TableSchema};
 
 pub fn filter_rows(batch: &RecordBatch, mask: BooleanBuffer) -> Result<RecordBatch> {
+    /// Arrow copies stretch by stretch if most rows stay, which takes longer where they are short.
+    const SHORT_STRETCH: usize = 32;
+    let dropped = mask.len() - mask.count_set_bits();
+    if dropped * SHORT_STRETCH > mask.len() && dropped < mask.len() / 4 && batch.num_columns() > 0 {
+        let rows = UInt32Array::from_iter_values(mask.set_indices_u32());
+        return Ok(take_record_batch(batch, &rows)?);
+    }
     Ok(filter_record_batch(batch, &BooleanArray::new(mask, None))?)
 }
 

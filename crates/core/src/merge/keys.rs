@@ -109,6 +109,9 @@ impl Keys {
     /// Both are sorted.
     pub fn find_all(&self, probes: &Self, mut found: impl FnMut(usize, usize)) {
         let step = (self.len() / probes.len().max(1)).max(1);
+        if let (Self::Ints(keys), Self::Ints(probes), true) = (self, probes, step > 2) {
+            return find_sparse(keys, probes, step, found);
+        }
         let mut row = 0;
         for probe in 0..probes.len() {
             let key = probes.get(probe);
@@ -132,9 +135,33 @@ impl Keys {
     }
 }
 
+/// Searches for several probes in step, so that their waits for memory overlap.
+fn find_sparse(keys: &[i64], probes: &[i64], step: usize, mut found: impl FnMut(usize, usize)) {
+    const AT_ONCE: usize = 16;
+    let mut start = 0;
+    for (probes, first) in probes.chunks(AT_ONCE).zip((0..).step_by(AT_ONCE)) {
+        let last = probes[probes.len() - 1];
+        let end = gallop(start..keys.len(), step * AT_ONCE, |row| keys[row] < last);
+        let (mut rows, mut count) = ([start; AT_ONCE], end - start);
+        while count > 0 {
+            let half = count / 2;
+            for (row, probe) in rows.iter_mut().zip(probes) {
+                *row = select_unpredictable(keys[*row + half] < *probe, *row + count - half, *row);
+            }
+            count = half;
+        }
+        for (at, (row, probe)) in rows.into_iter().zip(probes).enumerate() {
+            if keys.get(row) == Some(probe) {
+                found(row, first + at);
+            }
+        }
+        start = end;
+    }
+}
+
 /// The first of `rows` that is not `before`. Its steps double, so that stepping through many keys
 /// costs only the logarithm of each step.
-fn gallop(rows: Range<usize>, mut step: usize, before: impl Fn(usize) -> bool) -> usize {
+pub fn gallop(rows: Range<usize>, mut step: usize, before: impl Fn(usize) -> bool) -> usize {
     let mut low = rows.start;
     while low + step <= rows.end && before(low + step - 1) {
         low += step;

@@ -47,10 +47,17 @@ impl Merged {
 
     /// The rows in key order, in batches of the usual size.
     pub fn into_batches(self) -> impl Iterator<Item = Result<RecordBatch>> {
-        (0..self.rows.len()).step_by(BATCH_ROWS).map(move |start| {
-            let end = (start + BATCH_ROWS).min(self.rows.len());
-            interleave_rows(&self.schema, &self.sources, &self.rows[start..end])
-        })
+        (0..self.rows.len()).step_by(BATCH_ROWS).map(move |start| self.batch_from(start))
+    }
+
+    pub fn num_rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// The one of those batches that starts with this row.
+    pub fn batch_from(&self, start: usize) -> Result<RecordBatch> {
+        let end = (start + BATCH_ROWS).min(self.rows.len());
+        interleave_rows(&self.schema, &self.sources, &self.rows[start..end])
     }
 
     /// The first `columns` columns in any order. Filtering is much cheaper than interleaving.

@@ -10,15 +10,13 @@ use itertools::Itertools;
 
 use super::arrays::{columns_at, filter_rows};
 use super::fold::Fold;
+use super::order::{Version, for_each_key};
 use super::{
     KeyEncoder, Keys, Layout, Merged, Reach, RowComparer, Total, Versions, interleave_rows,
 };
 
 /// The level of a run that was made of several of level 0, and so may repeat a key.
 pub const COMBINED: i32 = -1;
-
-/// An input, and a row in it.
-type Version = (u32, u32);
 
 #[derive(Debug)]
 enum Engine {
@@ -116,13 +114,18 @@ impl Merger {
 
     /// Merges inputs that may be in any order and repeat keys.
     pub fn merge(&self, inputs: &[Versions]) -> Result<Merged> {
-        self.merge_with(inputs, false)
+        self.merge_with(inputs, None, false)
+    }
+
+    /// The same, given all rows as the [orders](super::key_order) of consecutive inputs.
+    pub fn merge_runs(&self, inputs: &[Versions], orders: &[Version]) -> Result<Merged> {
+        self.merge_with(inputs, Some(orders), false)
     }
 
     /// Like [`Self::merge`], for rows that leave level 0 by a lookup. As in Java, a key's only version
     /// is then folded too, so that a retraction becomes a row that later ones add to.
     pub fn merge_for_lookup(&self, inputs: &[Versions]) -> Result<Merged> {
-        self.merge_with(inputs, self.lookup_folds)
+        self.merge_with(inputs, None, self.lookup_folds)
     }
 
     /// Whether [`Self::merge_for_lookup`] may change a key's only version, if that is of this sort.
@@ -170,7 +173,12 @@ impl Merger {
         if self.folds() { Ok(self.sort(inputs)) } else { self.merge(inputs) }
     }
 
-    fn merge_with(&self, inputs: &[Versions], is_lookup: bool) -> Result<Merged> {
+    fn merge_with(
+        &self,
+        inputs: &[Versions],
+        orders: Option<&[Version]>,
+        is_lookup: bool,
+    ) -> Result<Merged> {
         let mut sources = inputs.iter().map(|input| input.batch.clone()).collect_vec();
         let history = History::new(self, inputs)?;
         let counts = |(input, row): &&Version| {
@@ -182,7 +190,7 @@ impl Merger {
         };
         let mut rows = Vec::with_capacity(sources.iter().map(RecordBatch::num_rows).sum());
         let (mut to_fold, mut fold_ends) = (Vec::new(), Vec::new());
-        for_each_key(inputs, |versions| {
+        for_each_key(inputs, orders, |versions| {
             if versions.len() > 1 {
                 history.arrange(versions);
             }
@@ -257,7 +265,7 @@ impl Merger {
         keep: impl Fn(&[Version], &mut Vec<(usize, usize)>),
     ) -> Merged {
         let mut rows = Vec::new();
-        for_each_key(inputs, |versions| keep(versions, &mut rows));
+        for_each_key(inputs, None, |versions| keep(versions, &mut rows));
         let sources = inputs.iter().map(|input| input.batch.clone()).collect();
         Merged { schema: Arc::clone(self.layout.schema()), sources, rows }
     }
@@ -304,27 +312,4 @@ impl<'a> History<'a> {
             (field, self.sequence_numbers[input][row])
         });
     }
-}
-
-/// Calls `visit` with the versions of each key, in key order and then in the order of the inputs.
-fn for_each_key(inputs: &[Versions], visit: impl FnMut(&mut Vec<Version>)) {
-    fn group<K: Ord>(mut rows: Vec<(K, Version)>, mut visit: impl FnMut(&mut Vec<Version>)) {
-        // The stable sort finds the sorted runs, and only merges them.
-        rows.sort_by(|a, b| a.0.cmp(&b.0));
-        let mut versions = Vec::new();
-        for same_key in rows.chunk_by(|a, b| a.0 == b.0) {
-            versions.clear();
-            versions.extend(same_key.iter().map(|(_, version)| *version));
-            visit(&mut versions);
-        }
-    }
-    let (mut ints, mut rows) = (Vec::new(), Vec::new());
-    for (input, Versions { keys, .. }) in (0..).zip(inputs) {
-        let versions = (0..keys.len() as u32).map(|row| (input, row));
-        match keys {
-            Keys::Ints(keys) => ints.extend(keys.iter().copied().zip(versions)),
-            Keys::Rows(keys) => rows.extend(versions.map(|v| (keys.value(v.1 as usize), v))),
-        }
-    }
-    if rows.is_empty() { group(ints, visit) } else { group(rows, visit) }
 }

@@ -15,6 +15,7 @@ mod layout;
 mod memory;
 mod merged;
 mod merger;
+mod order;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -28,7 +29,7 @@ use headwater_base::Result;
 pub use self::arrays::{columns_at, filter_rows, map_children, positions_in, row_converter};
 pub use self::changelog::{changed_rows, changelog};
 pub use self::comparer::RowComparer;
-pub use self::keys::{Key, KeyEncoder, Keys};
+pub use self::keys::{Key, KeyEncoder, Keys, gallop};
 pub use self::layout::{Layout, SEQUENCE_NUMBER_ID, VALUE_KIND_ID, Versions, system_fields};
 pub use self::memory::{
     batch_bytes, bytes_by_row, is_unbounded, pieces, release_spare, release_unused, row_bytes,
@@ -36,6 +37,7 @@ pub use self::memory::{
 };
 pub use self::merged::{Merged, interleave_rows};
 pub use self::merger::{COMBINED, Merger};
+pub use self::order::key_order;
 pub use self::totals::{Reach, Total};
 pub use self::windows::{SortedRun, windows};
 

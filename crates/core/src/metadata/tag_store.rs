@@ -64,6 +64,11 @@ impl Content for Tag {
 pub type TagStore = NamedFiles<Tag>;
 
 impl TagStore {
+    /// Gives a tag other content, durably and in one step.
+    pub async fn replace(&self, name: &str, tag: &Tag) -> Result<()> {
+        self.file(name)?.overwrite(to_json(tag)?).await
+    }
+
     /// Adds a tag unless its name is taken, and says whether it did.
     pub async fn create(&self, name: &str, tag: &Tag) -> Result<bool> {
         self.file(name)?.create(to_json(tag)?).await

@@ -6,7 +6,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use headwater_base::{Error, Result};
 use headwater_spec::options::keys;
-use headwater_spec::{Options, TableSchema, check_java_accepts, validate_schema};
+use headwater_spec::{BucketMode, Options, TableSchema, check_java_accepts, validate_schema};
 
 use crate::catalog::TableName;
 use crate::maintenance::cleanup::external_files;
@@ -62,11 +62,12 @@ impl Warehouse {
     /// Returns whether there was anything to delete.
     pub async fn drop_table(&self, name: &TableName) -> Result<bool> {
         let mut locks = None;
-        if let Ok(Some(table)) = self.find(name).await
-            && let Ok(Some(log)) = self.realtime.find(&table).await
-        {
-            table.check_is_not_read_only()?;
-            locks = Some((log.lock().await?, log.lock_flushes().await?));
+        if let Ok(Some(table)) = self.find(name).await {
+            self.maintenance.wait_for_rounds(Some(&table)).await;
+            if let Ok(Some(log)) = self.realtime.find(&table).await {
+                table.check_is_not_read_only()?;
+                locks = Some((log.lock().await?, log.lock_flushes().await?));
+            }
         }
         let external = async { external_files(self.find(name).await, name).await };
         let dropped = self.catalog.drop_table(name, external.boxed()).await?;
@@ -107,6 +108,13 @@ fn checked(
 ) -> Result<TableSchema> {
     if name.branch.is_some() {
         return Err(Error::invalid(format!("{name} names a branch: use CALL create_branch")));
+    }
+    if warehouse.root.can().seek_cheaply {
+        schema.options.add_default_codec();
+    }
+    // Under fixed buckets, a key that lacks a partition column would mean something else.
+    if schema.bucket_mode().is_ok_and(|mode| mode == BucketMode::Dynamic) {
+        schema.options.add_default_layout();
     }
     schema.options.add_defaults(schema.has_primary_key());
     let checked = schema.options.check_definition().and_then(|()| {

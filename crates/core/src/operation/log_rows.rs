@@ -39,6 +39,11 @@ impl LogRows {
         std::mem::take(&mut self.rows)
     }
 
+    /// Whether a snapshot costs less than logging and indexing these rows.
+    pub fn is_bulky(&self) -> bool {
+        self.bytes >= 16 << 20
+    }
+
     /// Returns whether the rows so far are few enough for the store.
     pub fn keep(&mut self, table: &Table, batch: RecordBatch) -> Result<bool> {
         /// Whoever indexes a record sorts its rows in memory.

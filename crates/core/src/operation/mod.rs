@@ -3,13 +3,12 @@
 mod alter;
 mod changed_keys;
 mod column;
-mod copy;
 mod create;
 mod edits;
+mod index;
 mod log_rows;
 mod partitions;
 mod purge;
-mod rescale;
 mod restore;
 #[cfg(test)]
 mod tests;
@@ -21,7 +20,6 @@ pub use self::column::TableColumn;
 pub use self::edits::{Action, Edits};
 pub use self::partitions::Partitions;
 pub use self::purge::{orphan_cutoff, purge};
-pub use self::rescale::rescale;
 pub use self::restore::restore;
 pub use self::write::{Route, Write, Written};
 pub use self::writer::{WriteBatch, Writer};

@@ -1,7 +1,7 @@
 //! Writes the partitions of a query, which all run at once although the last row of a key wins.
 //!
-//! Each writer makes files of its own, and small files cost every later read. So partitions get a
-//! writer each only if they are large. Otherwise the later ones read ahead, and wait for their turn.
+//! Each has a writer of its own. Small files cost every later read, so neighbours whose rows are all
+//! still in their buffers at the end write them together.
 
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ use crate::memory::Budget;
 use crate::merge::{BatchStream, batch_bytes};
 use crate::table::Table;
 use crate::transaction::Transaction;
+use crate::write::TableWrite;
 
 /// The rows of a query, in the table's columns.
 pub struct Partitions {
@@ -22,7 +23,6 @@ pub struct Partitions {
     pub streams: Vec<BatchStream>,
     /// Whether they wait for each other, as after a shuffle, and so have no order to keep.
     pub are_tied: bool,
-    pub expected_bytes: usize,
 }
 
 impl Partitions {
@@ -39,33 +39,44 @@ impl Partitions {
     ) -> Result<u64> {
         let (table, mut count) = (transaction.table().clone(), 0);
         let (size, mut tasks) = (self.streams.len().div_ceil(writers), Vec::new());
+        let finish = |part: TableWrite| {
+            let table = table.clone();
+            async move { part.prepare_commit().await.map_err(|error| table.context(error)) }
+        };
         for (number, streams) in self.streams.into_iter().chunks(size).into_iter().enumerate() {
             let mut batches = joined(&table, streams.collect(), self.are_tied);
-            let (mut part, table) = (transaction.part(number)?, table.clone());
+            let (mut part, table) = (transaction.part(number, writers)?, table.clone());
             let task = SpawnedTask::spawn(async move {
                 let mut count = 0;
                 while let Some(batch) = batches.try_next().await? {
                     count += batch.num_rows() as u64;
                     part.write(batch.columns()).await.map_err(|error| table.context(error))?;
                 }
-                Ok((count, part.prepare_commit().await.map_err(|error| table.context(error))?))
+                let has_files = part.has_files().await.map_err(|error| table.context(error))?;
+                Ok((count, part, has_files))
             });
             tasks.push(task.map(|done| -> Result<_> { done? }));
         }
-        for (rows, message) in future::try_join_all(tasks).await? {
+        let mut parts = Vec::<(TableWrite, bool)>::new();
+        for (rows, part, has_files) in future::try_join_all(tasks).await? {
             count += rows;
-            transaction.add(message).await?;
+            match parts.last_mut() {
+                Some((earlier, false)) if !has_files => earlier.absorb(part),
+                _ => parts.push((part, has_files)),
+            }
+        }
+        let jobs = parts.into_iter().map(|(part, _)| finish(part)).collect();
+        for message in table.compute().run_all(jobs).await? {
+            transaction.add(message);
         }
         Ok(count)
     }
 
-    /// As many as can each fill a whole write buffer, and hold one.
-    pub(super) fn writers(&self, table: &Table) -> Result<usize> {
-        let (buffer, compute) =
-            (table.options().write_buffer_size()?.0.max(1) as usize, table.compute());
-        let room = compute.memory_limit().map_or(usize::MAX, |limit| limit / 4);
-        let buffers = self.expected_bytes.min(room) / buffer;
-        Ok(buffers.min(self.streams.len()).min(compute.parallelism))
+    /// One for each core, as far as each can have a buffer that is worth sorting.
+    pub(super) fn writers(&self, table: &Table) -> usize {
+        const LEAST_BUFFER_BYTES: usize = 64 << 20;
+        let buffers = TableWrite::pool_share(table) / LEAST_BUFFER_BYTES;
+        buffers.min(self.streams.len()).min(table.compute().parallelism)
     }
 }
 

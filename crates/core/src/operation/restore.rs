@@ -4,18 +4,18 @@
 //! deletes a file when the commit that removed it expires, whatever has added it since.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use headwater_base::{Error, Result};
 use headwater_spec::DataField;
 
-use super::copy::copy_rows;
 use crate::commit::{Replace, redo};
 use crate::maintenance::{FlushedTable, MaintenanceService, find_version};
 use crate::read::{Retyped, conform_exactly};
 use crate::scan::ScanFilter;
 use crate::table::{Table, Version};
-use crate::transaction::{Ending, Transaction};
+use crate::transaction::{Ending, Transaction, copy_rows};
 
 /// What a restore did.
 pub struct Restored {
@@ -27,7 +27,7 @@ pub struct Restored {
 
 /// Rewrites the partitions that differ from those of `version`, in the table's present columns.
 pub async fn restore(
-    maintenance: &MaintenanceService,
+    maintenance: &Arc<MaintenanceService>,
     table: &FlushedTable,
     version: &Version,
 ) -> Result<Restored> {

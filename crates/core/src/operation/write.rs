@@ -5,6 +5,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int8Array, RecordBatch};
 use futures::TryStreamExt;
 use headwater_base::{Error, Result};
+use headwater_spec::TableSchema;
+use headwater_spec::options::keys;
 
 use super::Partitions;
 use super::edits::{Edit, Editor, Edits};
@@ -14,7 +16,7 @@ use crate::maintenance::FlushedTable;
 use crate::merge::Merger;
 use crate::metadata::offsets::source_properties;
 use crate::realtime::{
-    Append, Appended, LogFolder, SourceStep, TableView, WriteLock, awaits_rescale, stored_offsets,
+    Append, Appended, LogFolder, SourceStep, TableView, WriteLock, stored_offsets,
 };
 use crate::scan::ScanFilter;
 use crate::table::Table;
@@ -38,12 +40,13 @@ impl Route {
         fits_log: bool,
         reads_table: bool,
     ) -> Result<(Self, Option<TableView>)> {
+        let even = warehouse.maintenance.even_out(base).await?;
         if !base.is_realtime()? {
-            return Ok((Self::Snapshot(None), None));
+            return Ok((Self::Snapshot(None), even.map(TableView::from)));
         }
         let log = warehouse.realtime.claim(base).await?;
         if fits_log && !reads_table {
-            return Ok((Self::Log(log, None), None));
+            return Ok((Self::Log(log, None), even.map(TableView::from)));
         }
         let lock = Arc::new(log.lock().await?);
         if fits_log {
@@ -63,7 +66,7 @@ impl Route {
         let schema = table.schema();
         let leaves_trace = schema.has_primary_key()
             && (!Merger::new(schema, &[])?.newest_replaces() || schema.options.ignore_delete()?);
-        if !table.is_realtime()? || leaves_trace || awaits_rescale(table).await? {
+        if !table.is_realtime()? || leaves_trace || table.awaits_rescale().await? {
             return Ok(false);
         }
         let files = table.files().await?;
@@ -90,6 +93,8 @@ pub struct Write {
     table: Table,
     check: RowCheck,
     sink: Sink,
+    /// Whether its rows are better off in a snapshot once they are many, though they fit the log.
+    pub is_bulk: bool,
 }
 
 enum Sink {
@@ -112,13 +117,13 @@ impl Write {
             }
         };
         let check = RowCheck::new(table.schema())?;
-        Ok(Self { warehouse: warehouse.clone(), table: table.clone(), check, sink })
+        Ok(Self { warehouse: warehouse.clone(), table: table.clone(), check, sink, is_bulk: false })
     }
 
     /// A write of rows that depend on no others.
     pub async fn plain(warehouse: &Warehouse, table: &Table) -> Result<Self> {
-        let (route, _) = Route::choose(warehouse, &table.clone().into(), true, false).await?;
-        Self::begin(warehouse, table, route, Replace::Nothing).await
+        let (route, present) = Route::choose(warehouse, &table.clone().into(), true, false).await?;
+        Self::begin(warehouse, present.as_deref().unwrap_or(table), route, Replace::Nothing).await
     }
 
     /// Stores rows if `table` and `log`, however old, still take them as they are. Only the store
@@ -185,7 +190,7 @@ impl Write {
 
     /// Checks and adds the rows of a query, and counts them.
     pub async fn insert(&mut self, rows: Partitions) -> Result<u64> {
-        let writers = rows.writers(&self.table)?;
+        let writers = rows.writers(&self.table);
         if let Some(transaction) = self.transaction().filter(|_| writers > 1) {
             return Box::pin(rows.write_parts(transaction, writers)).await;
         }
@@ -259,6 +264,9 @@ impl Write {
 
     /// Makes the rows durable and visible, together with the offsets of their sources.
     pub async fn commit(mut self, sources: SourceStep, retry: &Retry) -> Result<Written> {
+        if self.is_bulk && matches!(&self.sink, Sink::Log(kept) if kept.is_bulky()) {
+            Box::pin(self.leave_log(None)).await?;
+        }
         if Box::pin(self.commit_to_log(&sources)).await? {
             return Ok(Written::Committed);
         }
@@ -271,7 +279,13 @@ impl Write {
         match transaction.commit(retry).await? {
             Ending::Committed(table, changes) => {
                 // A new table appears with its first rows, before anything counts on them.
-                maintenance.after_commit(table, changes).await.publish().await?;
+                let table = maintenance.after_commit(table, changes).await;
+                table.publish().await?;
+                if table.schema_store().is_unpublished()
+                    && let Ok(Some(table)) = self.warehouse.find(table.name()).await
+                {
+                    maintenance.after_create(&table).await;
+                }
                 return Ok(Written::Committed);
             }
             Ending::Stale(latest) => check_sources(&latest, &sources).await?,
@@ -331,7 +345,9 @@ impl Write {
             None => flush_for(&self.warehouse, &self.table, &kept).await?,
         };
         // In the schema of our rows. If that is no longer the latest, the commit converts them.
-        let base = self.table.at(flushed.snapshot().cloned());
+        let mut schema = TableSchema::clone(self.table.schema());
+        schema.options.set(keys::bucket, flushed.options().bucket()?.to_string());
+        let base = self.table.at(flushed.snapshot().cloned()).in_schema(schema.into());
         let mut transaction = Transaction::begin(&base, Replace::Nothing).await?;
         for batch in kept.take() {
             transaction.write_checked(batch).await?;

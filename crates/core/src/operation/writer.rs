@@ -26,6 +26,7 @@ pub struct WriteBatch {
     rows: RecordBatch,
     kinds: Option<Int8Array>,
     offsets: Vec<(Option<String>, i64)>,
+    waits: bool,
 }
 
 impl WriteBatch {
@@ -33,7 +34,7 @@ impl WriteBatch {
     /// the columns' types, and one that does not fit is an error. It may lack a column that was
     /// added after its writer was opened, which then takes its default.
     pub fn new(rows: RecordBatch) -> Self {
-        Self { rows, kinds: None, offsets: Vec::new() }
+        Self { rows, kinds: None, offsets: Vec::new(), waits: false }
     }
 
     /// What each row does to its key. Without kinds, rows are `+I` or what `rowkind.field` says.
@@ -54,6 +55,12 @@ impl WriteBatch {
     pub fn keyed_offset(mut self, key: impl Into<String>, offset: i64) -> Self {
         self.offsets.push((Some(key.into()), offset));
         self
+    }
+
+    /// Has the batch wait for the next [`commit`](Writer::commit) or other batch in a realtime table
+    /// too. If many megabytes wait, they go straight to a snapshot, which is far quicker for a backlog.
+    pub fn deferred(self) -> Self {
+        Self { waits: true, ..self }
     }
 
     /// The table's columns, in its order. The batch must have those up to the id `known`.
@@ -196,14 +203,17 @@ impl Writer {
         self.0.warehouse.maintenance.flush(&self.table()).await.map(drop)
     }
 
-    /// Flushes, and refuses all further calls on any clone.
+    /// Flushes, waits for the maintenance that its commits call for, and refuses all further calls on any clone.
     pub async fn close(self) -> Result<()> {
         let mut state = self.0.state.write().await;
         if !matches!(*state, State::Closed) {
             Box::pin(self.commit_pending(&mut state)).await?;
             *state = State::Closed;
         }
-        self.0.warehouse.maintenance.flush(&self.table()).await.map(drop)
+        let (maintenance, table) = (&self.0.warehouse.maintenance, self.table());
+        maintenance.flush(&table).await?;
+        maintenance.wait_for_rounds(Some(&table)).await;
+        Ok(())
     }
 
     fn table(&self) -> Table {
@@ -222,6 +232,7 @@ impl Writer {
 
     async fn write_batch(&self, batch: WriteBatch) -> Result<()> {
         if batch.offsets.is_empty()
+            && !batch.waits
             && let State::Open(pending) = &*self.0.state.read().await
             && pending.write.lock().is_none()
         {
@@ -255,8 +266,9 @@ impl Writer {
         // If this fails, a later offset would skip the rows.
         *state = State::Failed;
         write.write(rows).await?;
+        write.is_bulk |= batch.waits;
         *state = State::Open(Box::new(Pending { write: Some(write).into(), offsets }));
-        if is_realtime { self.commit_pending(&mut state).await } else { Ok(()) }
+        if is_realtime && !batch.waits { self.commit_pending(&mut state).await } else { Ok(()) }
     }
 
     /// Returns false, having stored nothing, if the table or the batch needs a closer look.

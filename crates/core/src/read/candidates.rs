@@ -26,10 +26,9 @@ impl TableRead {
         let values = schema.fields.iter().filter(|f| predicate.mentions(f.id) && !key.contains(f));
         let fields = key.iter().chain(values).cloned().collect_vec();
         let spares_columns = self.fields.iter().any(|field| !fields.contains(field));
-        let is_lookup = key.iter().all(|field| predicate.values_of(field.id).points().is_some());
         if fields.len() == key.len()
             || !spares_columns
-            || is_lookup
+            || self.is_lookup()?
             || key.iter().any(|f| f.kind().is_float())
         {
             return Ok(Predicate::TRUE);

@@ -9,6 +9,7 @@ mod index;
 mod lookup;
 mod meeting;
 mod metrics;
+mod replaced;
 mod retyped;
 mod row_ids;
 mod runs;

@@ -66,6 +66,19 @@ impl TableRead {
         let read = RunRead::new(self, bucket, merger.layout(), keys);
         RunRead { skip_sequence_numbers: disjoint, skip_kinds: true, ..read }.open_all(runs).await
     }
+
+    /// Runs that are so narrow that none is ever spilled, with no true sequence numbers.
+    pub(super) fn keys_of_runs(
+        &self,
+        bucket: &BucketId,
+        runs: &[Run],
+        layout: &Arc<Layout>,
+        keys: &Predicate,
+    ) -> Vec<SortedRun> {
+        let read = RunRead::new(self, bucket, layout, keys);
+        let read = RunRead { skip_sequence_numbers: true, skip_kinds: true, ..read };
+        runs.iter().map(|run| read.run(run)).collect()
+    }
 }
 
 impl RunRead {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
+use datafusion::physical_plan::metrics::Count;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use headwater_base::Result;
 use headwater_spec::{BucketId, DataField, DataFileMeta, Datum};
@@ -12,6 +13,7 @@ use itertools::Itertools;
 
 use super::data_file::rows_in;
 use super::format::has_any;
+use super::replaced::{LiveFiles, LiveRows};
 use super::{DataFile, FileRead, IndexSearch, ReadMetrics, Rows, deletion_vector, row_id_fields};
 use crate::merge::{BatchStream, Merger, windows};
 use crate::scan::{Cut, DynamicFilter, Part, Predicate, Split, SplitFile, ValueSet};
@@ -102,17 +104,7 @@ impl TableRead {
         let rows =
             rows_in(groups.first().map_or(0, |g| g.start)..groups.last().map_or(0, |g| g.end));
         let Some((index, mut hits)) = found else {
-            let request = FileRead { fields: &self.fields, rows, deleted };
-            let batches = self.read_matching(&opened, request, &self.predicate).await?;
-            let (read, key) = (self.clone(), self.table.schema().key_fields()?);
-            let Some(first) =
-                key.first().and_then(|key| self.fields.iter().position(|f| f.id == key.id))
-            else {
-                return Ok(batches);
-            };
-            let is_wanted =
-                move |batch: &RecordBatch| ready(read.wants_any_from([batch.column(first)]));
-            return Ok(batches.try_take_while(is_wanted).boxed());
+            return self.scan(&opened, rows, deleted).await;
         };
         hits &= rows;
         if let Some(deleted) = deleted {
@@ -124,13 +116,63 @@ impl TableRead {
         self.read_matching(&opened, request, &rest).await
     }
 
+    async fn scan(
+        &self,
+        file: &DataFile,
+        rows: Rows,
+        deleted: Option<Arc<Rows>>,
+    ) -> Result<BatchStream> {
+        let request = FileRead { fields: &self.fields, rows, deleted };
+        let batches = self.read_matching(file, request, &self.predicate).await?;
+        let (read, key) = (self.clone(), self.table.schema().key_fields()?);
+        let first = key.first().and_then(|key| self.fields.iter().position(|f| f.id == key.id));
+        let Some(first) = first.filter(|_| self.dynamic.is_some()) else { return Ok(batches) };
+        let is_wanted =
+            move |batch: &RecordBatch| ready(read.wants_any_from([batch.column(first)]));
+        Ok(batches.try_take_while(is_wanted).boxed())
+    }
+
+    /// The rows that a merge would give, file by file.
+    fn unmerged(&self, split: &Split, live: Arc<LiveFiles>) -> BatchStream {
+        let (read, bucket) = (self.clone(), split.bucket.clone());
+        let open = move |file: SplitFile| {
+            let (read, bucket, live) = (read.clone(), bucket.clone(), Arc::clone(&live));
+            async move {
+                let Some(LiveRows { range, replaced }) = live.0.get(&file.meta.file_name) else {
+                    return Ok(stream::empty().boxed());
+                };
+                let (opened, deleted) = read.open(&bucket, &file).await?;
+                let deleted = match deleted {
+                    Some(deleted) => Some(Arc::new(&*deleted | &**replaced)),
+                    None => (!replaced.is_empty()).then(|| Arc::clone(replaced)),
+                };
+                read.scan(&opened, rows_in(range.clone()), deleted).await
+            }
+        };
+        stream::iter(split.files().cloned().collect_vec()).then(open).try_flatten().boxed()
+    }
+
+    /// Whether the predicate lists the values of every key column.
+    pub(super) fn is_lookup(&self) -> Result<bool> {
+        let key = self.table.schema().key_fields()?;
+        Ok(key.iter().all(|field| self.predicate.values_of(field.id).points().is_some()))
+    }
+
     async fn merged(&self, split: &Split) -> Result<BatchStream> {
         let merger = Merger::new(self.table.schema(), &self.fields)?;
+        // A merge fetches from all its files at once, which an object store needs.
+        let is_near = self.table.root().can().seek_cheaply;
+        let name = if is_near { self.name_of(split, &merger)? } else { None };
+        if let Some(name) = &name
+            && let Some(live) = self.live_files(name, split).await?
+        {
+            return Ok(self.unmerged(split, live));
+        }
         let key = self.table.schema().key_fields()?;
         // A value filter below the merge would hide a new version and so reveal an old one.
-        let part = self.keys_of_part(split, &key).await?;
+        let part = self.keys_of_part(split).await?;
         let mut keys = Predicate::and([self.predicate.on(&key), part.clone()]);
-        if !merger.folds() && split.runs.len() > 1 && self.table.root().can().seek_cheaply {
+        if !merger.folds() && split.runs.len() > 1 && is_near {
             let wanted = Predicate::and([self.predicate.clone(), part]);
             keys = Predicate::and([keys, self.candidate_keys(split, &wanted).await?]);
         }
@@ -143,13 +185,19 @@ impl TableRead {
         let windows = windows(Arc::clone(merger.layout()), runs).try_take_while(move |window| {
             ready(read.wants_any_from(window.iter().map(|run| run.batch.column(first))))
         });
+        let total = Count::new();
+        let (counted, read, split) = (total.clone(), self.clone(), split.clone());
+        let end = stream::once(async move {
+            name.inspect(|name| read.note_merge(name, &split, total.value()));
+        });
         let merged = windows.map(move |window| {
             let window = window?;
-            rows_merged.add(window.iter().map(|versions| versions.keys.len()).sum());
+            let rows = window.iter().map(|versions| versions.keys.len()).sum();
+            [&rows_merged, &counted].iter().for_each(|count| count.add(rows));
             let batches = merger.merge_unordered(window, columns)?;
             Result::<_>::Ok(stream::iter(batches).map(Ok))
         });
-        Ok(merged.try_flatten().boxed())
+        Ok(merged.try_flatten().chain(end.filter_map(|()| ready(None))).boxed())
     }
 
     /// Whether a reader that has come as far as these values of the first key column should go on.
@@ -165,7 +213,8 @@ impl TableRead {
 
     /// The range of the first key column that is this part's, cut at the row groups of the
     /// largest run. Every part works out the same cuts, so the ranges tile the key space.
-    async fn keys_of_part(&self, split: &Split, key: &[DataField]) -> Result<Predicate> {
+    pub(super) async fn keys_of_part(&self, split: &Split) -> Result<Predicate> {
+        let key = self.table.schema().key_fields()?;
         let largest =
             split.runs.iter().max_by_key(|run| run.0.iter().map(|f| f.meta.file_size).sum::<u64>());
         let (Some(run), Some(first), true) = (largest, key.first(), split.part != Part::WHOLE)

@@ -6,7 +6,6 @@ use std::sync::{Arc, Weak};
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use headwater_base::{Error, Result};
-use headwater_spec::BucketMode;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -149,18 +148,11 @@ async fn takes_rows(table: &Table, unflushed: &Unflushed) -> Result<bool> {
     if checked.lock().as_ref().zip(table.snapshot()).is_some_and(|(then, now)| then.is(now)) {
         return Ok(true);
     }
-    let takes_rows = !awaits_rescale(table).await?;
+    let takes_rows = !table.awaits_rescale().await?;
     if takes_rows {
         *checked.lock() = table.snapshot().cloned();
     }
     Ok(takes_rows)
-}
-
-/// Whether some partition has another number of buckets than the table's options say.
-pub async fn awaits_rescale(table: &Table) -> Result<bool> {
-    let BucketMode::Fixed(count) = table.schema().bucket_mode()? else { return Ok(false) };
-    let files = table.files().await?;
-    Ok(files.iter().any(|(_, bucket)| !bucket.files.is_empty() && bucket.total_buckets != count))
 }
 
 fn numbered(mut rows: Vec<RecordBatch>, unflushed: &Unflushed) -> Result<Vec<RecordBatch>> {

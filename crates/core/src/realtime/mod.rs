@@ -20,7 +20,6 @@ mod store;
 mod unflushed;
 mod waiting;
 
-pub use self::append::awaits_rescale;
 pub use self::durable::DurableStoreFactory;
 pub use self::folders::{DEFAULT_FOLDER, LogFolder, RealtimeFolder, WriteLock};
 pub use self::lock::FileGuard;

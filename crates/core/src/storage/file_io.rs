@@ -54,6 +54,12 @@ pub trait FileIo: Debug + Send + Sync {
         Ok(())
     }
 
+    /// With [`Capabilities::sync_together`]: does for these new files what is left after
+    /// [`Output::close`].
+    async fn sync_together(&self, _keys: &[&str]) -> io::Result<()> {
+        Err(ErrorKind::Unsupported.into())
+    }
+
     /// Deletes a folder at once unless it has the file `kept_by`, if that takes no waiting.
     fn discard_folder(&self, _key: &str, _kept_by: &str) {}
 
@@ -111,6 +117,8 @@ pub struct Capabilities {
     pub stop_rivals: bool,
     /// A read takes microseconds, so that many small ones beat a few large ones.
     pub seek_cheaply: bool,
+    /// Many new files are made durable sooner at once than one by one.
+    pub sync_together: bool,
 }
 
 /// A file or folder that a listing found.

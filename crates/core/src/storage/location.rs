@@ -205,6 +205,15 @@ impl Location {
         self.to_write()?.replace(&self.key, content, true).await.map_err(self.failed("write"))
     }
 
+    /// Makes new files durable, all of which are on a store that [can](Capabilities::sync_together).
+    pub(super) async fn sync_together(files: Vec<Self>) -> Result<()> {
+        for alike in files.chunk_by(|a, b| Arc::ptr_eq(&a.store, &b.store)) {
+            let keys: Vec<_> = alike.iter().map(|file| file.key.as_str()).collect();
+            alike[0].to_write()?.sync_together(&keys).await.map_err(alike[0].failed("sync"))?;
+        }
+        Ok(())
+    }
+
     /// Replaces a file whose loss in a power cut does no harm, so that no sync is paid for.
     pub async fn overwrite_hint(&self, content: Bytes) -> Result<()> {
         self.to_write()?.replace(&self.key, content, false).await.map_err(self.failed("write"))

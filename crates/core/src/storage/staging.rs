@@ -15,6 +15,9 @@ use tokio::task::JoinHandle;
 use super::file_io::Output;
 use super::{Location, Storage, read_all};
 
+/// An upload holds its bytes until it is done, and many syncs take longer than one of them all.
+const MAX_SYNCS: usize = 16;
+
 /// Files that no snapshot names yet. Dropping it deletes them, unless [`Self::keep`] came first.
 #[derive(Debug)]
 pub struct Staging {
@@ -24,6 +27,8 @@ pub struct Staging {
     files: Mutex<Vec<Location>>,
     /// Each file starts to sync as it is closed, so that the waits overlap.
     syncs: Mutex<Vec<JoinHandle<Result<()>>>>,
+    /// Those beyond the first few wait, and are synced together.
+    unsynced: Mutex<Vec<Location>>,
     failure: Mutex<Option<Error>>,
     owns_files: bool,
 }
@@ -34,16 +39,35 @@ impl Staging {
     }
 
     pub fn with_id(storage: &Storage, id: FileId) -> Arc<Self> {
-        let (started_millis, (named, files, syncs, failure)) =
+        let (started_millis, (named, files, syncs, unsynced, failure)) =
             (storage.now_millis(), Default::default());
-        Arc::new(Self { id, started_millis, named, files, syncs, failure, owns_files: true })
+        Arc::new(Self {
+            id,
+            started_millis,
+            named,
+            files,
+            syncs,
+            unsynced,
+            failure,
+            owns_files: true,
+        })
     }
 
     /// Files that another process wrote. They are never deleted, since it may have committed them.
     pub fn of_others(storage: &Storage, files: Vec<Location>, started_millis: i64) -> Arc<Self> {
-        let (id, (named, syncs, failure)) = (FileId::new(storage.unique_id()), Default::default());
+        let (id, (named, syncs, unsynced, failure)) =
+            (FileId::new(storage.unique_id()), Default::default());
         let files = Mutex::new(files);
-        Arc::new(Self { id, started_millis, named, files, syncs, failure, owns_files: false })
+        Arc::new(Self {
+            id,
+            started_millis,
+            named,
+            files,
+            syncs,
+            unsynced,
+            failure,
+            owns_files: false,
+        })
     }
 
     /// A fresh name in Paimon's pattern, `<prefix><uuid>-<n>`.
@@ -69,6 +93,15 @@ impl Staging {
 
     /// Waits until every finished file would survive a power cut.
     pub async fn sync(&self) -> Result<()> {
+        let unsynced = mem::take(&mut *self.unsynced.lock());
+        if !unsynced.is_empty() {
+            self.syncs.lock().push(tokio::spawn(Location::sync_together(unsynced)));
+        }
+        self.wait().await
+    }
+
+    /// Waits until every finished file can be read.
+    async fn wait(&self) -> Result<()> {
         let syncs = mem::take(&mut *self.syncs.lock());
         for sync in syncs {
             if let Err(error) = sync.await? {
@@ -96,6 +129,15 @@ impl Staging {
         mem::take(&mut *self.files.lock())
     }
 
+    /// Takes over the files of another, which are then synced and kept with its own.
+    pub fn absorb(&self, other: &Self) {
+        self.files.lock().append(&mut other.files.lock());
+        self.syncs.lock().append(&mut other.syncs.lock());
+        self.unsynced.lock().append(&mut other.unsynced.lock());
+        let failure = other.failure.lock().take();
+        failure.into_iter().for_each(|failure| *self.failure.lock() = Some(failure));
+    }
+
     /// Takes back files that turned out not to be committed.
     pub fn reclaim(&self, files: Vec<Location>) {
         self.files.lock().extend(files);
@@ -103,7 +145,8 @@ impl Staging {
 
     /// Deletes one file that the commit no longer needs.
     pub async fn discard(&self, location: &Location) -> Result<()> {
-        self.sync().await?;
+        self.wait().await?;
+        self.unsynced.lock().retain(|file| file != location);
         self.files.lock().retain(|file| file != location);
         location.delete().await
     }
@@ -137,9 +180,7 @@ impl FileSink {
     /// Like [`Self::finish`], but an upload may go on until [`Staging::sync`], beside the commit's
     /// other requests. The file must not be read before then.
     pub async fn finish_by_sync(self) -> Result<u64> {
-        /// Each holds its bytes until it is done.
-        const MAX_UPLOADS: usize = 16;
-        if self.staging.syncs.lock().len() >= MAX_UPLOADS {
+        if self.staging.syncs.lock().len() >= MAX_SYNCS {
             return self.finish().await;
         }
         let Self { staging, location, output, size } = self;
@@ -153,7 +194,10 @@ impl FileSink {
     /// Makes the file readable, and returns its size.
     pub async fn finish(self) -> Result<u64> {
         let Self { staging, location, output, size } = self;
-        if let Some(sync) = output.close().await.map_err(location.failed("write"))? {
+        let sync = output.close().await.map_err(location.failed("write"))?;
+        if location.can().sync_together && staging.syncs.lock().len() >= MAX_SYNCS {
+            staging.unsynced.lock().push(location);
+        } else if let Some(sync) = sync {
             let sync = async move { sync.await.map_err(location.failed("sync")) };
             staging.syncs.lock().push(tokio::spawn(sync));
         }

@@ -1,7 +1,7 @@
 //! [`Storage`]: from a path or URL to the store that has it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -24,11 +24,15 @@ pub struct Storage {
     clock: Arc<dyn Clock>,
     cache: Arc<Cache>,
     read_only: bool,
+    queues: Mutex<HashMap<String, Weak<Queue>>>,
 }
+
+type Queue = tokio::sync::Mutex<()>;
 
 impl Storage {
     pub fn new(connector: Connector, clock: Arc<dyn Clock>, cache: Cache, read_only: bool) -> Self {
-        Self { stores: Mutex::default(), connector, clock, cache: cache.into(), read_only }
+        let (stores, queues) = Default::default();
+        Self { stores, connector, clock, cache: cache.into(), read_only, queues }
     }
 
     /// The same stores and clock, with a small cache that starts empty.
@@ -39,6 +43,7 @@ impl Storage {
             cache,
             connector: self.connector.clone(),
             clock: Arc::clone(&self.clock),
+            queues: Mutex::default(),
             ..*self
         }
     }
@@ -116,6 +121,15 @@ impl Storage {
         call: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
         clock::blocking(&*self.clock, call).await?
+    }
+
+    /// The lock of this name, which the tasks that share this storage take in the order they ask.
+    pub fn queue(&self, name: String) -> Arc<Queue> {
+        let mut queues = self.queues.lock();
+        queues.retain(|_, queue| queue.strong_count() > 0);
+        let queue = queues.get(&name).and_then(Weak::upgrade).unwrap_or_default();
+        queues.insert(name, Arc::downgrade(&queue));
+        queue
     }
 
     pub fn cache(&self) -> &Arc<Cache> {

@@ -6,7 +6,7 @@ use futures::FutureExt;
 use headwater_base::{Error, Result};
 
 use super::Table;
-use crate::catalog::TableLock;
+use crate::catalog::{Held, TableLock};
 use crate::metadata::SchemaStore;
 use crate::storage::LockMode;
 
@@ -23,7 +23,15 @@ impl Table {
             }
             work(latest).await
         };
-        self.locked(LockMode::Exclusive, checked).await
+        self.alone(checked).await
+    }
+
+    /// The same for work that has no concern with unflushed rows.
+    pub async fn alone<T: Send, F: Future<Output = Result<T>> + Send>(
+        &self,
+        work: impl FnOnce(Self) -> F + Send,
+    ) -> Result<T> {
+        self.locked(LockMode::Exclusive, work).await
     }
 
     /// Runs `work` on the latest version while nothing changes the table as a whole. It must not
@@ -38,6 +46,11 @@ impl Table {
     /// Whether this value comes from under the lock, and that is still held.
     pub fn holds_lock(&self) -> bool {
         self.held.strong_count() > 0
+    }
+
+    /// This table, for work that may outlast the lock.
+    pub fn unlocked(&self) -> Self {
+        Self { held: Held::new(), ..self.clone() }
     }
 
     async fn locked<T: Send, F: Future<Output = Result<T>> + Send>(

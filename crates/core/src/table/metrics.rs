@@ -26,7 +26,7 @@ pub struct Metrics {
     pub level_0_files: u64,
     /// How often maintenance after a commit, or a flush that nobody asked for, has failed.
     pub upkeep_failures: u64,
-    /// How often a write to a realtime table had to wait for a flush.
+    /// How often a write had to wait for a flush or a compaction that was too far behind.
     pub write_stalls: u64,
     /// The age of the oldest unflushed row in the realtime tables that this connection has used.
     pub oldest_unflushed: Option<Duration>,

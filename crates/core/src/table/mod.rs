@@ -6,6 +6,7 @@ mod load;
 mod locks;
 mod metrics;
 mod pinned;
+mod turns;
 mod version;
 
 pub use self::compute::{Compute, Resources, limit_of};

@@ -264,6 +264,12 @@ impl Table {
         })
     }
 
+    /// Whether some partition has another number of buckets than the options say.
+    pub async fn awaits_rescale(&self) -> Result<bool> {
+        let BucketMode::Fixed(count) = self.schema.bucket_mode()? else { return Ok(false) };
+        Ok(!self.files().await?.are_all_in(count))
+    }
+
     pub fn paths(&self) -> &TablePaths {
         &self.paths
     }

@@ -1,5 +1,6 @@
 //! One statement's changes to one table's files: prepared as messages, and then committed together.
 
+mod copy;
 mod flush_offsets;
 mod outcomes;
 mod row_deletes;
@@ -13,8 +14,9 @@ use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use headwater_base::Result;
 use headwater_spec::options::{ChangelogProducer, keys};
-use headwater_spec::{Bucket, BucketChange, BucketId, Changes, CommitKind, IndexFileMeta, Options};
+use headwater_spec::{BucketChange, BucketId, Changes, CommitKind, Files, IndexFileMeta, Options};
 
+pub use self::copy::copy_rows;
 use self::flush_offsets::flush_properties;
 pub use self::flush_offsets::write_offsets;
 use crate::commit::{
@@ -122,16 +124,14 @@ impl Transaction {
     }
 
     /// A writer of further rows, which are newer than those of parts with lower numbers.
-    pub fn part(&self, number: usize) -> Result<TableWrite> {
-        self.write.part(number)
+    pub fn part(&self, number: usize, parts: usize) -> Result<TableWrite> {
+        self.write.part(number, parts)
     }
 
     /// Takes what a part has prepared. The parts must come in the order of their numbers.
-    pub async fn add(&mut self, message: CommitMessage) -> Result<()> {
-        message.staging.sync().await?;
-        self.destination.staging.reclaim(message.staging.keep());
+    pub fn add(&mut self, message: CommitMessage) {
+        self.destination.staging.absorb(&message.staging);
         self.messages.push(message);
-        Ok(())
     }
 
     /// Keeps the rows so far out of the files of those to come.
@@ -157,8 +157,13 @@ impl Transaction {
         self.deleted_rows = deleted_rows;
     }
 
-    /// Deletes the partitions that the filter selects by dropping their files, and counts the rows.
-    pub async fn drop_partitions(&mut self, filter: &ScanFilter) -> Result<u64> {
+    /// Deletes the partitions that the filter selects by dropping their files. Returns the number of
+    /// their rows, unless that takes reading them and it need not `count`.
+    pub async fn drop_partitions(
+        &mut self,
+        filter: &ScanFilter,
+        count: bool,
+    ) -> Result<Option<u64>> {
         let files = self.base.files().await?;
         let buckets = filter.buckets(self.base.schema(), &files)?;
         self.dropped.extend(buckets.into_iter().map(|(id, bucket)| (id.clone(), bucket.removal())));
@@ -170,12 +175,15 @@ impl Transaction {
                 rows += exact as u64;
                 continue;
             }
+            if !count {
+                return Ok(None);
+            }
             let mut batches = TableRead::new(&self.base, &[]).split(split);
             while let Some(batch) = batches.try_next().await? {
                 rows += batch.num_rows() as u64;
             }
         }
-        Ok(rows)
+        Ok(Some(rows))
     }
 
     /// Has an overwrite replace these buckets' partitions, whether or not it writes to them.
@@ -187,18 +195,7 @@ impl Transaction {
     /// the latest snapshot are written again.
     pub fn commit(self, retry: &Retry) -> BoxFuture<'_, Result<Ending>> {
         let (flushed, inserts_must_show) = (self.flushed, self.inserts_must_show);
-        let attempt = move |next: Next| async move {
-            let (transaction, gap) = match next {
-                Next::First(transaction) => (*transaction, 0),
-                Next::Misplaced(commit, gap) => {
-                    let latest = commit.base.latest_with_files().await?;
-                    if commit.conflict_with(&latest).await? == Some(Conflict::Stale) {
-                        return Ok(Attempt::Done(Ending::Stale(latest)));
-                    }
-                    let rewritten = Self::rewritten(*commit, &latest, gap, flushed);
-                    (Box::pin(rewritten).await?, (gap * 2).clamp(FIRST_GAP, FIRST_GAP << 16))
-                }
-            };
+        let finish = move |transaction: Self, gap| async move {
             let commit = Box::pin(transaction.prepare()).await?;
             if flushed.is_none() {
                 Box::pin(outcomes::refuse_overflow(&commit)).await?;
@@ -221,10 +218,26 @@ impl Transaction {
                 Outcome::Conflicted(_, latest) => Ending::Stale(latest),
             }))
         };
+        let attempt = move |next: Next| async move {
+            let (commit, gap) = match next {
+                Next::First(transaction) => return finish(*transaction, 0).await,
+                Next::Misplaced(commit, gap) => (*commit, gap),
+            };
+            let base = commit.base.clone();
+            let rewrite = |latest: Table| async move {
+                if commit.conflict_with(&latest).await? == Some(Conflict::Stale) {
+                    return Ok(Attempt::Done(Ending::Stale(latest)));
+                }
+                let rewritten = Box::pin(Self::rewritten(commit, &latest, gap, flushed)).await?;
+                finish(rewritten, (gap * 2).clamp(FIRST_GAP, FIRST_GAP << 16)).await
+            };
+            retry.again(&base, rewrite).await
+        };
         Box::pin(retry.run(Next::First(self.into()), attempt))
     }
 
-    async fn prepare(self) -> Result<Commit> {
+    /// Finishes its files, for a caller that commits them by itself.
+    pub async fn prepare(self) -> Result<Commit> {
         let Self { base, replace, destination, reads, mut properties, .. } = self;
         let mut changes =
             Box::pin(self.write.finish()).await.map_err(|error| base.context(error))?;
@@ -247,12 +260,43 @@ impl Transaction {
         let leaves_level_0 = options.needs_lookup()?
             || options.changelog_producer()? == ChangelogProducer::FullCompaction;
         if replace != Replace::Nothing && base.schema().has_primary_key() && leaves_level_0 {
-            changes = compact_staged(&destination, changes).await?;
+            let all = Strategy::Full;
+            changes = compact_staged(&destination, &Files::default(), changes, all).await?;
         }
         let kind =
             if replace == Replace::Nothing { CommitKind::Append } else { CommitKind::Overwrite };
         let stagings = vec![destination.staging];
         Ok(Commit { replace, reads, properties, stagings, ..Commit::new(&base, kind, changes) })
+    }
+
+    /// Adds to a [prepared](Self::prepare) overwrite the rows of some later commits, oldest first.
+    pub async fn extend(commit: &mut Commit, appends: &[Changes]) -> Result<()> {
+        let mut staged = Files::default();
+        staged.apply(&commit.changes);
+        let mut more = Self::begin(&commit.base, commit.replace).await?;
+        more.write = TableWrite::new(&more.destination, Arc::new(staged.clone()))?;
+        more.write.takes_all = true;
+        for append in appends {
+            more.rewrite(append).await?;
+        }
+        let mut changes = Box::pin(more.write.finish()).await?;
+        if commit.base.schema().has_primary_key() && commit.base.options().needs_lookup()? {
+            commit.sync().await?;
+            changes = compact_staged(&more.destination, &staged, changes, Strategy::Lookup).await?;
+        }
+        for (id, later) in changes {
+            let change = commit.changes.entry(id.clone()).or_default();
+            let paths = commit.base.paths();
+            let data = later.removed.iter().filter(|file| !later.keeps(file));
+            let index = later.removed_index.iter().map(|file| paths.index_file(&id, file));
+            for file in data.map(|file| paths.data_file(&id, file)).chain(index).collect::<Vec<_>>()
+            {
+                commit.stagings[0].discard(&file?).await?;
+            }
+            change.then(later);
+        }
+        commit.stagings.push(more.destination.staging);
+        Ok(())
     }
 
     /// The same rows on top of `latest`, with `gap` sequence numbers left for others.
@@ -320,19 +364,23 @@ fn only_adds(changes: &Changes) -> bool {
 
 /// Moves an overwrite's files out of level 0 before it commits. If that came afterwards,
 /// other engines in between would find the old rows gone and the new ones hidden.
-async fn compact_staged(destination: &Destination, changes: Changes) -> Result<Changes> {
+async fn compact_staged(
+    destination: &Destination,
+    earlier: &Files,
+    changes: Changes,
+    strategy: Strategy,
+) -> Result<Changes> {
     destination.staging.sync().await?;
     let job = |(id, mut change): (_, BucketChange)| {
-        let destination = destination.clone();
+        let (destination, mut staged) =
+            (destination.clone(), Arc::unwrap_or_clone(earlier.bucket(&id)));
         async move {
-            let mut staged = Bucket::default();
+            let written = change.added.clone();
             staged.apply(&change);
-            change.then(compact_bucket(&destination, &id, &staged, Strategy::Full).await?);
+            change.then(compact_bucket(&destination, &id, &staged, strategy).await?);
             let Destination { table, staging, .. } = &destination;
-            for old in &staged.files {
-                if change.added.iter().all(|new| new.file_name != old.file_name) {
-                    staging.discard(&table.paths().data_file(&id, old)?).await?;
-                }
+            for old in written.iter().filter(|old| !change.keeps(old)) {
+                staging.discard(&table.paths().data_file(&id, old)?).await?;
             }
             Ok((id, change))
         }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use futures::TryStreamExt;
 use headwater_base::{ErrorKind, Result};
 use headwater_spec::options::ChangelogProducer;
 use headwater_spec::{BucketChange, BucketId};
 use itertools::Itertools;
 
-use super::{Destination, FileRole, RollingWriter};
+use super::{Destination, FileRole, RollingWriter, sort};
 use crate::merge::{BATCH_ROWS, Keys, Merger, Versions, interleave_rows};
 
 /// A batch of the write buffer, and a row in it.
@@ -125,10 +126,12 @@ impl BucketWriter {
         }
         let mut waiting = vec![inputs];
         while let Some(inputs) = waiting.pop() {
-            match merger.merge(&inputs) {
+            let compute = self.destination.table.compute();
+            match sort::merge(compute, merger, &inputs).await {
                 Ok(merged) => {
-                    for batch in merged.into_batches() {
-                        self.writer()?.write(batch?).await?;
+                    let mut batches = sort::gather(compute, merged);
+                    while let Some(batch) = batches.try_next().await? {
+                        self.writer()?.write(batch).await?;
                     }
                     self.close_file().await?;
                 }

@@ -38,6 +38,11 @@ impl Destination {
         Self { job, ..self }
     }
 
+    /// For more files of a message that was prepared earlier.
+    pub fn with_staging(self, staging: Arc<Staging>) -> Self {
+        Self { staging, ..self }
+    }
+
     /// What was written here, ready to be committed.
     pub fn into_message(self, kind: CommitKind, changes: impl Into<Changes>) -> CommitMessage {
         self.job.end();

@@ -15,6 +15,7 @@ mod parquet_writer;
 mod payloads;
 mod rolling_writer;
 mod row_check;
+mod sort;
 mod table_write;
 mod vectors;
 

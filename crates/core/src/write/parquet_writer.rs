@@ -90,7 +90,7 @@ impl ParquetWriter {
     /// Starts to encode a row group, once the one before it is written.
     pub async fn write_row_group(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
         self.flush().await?;
-        let is_large = batches.iter().map(RecordBatch::num_rows).sum::<usize>() > 2 * BATCH_ROWS;
+        let is_large = batches.iter().map(RecordBatch::num_rows).sum::<usize>() > BATCH_ROWS / 2;
         let mut writers =
             self.columns.create_column_writers(self.file.flushed_row_groups().len())?.into_iter();
         let parquet = self.file.schema_descr();

@@ -279,6 +279,7 @@ pub async fn rewrite_files(
         RollingWriter::new(destination, bucket, FileRole::Compacted(0))?.numbering_from(first);
     while let Some(batch) = rows.try_next().await? {
         writer.write(batch).await?;
+        tokio::task::yield_now().await;
     }
     writer.finish().await
 }

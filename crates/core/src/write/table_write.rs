@@ -19,22 +19,29 @@ use super::{Destination, RowCheck};
 use crate::commit::CommitMessage;
 use crate::memory::Budget;
 use crate::merge::{Keys, batch_bytes, pieces};
+use crate::table::Table;
 
 /// How much input that is in order gathers before it is passed on.
 const STREAMING_BYTES: usize = 8 << 20;
 /// What sorting takes for a row, beyond a copy of it.
 const SORT_BYTES_PER_ROW: usize = 48;
+const MAX_UNROUTED: usize = 256;
 const LEAST_PIECE_BYTES: usize = 4 << 20;
 /// Each open file holds a row group in memory.
 const MAX_OPEN_FILES: usize = 8;
 /// More than any part writes to one bucket.
 const NUMBERS_PER_PART: i64 = 1 << 36;
+/// A write of this many rows takes so long that it leaves numbers for those that land meanwhile.
+const LARGE_ROWS: usize = 1 << 15;
+const LARGE_GAP: i64 = 1 << 24;
 
 pub struct TableWrite {
     destination: Destination,
     files: Arc<Files>,
     /// Shared with its parts, so that all give a new key the same bucket.
-    router: Arc<Mutex<(Router, Budget)>>,
+    router: Arc<Mutex<Router>>,
+    /// Batches that wait until the router has enough of them.
+    unrouted: Vec<RecordBatch>,
     pub check: RowCheck,
     buffer: Buffer,
     buffer_limit: usize,
@@ -64,34 +71,63 @@ struct Buffer {
 impl TableWrite {
     /// A write whose rows will join `files`: the table's, or none if they replace what is there.
     pub fn new(destination: &Destination, files: Arc<Files>) -> Result<Self> {
-        // Hash indexes cannot spill, so other work has to.
-        let indexes = Budget::of(&destination.table, "HashIndex");
-        let router = Mutex::new((Router::new(destination, Arc::clone(&files))?, indexes));
+        let router = Mutex::new(Router::new(destination, Arc::clone(&files))?);
         Self::with_router(destination, files, router.into())
     }
 
     /// A write that runs beside this one. Its rows are newer than those of parts with lower numbers.
-    pub fn part(&self, number: usize) -> Result<Self> {
+    pub fn part(&self, number: usize, parts: usize) -> Result<Self> {
         let destination = Destination::new(&self.destination.table)?;
         let part =
             Self::with_router(&destination, Arc::clone(&self.files), Arc::clone(&self.router))?;
-        Ok(Self { sequence_gap: self.sequence_gap + number as i64 * NUMBERS_PER_PART, ..part })
+        let sequence_gap = self.sequence_gap + number as i64 * NUMBERS_PER_PART;
+        let buffer_limit = part.buffer_limit.min(Self::pool_share(&destination.table) / parts);
+        Ok(Self { sequence_gap, buffer_limit, ..part })
+    }
+
+    /// How much memory the buffers of a write and its parts may hold together.
+    pub fn pool_share(table: &Table) -> usize {
+        table.compute().memory_limit().map_or(usize::MAX, |limit| limit / 4)
+    }
+
+    /// Routes the rows that wait for it. Returns whether any row has gone to a file yet.
+    pub async fn has_files(&mut self) -> Result<bool> {
+        self.route().await?;
+        Ok(!self.writers.is_empty() || self.flushing.is_some())
+    }
+
+    /// Takes over the buffer of the next part, which [has no files](Self::has_files), so that their
+    /// rows can share some.
+    pub fn absorb(&mut self, part: Self) {
+        let Self { buffer: Buffer { batches, rows, bytes, row_count, .. }, budget, .. } = part;
+        let (first, ours) = (self.buffer.batches.len() as u32, &mut self.buffer);
+        ours.rows.resize_with(ours.rows.len().max(rows.len()), Vec::new);
+        for (ours, theirs) in ours.rows.iter_mut().zip(rows) {
+            ours.extend(theirs.into_iter().map(|(batch, row)| (first + batch, row)));
+        }
+        ours.batches.extend(batches);
+        (ours.bytes, ours.row_count) = (ours.bytes + bytes, ours.row_count + row_count);
+        self.in_order = false;
+        let held = self.budget.size() + budget.size();
+        drop(budget);
+        self.budget.resize(held);
     }
 
     fn with_router(
         destination: &Destination,
         files: Arc<Files>,
-        router: Arc<Mutex<(Router, Budget)>>,
+        router: Arc<Mutex<Router>>,
     ) -> Result<Self> {
         let table = &destination.table;
-        let pool_share = table.compute().memory_limit().map_or(usize::MAX, |limit| limit / 4);
         Ok(Self {
             destination: destination.clone(),
             router,
             files,
+            unrouted: Vec::new(),
             check: RowCheck::new(table.schema())?,
             buffer: Buffer::default(),
-            buffer_limit: (table.options().write_buffer_size()?.0 as usize).min(pool_share),
+            buffer_limit: (table.options().write_buffer_size()?.0 as usize)
+                .min(Self::pool_share(table)),
             budget: Budget::of(table, "WriteBuffer").greedy(),
             in_order: true,
             sequence_gap: 0,
@@ -109,27 +145,40 @@ impl TableWrite {
     /// Takes rows that a [`RowCheck`] has passed.
     pub async fn write_checked(&mut self, batch: RecordBatch) -> Result<()> {
         for piece in pieces(batch, (self.buffer_limit / 4).max(LEAST_PIECE_BYTES)) {
-            self.write_piece(piece).await?;
+            self.unrouted.push(self.budget.to_hold(&piece)?);
+            let wanted = self.router.lock().await.assigner.gathered_bytes();
+            let bytes: usize = self.unrouted.iter().map(batch_bytes).sum();
+            if bytes >= wanted.min(self.buffer_limit / 4) || self.unrouted.len() >= MAX_UNROUTED {
+                self.route().await?;
+            }
         }
         Ok(())
     }
 
-    async fn write_piece(&mut self, batch: RecordBatch) -> Result<()> {
-        let slots = {
-            let (router, indexes) = &mut *self.router.lock().await;
-            let slots = router.route(&batch).await?;
-            indexes.resize(router.assigner.bytes());
-            self.buffer.rows.resize_with(router.slots().len(), Vec::new);
-            slots
+    async fn route(&mut self) -> Result<()> {
+        let batches = mem::take(&mut self.unrouted);
+        let (slots, slot_count) = {
+            let mut router = self.router.lock().await;
+            (router.route(&batches).await?, router.slots().len())
         };
-        self.in_order = self.in_order && self.continues_order(&batch, &slots)?;
+        let mut slots = &slots[..];
+        for batch in batches {
+            let own = slots.split_off(..batch.num_rows()).unwrap_or_default();
+            self.buffer.rows.resize_with(slot_count, Vec::new);
+            self.add(batch, own).await?;
+        }
+        Ok(())
+    }
+
+    async fn add(&mut self, batch: RecordBatch, slots: &[usize]) -> Result<()> {
+        self.in_order = self.in_order && self.continues_order(&batch, slots)?;
         let number = self.buffer.batches.len() as u32;
         for (row, slot) in (0..).zip(slots) {
-            self.buffer.rows[slot].push((number, row));
+            self.buffer.rows[*slot].push((number, row));
         }
         self.buffer.bytes += batch_bytes(&batch) + batch.num_rows() * size_of::<BufferedRow>();
         self.buffer.row_count += batch.num_rows();
-        self.buffer.batches.push(self.budget.to_hold(&batch)?);
+        self.buffer.batches.push(batch);
 
         let streams = self.in_order && self.buffer.rows.len() <= MAX_OPEN_FILES;
         let limit =
@@ -148,6 +197,7 @@ impl TableWrite {
 
     /// Keeps the rows so far out of the files of those to come.
     pub async fn close_files(&mut self) -> Result<()> {
+        Box::pin(self.route()).await?;
         Box::pin(self.flush(false)).await
     }
 
@@ -156,7 +206,7 @@ impl TableWrite {
         self.close_files().await?;
         let mut changes = self.writers.into_iter().map(BucketWriter::into_change).collect();
         if let Some(router) = Arc::into_inner(self.router) {
-            router.into_inner().0.assigner.finish(&mut changes).await?;
+            router.into_inner().assigner.finish(&mut changes).await?;
         }
         Ok(changes)
     }
@@ -188,11 +238,17 @@ impl TableWrite {
         if let Some(flushing) = self.flushing.take() {
             self.writers = flushing.await??;
         }
+        if self.writers.is_empty()
+            && self.buffer.row_count >= LARGE_ROWS
+            && self.check.merger.is_some()
+        {
+            self.sequence_gap += LARGE_GAP;
+        }
         let router = self.router.lock().await;
-        for id in &router.0.slots()[self.writers.len()..] {
+        for id in &router.slots()[self.writers.len()..] {
             let next =
                 self.files.bucket(id).next_sequence_number().saturating_add(self.sequence_gap);
-            let (merger, total) = (self.check.merger.clone(), router.0.assigner.total_buckets());
+            let (merger, total) = (self.check.merger.clone(), router.assigner.total_buckets());
             self.writers.push(BucketWriter::new(&self.destination, id, merger, next, total));
         }
         drop(router);

@@ -9,6 +9,9 @@ use super::table::Table;
 use crate::Offsets;
 use crate::read::{Chunk, Job};
 
+/// So many rows at once come only from a file, or a stream that is behind.
+const BACKLOG_ROWS: usize = 2048;
+
 pub struct Destination {
     pub table: Table,
     pub writer: Writer,
@@ -16,6 +19,8 @@ pub struct Destination {
     history: Option<History>,
     /// The last offset of each key that the writer has been given.
     pub offsets: Offsets,
+    /// Whether rows wait for a commit, though the table is realtime.
+    pub has_deferred: bool,
 }
 
 impl Destination {
@@ -30,7 +35,13 @@ impl Destination {
             && table.columns.iter().any(|column| column.key);
         let history =
             has_history.then(|| History::new(&table, writer.is_realtime())).transpose()?;
-        Ok(Some(Self { table, offsets: stored_offsets(&writer), writer, history }))
+        Ok(Some(Self {
+            table,
+            offsets: stored_offsets(&writer),
+            writer,
+            history,
+            has_deferred: false,
+        }))
     }
 
     /// Writes the chunk. An event that cannot be applied ends it, and its error is returned.
@@ -52,7 +63,13 @@ impl Destination {
                 }
             }
         };
+        // A history takes what it has seen of a realtime table to be there.
+        self.has_deferred =
+            self.writer.is_realtime() && self.history.is_none() && rows.num_rows() >= BACKLOG_ROWS;
         let mut batch = WriteBatch::new(rows);
+        if self.has_deferred {
+            batch = batch.deferred();
+        }
         if job.format.is_some_and(|format| format.has_changes) {
             batch = batch.kinds(chunk.changes.iter().map(|change| change.kind));
         }
@@ -69,6 +86,7 @@ impl Destination {
 
     pub async fn commit(&mut self, job: &Job) -> Result<()> {
         self.writer.commit().await?;
+        self.has_deferred = false;
         self.tell_sources(job);
         self.history.as_mut().map_or(Ok(()), History::committed)
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::common::TableReference;
+use futures::future::OptionFuture;
 use headwater_base::{Error, Result, Subject};
 use tokio::runtime::Handle;
 use tokio::time::MissedTickBehavior;
@@ -16,6 +17,8 @@ use crate::source::{self, Source};
 use crate::{Format, Options, Stop, Summary};
 
 const COMMIT_INTERVAL: Duration = Duration::from_secs(10);
+/// How long a backlog's rows are kept from a realtime table, to be written together.
+const BACKLOG_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A run that loads sources into a table, in the order in which they are added.
 ///
@@ -126,13 +129,24 @@ impl Ingest {
         #[expect(clippy::disallowed_methods, reason = "a stream fills in the machine's time")]
         let mut commits = tokio::time::interval(interval.max(Duration::from_millis(1)));
         commits.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut summary = Summary::default();
+        let (mut summary, mut backlog) = (Summary::default(), None);
         let ending = loop {
+            let has_deferred = destination.as_ref().is_some_and(|open| open.has_deferred);
+            #[expect(clippy::disallowed_methods, reason = "a stream fills in the machine's time")]
+            let start = || Box::pin(tokio::time::sleep(BACKLOG_INTERVAL.min(interval)));
+            backlog = has_deferred.then(|| backlog.take().unwrap_or_else(start));
+            let is_due = async {
+                tokio::select! {
+                    _ = commits.tick(), if is_stream => {}
+                    Some(()) = OptionFuture::from(backlog.as_mut()) => {}
+                    else => std::future::pending().await,
+                }
+            };
             let event = tokio::select! {
                 biased;
                 // A stream cannot be read again, so at first what is on its way is still written.
                 () = stop.requested(if is_stream { 2 } else { 1 }) => break Err(Stop::error()),
-                _ = commits.tick(), if is_stream => {
+                () = is_due => {
                     if let Some(destination) = &mut destination {
                         destination.commit(job).await?;
                     }

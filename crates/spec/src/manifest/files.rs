@@ -54,6 +54,8 @@ pub struct Files {
     num_partitions: usize,
     num_files: usize,
     num_level_0_files: usize,
+    /// How many buckets with data files have each `total_buckets`.
+    scales: OrdMap<i32, usize>,
 }
 
 impl Bucket {
@@ -125,6 +127,11 @@ impl BucketChange {
             && self.removed.is_empty()
             && self.changelog.is_empty()
             && !self.changes_index()
+    }
+
+    /// Whether it adds this file, at whichever level.
+    pub fn keeps(&self, file: &DataFileMeta) -> bool {
+        self.added.iter().any(|added| added.file_name == file.file_name)
     }
 
     pub fn changes_index(&self) -> bool {
@@ -201,6 +208,11 @@ impl Files {
         self.num_level_0_files
     }
 
+    /// Whether every partition is hashed over this many buckets.
+    pub fn are_all_in(&self, total_buckets: i32) -> bool {
+        self.scales.iter().all(|(total, buckets)| *total == total_buckets || *buckets == 0)
+    }
+
     /// The buckets whose files differ from those in `other`.
     pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a BucketId> {
         let differs = |(id, bucket): &(&BucketId, &Arc<Bucket>)| {
@@ -264,7 +276,9 @@ impl Files {
         let mut bucket = old.map(Arc::unwrap_or_clone).unwrap_or_default();
         self.num_files -= bucket.files.len();
         self.num_level_0_files -= bucket.num_level_0_files();
+        *self.scales.entry(bucket.total_buckets).or_default() -= bucket.files.len().min(1);
         change(&mut bucket);
+        *self.scales.entry(bucket.total_buckets).or_default() += bucket.files.len().min(1);
         self.num_files += bucket.files.len();
         self.num_level_0_files += bucket.num_level_0_files();
         if !bucket.files.is_empty() || !bucket.index_files.is_empty() {

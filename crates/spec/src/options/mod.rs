@@ -74,6 +74,7 @@ options! {
     bucket: i32 = "bucket", -1;
     bucket_key: Names = "bucket-key", Names::default();
     bucket_function: BucketFunction = "bucket-function.type", BucketFunction::Default;
+    max_bucket_size: Option<Size> = "rescale.max-bucket-size", None;
     dynamic_bucket_target_rows: Count = "dynamic-bucket.target-row-num", Count(2_000_000);
     dynamic_bucket_max_buckets: i32 = "dynamic-bucket.max-buckets", -1;
     dynamic_partition_overwrite: bool = "dynamic-partition-overwrite", true;
@@ -139,6 +140,7 @@ options! {
 
     write_only: bool = "write-only" | "write.compaction-skip", false;
     compaction_trigger: Count = "num-sorted-run.compaction-trigger", Count(5);
+    stop_trigger: Option<Count> = "num-sorted-run.stop-trigger", None;
     num_levels: Option<Count> = "num-levels", None;
     max_size_amplification: u32 = "compaction.max-size-amplification-percent", 200;
     size_ratio: u32 = "compaction.size-ratio", 1;

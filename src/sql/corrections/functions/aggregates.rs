@@ -1,4 +1,4 @@
-//! `sum` and `avg` of numbers, and `min` and `max` of floats.
+//! `sum` and `avg` of numbers, and `min` and `max` of floats and text.
 //!
 //! DataFusion's sums wrap around, and its mean of decimals is cut off after four more places. In a
 //! sliding window, one infinity spoils its sums of floats for good. By group, its `min` and `max`
@@ -18,10 +18,11 @@ use datafusion::logical_expr::{
 };
 
 use super::decimal::Digits;
+use super::extremes::TextExtremes;
 use super::totals::{Distinct, Fold, Groups, Sliding, Total};
 use crate::plans::delegate;
 
-pub static ALL: LazyLock<[Arc<AggregateUDF>; 4]> = LazyLock::new(|| {
+pub static ALL: LazyLock<[Arc<AggregateUDF>; 6]> = LazyLock::new(|| {
     let ours = |name, fold, theirs: AggregateUDF| {
         Arc::new(AggregateUDF::from(Aggregate { name, fold, theirs }))
     };
@@ -31,10 +32,12 @@ pub static ALL: LazyLock<[Arc<AggregateUDF>; 4]> = LazyLock::new(|| {
         ours("exact_avg", Fold::Mean, Avg::new().into()),
         ours("float_min", Fold::Min, Min::new().into()),
         ours("float_max", Fold::Max, Max::new().into()),
+        ours("text_min", Fold::Min, Min::new().into()),
+        ours("text_max", Fold::Max, Max::new().into()),
     ]
 });
 
-/// Ours, if `function` is one of DataFusion's that can go wrong for this type.
+/// Ours, if `function` is one of DataFusion's that can go wrong, or is slow, for this type.
 pub fn replacement_of(function: &AggregateUDF, input: &DataType) -> Option<Arc<AggregateUDF>> {
     let theirs: &dyn std::any::Any = function.inner().as_ref();
     let position = match input {
@@ -43,6 +46,8 @@ pub fn replacement_of(function: &AggregateUDF, input: &DataType) -> Option<Arc<A
         _ if theirs.is::<Avg>() && super::is_number(input) => 1,
         DataType::Float32 | DataType::Float64 if theirs.is::<Min>() => 2,
         DataType::Float32 | DataType::Float64 if theirs.is::<Max>() => 3,
+        DataType::Utf8View if theirs.is::<Min>() => 4,
+        DataType::Utf8View if theirs.is::<Max>() => 5,
         _ => return None,
     };
     Some(Arc::clone(&ALL[position]))
@@ -125,6 +130,10 @@ impl AggregateUDFImpl for Aggregate {
                 Box::new(Groups::<Float64Type>::new(total))
             }
             Some(total) => Box::new(Groups::<Decimal128Type>::new(total)),
+            None if matches!(self.fold, Fold::Min | Fold::Max) => {
+                let theirs = self.theirs.create_groups_accumulator(arguments)?;
+                Box::new(TextExtremes::new(theirs, self.fold == Fold::Min))
+            }
             None => self.theirs.create_groups_accumulator(arguments)?,
         })
     }

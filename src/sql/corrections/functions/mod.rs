@@ -7,6 +7,7 @@ mod cast;
 mod correlation;
 mod decimal;
 mod definition;
+mod extremes;
 mod math;
 mod parts;
 mod patterns;

@@ -22,9 +22,31 @@ const LOCK: &str = ".lock";
 /// Whoever waits for the exclusive lock holds this, so that no new sharer gets ahead of it.
 const TURNSTILE: &str = ".lock-queue";
 
+/// What writers take turns at. Whoever needs several asks for them in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Work {
+    Rescale,
+    /// Any compaction but a write's own lookup.
+    Merge,
+    /// Changing the levels of a table whose writes look up old rows.
+    Lookup,
+    Commit,
+}
+
+impl Work {
+    pub fn lock_name(self) -> &'static str {
+        match self {
+            Self::Rescale => ".lock-rescale",
+            Self::Merge => ".lock-merge",
+            Self::Lookup => ".lock-lookup",
+            Self::Commit => ".lock-commit",
+        }
+    }
+}
+
 /// Whether a file of a table's folder is one that is only ever locked.
 pub fn is_lock_file(file: &Location) -> bool {
-    [LOCK, TURNSTILE].contains(&file.name()) || lease::is_marker(file.name())
+    file.name().starts_with(LOCK) || lease::is_marker(file.name())
 }
 
 /// Alive for as long as the lock is held.

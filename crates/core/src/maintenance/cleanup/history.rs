@@ -148,3 +148,24 @@ pub(super) async fn read_snapshots(
     }
     Ok(found)
 }
+
+/// A branch other than `except` that was made from this tag, or else that has this copy of it.
+pub async fn branch_from_tag(
+    table: &Table,
+    name: &str,
+    snapshot: &Snapshot,
+    except: Option<&str>,
+) -> Result<Option<String>> {
+    let own = table.name().branch.as_deref();
+    for other in table.all_branches().await? {
+        let other = other.as_deref();
+        if other == own || other.is_some() && other == except {
+            continue;
+        }
+        let copy = TagStore::new(&table.root_of_branch(other)).get(name).await?;
+        if copy.is_some_and(|copy| copy.snapshot.is(snapshot)) {
+            return Ok(Some(other.or(own).unwrap_or_default().to_owned()));
+        }
+    }
+    Ok(None)
+}

@@ -17,7 +17,7 @@ mod usage;
 
 pub use self::drop::external_files;
 pub use self::expiry::{Expired, Retention, expire_consumers, expire_if_due, expire_snapshots};
-pub use self::history::{BranchHistory, History};
+pub use self::history::{BranchHistory, History, branch_from_tag};
 pub use self::orphans::{find_orphans, remove_empty_partitions, remove_orphans};
 pub use self::release::{abandon, release, unless_damaged};
 pub use self::removal::{Removal, Unfinished, finish_removals};

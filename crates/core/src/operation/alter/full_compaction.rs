@@ -1,20 +1,24 @@
 //! Compacts a table before a change that would make its unmerged files read differently.
 
 use headwater_base::Result;
-use headwater_spec::{DataField, TableSchema, changed_merge_option, merged_types};
+use headwater_spec::options::keys;
+use headwater_spec::{DataField, Options, TableSchema, changed_merge_option, merged_types};
 
 use crate::maintenance::{CompactRequest, Eagerness, compact};
 use crate::read::merger_of_totals;
 use crate::table::Table;
 
 /// The table just after a full compaction that no other commit overtook.
-pub async fn compact_fully(table: &Table) -> Result<Option<Table>> {
+pub async fn compact_fully(table: &Table, next: &TableSchema) -> Result<Option<Table>> {
     if table.snapshot().is_none() {
         return Ok(Some(table.clone()));
     }
-    let done = compact(table, &CompactRequest::new(Eagerness::Full)).await?;
+    let levels = Options::default().with(keys::num_levels, next.options.top_level()? + 1);
+    let request = CompactRequest::new(Eagerness::Full);
+    let done = compact(&table.clone().with_options(&levels), &request).await?;
     let commits = i64::from(done.files_removed() > 0);
-    Ok((done.table.snapshot_id() == table.snapshot_id() + commits).then_some(done.table))
+    Ok((done.table.snapshot_id() == table.snapshot_id() + commits)
+        .then(|| table.at(done.table.snapshot().cloned())))
 }
 
 /// Whether only a fully compacted table is sure to give the same rows in `new` as in `old`.

@@ -14,7 +14,7 @@ use headwater_spec::{
 
 use super::create::{check_schema, missing_fallback};
 use crate::commit::redo;
-use crate::maintenance::FlushedTable;
+use crate::maintenance::{FlushedTable, TagCopies};
 use crate::read::Retyped;
 use crate::table::Table;
 
@@ -34,6 +34,12 @@ pub async fn alter_table(table: &FlushedTable, changes: &[SchemaChange]) -> Resu
     {
         return Err(table.context(missing_fallback(&branch)));
     }
+    let gets_vectors =
+        schema.options.deletion_vectors()? && !latest.options().deletion_vectors()?;
+    let tags = match gets_vectors {
+        true => Some(TagCopies::prepare(&latest.in_schema(schema.clone().into())).await?),
+        false => None,
+    };
     let prepared = &prepare_files(&latest, &schema).await?;
     let attempt = |table: Table, _| async move {
         let schema = changed(&table, changes).map_err(|error| table.context(error))?;
@@ -55,7 +61,14 @@ pub async fn alter_table(table: &FlushedTable, changes: &[SchemaChange]) -> Resu
         }
     };
     // Only another engine can get in the way now.
-    table.exclusively(|table| redo(table, attempt)).await
+    let locked = |table: Table| async move {
+        let altered = redo(table, attempt).await?;
+        if let Some(tags) = tags {
+            tags.publish(&altered).await?;
+        }
+        Ok(altered)
+    };
+    table.exclusively(locked).await
 }
 
 /// The table with files that are fit for `schema`. `None` if a write came that was not checked.
@@ -64,7 +77,7 @@ async fn prepare_files(table: &Table, schema: &TableSchema) -> Result<Option<Tab
     let compacts = full_compaction::is_needed(table.schema(), schema)?;
     let prepared = async {
         let compacted = match compacts {
-            true => full_compaction::compact_fully(table).await?,
+            true => full_compaction::compact_fully(table, schema).await?,
             false => Some(table.clone()),
         };
         let Some(table) = compacted else { return Ok(None) };

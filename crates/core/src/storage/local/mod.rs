@@ -52,6 +52,7 @@ impl FileIo for LocalFileIo {
             list_tags: false,
             stop_rivals: true,
             seek_cheaply: true,
+            sync_together: true,
         }
     }
 
@@ -155,6 +156,10 @@ impl FileIo for LocalFileIo {
 
     async fn sync_folder(&self, key: &str) -> io::Result<()> {
         self.0.sync_folder(key.as_ref()).await
+    }
+
+    async fn sync_together(&self, keys: &[&str]) -> io::Result<()> {
+        self.0.sync_all_new(keys.iter().map(PathBuf::from).collect()).await
     }
 
     fn discard_folder(&self, key: &str, kept_by: &str) {

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use headwater_base::disk::{optional, sync_path};
+use headwater_base::disk::{optional, sync_file_systems, sync_path};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -87,6 +87,17 @@ impl Syncer {
     /// Waits until the names in a folder would survive a power cut.
     pub async fn sync_folder(&self, folder: &Path) -> io::Result<()> {
         self.sync(folder, &[folder]).await
+    }
+
+    /// Waits until some new files would survive a power cut.
+    pub async fn sync_all_new(&self, mut files: Vec<PathBuf>) -> io::Result<()> {
+        /// Syncing a file system also waits for what other programs have written to it.
+        const WORTH_ALL: usize = 32;
+        if files.len() >= WORTH_ALL {
+            let sync = move || sync_file_systems(files);
+            files = blocking(&*self.clock, sync).await.map_err(io::Error::other)??;
+        }
+        futures::future::try_join_all(files.iter().map(|file| self.sync_new(file))).await.map(drop)
     }
 
     /// Waits until a new file would survive a power cut.

@@ -14,13 +14,14 @@ pub trait BucketAssigner: Send + Sync {
     /// Gets ready for the rows of a partition. Partitions are numbered as they come, from 0.
     async fn add_partition(&mut self, partition: &BinaryRow) -> Result<()>;
 
-    /// The bucket of each row, given the columns of its bucket key and the number of its partition.
-    fn assign(&mut self, key: &[ArrayRef], partitions: &[usize]) -> Result<Vec<i32>>;
-
-    /// About what it holds in memory.
-    fn bytes(&self) -> usize {
+    /// How many bytes of rows it likes to be given at once.
+    fn gathered_bytes(&self) -> usize {
         0
     }
+
+    /// The bucket of each row of some batches, given the columns of their bucket key and the number
+    /// of each row's partition.
+    fn assign(&mut self, keys: &[Vec<ArrayRef>], partitions: &[usize]) -> Result<Vec<i32>>;
 
     /// Adds the files by which later writes will assign the same keys alike.
     async fn finish(&mut self, _changes: &mut Changes) -> Result<()> {

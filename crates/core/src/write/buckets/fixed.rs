@@ -41,12 +41,13 @@ impl BucketAssigner for FixedBuckets {
         )))
     }
 
-    fn assign(&mut self, key: &[ArrayRef], partitions: &[usize]) -> Result<Vec<i32>> {
+    fn assign(&mut self, keys: &[Vec<ArrayRef>], partitions: &[usize]) -> Result<Vec<i32>> {
         if self.count <= 1 {
             return Ok(vec![0; partitions.len()]);
         }
         let function = self.table.options().bucket_function()?;
-        let codes = function.codes(&self.table.schema().bucket_key_fields()?, key)?;
-        Ok(codes.into_iter().map(|code| function.bucket(code, self.count)).collect())
+        let fields = self.table.schema().bucket_key_fields()?;
+        let codes = keys.iter().map(|key| function.codes(&fields, key)).flatten_ok();
+        codes.map_ok(|code| function.bucket(code, self.count)).collect()
     }
 }

@@ -36,11 +36,7 @@ impl Router {
             assigner: match schema.bucket_mode()? {
                 BucketMode::Fixed(count) => Box::new(FixedBuckets { table, files, count }),
                 BucketMode::Unaware => Box::new(FixedBuckets { table, files, count: -1 }),
-                BucketMode::Dynamic => Box::new(DynamicBuckets {
-                    destination: destination.clone(),
-                    files,
-                    partitions: Vec::new(),
-                }),
+                BucketMode::Dynamic => Box::new(DynamicBuckets::new(destination, files)?),
                 other => return Err(Error::internal(format!("{other:?} has no assigner"))),
             },
             partition_encoder: KeyEncoder::ordering(&partition_fields, false)?,
@@ -57,16 +53,27 @@ impl Router {
         &self.slots
     }
 
-    /// The slot of each row of a batch that starts with the table's columns.
-    pub async fn route(&mut self, batch: &RecordBatch) -> Result<Vec<usize>> {
-        let mut rows = self.partitions_of(batch).await?;
-        let buckets = self.assigner.assign(&columns_at(batch, &self.bucket_key), &rows)?;
+    /// The slot of each row of some batches that start with the table's columns.
+    pub async fn route(&mut self, batches: &[RecordBatch]) -> Result<Vec<usize>> {
+        let mut rows = Vec::new();
+        for batch in batches {
+            rows.extend(self.partitions_of(batch).await?);
+        }
+        let keys: Vec<_> =
+            batches.iter().map(|batch| columns_at(batch, &self.bucket_key)).collect();
+        let (buckets, mut last) = (self.assigner.assign(&keys, &rows)?, None);
         for (row, bucket) in rows.iter_mut().zip(buckets) {
+            if let Some((_, slot)) = last.filter(|(place, _)| *place == (*row, bucket)) {
+                *row = slot;
+                continue;
+            }
+            let place = (*row, bucket);
             let (partition, slots) = &mut self.partitions[*row];
             *row = *slots.entry(bucket).or_insert_with(|| {
                 self.slots.push(BucketId { partition: partition.clone(), bucket });
                 self.slots.len() - 1
             });
+            last = Some((place, *row));
         }
         Ok(rows)
     }

@@ -20,7 +20,7 @@ use itertools::Itertools;
 use self::first_load::upgraded;
 use self::lookup::LookupCompaction;
 use self::universal::Pick;
-pub use self::universal::Strategy;
+pub use self::universal::{Strategy, sorted_run_levels};
 use super::{Destination, FileRole, RollingWriter, update_payloads, update_vectors};
 use crate::merge::{Merger, SortedRun, windows};
 use crate::read::{TableRead, check_totals, merger_of_totals, reach_of};
@@ -48,6 +48,11 @@ pub fn compact_bucket<'a>(
     })
 }
 
+/// Whether the sizes of the bucket's runs call for a compaction.
+pub fn has_work(table: &Table, bucket: &Bucket, strategy: Strategy) -> Result<bool> {
+    Ok(universal::pick(table, bucket, strategy)?.is_some())
+}
+
 /// The change to the data files and their vectors alone.
 pub async fn compact_files(
     destination: &Destination,
@@ -61,13 +66,13 @@ pub async fn compact_files(
     // A lookup would find only the newest of a key's unmarked rows, so all are merged instead.
     let is_unmarked = schema.has_independent_levels()? && has_unmarked_levels(&files);
     let strategy = if is_unmarked { Strategy::Full } else { strategy };
-    let Some(pick) = universal::pick(table, bucket, strategy, &merger)? else {
+    let Some(pick) = universal::pick(table, bucket, strategy)? else {
         return Ok(BucketChange::default());
     };
     if !pick.is_full && Box::pin(outgrows_alone(table, id, &files, &pick)).await? {
         return Box::pin(compact_files(destination, id, bucket, Strategy::Full)).await;
     }
-    if strategy == Strategy::Minor && pick.is_full {
+    if strategy != Strategy::Full && pick.is_full {
         let mut change = first_load::upgrade(table, bucket, &files, pick.output_level)?;
         if !change.is_empty() {
             let mut bucket = bucket.clone();
@@ -81,7 +86,7 @@ pub async fn compact_files(
     let picked = files.into_iter().filter(|file| pick.includes(&file.file.meta)).collect();
     let change = BucketChange::new(bucket.total_buckets);
     let mut compaction = Compaction { destination, id, merger, lookup, pick, change };
-    compaction.run(picked).await?;
+    compaction.run(picked, strategy).await?;
 
     let Compaction { lookup, mut change, .. } = compaction;
     let deleted_rows = match lookup {
@@ -125,8 +130,11 @@ struct Compaction<'a> {
 
 impl Compaction<'_> {
     /// Neighbouring sections are rewritten together. A large file between them stays as it is.
-    async fn run(&mut self, picked: Vec<KeyedFile>) -> Result<()> {
-        let small = self.destination.table.schema().small_file_size()?;
+    async fn run(&mut self, picked: Vec<KeyedFile>, strategy: Strategy) -> Result<()> {
+        /// A write does not wait while the files of its own writers are joined.
+        const LOOKUP_BYTES: u64 = 1 << 20;
+        let usual = self.destination.table.schema().small_file_size()?;
+        let small = if strategy == Strategy::Lookup { usual.min(LOOKUP_BYTES) } else { usual };
         let mut neighbours = Vec::new();
         for section in sections(picked) {
             if matches!(&section[..], [only] if only.file.meta.file_size >= small) {
@@ -196,6 +204,8 @@ impl Compaction<'_> {
             for batch in merged.into_batches().collect_vec() {
                 writer.write(batch?).await?;
             }
+            // A local file never makes it wait, and statements share its threads.
+            tokio::task::yield_now().await;
         }
         self.change.added.extend(writer.finish().await?);
         Ok(())

@@ -1,29 +1,32 @@
 //! Universal compaction: which of a bucket's sorted runs to merge, and into which level.
 
 use std::cmp::Reverse;
+use std::ops::RangeInclusive;
 
 use headwater_base::Result;
-use headwater_spec::options::ChangelogProducer;
+use headwater_spec::options::{ChangelogProducer, MergeEngine};
 use headwater_spec::{Bucket, DataFileMeta, Options};
 use itertools::Itertools;
 
-use crate::merge::Merger;
 use crate::table::Table;
 
 /// How much a compaction takes on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Strategy {
+    /// Only what other engines must see before a write returns: level 0 where old rows are looked up.
+    Lookup,
+    /// The rest of `Minor`, which can wait.
+    Background,
     /// What the table's options call for, which may be nothing.
     Minor,
     /// Everything, into the top level.
     Full,
 }
 
-/// The runs to merge. They are always all of level 0 and whole levels.
+/// The runs to merge. They are always whole levels.
 #[derive(Debug)]
 pub struct Pick {
-    /// The highest level that is merged.
-    pub through_level: i32,
+    pub levels: RangeInclusive<i32>,
     pub output_level: i32,
     /// Whether every run is merged.
     pub is_full: bool,
@@ -33,7 +36,7 @@ pub struct Pick {
 
 impl Pick {
     pub fn includes(&self, file: &DataFileMeta) -> bool {
-        file.level <= self.through_level
+        self.levels.contains(&file.level)
     }
 }
 
@@ -43,26 +46,36 @@ struct Run {
     size: u64,
 }
 
-pub fn pick(
-    table: &Table,
-    bucket: &Bucket,
-    strategy: Strategy,
-    merger: &Merger,
-) -> Result<Option<Pick>> {
-    let options = table.options();
+/// Newest first.
+fn runs_of(bucket: &Bucket) -> Vec<Run> {
     let files =
         bucket.files.iter().sorted_by_key(|file| (file.level, Reverse(file.max_sequence_number)));
     let join = |a: Run, b: Run| match a.level > 0 && a.level == b.level {
         true => Ok(Run { size: a.size + b.size, ..a }),
         false => Err((a, b)),
     };
-    let runs = files.map(|file| Run { level: file.level, size: file.file_size });
-    let runs = runs.coalesce(join).collect_vec();
+    files.map(|file| Run { level: file.level, size: file.file_size }).coalesce(join).collect()
+}
+
+/// The level of each of a bucket's sorted runs.
+pub fn sorted_run_levels(bucket: &Bucket) -> Vec<i32> {
+    runs_of(bucket).iter().map(|run| run.level).collect()
+}
+
+pub fn pick(table: &Table, bucket: &Bucket, strategy: Strategy) -> Result<Option<Pick>> {
+    let (options, mut runs) = (table.options(), runs_of(bucket));
+    let needs_lookup = options.needs_lookup()?;
+    // Its writer is about to move it up.
+    let lowest = i32::from(strategy == Strategy::Background && needs_lookup);
+    runs.retain(|run| run.level >= lowest);
     let Some(oldest) = runs.last() else { return Ok(None) };
 
-    let mut count = match strategy == Strategy::Full || is_due_in_full(table, bucket, &runs)? {
-        true => runs.len(),
-        false => count_to_merge(options, &runs)?,
+    let mut count = match strategy {
+        Strategy::Full => runs.len(),
+        Strategy::Lookup => runs.iter().take_while(|run| run.level == 0).count(),
+        _ if is_due_in_full(table, bucket, &runs)? => runs.len(),
+        _ if needs_lookup => count_to_merge(options, &runs)?.max(count_to_make_room(&runs)),
+        _ => count_to_merge(options, &runs)?,
     };
     if count == 0 {
         return Ok(None);
@@ -73,8 +86,9 @@ pub fn pick(
     }
     let mut picked = bucket.files.iter().filter(|file| file.level <= runs[count - 1].level);
     // Folding a delete with later rows loses it, which would bring the older columns back.
-    let loses_deletes =
-        merger.folds() && !options.needs_lookup()? && picked.any(|f| f.may_have_deletes());
+    let folds =
+        matches!(options.merge_engine()?, MergeEngine::PartialUpdate | MergeEngine::Aggregation);
+    let loses_deletes = folds && !needs_lookup && picked.any(|f| f.may_have_deletes());
     let periodic = options.full_compaction_delta_commits()?.is_some();
     if loses_deletes
         || periodic && options.changelog_producer()? == ChangelogProducer::FullCompaction
@@ -83,11 +97,18 @@ pub fn pick(
     }
     let top_level = options.top_level()?.max(oldest.level);
     Ok(Some(Pick {
-        through_level: runs[count - 1].level,
+        levels: lowest..=runs[count - 1].level,
         output_level: runs.get(count).map_or(top_level, |next| next.level - 1),
         is_full: count == runs.len(),
         drops_deletes: count == runs.len() || options.deletion_vectors()?,
     }))
+}
+
+/// How many runs move up so that the next writes find free levels below them: those that fill the
+/// lowest levels, if there is a gap after them.
+fn count_to_make_room(runs: &[Run]) -> usize {
+    let filled = runs.iter().zip(1..).take_while(|(run, level)| run.level == *level).count();
+    if filled < runs.len() { filled } else { 0 }
 }
 
 /// How many of the newest runs Java's rules merge.

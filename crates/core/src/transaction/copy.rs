@@ -8,10 +8,10 @@ use futures::TryStreamExt;
 use headwater_base::Result;
 use headwater_spec::{BinaryRow, RowKind};
 
+use super::Transaction;
 use crate::read::TableRead;
 use crate::scan::{Level0, ScanFilter, plan_scan};
 use crate::table::{Job, Table};
-use crate::transaction::Transaction;
 
 /// Copies the rows that `source` has in those of the filter's partitions that are listed, and counts
 /// them. `convert` makes the transaction's columns of a batch of the source's.

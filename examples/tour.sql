@@ -9,7 +9,7 @@ CREATE TABLE orders (
   customer STRING NOT NULL,
   status   STRING DEFAULT 'new',
   total    DECIMAL(10, 2)
-) WITH ('bucket' = '2', 'deletion-vectors.enabled' = 'true');
+);
 
 INSERT INTO orders (id, customer, total) VALUES (1, 'ash', 19.90), (2, 'elm', 250), (3, 'ash', 7.25);
 CALL create_tag('orders', 'monday');

@@ -15,8 +15,9 @@ def rows(keys, value):
     return [[key, value] for key in keys]
 
 
-def buckets(java):
-    return java.describe(BARE).options["bucket"]
+def buckets(headwater):
+    stored = headwater.query("SELECT value FROM t$options WHERE key = 'bucket'")
+    return int(stored[0]["value"]) if stored else None
 
 
 def test_java_goes_on_writing_a_table_that_was_rescaled(headwater, java):
@@ -24,7 +25,7 @@ def test_java_goes_on_writing_a_table_that_was_rescaled(headwater, java):
     headwater.insert(BARE, rows(range(10), 0))
     headwater.create_tag(BARE, "small")
     headwater.insert(BARE, rows(range(1000), 1))
-    assert int(buckets(java)) > 1
+    assert buckets(headwater) > 1
 
     java.insert(BARE, rows(range(990, 1010), 2))
     expected = bag(rows(range(990), 1) + rows(range(990, 1010), 2))
@@ -38,9 +39,9 @@ def test_a_table_that_java_writes_is_not_rescaled(headwater, java):
     headwater.create(BARE.with_options({"rescale.max-bucket-size": "4 kb"}))
     java.insert(BARE, rows(range(10), 0))
     assert "CALL rescale('default.t', " in headwater.warnings(
-        "INSERT INTO t SELECT value, value FROM range(1000)"
+        "INSERT INTO t SELECT value, value AS v FROM range(1000)"
     )
-    assert buckets(java) == "1"
+    assert buckets(headwater) == 1
     java.insert(BARE, rows(range(10), 2))
 
 
@@ -61,7 +62,7 @@ def test_nothing_is_converted_while_java_writes(headwater, java):
     headwater.insert(BARE, rows(range(5), 1))
     with pytest.raises(EngineError, match="another engine committed snapshot 1"):
         headwater.run(INDEX)
-    assert "bucket" not in java.describe(BARE).options
+    assert buckets(headwater) is None
 
 
 @pytest.mark.parametrize("conversion", ["vectors", "indexed"])

@@ -75,7 +75,8 @@ def _ours(name: str, data: Dataset, upserts: list[_Upsert]) -> Iterator[tuple[st
             engine.upsert("orders", upsert.file)
             engine.settle("orders")
             after = engine.latest_snapshot("orders")
-            changes = f"changes_between('orders', {before}, {after})"
+            function = "changelog" if options else "changes_between"
+            changes = f"{function}('orders', {before}, {after})"
             yield upsert.step, engine.drain(f"SELECT * FROM {changes}").seconds
             found = engine.sql(f"SELECT {', '.join(data.table.columns)}, _change FROM {changes}")
             steps.check(upsert.step, found.rows, upsert.changes)

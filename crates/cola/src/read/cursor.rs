@@ -5,7 +5,7 @@ use std::iter::FusedIterator;
 use headwater_base::Result;
 
 use super::group::Group;
-use super::{Contribution, Pair, Sources};
+use super::{Contribution, Pair, Run, Sources, shortcut};
 
 /// A search for every contribution to one key, made by [`Root::lookup`](crate::Root::lookup).
 ///
@@ -17,6 +17,8 @@ pub struct Cursor<'a> {
     key: &'a [u8],
     /// The next pair to visit, and its group that covers the key.
     next: Option<(&'a Pair, usize)>,
+    /// The key's hash, if every run has a shortcut. No group is read then.
+    hash: Option<u64>,
     /// The second match of the level last visited.
     waiting: Option<Contribution>,
 }
@@ -35,7 +37,9 @@ pub enum Step {
 
 impl<'a> Cursor<'a> {
     pub(super) fn new(next: Option<(&'a Pair, usize)>, key: &'a [u8]) -> Self {
-        Self { key, next, waiting: None }
+        let runs = next.iter().flat_map(|(head, _)| head.chain()).flat_map(|p| p.sources().runs());
+        let cold = runs.filter(|run| !run.has_shortcut()).count();
+        Self { key, next, hash: (cold == 0).then(|| shortcut::hash(key)), waiting: None }
     }
 
     /// Visits at most `budget` levels, and stops early at a match.
@@ -54,21 +58,31 @@ impl<'a> Cursor<'a> {
 
     /// Searches one level, and returns the first of its two possible matches.
     fn visit(&mut self, pair: &'a Pair, group: usize) -> Result<Option<Contribution>> {
-        let group = Group::read(pair.index(), group)?;
-        let Sources { native, main, secondary } = pair.sources();
-        let first = match native {
-            Some(run) => run.find(self.key, group.native_window())?,
-            None => None,
+        let (Sources { native, main, secondary }, key) = (pair.sources(), self.key);
+        let (first, mut second, next_group) = match self.hash {
+            Some(hash) => {
+                let find = |run: &Run| run.find_hashed(key, hash);
+                (find_in(native, find)?, find_in(secondary, find)?, Some(0))
+            }
+            None => {
+                let group = Group::read(pair.index(), group)?;
+                let first = find_in(native, |run| run.find(key, group.native_window()))?;
+                let second = find_in(secondary, |run| run.find(key, group.secondary_window(key)?))?;
+                (first, second, group.main_group(key)?)
+            }
         };
-        let mut second = match secondary {
-            Some(run) => run.find(self.key, group.secondary_window(self.key)?)?,
-            None => None,
-        };
-        self.next = main.as_ref().zip(group.main_group(self.key)?);
+        self.next = main.as_ref().zip(next_group);
         let found = first.or_else(|| second.take());
         self.waiting = second;
         Ok(found)
     }
+}
+
+fn find_in(
+    run: &Option<Run>,
+    find: impl FnOnce(&Run) -> Result<Option<Contribution>>,
+) -> Result<Option<Contribution>> {
+    run.as_ref().map_or(Ok(None), find)
 }
 
 impl Iterator for Cursor<'_> {

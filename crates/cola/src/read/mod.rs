@@ -7,6 +7,7 @@ mod pair;
 mod root;
 mod run;
 mod scan;
+mod shortcut;
 #[cfg(test)]
 mod tests;
 

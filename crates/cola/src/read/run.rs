@@ -3,6 +3,7 @@
 //! Block `b` holds the records from ordinal `16 b` on: first all their keys, so that a search
 //! touches few cache lines, then their values.
 
+use std::hint::black_box;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use headwater_base::Result;
 
+use super::shortcut::Shortcut;
 use crate::STRIDE;
 use crate::file::{Block, Id, MappedFile, compare, encode_block, partition_point};
 
@@ -19,6 +21,7 @@ use crate::file::{Block, Id, MappedFile, compare, encode_block, partition_point}
 #[derive(Debug, Clone)]
 pub struct Run {
     file: Arc<MappedFile>,
+    shortcut: Arc<Shortcut>,
 }
 
 /// The record that one run holds for a key. Its bytes point into the run's mapping.
@@ -37,7 +40,7 @@ pub struct Contribution {
 
 impl Run {
     pub(crate) fn new(file: Arc<MappedFile>) -> Self {
-        Self { file }
+        Self { file, shortcut: Arc::default() }
     }
 
     /// The number of records.
@@ -106,6 +109,23 @@ impl Run {
                 return if found { self.contribution(base + slot) } else { Ok(None) };
             }
             start = base + STRIDE;
+        }
+        Ok(None)
+    }
+
+    /// Counts a lookup, and returns whether [`Self::find_hashed`] can serve it.
+    pub(super) fn has_shortcut(&self) -> bool {
+        self.shortcut.is_ready(self.len(), |ordinal| self.key(ordinal))
+    }
+
+    pub(super) fn find_hashed(&self, key: &[u8], hash: u64) -> Result<Option<Contribution>> {
+        for ordinal in self.shortcut.candidates(hash) {
+            let Some((found, value)) = self.record(ordinal)? else { continue };
+            // So that the value is on its way from memory while the key is compared.
+            black_box(value.first().copied());
+            if found == key {
+                return self.contribution(ordinal);
+            }
         }
         Ok(None)
     }

@@ -107,3 +107,22 @@ fn a_damaged_block_ends_the_queries_that_read_it_and_no_others() {
     }
     assert_names(&root.verify().unwrap_err(), ErrorKind::Corrupt, run.path());
 }
+
+#[test]
+fn lookups_give_the_same_once_the_runs_have_shortcuts() {
+    let (_folder, catalog) = temporary();
+    let older = root_of(&catalog, &run(&catalog, (0..3000).step_by(2), "old"));
+    let newer = run(&catalog, (0..3000).step_by(3), "new");
+    let root =
+        Root::build(&catalog, Sources::new().native(&newer).main(older.head().unwrap())).unwrap();
+    for _ in 0..2 {
+        for number in 0..3010 {
+            let found: Vec<_> =
+                root.lookup(&key(number)).map(|found| found.unwrap().value).collect();
+            let stored = [(3, "new"), (2, "old")].into_iter();
+            let expected = stored.filter(|(step, _)| number % step == 0 && number < 3000);
+            assert_eq!(found, expected.map(|(_, value)| value).collect::<Vec<_>>(), "{number}");
+        }
+        assert!(root.runs().all(Run::has_shortcut));
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use headwater_base::Result;
@@ -96,11 +97,12 @@ pub async fn look_up(
         key_layout,
         read,
     });
-    let changes = probes.and_then(move |probes| {
+    let cores = finder.read.table.compute().parallelism;
+    let changes = probes.map(move |probes| {
         let finder = Arc::clone(&finder);
-        async move { finder.changes(&probes).await }
+        SpawnedTask::spawn(async move { finder.changes(&probes?).await })
     });
-    Ok(changes.boxed())
+    Ok(changes.buffered(cores).map(|done| done?).boxed())
 }
 
 /// The keys of some pieces, ascending and each once.

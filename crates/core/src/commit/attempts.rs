@@ -11,7 +11,7 @@ use super::prepare::{Prepared, prepare};
 use super::publish::{Published, publish};
 use super::{Attempt, Commit, Conflict, Retry, other_engines, properties};
 use crate::catalog::Work;
-use crate::table::Table;
+use crate::table::{Table, Turn};
 
 /// Whoever has the turn to commit for longer than this may have been stopped.
 const PATIENCE_MILLIS: i64 = 2000;
@@ -37,10 +37,11 @@ impl Commit {
         let attempt = move |expects_base| async move {
             let turn = self.base.take_turn(Work::Commit, PATIENCE_MILLIS).await?;
             let expects_base = expects_base && turn.as_ref().is_some_and(|t| !t.follows_another);
-            let locked = |latest| self.attempt_locked(latest, start);
             let outcome = match self.base.root().can().lock_files {
-                true => self.base.sharing(locked).await?,
-                false if retry.is_starved() => self.base.alone(locked).await?,
+                true => self.base.sharing(|t| self.attempt_locked(t, turn, start)).await?,
+                false if retry.is_starved() => {
+                    self.base.alone(|t| self.attempt_locked(t, None, start)).await?
+                }
                 false => self.attempt_unlocked(expects_base, start).await?,
             };
             Ok(outcome.map_or(Attempt::Again(false), Attempt::Done))
@@ -49,12 +50,17 @@ impl Commit {
         Box::pin(retry.run(!self.changes.is_empty(), attempt).instrument(span))
     }
 
-    async fn attempt_locked(&self, latest: Table, start: Instant) -> Result<Option<Outcome>> {
+    async fn attempt_locked(
+        &self,
+        latest: Table,
+        turn: Option<Turn>,
+        start: Instant,
+    ) -> Result<Option<Outcome>> {
         if latest.unless_expired(latest.files().await).await?.is_none() {
             return Ok(None);
         }
         let asked_millis = latest.storage().now_millis();
-        self.attempt(Parent { table: latest, asked_millis }, None, start).await
+        self.attempt(Parent::new(latest, asked_millis, turn), None, start).await
     }
 
     /// Where the lock would cost requests, the manifest lists stand in for it.
@@ -74,7 +80,7 @@ impl Commit {
             return table.sharing(|_| async { Ok(None) }).await;
         }
         let early = early.filter(|_| table.is_at(&self.base));
-        self.attempt(Parent { table, asked_millis }, early, start).await
+        self.attempt(Parent::new(table, asked_millis, None), early, start).await
     }
 
     /// `None` if it is to be tried again.

@@ -4,19 +4,26 @@ use std::sync::Arc;
 
 use headwater_base::{Error, Result};
 use headwater_spec::Snapshot;
+use parking_lot::Mutex;
 
 use crate::catalog::{GRACE_MILLIS, TRUSTED_MILLIS};
 use crate::metadata::SchemaStore;
 use crate::storage::Staging;
-use crate::table::Table;
+use crate::table::{Table, Turn};
 
 /// The latest version of a table, and when it was asked for.
 pub struct Parent {
     pub table: Table,
     pub asked_millis: i64,
+    /// The turn to commit on top of it.
+    pub turn: Mutex<Option<Turn>>,
 }
 
 impl Parent {
+    pub fn new(table: Table, asked_millis: i64, turn: Option<Turn>) -> Self {
+        Self { table, asked_millis, turn: Mutex::new(turn) }
+    }
+
     /// Whether a snapshot may still go on top. Its manifests were written at `prepared_millis`.
     pub async fn stands(&self, prepared_millis: i64) -> Result<bool> {
         let table = &self.table;

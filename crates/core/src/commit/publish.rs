@@ -91,6 +91,10 @@ async fn create(parent: &Parent, prepared: &Prepared) -> Result<(Creation, Vec<V
         parent.check_files(all).await?;
         let stands = parent.stands(prepared.started_millis).await?;
         *kept.lock() = stands.then(|| all.iter().map(|staging| staging.keep()).collect_vec());
+        // A file gets its name at once, and the next writer need not wait for that to be synced.
+        if parent.table.root().can().lock_files {
+            parent.turn.lock().take();
+        }
         Ok(stands)
     };
     let (table, snapshot) = (&parent.table, &prepared.snapshot);
@@ -151,7 +155,7 @@ async fn close_off(parent: &Table, ours: &Prepared) -> Result<()> {
         properties::protect(&rival, &prepared.snapshot).await?;
         let asked_millis = rival.storage().now_millis();
         // If it is replaced too, its few files are left as orphans.
-        create(&Parent { table: rival, asked_millis }, &prepared).await?;
+        create(&Parent::new(rival, asked_millis, None), &prepared).await?;
     }
     if let Some(next) = snapshots.get(id + 1).await?
         && !next.is_ours()

@@ -80,6 +80,15 @@ impl MaintenanceService {
     /// Waits for the work that the commits so far have called for, on one table or on all. Returns
     /// whether there was any.
     pub async fn wait_for_rounds(&self, table: Option<&Table>) -> bool {
+        let has_waited = self.wait_for_last_round(table).await;
+        // A rescale is a commit, which calls for one more.
+        if has_waited {
+            self.wait_for_last_round(table).await;
+        }
+        has_waited
+    }
+
+    async fn wait_for_last_round(&self, table: Option<&Table>) -> bool {
         let wanted = table.map(|table| table.root().to_string());
         let rounds: Vec<_> = (self.workers.lock().values())
             .filter(|worker| wanted.as_ref().is_none_or(|root| worker.root == *root))

@@ -5,18 +5,22 @@ use headwater_spec::{Bucket, BucketId, Files};
 
 use super::{Eagerness, plan_tasks};
 use crate::table::Table;
-use crate::write::compact::{Strategy, has_work, sorted_run_levels};
+use crate::write::compact::{Strategy, has_work, num_sorted_runs};
 
-/// A writer waits at this many times the files or runs that call for a compaction.
+/// Each stage begins at this many times the files or runs of the one before.
 const TOLERANCE: u64 = 4;
+/// A write that finds no free level merges with the newest run, which takes no time up to this size.
+const SMALL_RUN_BYTES: u64 = 256 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Backlog {
     None,
     /// The table's options call for a compaction.
     Due,
-    /// A writer has to wait for it.
+    /// A writer does it before it returns, unless somebody is compacting already.
     Overdue,
+    /// It waits for whoever is.
+    Critical,
 }
 
 impl Backlog {
@@ -37,25 +41,34 @@ impl Backlog {
     }
 
     fn of_runs(table: &Table, bucket: &Bucket) -> Result<Self> {
-        let (options, levels) = (table.options(), sorted_run_levels(bucket));
-        let usual = options.compaction_trigger()?.0.saturating_mul(TOLERANCE);
-        let most = options.stop_trigger()?.map_or(usual, |runs| runs.0);
-        let lacks_free_level =
-            options.needs_lookup()? && levels.contains(&0) && levels.contains(&1);
-        Ok(match has_work(table, bucket, Strategy::Background)? {
-            true if levels.len() as u64 > most || lacks_free_level => Self::Overdue,
-            true => Self::Due,
-            false => Self::None,
+        if !has_work(table, bucket, Strategy::Background)? {
+            return Ok(Self::None);
+        }
+        let (options, runs) = (table.options(), num_sorted_runs(bucket) as u64);
+        let level_1 = bucket.files.iter().filter(|file| file.level == 1);
+        let is_blocked = options.needs_lookup()?
+            && level_1.map(|file| file.file_size).sum::<u64>() > SMALL_RUN_BYTES;
+        Ok(match options.stop_trigger()? {
+            _ if is_blocked => Self::Critical,
+            Some(most) if runs > most.0 => Self::Critical,
+            Some(_) => Self::Due,
+            None => Self::by_count(runs, options.compaction_trigger()?.0),
         })
     }
 
     fn of_files(table: &Table, files: &Files, id: &BucketId) -> Result<Self> {
         let tasks = plan_tasks(table, id, &files.bucket(id), Eagerness::Unasked, None)?;
-        let most = table.options().min_file_num()?.0.saturating_mul(TOLERANCE);
-        Ok(match tasks.iter().map(|task| task.compact_before().count() as u64).max() {
-            Some(files) if files > most => Self::Overdue,
-            Some(_) => Self::Due,
-            None => Self::None,
-        })
+        let most = tasks.iter().map(|task| task.compact_before().count() as u64).max();
+        let trigger = table.options().min_file_num()?.0;
+        Ok(most.map_or(Self::None, |files| Self::by_count(files, trigger)))
+    }
+
+    fn by_count(count: u64, trigger: u64) -> Self {
+        let overdue = trigger.saturating_mul(TOLERANCE);
+        match count {
+            _ if count > overdue.saturating_mul(TOLERANCE) => Self::Critical,
+            _ if count > overdue => Self::Overdue,
+            _ => Self::Due,
+        }
     }
 }

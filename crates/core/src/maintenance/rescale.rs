@@ -249,8 +249,8 @@ impl Copied {
         let rows =
             copy_rows(source, filter, &partitions, as_they_are, &mut transaction, job).await?;
         let commit = transaction.prepare().await?;
- commit.sync().await?;
- Ok(Self { source: source.clone(), commit, rows })
+        commit.sync().await?;
+        Ok(Self { source: source.clone(), commit, rows })
     }
 
     /// With the rows that were written up to `latest`. `None` if more than that has happened.

@@ -175,8 +175,10 @@ async fn compact_before_return(table: &Table, buckets: &BTreeSet<BucketId>) -> R
     {
         return compact_in_background(table, buckets, patience).await;
     }
-    if Backlog::of(table, &*table.files().await?, buckets)? == Backlog::Overdue {
-        table.metrics().record(|metrics| metrics.write_stalls += 1);
+    let backlog = Backlog::of(table, &*table.files().await?, buckets)?;
+    if backlog >= Backlog::Overdue {
+        let patience = if backlog == Backlog::Critical { patience } else { 0 };
+        table.metrics().record(|metrics| metrics.write_stalls += u64::from(patience > 0));
         let merged = compact_in_background(table, buckets, patience).await;
         // Its own rows must still be shown.
         latest = merged.inspect_err(|e| table.warn_of_maintenance(FAILURE, e)).unwrap_or(latest);

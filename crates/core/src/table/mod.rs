@@ -12,4 +12,5 @@ mod version;
 pub use self::compute::{Compute, Resources, limit_of};
 pub use self::metrics::{Job, Metrics, Recorder};
 pub use self::pinned::{Place, Table};
+pub use self::turns::Turn;
 pub use self::version::Version;

@@ -34,8 +34,9 @@ impl Table {
         let (queue, started) = (storage.queue(file.to_string()), storage.now_millis());
         let (ours, has_queued) = match queue.clone().try_lock_owned() {
             Ok(ours) => (ours, false),
+            Err(_) if patience_millis <= 0 => return Ok(None),
             Err(_) => {
-                let timeout = storage.sleep(Duration::from_millis(patience_millis.max(0) as u64));
+                let timeout = storage.sleep(Duration::from_millis(patience_millis as u64));
                 let Either::Left((ours, _)) = select(pin!(queue.lock_owned()), timeout).await
                 else {
                     return Ok(None);

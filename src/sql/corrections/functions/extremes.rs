@@ -30,12 +30,20 @@ fn prefix(view: u128, buffers: &[&[u8]]) -> u128 {
         return (view >> 32).swap_bytes();
     }
     let bytes = &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..];
-    let first = bytes
-        .first_chunk()
-        .copied()
-        .unwrap_or_else(|| std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
-    let beyond = 8 * PREFIX_BYTES.saturating_sub(length);
-    u128::from_be_bytes(first) >> beyond << beyond
+    let Some(first) = bytes.first_chunk() else { return padded(&bytes[..length]) };
+    let mask = match length {
+        13 => u128::MAX << 24,
+        14 => u128::MAX << 16,
+        15 => u128::MAX << 8,
+        _ => u128::MAX,
+    };
+    u128::from_be_bytes(*first) & mask
+}
+
+/// For a string at the end of its buffer.
+#[cold]
+fn padded(bytes: &[u8]) -> u128 {
+    u128::from_be_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)))
 }
 
 impl GroupsAccumulator for TextExtremes {
@@ -52,11 +60,12 @@ impl GroupsAccumulator for TextExtremes {
         self.best.resize(count, 0);
         let buffers: Vec<_> = text.data_buffers().iter().map(|buffer| buffer.as_slice()).collect();
         let mut rows = Vec::new();
+        let (best, flip, nulls) = (&mut self.best[..], self.flip, text.nulls());
         for (row, (view, group)) in text.views().iter().zip(groups).enumerate() {
-            if text.is_valid(row) {
-                let prefix = prefix(*view, &buffers) ^ self.flip;
-                if prefix >= self.best[*group] {
-                    self.best[*group] = prefix;
+            if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
+                let prefix = prefix(*view, &buffers) ^ flip;
+                if prefix >= best[*group] {
+                    best[*group] = prefix;
                     rows.push(row as u32);
                 }
             }

@@ -37,7 +37,7 @@ pub struct LookupCompaction {
     is_to_top: bool,
     /// The most old rows that are fetched at once.
     fetched_bytes: usize,
-    has_changelog: bool,
+    pub has_changelog: bool,
     /// The columns that must differ for an update to be reported, if any must.
     compared: Option<Vec<usize>>,
     output: Mutex<(DeletedRows, Option<RollingWriter>)>,

@@ -11,8 +11,9 @@ mod universal;
 
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
-use futures::{StreamExt, TryStreamExt};
+use datafusion::common::runtime::SpawnedTask;
+use futures::future::{BoxFuture, ready};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use headwater_base::{ErrorKind, Result};
 use headwater_spec::{Bucket, BucketChange, BucketId};
 use itertools::Itertools;
@@ -20,14 +21,16 @@ use itertools::Itertools;
 use self::first_load::upgraded;
 use self::lookup::LookupCompaction;
 use self::universal::Pick;
-pub use self::universal::{Strategy, sorted_run_levels};
+pub use self::universal::{Strategy, num_sorted_runs};
 use super::{Destination, FileRole, RollingWriter, update_payloads, update_vectors};
-use crate::merge::{Merger, SortedRun, windows};
+use crate::merge::{BATCH_ROWS, Merger, SortedRun, windows};
 use crate::read::{TableRead, check_totals, merger_of_totals, reach_of};
 use crate::scan::{
     KeyedFile, Predicate, SplitFile, has_unmarked_levels, keyed_files, sections, sorted_runs,
 };
 use crate::table::Table;
+
+type Marking = BoxFuture<'static, Result<BucketChange>>;
 
 /// What compacting the bucket and updating its indexes changes, which may be nothing.
 pub fn compact_bucket<'a>(
@@ -37,8 +40,10 @@ pub fn compact_bucket<'a>(
     strategy: Strategy,
 ) -> BoxFuture<'a, Result<BucketChange>> {
     Box::pin(async move {
-        let mut change = compact_files(destination, id, bucket, strategy).await?;
-        for failure in update_payloads(destination, id, bucket, &mut change).await? {
+        let (mut change, marking) = move_files(destination, id, bucket, strategy).await?;
+        let failures = update_payloads(destination, id, bucket, &mut change).await?;
+        change.then(marking.await?);
+        for failure in failures {
             let table = destination.table.name();
             tracing::warn!(
                 "table {table}: {failure}. It is scanned until a later write indexes it"
@@ -60,6 +65,19 @@ pub async fn compact_files(
     bucket: &Bucket,
     strategy: Strategy,
 ) -> Result<BucketChange> {
+    let (mut change, marking) = move_files(destination, id, bucket, strategy).await?;
+    change.then(marking.await?);
+    Ok(change)
+}
+
+/// The change to the data files, and what gives that to the vectors and the changelog.
+async fn move_files(
+    destination: &Destination,
+    id: &BucketId,
+    bucket: &Bucket,
+    strategy: Strategy,
+) -> Result<(BucketChange, Marking)> {
+    let done = |change| (change, ready(Ok(BucketChange::default())).boxed());
     let (table, schema) = (&destination.table, destination.table.schema());
     let merger = Arc::new(Merger::new(schema, &schema.fields)?);
     let files = keyed_files(table, SplitFile::all(bucket)).await?;
@@ -67,10 +85,10 @@ pub async fn compact_files(
     let is_unmarked = schema.has_independent_levels()? && has_unmarked_levels(&files);
     let strategy = if is_unmarked { Strategy::Full } else { strategy };
     let Some(pick) = universal::pick(table, bucket, strategy)? else {
-        return Ok(BucketChange::default());
+        return Ok(done(BucketChange::default()));
     };
     if !pick.is_full && Box::pin(outgrows_alone(table, id, &files, &pick)).await? {
-        return Box::pin(compact_files(destination, id, bucket, Strategy::Full)).await;
+        return Box::pin(move_files(destination, id, bucket, Strategy::Full)).await;
     }
     if strategy != Strategy::Full && pick.is_full {
         let mut change = first_load::upgrade(table, bucket, &files, pick.output_level)?;
@@ -78,23 +96,41 @@ pub async fn compact_files(
             let mut bucket = bucket.clone();
             bucket.apply(&change);
             change.then(Box::pin(compact_files(destination, id, &bucket, strategy)).await?);
-            return Ok(change);
+            return Ok(done(change));
         }
     }
     let lookup =
         LookupCompaction::new(destination, id, &merger, &files, &pick)?.filter(|_| !is_unmarked);
     let picked = files.into_iter().filter(|file| pick.includes(&file.file.meta)).collect();
     let change = BucketChange::new(bucket.total_buckets);
-    let mut compaction = Compaction { destination, id, merger, lookup, pick, change };
+    let mut compaction =
+        Compaction { destination, id, merger, lookup, pick, change, unmarked: Vec::new() };
     compaction.run(picked, strategy).await?;
 
-    let Compaction { lookup, mut change, .. } = compaction;
-    let deleted_rows = match lookup {
-        Some(lookup) => lookup.finish(&mut change).await?,
-        None => Default::default(),
+    let Compaction { lookup, change, unmarked, .. } = compaction;
+    let is_long = unmarked.iter().any(|file| file.file.meta.row_count >= BATCH_ROWS as i64 / 8);
+    let (destination, id, bucket) = (destination.clone(), id.clone(), bucket.clone());
+    let mut marked = change.clone();
+    let marking = async move {
+        let mut deleted_rows = Default::default();
+        if let Some(lookup) = lookup {
+            for file in &unmarked {
+                lookup.in_place(file).await?;
+            }
+            deleted_rows = lookup.finish(&mut marked).await?;
+        }
+        update_vectors(&destination, &id, &bucket, deleted_rows, &mut marked).await?;
+        Ok(BucketChange { added: Vec::new(), removed: Vec::new(), ..marked })
     };
-    update_vectors(destination, id, bucket, deleted_rows, &mut change).await?;
-    Ok(change)
+    // On another core, while the caller builds the payloads.
+    Ok((
+        change,
+        if is_long {
+            SpawnedTask::spawn(marking).map(|done| done?).boxed()
+        } else {
+            marking.boxed()
+        },
+    ))
 }
 
 /// Whether the picked rows add up to a total that fits its column only with the older ones.
@@ -126,6 +162,8 @@ struct Compaction<'a> {
     lookup: Option<Arc<LookupCompaction>>,
     pick: Pick,
     change: BucketChange,
+    /// Files that were moved up as they are, and whose keys are yet to be looked up.
+    unmarked: Vec<KeyedFile>,
 }
 
 impl Compaction<'_> {
@@ -172,7 +210,11 @@ impl Compaction<'_> {
             return Ok(());
         }
         if let Some(lookup) = self.lookup.as_ref().filter(|lookup| lookup.applies_to(meta)) {
-            lookup.in_place(keyed).await?;
+            match lookup.has_changelog {
+                // That is written in key order.
+                true => lookup.in_place(keyed).await?,
+                false => self.unmarked.push(keyed.clone()),
+            }
         }
         self.change.added.push(upgraded(meta, self.pick.output_level));
         self.change.removed.push(Arc::clone(meta));

@@ -57,9 +57,8 @@ fn runs_of(bucket: &Bucket) -> Vec<Run> {
     files.map(|file| Run { level: file.level, size: file.file_size }).coalesce(join).collect()
 }
 
-/// The level of each of a bucket's sorted runs.
-pub fn sorted_run_levels(bucket: &Bucket) -> Vec<i32> {
-    runs_of(bucket).iter().map(|run| run.level).collect()
+pub fn num_sorted_runs(bucket: &Bucket) -> usize {
+    runs_of(bucket).len()
 }
 
 pub fn pick(table: &Table, bucket: &Bucket, strategy: Strategy) -> Result<Option<Pick>> {

@@ -31,6 +31,14 @@ pub fn sync_content(file: &File, path: &Path) -> io::Result<()> {
     file.sync_data().inspect(|()| report_sync(path))
 }
 
+/// Whether the path is on ext4, XFS, Btrfs or an overlay, where this machine's kernel makes every
+/// change. Those in user space or on a network may take a `syncfs` or a watch, and do nothing.
+#[cfg(target_os = "linux")]
+pub fn is_kernel_file_system(path: &Path) -> io::Result<bool> {
+    const MAGIC_NUMBERS: [u32; 4] = [0xEF53, 0x5846_5342, 0x9123_683E, 0x794C_7630];
+    Ok(MAGIC_NUMBERS.contains(&(rustix::fs::statfs(path)?.f_type as u32)))
+}
+
 /// Waits until new files, and the folders on their way, would survive a power cut, by one call for
 /// each file system. Returns the files for which that is not known to do.
 #[cfg(target_os = "linux")]
@@ -38,19 +46,16 @@ pub fn sync_file_systems(files: Vec<PathBuf>) -> io::Result<Vec<PathBuf>> {
     use std::collections::HashMap;
     use std::os::unix::fs::MetadataExt;
 
-    /// Those of ext4, XFS, Btrfs and overlays. Many in user space take the call and do nothing.
-    const MAGIC_NUMBERS: [u32; 4] = [0xEF53, 0x5846_5342, 0x9123_683E, 0x794C_7630];
     let (mut devices, mut left) = (HashMap::<_, Vec<_>>::new(), Vec::new());
     for file in files {
         devices.entry(file.metadata()?.dev()).or_default().push(file);
     }
     for files in devices.into_values() {
-        let any = File::open(&files[0])?;
-        if !MAGIC_NUMBERS.contains(&(rustix::fs::fstatfs(&any)?.f_type as u32)) {
+        if !is_kernel_file_system(&files[0])? {
             left.extend(files);
             continue;
         }
-        rustix::fs::syncfs(&any)?;
+        rustix::fs::syncfs(File::open(&files[0])?)?;
         files.iter().flat_map(|file| file.ancestors()).for_each(report_sync);
     }
     Ok(left)

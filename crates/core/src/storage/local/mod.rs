@@ -5,7 +5,10 @@
 
 mod draft;
 mod lock;
+mod rivals;
 mod sync;
+#[cfg(target_os = "linux")]
+mod watcher;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
@@ -185,7 +188,7 @@ impl FileIo for LocalFileIo {
     }
 
     fn stop_rivals(&self, key: &str) -> io::Result<()> {
-        draft::delete_rival_drafts(key.as_ref())
+        rivals::delete_rival_drafts(key.as_ref())
     }
 
     fn local_path<'a>(&self, key: &'a str) -> Option<&'a Path> {

@@ -67,7 +67,7 @@ fn the_tour_shows_each_feature_and_can_be_run_twice() {
             ("the index in the plan", "PaimonBTreeScanExec"),
             ("a change feed", "-U,2,new,250.00\n+U,2,paid,240.00\n-D,3,new,7.25\n"),
             ("a realtime row", "page,visitor,snapshots\n/home,7,0\n"),
-            ("a compaction", "bucket,level,record_count\n0,5,"),
+            ("a compaction", "bucket,level,record_count\n0,31,3\n"),
         ] {
             assert!(printed.contains(output), "{feature} is not in:\n{printed}");
         }

@@ -49,7 +49,7 @@ class Engine(ABC):
     def lookup(self, table: str, where: dict[str, Value]) -> Reply:
         """Fetches the whole rows that have these values."""
 
-    def settle(self, table: str) -> float:  # noqa: ARG002
+    def settle(self, table: str) -> float:
         """Waits until no work on the table goes on in the background, and returns how long."""
         return 0
 

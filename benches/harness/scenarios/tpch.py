@@ -56,7 +56,9 @@ def run(settings: Settings) -> Iterator[Section]:
 
 
 @contextmanager
-def _session(subject: str, files: dict[str, Path], upserts: int) -> Iterator[Callable[[str], Reply]]:
+def _session(
+    subject: str, files: dict[str, Path], upserts: int
+) -> Iterator[Callable[[str], Reply]]:
     """A function that runs SQL on the loaded tables."""
     if subject in (_APPEND, _KEYED):
         with start_headwater(BARE) as shell:

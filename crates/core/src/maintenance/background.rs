@@ -18,34 +18,13 @@ use super::backlog::Backlog;
 use super::cleanup::expire_if_due;
 use super::compaction::compact_in_background;
 use super::partition_expiry::expire_partitions_if_due;
-use super::service::{FAILURE, MaintenanceService};
+use super::service::{FAILURE, MaintenanceService, Round, Worker};
 use crate::table::Table;
 
 /// Another process that is compacting for longer than this leaves the rest to later writes.
 const PATIENCE_MILLIS: i64 = 1000;
 /// One commit in this many expires by itself, unless its process has been seen to last.
 const EXPIRY_INTERVAL: i64 = 16;
-
-/// The task of one table.
-#[derive(Debug)]
-pub(super) struct Worker {
-    _task: SpawnedTask<()>,
-    /// Closed when the task has ended, which it may do with its runtime.
-    life: watch::Receiver<()>,
-    /// The folder of the table, which its branches share.
-    root: String,
-    waiting: Option<Round>,
-    /// Closed when the last round that was asked for has ended.
-    last_round: watch::Receiver<()>,
-}
-
-#[derive(Debug)]
-struct Round {
-    /// After the last of its commits.
-    table: Table,
-    buckets: BTreeSet<BucketId>,
-    _until_the_end: watch::Sender<()>,
-}
 
 /// This process has seen a table's expiry through.
 struct HasExpired;

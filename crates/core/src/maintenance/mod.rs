@@ -1,5 +1,6 @@
 //! Work that keeps a table fast, small and sound, and that manages its history.
 
+mod after_commit;
 mod append_compaction;
 mod automatic_tags;
 mod background;

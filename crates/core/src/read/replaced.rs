@@ -11,27 +11,28 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use headwater_base::Result;
 use headwater_spec::RowKind;
 use itertools::Itertools;
 
+use super::data_file::rows_in;
 use super::{Rows, TableRead, row_id_fields};
-use crate::merge::{Layout, Merger, Versions, windows};
-use crate::scan::{Predicate, Run, Split};
+use crate::merge::{BatchStream, Layout, Merger, Versions, windows};
+use crate::scan::{Predicate, Run, Split, SplitFile};
 
 /// Each is compared with each, and all are open at once.
 const MOST_RUNS: usize = 32;
 
 /// The rows of a file that fall to one part of a split, and those among them that do not count.
 #[derive(Default)]
-pub(super) struct LiveRows {
-    pub range: Range<u32>,
-    pub replaced: Arc<Rows>,
+struct LiveRows {
+    range: Range<u32>,
+    replaced: Arc<Rows>,
 }
 
 /// By the name of the file.
-pub(super) struct LiveFiles(pub HashMap<String, LiveRows>);
+pub(super) struct LiveFiles(HashMap<String, LiveRows>);
 
 /// A merge has gone through most rows of the split.
 struct WasMerged;
@@ -92,6 +93,26 @@ impl TableRead {
         let bytes = files.0.iter().map(|(name, rows)| name.len() + rows.replaced.serialized_size());
         cache.insert(&name.0, Arc::clone(&files), 2 * bytes.sum::<usize>());
         Ok(Some(files))
+    }
+
+    /// The rows that a merge would give, file by file.
+    pub(super) fn unmerged(&self, split: &Split, live: Arc<LiveFiles>) -> BatchStream {
+        let (read, bucket) = (self.clone(), split.bucket.clone());
+        let open = move |file: SplitFile| {
+            let (read, bucket, live) = (read.clone(), bucket.clone(), Arc::clone(&live));
+            async move {
+                let Some(LiveRows { range, replaced }) = live.0.get(&file.meta.file_name) else {
+                    return Ok(stream::empty().boxed());
+                };
+                let (opened, deleted) = read.open(&bucket, &file).await?;
+                let deleted = match deleted {
+                    Some(deleted) => Some(Arc::new(&*deleted | &**replaced)),
+                    None => (!replaced.is_empty()).then(|| Arc::clone(replaced)),
+                };
+                read.scan(&opened, rows_in(range.clone()), deleted).await
+            }
+        };
+        stream::iter(split.files().cloned().collect_vec()).then(open).try_flatten().boxed()
     }
 
     async fn find_live_rows(&self, split: &Split, part: &Predicate) -> Result<LiveFiles> {

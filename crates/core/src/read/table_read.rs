@@ -13,7 +13,6 @@ use itertools::Itertools;
 
 use super::data_file::rows_in;
 use super::format::has_any;
-use super::replaced::{LiveFiles, LiveRows};
 use super::{DataFile, FileRead, IndexSearch, ReadMetrics, Rows, deletion_vector, row_id_fields};
 use crate::merge::{BatchStream, Merger, windows};
 use crate::scan::{Cut, DynamicFilter, Part, Predicate, Split, SplitFile, ValueSet};
@@ -116,7 +115,7 @@ impl TableRead {
         self.read_matching(&opened, request, &rest).await
     }
 
-    async fn scan(
+    pub(super) async fn scan(
         &self,
         file: &DataFile,
         rows: Rows,
@@ -130,26 +129,6 @@ impl TableRead {
         let is_wanted =
             move |batch: &RecordBatch| ready(read.wants_any_from([batch.column(first)]));
         Ok(batches.try_take_while(is_wanted).boxed())
-    }
-
-    /// The rows that a merge would give, file by file.
-    fn unmerged(&self, split: &Split, live: Arc<LiveFiles>) -> BatchStream {
-        let (read, bucket) = (self.clone(), split.bucket.clone());
-        let open = move |file: SplitFile| {
-            let (read, bucket, live) = (read.clone(), bucket.clone(), Arc::clone(&live));
-            async move {
-                let Some(LiveRows { range, replaced }) = live.0.get(&file.meta.file_name) else {
-                    return Ok(stream::empty().boxed());
-                };
-                let (opened, deleted) = read.open(&bucket, &file).await?;
-                let deleted = match deleted {
-                    Some(deleted) => Some(Arc::new(&*deleted | &**replaced)),
-                    None => (!replaced.is_empty()).then(|| Arc::clone(replaced)),
-                };
-                read.scan(&opened, rows_in(range.clone()), deleted).await
-            }
-        };
-        stream::iter(split.files().cloned().collect_vec()).then(open).try_flatten().boxed()
     }
 
     /// Whether the predicate lists the values of every key column.

@@ -50,7 +50,10 @@ impl Table {
             _in_process: Some(ours),
             follows_another: has_queued || can_lock,
         };
-        while can_lock {
+        if !can_lock {
+            return Ok(Some(turn));
+        }
+        loop {
             match file.try_lock(LockMode::Exclusive)? {
                 Locking::Held(locked) => {
                     turn._on_disk = Some(locked);

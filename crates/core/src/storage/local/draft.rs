@@ -8,8 +8,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use headwater_base::disk::optional;
 
-use super::rivals::delete_rival_drafts;
+#[cfg(not(target_os = "linux"))]
+use super::listing::drafts_in;
 use super::sync::{Syncer, create, folder_of};
+#[cfg(target_os = "linux")]
+use super::watcher::drafts_in;
 use crate::storage::file_io::{Creation, Draft, Question};
 
 pub struct HiddenFile {
@@ -81,6 +84,19 @@ impl Drop for HiddenFile {
         // Nothing reads a leftover draft, and orphan removal sweeps it.
         let _ = fs::remove_file(&self.hidden);
     }
+}
+
+/// Makes sure that a file which exists stays as it is from now on.
+///
+/// Java and pypaimon write `.<name>.<uuid>.tmp`, look whether `<name>` is free, and rename their
+/// draft to it, over whatever came in between. So whoever may still do that has a draft by now,
+/// and without it fails as if the name had been seen to be taken.
+pub fn delete_rival_drafts(file: &Path) -> io::Result<()> {
+    let prefix = format!(".{}.", file.file_name().unwrap_or_default().display());
+    for name in drafts_in(folder_of(file))?.iter().filter(|name| name.starts_with(&prefix)) {
+        optional(fs::remove_file(file.with_file_name(name)))?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

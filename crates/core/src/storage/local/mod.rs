@@ -4,8 +4,8 @@
 //! hop would cost more than they do. Syncs wait for the device, so they go to blocking threads.
 
 mod draft;
+mod listing;
 mod lock;
-mod rivals;
 mod sync;
 #[cfg(target_os = "linux")]
 mod watcher;
@@ -188,7 +188,7 @@ impl FileIo for LocalFileIo {
     }
 
     fn stop_rivals(&self, key: &str) -> io::Result<()> {
-        rivals::delete_rival_drafts(key.as_ref())
+        draft::delete_rival_drafts(key.as_ref())
     }
 
     fn local_path<'a>(&self, key: &'a str) -> Option<&'a Path> {

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use super::rivals::{as_draft, list_drafts};
+use super::listing::{as_draft, list_drafts};
 
 /// Closing a watcher takes milliseconds, so a process lists this many entries before it has one.
 const LISTED_BEFORE_WATCHING: usize = 50_000;

@@ -39,35 +39,22 @@ impl Staging {
     }
 
     pub fn with_id(storage: &Storage, id: FileId) -> Arc<Self> {
-        let (started_millis, (named, files, syncs, unsynced, failure)) =
-            (storage.now_millis(), Default::default());
-        Arc::new(Self {
-            id,
-            started_millis,
-            named,
-            files,
-            syncs,
-            unsynced,
-            failure,
-            owns_files: true,
-        })
+        Self::with_files(id, storage.now_millis(), Vec::new(), true)
     }
 
     /// Files that another process wrote. They are never deleted, since it may have committed them.
     pub fn of_others(storage: &Storage, files: Vec<Location>, started_millis: i64) -> Arc<Self> {
-        let (id, (named, syncs, unsynced, failure)) =
-            (FileId::new(storage.unique_id()), Default::default());
-        let files = Mutex::new(files);
-        Arc::new(Self {
-            id,
-            started_millis,
-            named,
-            files,
-            syncs,
-            unsynced,
-            failure,
-            owns_files: false,
-        })
+        Self::with_files(FileId::new(storage.unique_id()), started_millis, files, false)
+    }
+
+    fn with_files(
+        id: FileId,
+        started_millis: i64,
+        files: Vec<Location>,
+        owns_files: bool,
+    ) -> Arc<Self> {
+        let (files, (named, syncs, unsynced, failure)) = (Mutex::new(files), Default::default());
+        Arc::new(Self { id, started_millis, named, files, syncs, unsynced, failure, owns_files })
     }
 
     /// A fresh name in Paimon's pattern, `<prefix><uuid>-<n>`.

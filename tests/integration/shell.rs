@@ -43,7 +43,9 @@ fn four_processes(
     let running: Vec<_> = (0..4).map(start).collect();
     for process in running {
         let output = process.wait_with_output().unwrap();
-        assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+        // One that keeps losing takes the table's lock, which on an object store lasts a while.
+        let warnings = String::from_utf8_lossy(&output.stderr);
+        assert!(warnings.lines().all(|line| line.contains("waiting for another")), "{warnings}");
         assert!(output.status.success());
     }
 }

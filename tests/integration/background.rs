@@ -76,6 +76,39 @@ async fn rows_that_are_replaced_during_a_compaction_stay_replaced() {
 }
 
 #[tokio::test]
+async fn a_compaction_that_is_overtaken_twice_keeps_the_deletes_of_both_times() {
+    let store = TestStore::default();
+    let (db, other) = (store.connect().await, store.sibling().connect().await);
+    let fill = "INSERT INTO t SELECT value, 0 FROM range(10); INSERT INTO t VALUES (9, 1)";
+    run(&other, &format!("{CREATE} WITH ('deletion-vectors.enabled' = 'true'); {fill}")).await;
+    let merging = store.pause(Request::Put, "/bucket-0/");
+    let writes = async {
+        let first = async {
+            run(&other, "DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (2, 1)").await;
+            store.pause(Request::Put, "/index/")
+        };
+        let marking = merging.meanwhile(first).await;
+        marking.meanwhile(run(&other, "DELETE FROM t WHERE id = 3")).await;
+    };
+    let (compacted, ()) = tokio::join!(rows(&db, "CALL compact('t')"), writes);
+    assert!(compacted[0].ends_with(" 2 1"), "{compacted:?}");
+    assert_eq!(rows(&db, "SELECT count(*), sum(id), sum(n) FROM t").await, ["8 41 2"]);
+}
+
+#[tokio::test]
+async fn a_rescale_leaves_no_write_out_of_the_stored_changelog() {
+    for producer in ["lookup", "full-compaction"] {
+        let db = TestStore::default().connect().await;
+        // Such a table's writes are all yet to be compacted.
+        let options = format!("'changelog-producer' = '{producer}', 'write-only' = 'true'");
+        let fill = "INSERT INTO t SELECT value, 0 FROM range(10)";
+        run(&db, &format!("{CREATE} WITH ({options}); {fill}; CALL rescale('t', 2)")).await;
+        let stored = "SELECT sum(changelog_record_count) FROM t$snapshots";
+        assert_eq!(rows(&db, stored).await, ["10"], "{producer}");
+    }
+}
+
+#[tokio::test]
 async fn rows_that_are_written_during_a_rescale_are_carried_over() {
     let sums = "WITH ('merge-engine' = 'aggregation', 'fields.n.aggregate-function' = 'sum')";
     let (upserts, delete) = (

@@ -49,7 +49,10 @@ impl Planner<'_> {
         for view in [&self.before, &self.after] {
             check_version_fits(&view.table, self.schema, &ids).await?;
         }
-        if self.is_direct() && changed.iter().any(|bucket| bucket.delta.loses_files()) {
+        if self.is_direct()
+            && changed.iter().any(|bucket| bucket.delta.loses_files())
+            && !self.has_moved_keys(&changed)?
+        {
             let rows = changed.iter().map(|bucket| bucket.delta.num_rows()).sum();
             if let Some(mut writes) = history::writes(&self.before, &self.after, &ids, rows).await?
             {
@@ -69,6 +72,13 @@ impl Planner<'_> {
     /// Whether equal files are sure to mean equal rows.
     fn is_direct(&self) -> bool {
         self.before.is_direct && self.after.is_direct
+    }
+
+    /// Whether an end is a tag's copy that has gathered the keys of dynamic buckets, which no commit did.
+    fn has_moved_keys(&self, changed: &[Changed]) -> Result<bool> {
+        let mut states = changed.iter().flat_map(|bucket| [&bucket.before, &bucket.after]);
+        Ok(self.schema.bucket_mode()? == BucketMode::Dynamic
+            && states.any(|bucket| !bucket.files.is_empty() && bucket.total_buckets >= 0))
     }
 
     async fn changed_buckets(&self) -> Result<Vec<Changed>> {
@@ -102,6 +112,7 @@ impl Planner<'_> {
     /// Puts together the buckets between which a row may have moved.
     fn groups(&self, changed: Vec<Changed>) -> Result<Vec<Vec<Changed>>> {
         let (schema, fields) = (self.schema, self.schema.partition_fields()?);
+        let has_moved_keys = self.has_moved_keys(&changed)?;
         let mut partitions: BTreeMap<Vec<Datum>, Vec<Changed>> = BTreeMap::new();
         for bucket in changed {
             let values = bucket.id.partition.decode(&fields)?.into_iter().zip(&fields);
@@ -113,6 +124,7 @@ impl Planner<'_> {
         let mode = schema.bucket_mode()?;
         let keeps_rows_apart = |buckets: &[Changed]| match mode {
             BucketMode::CrossPartition => false,
+            _ if has_moved_keys => false,
             // A key keeps its bucket for as long as the partition keeps its hash index.
             BucketMode::Dynamic => buckets.iter().all(|bucket| match &bucket.writes {
                 Some(writes) => !writes.is_overwritten,

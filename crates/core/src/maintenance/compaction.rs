@@ -276,7 +276,7 @@ async fn commit_valid(
             return commit(done, messages).await;
         }
         let on = |latest: Table| async move {
-            done.conflicted.extend(fit_to(&mut messages, &latest, hidden).await?);
+            done.conflicted.extend(fit_to(&mut messages, table, &latest, hidden).await?);
             commit(Compacted { table: latest, ..done }, messages).await
         };
         retry.again(table, on).await
@@ -297,21 +297,22 @@ async fn lost_buckets(messages: &[CommitMessage], latest: &Table) -> Result<BTre
     Ok(lost)
 }
 
-/// Puts the messages on top of `latest`. Those that cannot go there are dropped, and their buckets
-/// are returned. The `hidden` ones go together or not at all.
+/// Puts the compactions of `source` on top of `latest`. Those that cannot go there are dropped, and
+/// their buckets are returned. The `hidden` ones go together or not at all.
 async fn fit_to(
     messages: &mut Vec<CommitMessage>,
+    source: &Table,
     latest: &Table,
     hidden: &BTreeSet<BucketId>,
 ) -> Result<BTreeSet<BucketId>> {
     let (lost, now) = (lost_buckets(messages, latest).await?, latest.files().await?);
     let mut dropped = BTreeSet::new();
     for message in messages.iter_mut().filter(|m| m.changes.keys().any(|id| lost.contains(id))) {
-        let then = message.base.files().await?;
+        let then = source.files().await?;
         let fits = |(id, change)| can_rebase(latest, change, &then.bucket(id), &now.bucket(id));
-        let is_rebased = message.base.schemas().latest() == latest.schemas().latest()
+        let is_rebased = source.schemas().latest() == latest.schemas().latest()
             && message.changes.iter().all(fits)
-            && message.base.clone().unless_expired(rebase(message, latest).await).await?.is_some();
+            && source.unless_expired(rebase(message, source, latest).await).await?.is_some();
         if !is_rebased {
             dropped.extend(message.changes.keys().cloned());
         }

@@ -36,11 +36,12 @@ pub fn can_rebase(table: &Table, change: &BucketChange, then: &Bucket, now: &Buc
             .all(|(level, _)| newest_input.into_iter().chain(newest_output).all(|own| *level < own))
 }
 
-/// Makes the message fit `latest`, which has the same schema.
-pub async fn rebase(message: &mut CommitMessage, latest: &Table) -> Result<()> {
+/// Makes the message fit `latest`. All its marks are made anew, so `source` is the version that was
+/// compacted, even if the message has been rebased before. Both have the same schema.
+pub async fn rebase(message: &mut CommitMessage, source: &Table, latest: &Table) -> Result<()> {
     let staging = Arc::clone(&message.staging);
     let destination = Destination::new(latest)?.with_staging(staging);
-    let (then, now) = (message.base.files().await?, latest.files().await?);
+    let (then, now) = (source.files().await?, latest.files().await?);
     for (id, change) in &mut message.changes {
         let now = now.bucket(id);
         let marked = marked_since(latest, id, change, &then.bucket(id), &now).await?;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use futures::future::OptionFuture;
 use headwater_base::{Error, Result};
-use headwater_spec::options::{Size, keys};
+use headwater_spec::options::{ChangelogProducer, Size, keys};
 use headwater_spec::{
     Bucket, BucketId, BucketMode, Changes, CommitKind, FileKind, Files, Options, TableSchema,
 };
@@ -17,11 +17,13 @@ use itertools::Itertools;
 
 use super::service::MaintenanceService;
 use super::tag_copies::TagCopies;
+use super::{CompactRequest, Eagerness, compact_buckets};
 use crate::catalog::Work;
 use crate::commit::{Commit, Replace, check_quiet, last_foreign_snapshot, redo};
 use crate::scan::ScanFilter;
 use crate::table::Table;
 use crate::transaction::{Transaction, copy_rows};
+use crate::write::compact::Strategy;
 
 /// What a rescale did.
 pub struct Rescaled {
@@ -100,7 +102,7 @@ impl MaintenanceService {
             Ok(Some((Rescaled { table, buckets, partitions, rows }, commit.changes)))
         };
         let locked = |latest: Table| async move {
-            let (done, changes) = redo(latest, publish).await?;
+            let (done, changes) = redo(with_whole_changelog(latest).await?, publish).await?;
             tags.publish(&done.table).await?;
             Ok((done, changes))
         };
@@ -214,6 +216,26 @@ fn usual_partition_size(files: &Files) -> u128 {
 
 fn bytes_in(bucket: &Bucket) -> u128 {
     bucket.files.iter().map(|file| u128::from(file.file_size)).sum()
+}
+
+/// An overwrite has no changelog, so the compactions that are yet to write one go first.
+async fn with_whole_changelog(table: Table) -> Result<Table> {
+    let (request, lowest_done) = match table.options().changelog_producer()? {
+        ChangelogProducer::Lookup => {
+            let unasked = CompactRequest::new(Eagerness::Unasked);
+            (CompactRequest { strategy: Strategy::Lookup, ..unasked }, 1)
+        }
+        ChangelogProducer::FullCompaction => {
+            (CompactRequest::new(Eagerness::Full), table.options().top_level()?)
+        }
+        _ => return Ok(table),
+    };
+    let is_due = |files: &Files, id: &BucketId| {
+        files.bucket(id).files.iter().any(|file| file.level < lowest_done)
+    };
+    let files = table.files().await?;
+    let buckets = files.iter().map(|(id, _)| id).filter(|id| is_due(&files, id)).cloned().collect();
+    Ok(compact_buckets(&table, buckets, &request, is_due).await?.table)
 }
 
 /// The latest schema with these options, unless it has them.

@@ -3,11 +3,13 @@
 //! `SLT=dml cargo test sql_files` runs only the files with that in their name. In a file,
 //! `__WAREHOUSE__` stands for the warehouse's folder, and `connection <name>` opens another session.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::{DataType, Fields};
 use datafusion::physical_plan::{ExecutionPlan, collect};
+use futures::{StreamExt, stream};
 use headwater::Headwater;
 use itertools::Itertools;
 use sqllogictest::{
@@ -89,7 +91,7 @@ pub fn runner<M: MakeConnection<Conn = Connection>>(connect: M) -> Runner<Connec
     runner
 }
 
-pub fn files() -> Vec<std::path::PathBuf> {
+pub fn files() -> Vec<PathBuf> {
     let wanted = std::env::var("SLT").unwrap_or_default();
     let folder = std::fs::read_dir(in_project("sql_tests")).unwrap();
     let mut files: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
@@ -101,13 +103,17 @@ pub fn files() -> Vec<std::path::PathBuf> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sql_files_pass() {
-    let mut failures = Vec::new();
-    for file in files() {
-        let warehouse = TestWarehouse::anywhere();
-        let mut runner = runner(|| async { Ok(Connection::to(&warehouse).await) });
-        for record in sqllogictest::parse_file(&file).unwrap() {
-            failures.extend(runner.run_async(record).await.err().map(|error| error.to_string()));
-        }
-    }
+    // On an object store a file mostly waits, so several run at once.
+    let failures = stream::iter(files()).map(failures_of).buffer_unordered(4).concat().await;
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+async fn failures_of(file: PathBuf) -> Vec<String> {
+    let warehouse = TestWarehouse::anywhere();
+    let mut runner = runner(|| async { Ok(Connection::to(&warehouse).await) });
+    let mut failures = Vec::new();
+    for record in sqllogictest::parse_file(&file).unwrap() {
+        failures.extend(runner.run_async(record).await.err().map(|error| error.to_string()));
+    }
+    failures
 }

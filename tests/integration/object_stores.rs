@@ -47,6 +47,17 @@ async fn only_the_first_commit_probes_the_store() {
 }
 
 #[tokio::test]
+async fn the_copy_of_a_tag_is_not_taken_for_a_commit_under_way() {
+    let db = TestStore::default().connect().await;
+    let script = "
+        CREATE TABLE t (id INT PRIMARY KEY, n INT) WITH ('commit.timeout' = '10 s');
+        INSERT INTO t VALUES (1, 1), (2, 1); INSERT INTO t VALUES (2, 2);
+        CALL create_tag('t', 'before'); CREATE INDEX ON t (n)";
+    run(&db, script).await;
+    assert_eq!(rows(&db, "SELECT sum(n) FROM t VERSION AS OF 'before'").await, ["3"]);
+}
+
+#[tokio::test]
 async fn one_failed_delete_leaves_neither_a_probe_nor_a_staged_file() {
     let store = TestStore::default();
     let db = store.connect().await;

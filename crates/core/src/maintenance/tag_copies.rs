@@ -168,7 +168,7 @@ async fn with_changes(
     let (store, entries) = (source.manifests(), changes.iter().flat_map(added).collect_vec());
     let (new, mut drafts) = store.draft_manifests(staging, source.schema(), &entries)?;
     let old = store.list(original.base()).await?;
-    let list = store.draft_list(original.id, &[&old[..], &new].concat())?;
+    let list = store.draft_list_for_tag(&[&old[..], &new].concat())?;
     let mut files = Files::clone(&*source.files().await?);
     files.apply(changes);
     let index = store.draft_index(staging, files.index_entries())?;

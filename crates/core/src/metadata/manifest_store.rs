@@ -17,6 +17,8 @@ use crate::storage::{FileStatus, Location, Staging, Storage, read_all};
 /// Roughly what a decoded entry takes, for the cache's accounts.
 const ENTRY_BYTES: usize = 1024;
 const LIST_PREFIX: &str = "manifest-list-";
+/// Snapshot ids start at 1.
+const NO_SNAPSHOT: i64 = 0;
 /// Part of a table's files is gathered anew for each query, and all of them only once. So a part
 /// has to be this many times smaller.
 const SMALL_PART: i64 = 16;
@@ -232,11 +234,17 @@ impl ManifestStore {
         Ok(self.draft(name, content, manifests.to_vec()))
     }
 
-    /// The lists that we have put on an object store, each with the id that it was meant for.
+    /// A list that no commit will publish, so that nobody waits for one.
+    pub fn draft_list_for_tag(&self, manifests: &[ManifestFileMeta]) -> Result<Draft> {
+        self.draft_list(NO_SNAPSHOT, manifests)
+    }
+
+    /// The lists that our commits have put on an object store, each with the id that it was meant for.
     pub async fn own_lists(&self) -> Result<Vec<(FileStatus, i64)>> {
         let listed = self.folder.tags_after(LIST_PREFIX).await?.into_iter().flatten();
         Ok(listed
             .filter_map(|list| FileId::parse(list.location.name()).map(|(_, id)| (list, id as i64)))
+            .filter(|(_, id)| *id != NO_SNAPSHOT)
             .collect())
     }
 

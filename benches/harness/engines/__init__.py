@@ -17,9 +17,18 @@ OURS = [BARE, INDEXED]
 # Those that "the fastest peer" is chosen from.
 RIVALS = ["paimon-rust", "delta", "lance", "ducklake"]
 
-# What our bare table stores, and what `CREATE INDEX` adds to that.
-_BARE = {"bucket": "1", "num-sorted-run.compaction-trigger": "6", "compaction.size-ratio": "20"}
-_INDEXED = _BARE | {"deletion-vectors.enabled": "true", "pk-btree.index.columns": SECONDARY}
+# The layout that our bare table stores, and what `CREATE INDEX` adds to that.
+_BARE = {
+    "bucket": "1",
+    "compaction.size-ratio": "20",
+    "file.compression": "snappy",
+    "num-sorted-run.compaction-trigger": "6",
+}
+_INDEXED = _BARE | {
+    "deletion-vectors.enabled": "true",
+    "num-levels": "32",
+    "pk-btree.index.columns": SECONDARY,
+}
 
 # Each engine, with the Paimon options of its key tables.
 ENGINES: dict[str, dict[str, str]] = {
@@ -27,7 +36,7 @@ ENGINES: dict[str, dict[str, str]] = {
     INDEXED: {},
     REALTIME: {"realtime.enabled": "true"},
     "parquet": {},
-    "paimon-rust": {"bucket": "2"},
+    "paimon-rust": {"bucket": "2", "file.compression": "snappy"},
     "delta": {},
     "lance": {},
     "ducklake": {},

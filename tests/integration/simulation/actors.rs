@@ -159,10 +159,13 @@ impl Actor {
         let mut script = tags.iter().map(|tag| format!("delete_tag('t', '{tag}')")).collect_vec();
         script
             .extend(self.world.scenario.has_checkpoint.then(|| "drop_checkpoint('t', 'c')".into()));
-        script.extend(["flush('t')".into(), "purge('t')".into()]);
+        script.push("flush('t')".into());
         for call in script {
             self.run(&format!("CALL {call}"), None).await.unwrap();
         }
+        // The others may still compact or rescale, and a purge spares the files of such work.
+        self.process.sleep(Duration::from_secs(10)).await;
+        self.run("CALL purge('t')", None).await.unwrap();
     }
 
     async fn run_any(&mut self, choices: &[&str]) {

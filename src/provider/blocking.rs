@@ -53,7 +53,10 @@ mod tests {
             Poll::Pending
         });
         let (finish, finished) = mpsc::channel();
-        std::thread::spawn(move || finish.send(Runtime::new().unwrap().block_on(caller)));
+        std::thread::spawn(move || {
+            Runtime::new().unwrap().block_on(caller);
+            finish.send(())
+        });
         finished.recv_timeout(Duration::from_secs(30)).unwrap();
     }
 }

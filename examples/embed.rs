@@ -3,7 +3,6 @@
 use std::error::Error;
 use std::sync::Arc;
 
-use headwater::Headwater;
 use headwater::datafusion::arrow::array::{ArrayRef, Float64Array, Int32Array, RecordBatch};
 use headwater::datafusion::prelude::{SessionContext, col, lit};
 
@@ -19,15 +18,16 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
     let folder = tempfile::tempdir()?;
     let warehouse = folder.path().display().to_string();
-    let db = Headwater::builder(warehouse).context(context.clone()).open().await?;
+    let db = headwater::install(&context, warehouse).await?;
 
-    // DDL and procedures go through `Headwater::sql`.
-    db.sql("CREATE TABLE latest (sensor INT PRIMARY KEY, celsius DOUBLE)").await?;
-
-    // Queries and DML also run in the context itself, in SQL or as data frames.
+    // The context makes, writes and reads Paimon tables, in SQL or as data frames.
+    context.sql("CREATE TABLE latest (sensor INT PRIMARY KEY, celsius DOUBLE)").await?;
     context.sql("INSERT INTO latest SELECT * FROM readings").await?.collect().await?;
     context.table("latest").await?.filter(col("celsius").gt(lit(20.0)))?.show().await?;
 
-    db.sql("CALL compact('latest')").await?.show().await?;
-    Ok(())
+    context.sql("SELECT * FROM compact('latest')").await?.show().await?;
+
+    // What DataFusion's parser or planner would refuse goes through `Headwater::sql`.
+    db.sql("ALTER TABLE latest ADD COLUMN unit STRING DEFAULT 'C'").await?;
+    Ok(db.close().await?)
 }

@@ -9,7 +9,6 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use headwater_base::disk::cannot;
 use headwater_base::{Error, Result};
-use headwater_core::catalog::DEFAULT_DATABASE;
 use headwater_core::memory::{default_memory_limit, partitions_within};
 use headwater_core::realtime::{DurableStoreFactory, RealtimeStoreFactory};
 use headwater_core::storage::{Cache, Clock, Connector, FileIo, Storage, SystemClock};
@@ -21,15 +20,30 @@ use object_store::aws::AmazonS3Builder;
 use crate::context::{Headwater, Opened};
 #[cfg(feature = "distributed")]
 use crate::distributed::Cluster;
-use crate::plans::{LogicalRule, Rule};
-use crate::provider::{
-    CATALOG_NAME, PaimonFactory, SessionCatalog, assign_file_types, register_change_functions,
-    register_files,
-};
-use crate::sql::{
-    Session, ValuesPlanner, check_output_files, corrections, register_procedure_help,
-    take_out_writes,
-};
+use crate::provider::{CATALOG_NAME, SessionCatalog};
+use crate::sql::{Session, TableExpressions, WeakContext};
+
+/// Installs the warehouse at a path or URL in an application's context, as its default catalog.
+///
+/// The context then runs whatever DataFusion's parser lets through, and [`Headwater::sql`] the rest.
+///
+/// ```
+/// use headwater::datafusion::prelude::SessionContext;
+///
+/// # #[tokio::main] async fn main() -> headwater::Result<()> {
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let warehouse = folder.path().to_str().unwrap();
+/// let context = SessionContext::new();
+/// headwater::install(&context, warehouse).await?;
+/// context.sql("CREATE TABLE t (id INT PRIMARY KEY, n INT DEFAULT 0)").await?;
+/// context.sql("INSERT INTO t (id) VALUES (1), (1)").await?.collect().await?;
+/// context.sql("SELECT * FROM compact('t')").await?.show().await?;
+/// assert_eq!(context.sql("SELECT * FROM table_at('t', 1)").await?.count().await?, 1);
+/// # Ok(()) }
+/// ```
+pub async fn install(context: &SessionContext, warehouse: impl Into<String>) -> Result<Headwater> {
+    Headwater::builder(warehouse).context(context.clone()).open().await
+}
 
 impl Headwater {
     /// Opens the warehouse at a local path or an `s3://`, `gs://` or `az://` URL, in a session of
@@ -50,6 +64,7 @@ impl Headwater {
             memory_limit: None,
             cache_bytes: None,
             read_only: false,
+            user: ["USER", "USERNAME"].iter().find_map(|name| std::env::var(name).ok()),
             realtime_dir: None,
             realtime_store: Arc::new(DurableStoreFactory::default()),
             #[cfg(feature = "distributed")]
@@ -60,7 +75,7 @@ impl Headwater {
     /// Another session on the same warehouse, as a server has one for each client.
     ///
     /// It shares the caches, the memory pool, the realtime stores and the metrics. Its current
-    /// database, settings, views and prepared statements are its own, and start as they were when the
+    /// database, settings, transaction, temporary tables and prepared statements are its own, and start as they were when the
     /// warehouse was opened. It has none of the tables and functions of an application's context.
     ///
     /// ```
@@ -81,8 +96,8 @@ impl Headwater {
         let context =
             SessionContext::new_with_config_rt(config, warehouse.resources.compute.runtime());
         let context = if opened.reads_files { context.enable_url_table() } else { context };
-        let catalog = SessionCatalog::new(warehouse);
-        install(Session { context, catalog, owns_runtime: false }, opened)
+        let catalog = SessionCatalog::new(warehouse, Arc::new(WeakContext::of(&context)));
+        start(Session { context, catalog, owns_runtime: false }, opened)
     }
 }
 
@@ -119,6 +134,7 @@ pub struct HeadwaterBuilder {
     memory_limit: Option<usize>,
     cache_bytes: Option<usize>,
     read_only: bool,
+    user: Option<String>,
     realtime_dir: Option<PathBuf>,
     realtime_store: Arc<dyn RealtimeStoreFactory>,
     #[cfg(feature = "distributed")]
@@ -202,6 +218,12 @@ impl HeadwaterBuilder {
         Self { read_only, ..self }
     }
 
+    /// Whom `DESCRIBE HISTORY` names for this connection's commits. The default is the user that
+    /// the environment names.
+    pub fn user(self, name: impl Into<String>) -> Self {
+        Self { user: Some(name.into()), ..self }
+    }
+
     /// Keeps the stores of realtime tables in this local folder. The default is `.realtime` in a
     /// local warehouse; one on an object store has no default.
     pub fn realtime_dir(self, folder: impl Into<PathBuf>) -> Self {
@@ -256,13 +278,18 @@ impl HeadwaterBuilder {
         let cache = self.cache_bytes.is_none().then(|| Arc::clone(storage.cache()));
         let compute = Compute::new(runtime, newer, config.target_partitions(), cache);
         let root = storage.locate(&self.warehouse)?;
-        let resources =
-            Resources { storage: storage.into(), compute: compute.into(), metrics: Arc::default() };
+        let resources = Resources {
+            storage: storage.into(),
+            compute: compute.into(),
+            metrics: Arc::default(),
+            expressions: Some(Arc::new(TableExpressions)),
+            user: self.user.map(Into::into),
+        };
         let absolute =
             |folder: PathBuf| std::path::absolute(&folder).map_err(cannot("find", &folder));
         let realtime_dir = self.realtime_dir.map(absolute).transpose()?;
         let warehouse = Warehouse::open(root, resources, realtime_dir, self.realtime_store);
-        let catalog = SessionCatalog::new(warehouse);
+        let catalog = SessionCatalog::new(warehouse, Arc::new(WeakContext::of(&context)));
 
         let defaults = &config.options().catalog;
         if let Some(theirs) = context.catalog(&defaults.default_catalog).filter(|_| adopts) {
@@ -274,29 +301,17 @@ impl HeadwaterBuilder {
             #[cfg(feature = "distributed")]
             cluster: self.cluster,
         };
-        install(Session { context, catalog, owns_runtime: true }, opened.into())
+        start(Session { context, catalog, owns_runtime: true }, opened.into())
     }
 }
 
-/// Makes a DataFusion context one of ours.
-fn install(session: Session, opened: Arc<Opened>) -> Result<Headwater> {
-    let (Session { context, catalog, .. }, warehouse) = (&session, session.warehouse());
+fn start(session: Session, opened: Arc<Opened>) -> Result<Headwater> {
     #[cfg(feature = "distributed")]
-    let coordinator = opened.cluster.coordinator(warehouse)?;
-    register(context, catalog);
-    let (checked, written) = (warehouse.clone(), warehouse.clone());
-    let rules: Vec<LogicalRule> = vec![
-        Rule::new("paimon_output_files", move |plan, _| check_output_files(&checked, plan)),
-        Rule::new("paimon_file_types", |plan, _| assign_file_types(plan)),
-        Rule::new("paimon_dml", move |plan, _| take_out_writes(&written, plan)),
-    ];
-    corrections::install(context, rules)?;
-    context.register_relation_planner(Arc::new(ValuesPlanner))?;
-    register_change_functions(context, catalog)?;
-    register_procedure_help(context);
+    let coordinator = opened.cluster.coordinator(session.warehouse())?;
+    session.install()?;
     #[cfg(feature = "distributed")]
     if let Some(coordinator) = coordinator {
-        coordinator.register(context);
+        coordinator.register(&session.context);
     }
     Ok(Headwater { session, opened })
 }
@@ -321,18 +336,4 @@ fn limit_memory(context: &SessionContext, bytes: usize) -> Result<()> {
     }
     *context.state_ref().write() = state;
     Ok(())
-}
-
-fn register(context: &SessionContext, catalog: &SessionCatalog) {
-    context.register_catalog(CATALOG_NAME, Arc::new(catalog.clone()));
-    register_files(context, catalog);
-    let state = context.state_ref();
-    let mut state = state.write();
-    let factory = Arc::new(PaimonFactory(catalog.clone()));
-    state.table_factories_mut().insert("PAIMON".to_owned(), factory);
-    let defaults = &mut state.config_mut().options_mut().catalog;
-    defaults.default_catalog = CATALOG_NAME.to_owned();
-    defaults.default_schema = DEFAULT_DATABASE.to_owned();
-    // Or a rebuild of the context's state would put an empty catalog in the place of ours.
-    defaults.create_default_catalog_and_schema = false;
 }

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::sql::parser::Statement;
 use headwater_base::Result;
 use headwater_core::commit::CommitMessage;
 use headwater_core::maintenance::{AppendCompactCoordinator, commit_messages};
 use headwater_core::table::Metrics;
+use itertools::Itertools;
 
 #[cfg(feature = "distributed")]
 use crate::distributed::{Cluster, Worker};
@@ -31,6 +34,17 @@ pub struct Opened {
     pub cluster: Cluster,
 }
 
+/// Where a session stands between `BEGIN` and its end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TransactionStatus {
+    /// Each statement commits by itself.
+    Idle,
+    /// Writes wait for `COMMIT`.
+    Open,
+    /// A statement has failed, and only `ROLLBACK` runs.
+    Failed,
+}
+
 impl Headwater {
     /// Runs one statement.
     ///
@@ -41,9 +55,82 @@ impl Headwater {
         self.session.run(sql).await
     }
 
-    /// Flushes the realtime tables that this connection has written, so that other hosts and
-    /// engines see their rows, and [waits for maintenance](Self::wait_for_maintenance). Call it before
-    /// the program ends. The connection stays usable.
+    /// Like [`Self::sql`], for a statement that the application has parsed itself.
+    ///
+    /// ```
+    /// use headwater::datafusion::sql::parser::DFParser;
+    ///
+    /// # #[tokio::main] async fn main() -> headwater::Result<()> {
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let db = headwater::Headwater::open(folder.path().to_str().unwrap()).await?;
+    /// let script = "CREATE TABLE t (n INT) WITH ('bucket' = '-1'); INSERT INTO t VALUES (1); CALL compact('t')";
+    /// for statement in DFParser::parse_sql(script)? {
+    ///     db.statement(statement).await?;
+    /// }
+    /// assert_eq!(db.sql("SELECT * FROM t").await?.count().await?, 1);
+    /// # Ok(()) }
+    /// ```
+    pub async fn statement(&self, statement: Statement) -> Result<DataFrame> {
+        self.session.run_parsed(statement).await
+    }
+
+    /// Runs one statement, and gives its rows as sqllogictest writes them: with `NULL`, and `(empty)`
+    /// for the empty string.
+    ///
+    /// ```
+    /// use headwater::Headwater;
+    /// use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
+    ///
+    /// struct Paimon(Headwater);
+    /// #[async_trait::async_trait]
+    /// impl AsyncDB for Paimon {
+    ///     type Error = headwater::Error;
+    ///     type ColumnType = DefaultColumnType;
+    ///     async fn run(&mut self, sql: &str) -> headwater::Result<DBOutput<DefaultColumnType>> {
+    ///         Ok(DBOutput::Rows { types: Vec::new(), rows: self.0.text_rows(sql).await? })
+    ///     }
+    ///     async fn shutdown(&mut self) {}
+    /// }
+    ///
+    /// # #[tokio::main] async fn main() {
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let warehouse = folder.path().to_str().unwrap();
+    /// let mut runner = Runner::new(|| async { Headwater::open(warehouse).await.map(Paimon) });
+    /// let script = "statement ok\nCREATE TABLE t AS SELECT 1 AS n, '' AS s, NULL AS z\n\n\
+    ///               query ITT\nSELECT * FROM t\n----\n1 (empty) NULL\n";
+    /// runner.run_script_async(script).await.unwrap();
+    /// # }
+    /// ```
+    pub async fn text_rows(&self, sql: &str) -> Result<Vec<Vec<String>>> {
+        let (mut rows, options) = (Vec::new(), FormatOptions::new().with_null("NULL"));
+        for batch in self.sql(sql).await?.collect().await? {
+            let columns =
+                batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
+            let columns: Vec<_> = columns.try_collect()?;
+            for row in 0..batch.num_rows() {
+                let cells = columns.iter().map(|column| column.value(row).try_to_string());
+                rows.push(
+                    cells
+                        .map_ok(|cell| if cell.is_empty() { "(empty)".into() } else { cell })
+                        .try_collect()?,
+                );
+            }
+        }
+        Ok(rows)
+    }
+
+    /// Whether this session has run a `BEGIN` that it has not ended.
+    pub fn transaction_status(&self) -> TransactionStatus {
+        match self.session.catalog.transaction() {
+            None => TransactionStatus::Idle,
+            Some(open) if open.has_failed() => TransactionStatus::Failed,
+            Some(_) => TransactionStatus::Open,
+        }
+    }
+
+    /// Rolls back an open transaction, flushes the realtime tables that this connection has written,
+    /// so that other hosts and engines see their rows, and [waits for maintenance](Self::wait_for_maintenance).
+    /// Call it before the program ends. The connection stays usable.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> headwater::Result<()> {
@@ -56,6 +143,7 @@ impl Headwater {
     /// # Ok(()) }
     /// ```
     pub async fn close(&self) -> Result<()> {
+        self.session.end_transaction(false).await?;
         self.session.warehouse().maintenance.close().await
     }
 
@@ -76,8 +164,7 @@ impl Headwater {
         self.session.warehouse().maintenance.wait_for_rounds(None).await;
     }
 
-    /// The DataFusion context. It runs queries and DML on the warehouse's tables by itself; DDL
-    /// and `CALL` go through [`Self::sql`].
+    /// The DataFusion context. It runs by itself whatever DataFusion's parser and planner let through.
     pub fn context(&self) -> &SessionContext {
         &self.session.context
     }

@@ -23,7 +23,8 @@
 //!
 //! | To | Start at |
 //! |---|---|
-//! | Use an application's own `SessionContext`, object store or clock | [`HeadwaterBuilder`] |
+//! | Add the warehouse to an application's own `SessionContext` | [`install`] |
+//! | Choose the object store, the clock or the memory limit | [`HeadwaterBuilder`] |
 //! | List, create, describe and scan tables without SQL | [`Table`], [`Schema`] |
 //! | Serve many users from one warehouse | [`Headwater::session`] |
 //! | Write Arrow batches from many tasks, with source offsets | [`Writer`] |
@@ -71,8 +72,8 @@ pub use headwater_spec::RowKind;
 /// The crate whose stores [`HeadwaterBuilder::object_store`] takes.
 pub use object_store;
 
-pub use crate::builder::HeadwaterBuilder;
-pub use crate::context::Headwater;
+pub use crate::builder::{HeadwaterBuilder, install};
+pub use crate::context::{Headwater, TransactionStatus};
 #[cfg(feature = "distributed")]
 pub use crate::distributed::Worker;
 pub use crate::feed::{ChangeFeed, CommitChanges, CommitStream};

@@ -12,7 +12,7 @@ use crate::context::Headwater;
 use crate::feed::ChangeFeed;
 use crate::provider::PaimonTable;
 use crate::schema::Schema;
-use crate::sql::{Session, drop_table};
+use crate::sql::{Session, create_empty, drop_table};
 use crate::writer::WriterBuilder;
 
 /// A table, as it was when it was looked up.
@@ -58,7 +58,7 @@ impl Headwater {
         }
     }
 
-    /// The names of a database's tables, sorted. A session's views and external tables are left out.
+    /// The names of a database's tables, sorted. Views and a session's own tables are left out.
     pub async fn tables(&self, database: &str) -> Result<Vec<String>> {
         let catalog = &self.session.warehouse().catalog;
         catalog.require_database(database).await?;
@@ -73,14 +73,11 @@ impl Headwater {
     /// Creates the table `t` or `db.t`, as `CREATE TABLE` does: a name is folded to lower case unless
     /// it is in double quotes.
     pub async fn create_table(&self, name: &str, Schema(given): Schema) -> Result<Table> {
-        let (name, is_taken) = self.session.new_name(&TableReference::parse_str(name)).await?;
-        let TableSchema { fields, partition_keys, primary_keys, options, comment, .. } = given;
-        let first = TableSchema::first(fields, partition_keys, primary_keys, options);
-        let (warehouse, schema) = (self.session.warehouse(), TableSchema { comment, ..first });
-        if is_taken || !warehouse.create_table(&name, schema).await? {
-            return Err(Error::table_exists(name));
-        }
-        let table = warehouse.find(&name).await?.ok_or_else(|| Error::no_such_table(name))?;
+        let name = TableReference::parse_str(name);
+        let (database, table) = self.session.resolve(&name)?;
+        create_empty(&self.session, name, given.restarted()).await?;
+        let found = self.session.catalog.find_visible(&database, &table).await?;
+        let table = found.ok_or_else(|| Error::no_such_table(table))?;
         Ok(Table { session: self.session.clone(), table })
     }
 

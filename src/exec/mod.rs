@@ -13,4 +13,7 @@ pub use self::realtime::RealtimeExec;
 pub use self::scan::ScanExec;
 #[cfg(feature = "distributed")]
 pub use self::scan::ScanParts;
-pub use self::write::{Input, KeepRowOrder, WriteExec, WritePlan, WritePlanner, show_queries};
+pub use self::write::{
+    Input, KeepRowOrder, NamedPartitions, OpenTransaction, Outcome, UsedTable, WriteExec,
+    WritePlan, WritePlanner, WriteTarget, show_queries,
+};

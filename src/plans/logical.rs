@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, DFSchemaRef, NullEquality, Result};
-use datafusion::datasource::DefaultTableSource;
+use datafusion::datasource::{DefaultTableSource, provider_as_source};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Aggregate, DmlStatement, Expr, Join, LogicalPlan, Operator, Projection, Subquery, TableSource,
-    WriteOp, binary_expr,
+    Aggregate, DmlStatement, Expr, Join, LogicalPlan, LogicalPlanBuilder, Operator, Projection,
+    Subquery, TableSource, WriteOp, binary_expr,
 };
 
 /// The columns that a node's expressions can name.
@@ -130,4 +131,17 @@ pub fn fields_of(row: &Expr) -> Option<&[Expr]> {
 pub fn rows_with_fields(rows: &LogicalPlan) -> Option<(&Arc<LogicalPlan>, &[Expr])> {
     let LogicalPlan::Projection(Projection { expr, input, .. }) = rows else { return None };
     Some((input, fields_of(expr.first()?)?))
+}
+
+/// The same columns under their positions, since a query's result may have one name twice.
+pub fn numbered(schema: &Schema) -> SchemaRef {
+    let numbered = |(n, field): (usize, &FieldRef)| {
+        Field::clone(field).with_name(n.to_string()).with_nullable(true)
+    };
+    Arc::new(Schema::new(schema.fields().iter().enumerate().map(numbered).collect::<Fields>()))
+}
+
+/// All the rows of a table, under the names of `schema`'s columns.
+pub fn scan_as(table: Arc<dyn TableProvider>, schema: &DFSchema) -> Result<LogicalPlan> {
+    named_like(LogicalPlanBuilder::scan("rows", provider_as_source(table), None)?.build()?, schema)
 }

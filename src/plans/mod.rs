@@ -9,7 +9,8 @@ mod walk;
 pub(crate) use self::delegate::delegate;
 pub use self::logical::{
     aggregate, columns, conditions_of, fields_of, input_schema, is_subquery, key_condition,
-    map_columns, named_like, project, project_as, provider_of, rows_with_fields, subquery_of,
+    map_columns, named_like, numbered, project, project_as, provider_of, rows_with_fields, scan_as,
+    subquery_of,
 };
 pub use self::physical::{
     Execution, Plan, SharedResult, Visited, Visitor, has_operator, properties_of,

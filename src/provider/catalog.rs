@@ -1,33 +1,27 @@
-//! The warehouse as one session's `CatalogProvider`, and each database as a `SchemaProvider`.
+//! The warehouse as one session sees it.
 //!
-//! Beside its Paimon tables, a database has session tables, which last as long as the session:
-//! views, external tables and whatever the application registers.
+//! Beside its Paimon tables and views, a database has session tables, which last as long as the
+//! session: temporary tables and views, external tables and whatever the application registers.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use async_trait::async_trait;
-use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::{CatalogProvider, MemorySchemaProvider, SchemaProvider, TableProvider};
-use datafusion::common::{Result as DataFusionResult, TableReference};
-use datafusion::datasource::MemTable;
-use datafusion::datasource::memory::PartitionData;
+use datafusion::common::TableReference;
 use datafusion::logical_expr::TableType;
-use futures::future;
 use headwater_base::{Error, Result};
 use headwater_core::catalog::{DEFAULT_DATABASE, TableName};
 use headwater_core::table::Table;
 use headwater_core::warehouse::Warehouse;
-use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::PaimonTable;
-use super::blocking::block_on;
-use super::computed::computed;
+use super::creations::Creations;
 use super::system::SystemTable;
 use super::time_travel::{split_version, travel};
 use super::versions::{Loaded, Versions};
+use super::{Definition, Definitions, PaimonTable};
+use crate::exec::OpenTransaction;
 
 /// The name under which the warehouse is registered, as in `paimon.default.orders`.
 pub const CATALOG_NAME: &str = "paimon";
@@ -36,18 +30,111 @@ pub const CATALOG_NAME: &str = "paimon";
 pub struct SessionCatalog {
     pub warehouse: Warehouse,
     pub(super) versions: Arc<Versions>,
-    session_tables: Arc<Mutex<HashMap<String, Arc<dyn SchemaProvider>>>>,
+    pub creations: Arc<Creations>,
+    pub(super) session_tables: Arc<Mutex<HashMap<String, Arc<dyn SchemaProvider>>>>,
+    /// The warehouse's databases that it has seen.
+    pub(super) databases: Arc<Mutex<HashSet<String>>>,
+    definitions: Arc<dyn Definitions>,
+}
+
+/// How names are looked up while a write, or the query of a view, is planned.
+#[derive(Debug, Default)]
+pub struct Lookups {
+    /// The views that are being planned, outermost first.
+    pub views: Vec<TableName>,
+    /// A stored view means the same in every session, so it sees none of a session's own tables.
+    pub is_stored: bool,
+    pub found_session_table: AtomicBool,
+    /// By database and name, so that planning a statement in parts loads each table once.
+    pub found: Mutex<HashMap<(String, String), Arc<dyn TableProvider>>>,
+}
+
+tokio::task_local!(static LOOKUPS: Arc<Lookups>);
+
+impl Lookups {
+    pub async fn during<T>(self: &Arc<Self>, planning: impl Future<Output = T>) -> T {
+        LOOKUPS.scope(Arc::clone(self), planning).await
+    }
+
+    pub fn present() -> Arc<Self> {
+        LOOKUPS.try_with(Arc::clone).unwrap_or_default()
+    }
 }
 
 impl SessionCatalog {
-    pub fn new(warehouse: Warehouse) -> Self {
+    pub fn new(warehouse: Warehouse, definitions: Arc<dyn Definitions>) -> Self {
         let versions = Arc::new(Versions::new(Arc::clone(&warehouse.realtime)));
-        Self { warehouse, versions, session_tables: Arc::default() }
+        let databases = Arc::new(HashSet::from([DEFAULT_DATABASE.to_owned()]).into());
+        let (creations, session_tables) = Default::default();
+        Self { warehouse, versions, creations, session_tables, databases, definitions }
+    }
+
+    pub async fn define(&self, definition: Definition) -> Result<()> {
+        self.definitions.define(self, definition).await
+    }
+
+    pub fn transaction(&self) -> Option<Arc<OpenTransaction>> {
+        self.versions.transaction.lock().clone()
+    }
+
+    /// Returns the one that was open.
+    pub fn set_transaction(&self, open: Option<OpenTransaction>) -> Option<Arc<OpenTransaction>> {
+        std::mem::replace(&mut self.versions.transaction.lock(), open.map(Arc::new))
+    }
+
+    /// The warehouse of its temporary tables, which is made for the first.
+    pub fn temporary(&self) -> Result<Warehouse> {
+        self.versions.temporary(&self.warehouse)
+    }
+
+    pub fn is_temporary(&self, table: &Arc<dyn TableProvider>) -> bool {
+        table
+            .downcast_ref::<PaimonTable>()
+            .is_some_and(|own| self.versions.is_temporary(own.table()))
+    }
+
+    /// Adds a session table, and returns the one that had its name.
+    pub fn register(
+        &self,
+        database: &str,
+        name: String,
+        table: Arc<dyn TableProvider>,
+    ) -> Result<Option<Arc<dyn TableProvider>>> {
+        let (mut databases, empty) = (self.session_tables.lock(), MemorySchemaProvider::new());
+        Ok(databases
+            .entry(database.to_owned())
+            .or_insert(Arc::new(empty))
+            .register_table(name, table)?)
+    }
+
+    /// Forgets a database that was dropped, with its session tables.
+    pub fn forget(&self, database: &str) {
+        if database != DEFAULT_DATABASE {
+            self.databases.lock().remove(database);
+            self.session_tables.lock().remove(database);
+        }
+    }
+
+    /// Whether the warehouse has a table or a view of this name, as far as the session can see.
+    pub async fn stored_type(&self, name: &TableName) -> Result<Option<TableType>> {
+        let catalog = &self.warehouse.catalog;
+        let created = self.transaction().and_then(|open| open.created());
+        if created.is_some_and(|table| table.name() == name) {
+            return Ok(Some(TableType::Base));
+        }
+        Ok(match futures::try_join!(catalog.has_table(name), catalog.view(name))? {
+            (true, _) => Some(TableType::Base),
+            (false, view) => view.map(|_| TableType::View),
+        })
     }
 
     /// A provider of the latest version of a table, wherever that is.
     pub fn provider_of(&self, table: Table) -> Arc<dyn TableProvider> {
-        Arc::new(PaimonTable::latest(table, Loaded::LONG_AGO, &self.versions))
+        Arc::new(self.latest_of(table))
+    }
+
+    pub fn latest_of(&self, table: Table) -> PaimonTable {
+        PaimonTable::latest(table, Loaded::LONG_AGO, &self.versions)
     }
 
     /// Keeps the names of an application's own catalog working now that ours is the default.
@@ -79,6 +166,9 @@ impl SessionCatalog {
             return self.warehouse.find(&name).await;
         };
         match registered.downcast_ref::<PaimonTable>() {
+            Some(own) if self.versions.is_temporary(own.table()) => {
+                self.temporary()?.find(&name).await
+            }
             Some(external) => {
                 self.warehouse.find_external(name, external.table().root().clone()).await
             }
@@ -122,21 +212,55 @@ impl SessionCatalog {
         Err(Error::no_such_table(format_args!("{database}.{name}")))
     }
 
-    async fn session_table(
+    pub(super) async fn session_table(
         &self,
         database: &str,
         name: &str,
     ) -> Result<Option<Arc<dyn TableProvider>>> {
         // An adopted schema would read a path with DataFusion's readers, before ours are asked.
         let is_path = || name.contains(['.', '/']) || std::path::Path::new(name).is_dir();
-        match self.session_tables(database).filter(|tables| !is_path() || tables.table_exist(name))
-        {
-            Some(tables) => Ok(tables.table(name).await?),
-            None => Ok(None),
-        }
+        let tables = self.session_tables(database).filter(|t| !is_path() || t.table_exist(name));
+        let lookups = Lookups::present();
+        let Some(tables) = tables.filter(|_| !lookups.is_stored) else { return Ok(None) };
+        let found = tables.table(name).await?;
+        lookups.found_session_table.fetch_or(found.is_some(), Ordering::Relaxed);
+        Ok(found)
     }
 
-    async fn provider(&self, database: &str, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+    /// Like [`Self::find`], but a transaction finds the table that it has read or created.
+    pub async fn find_visible(&self, database: &str, name: &str) -> Result<Option<Table>> {
+        if let Some(open) = self.transaction() {
+            let wanted = TableName::new(database, name)?;
+            let registered = self.session_table(database, &wanted.table).await?;
+            let root = match registered.as_ref().map(|table| table.downcast_ref::<PaimonTable>()) {
+                Some(own) => own.map(|own| own.table().root().clone()),
+                None => Some(self.warehouse.catalog.locate(&wanted).await?),
+            };
+            let is_it = |table: &Table| {
+                Some(table.root()) == root.as_ref() && table.name().branch == wanted.branch
+            };
+            if let Some(used) = open.find(is_it) {
+                return Ok(Some(used.base.table.clone()));
+            }
+        }
+        self.find(database, name).await
+    }
+
+    pub(super) async fn provider(
+        &self,
+        database: &str,
+        name: &str,
+    ) -> Result<Option<Arc<dyn TableProvider>>> {
+        let (lookups, key) = (Lookups::present(), (database.to_owned(), name.to_owned()));
+        if let Some(known) = lookups.found.lock().get(&key) {
+            return Ok(Some(Arc::clone(known)));
+        }
+        let loaded = self.load(database, name).await?;
+        lookups.found.lock().extend(loaded.clone().map(|table| (key, table)));
+        Ok(loaded)
+    }
+
+    async fn load(&self, database: &str, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         if let (name, Some(version)) = split_version(name) {
             let (name, system) = SystemTable::split_name(name)?;
             let table = travel(&self.require(database, name).await?, version).await?;
@@ -151,123 +275,17 @@ impl SessionCatalog {
         }
         let (name, system) = SystemTable::split_name(name)?;
         // DataFusion also asks for file names and table functions, which are none of ours.
-        if TableName::new(database, name).is_err() {
-            return Ok(None);
-        }
+        let Ok(stored) = TableName::new(database, name) else { return Ok(None) };
         let loaded = Loaded::now(&self.warehouse.resources.storage);
-        let Some(table) = self.find(database, name).await? else { return Ok(None) };
+        let Some(table) = self.find_visible(database, name).await? else {
+            let is_plain = system.is_none() && stored.table == name;
+            let view = if is_plain { self.warehouse.catalog.view(&stored).await? } else { None };
+            let Some(view) = view else { return Ok(None) };
+            return self.definitions.open_view(self, &stored, view).await.map(Some);
+        };
         Ok(Some(match system {
             Some(system) => system.of(table, &self.warehouse.realtime, true),
             None => Arc::new(PaimonTable::latest(table, loaded, &self.versions)),
         }))
-    }
-}
-
-/// These listings have no way to fail, so a failure is logged and lists nothing.
-fn listed<T: Default + Send + 'static>(
-    listing: impl Future<Output = Result<T>> + Send + 'static,
-) -> T {
-    block_on(listing).inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default()
-}
-
-impl CatalogProvider for SessionCatalog {
-    fn schema_names(&self) -> Vec<String> {
-        let catalog = Arc::clone(&self.warehouse.catalog);
-        let stored = listed(async move { catalog.databases().await });
-        stored.into_iter().chain(self.session_tables.lock().keys().cloned()).unique().collect()
-    }
-
-    /// Whether the database exists shows when a table is looked for in it.
-    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
-        let (session, name) = (self.clone(), name.to_owned());
-        Some(Arc::new(Database { session, name, is_being_listed: AtomicBool::new(false) }))
-    }
-
-    fn register_schema(
-        &self,
-        name: &str,
-        schema: Arc<dyn SchemaProvider>,
-    ) -> DataFusionResult<Option<Arc<dyn SchemaProvider>>> {
-        Ok(self.session_tables.lock().insert(name.to_owned(), schema))
-    }
-}
-
-#[derive(Debug)]
-struct Database {
-    session: SessionCatalog,
-    name: String,
-    /// `information_schema` asks for the names and then opens every table. One that cannot be
-    /// opened must not hide the others.
-    is_being_listed: AtomicBool,
-}
-
-impl Database {
-    fn has_stored(&self, table: &str) -> bool {
-        let catalog = Arc::clone(&self.session.warehouse.catalog);
-        TableName::new(&self.name, table)
-            .is_ok_and(|name| listed(async move { catalog.has_table(&name).await }))
-    }
-}
-
-#[async_trait]
-impl SchemaProvider for Database {
-    fn table_names(&self) -> Vec<String> {
-        self.is_being_listed.store(true, Ordering::Relaxed);
-        let (catalog, database) = (Arc::clone(&self.session.warehouse.catalog), self.name.clone());
-        let stored = listed(async move { catalog.tables(&database).await });
-        let registered = self.session.session_tables(&self.name).map(|tables| tables.table_names());
-        stored.into_iter().chain(registered.into_iter().flatten()).unique().collect()
-    }
-
-    async fn table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
-        match self.session.provider(&self.name, name).await {
-            Err(error) if self.is_being_listed.load(Ordering::Relaxed) => {
-                // It has no columns, and a scan gives the reason.
-                let fail = move |_| future::err(error.clone());
-                Ok(Some(computed(Schema::empty().into(), TableType::Base, fail)))
-            }
-            found => Ok(found?),
-        }
-    }
-
-    /// It is asked only of listed tables, and one that cannot be opened should still be listed.
-    async fn table_type(&self, name: &str) -> DataFusionResult<Option<TableType>> {
-        let registered = self.session.session_table(&self.name, name).await?;
-        Ok(Some(registered.map_or(TableType::Base, |table| table.table_type())))
-    }
-
-    fn table_exist(&self, name: &str) -> bool {
-        self.session.session_tables_with(&self.name, name).is_some() || self.has_stored(name)
-    }
-
-    fn register_table(
-        &self,
-        name: String,
-        table: Arc<dyn TableProvider>,
-    ) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
-        // What a plain context makes of `CREATE TABLE t (…)`: its rows would vanish with the process.
-        let is_empty = |rows: &PartitionData| rows.try_read().is_ok_and(|rows| rows.is_empty());
-        if table.downcast_ref::<MemTable>().is_some_and(|all| all.batches.iter().all(is_empty)) {
-            let hint =
-                "DataFusion would keep it in memory only: run CREATE TABLE through Headwater::sql";
-            return Err(Error::invalid(format!("cannot create table {name}, since {hint}")).into());
-        }
-        if self.has_stored(&name) {
-            return Err(Error::table_exists(format_args!("{}.{name}", self.name)).into());
-        }
-        let mut databases = self.session.session_tables.lock();
-        let empty = || Arc::new(MemorySchemaProvider::new()) as _;
-        databases.entry(self.name.clone()).or_insert_with(empty).register_table(name, table)
-    }
-
-    fn deregister_table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
-        match self.session.session_tables_with(&self.name, name) {
-            Some(tables) => tables.deregister_table(name),
-            None if self.has_stored(name) => Err(Error::invalid(format!(
-                "{name} is a Paimon table: run DROP TABLE through Headwater::sql"
-            ))
-            .into()),
-            None => Ok(None),
-        }
     }
 }

@@ -3,14 +3,14 @@
 //! It has no write methods. DataFusion's own can lose a `WHERE` clause, so `sql::dml` turns every
 //! write into a plan of ours before they would be called.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Result as DataFusionResult, ScalarValue};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType, cast, lit};
-use headwater_base::Result;
+use headwater_base::{Error, Result};
 use headwater_core::read::row_id_fields;
 use headwater_core::realtime::TableView;
 use headwater_core::scan::{Level0, Predicate, ScanFilter, plan_scan};
@@ -18,11 +18,12 @@ use headwater_core::table::Table;
 use headwater_spec::{DataField, output_schema};
 use parking_lot::Mutex;
 
+use super::WriteClauses;
 use super::columns::used_columns;
 use super::fallback::with_fallback;
 use super::filters::{is_partition_filter, scan_filter};
 use super::versions::{Loaded, Versions};
-use crate::exec::{RealtimeExec, ScanExec};
+use crate::exec::{RealtimeExec, ScanExec, UsedTable, WriteTarget};
 use crate::plans::Plan;
 
 /// The filters of the scans that a write has planned on its own table.
@@ -34,7 +35,10 @@ pub struct PaimonTable {
     version: Version,
     fields: Vec<DataField>,
     schema: SchemaRef,
-    defaults: Vec<Option<Expr>>,
+    /// Worked out for the first write that asks.
+    defaults: OnceLock<Vec<Option<Expr>>>,
+    /// Of the write that has it as its target.
+    pub clauses: Arc<WriteClauses>,
     /// Whether a write changes the rows that are scanned, which must then be the branch's own.
     is_target: bool,
 }
@@ -64,7 +68,8 @@ impl PaimonTable {
     fn new(table: TableView, fields: Vec<DataField>, version: Version) -> Self {
         Self {
             schema: output_schema(&fields),
-            defaults: fields.iter().map(default_value).collect(),
+            defaults: OnceLock::new(),
+            clauses: Arc::default(),
             table,
             version,
             fields,
@@ -100,29 +105,55 @@ impl PaimonTable {
         matches!(self.version, Version::Latest { .. })
     }
 
-    /// The version that the session's query reads.
-    pub async fn version(&self, session: &dyn Session) -> Result<Arc<TableView>> {
+    /// The version that the session's query reads, and the table as its transaction has it.
+    async fn version(
+        &self,
+        session: &dyn Session,
+    ) -> Result<(Arc<TableView>, Option<Arc<UsedTable>>)> {
         let Version::Latest { loaded, versions } = &self.version else {
-            return Ok(Arc::new(self.table.clone()));
+            return Ok((Arc::new(self.table.clone()), None));
         };
         let started = session.execution_props().query_execution_start_time;
-        versions.for_query(&self.table, *loaded, started).await
+        Ok(match versions.in_transaction(&self.table, *loaded, started).await? {
+            Some((_, used)) => (used.view().await?, Some(used)),
+            None => (versions.for_query(&self.table, *loaded, started).await?, None),
+        })
     }
 
-    /// Like [`Self::version`] without the unflushed rows, for a statement that reads none.
-    pub async fn committed_version(&self, session: &dyn Session) -> Result<Table> {
-        let Version::Latest { loaded, .. } = &self.version else {
-            return Ok(self.table.table.clone());
+    /// Where the rows of the session's write go. One that `reads` no table needs only its snapshot.
+    pub async fn write_target(&self, session: &dyn Session, reads: bool) -> Result<WriteTarget> {
+        let Version::Latest { loaded, versions } = &self.version else {
+            return Err(self.table.context(Error::invalid("an earlier version cannot be written")));
         };
-        loaded.refresh(&self.table, session.execution_props().query_execution_start_time).await
+        let started = session.execution_props().query_execution_start_time;
+        let table = match versions.in_transaction(&self.table, *loaded, started).await? {
+            Some((open, used)) => {
+                let view = if reads { Some(used.view().await?) } else { None };
+                return Ok(WriteTarget::Held(open, used, view));
+            }
+            None if reads => {
+                Arc::unwrap_or_clone(versions.for_query(&self.table, *loaded, started).await?)
+            }
+            None => loaded.refresh(&self.table, started).await?.into(),
+        };
+        Ok(WriteTarget::Table(table.into()))
+    }
+
+    pub fn with_clauses(&self, clauses: WriteClauses) -> Self {
+        Self { clauses: clauses.into(), ..self.clone() }
     }
 }
 
 /// A column's `DEFAULT`.
-pub fn default_value(field: &DataField) -> Option<Expr> {
-    let (text, data_type) = (ScalarValue::from(field.default_text()?), field.kind().to_arrow());
+pub fn default_value(table: &Table, field: &DataField) -> Result<Option<Expr>> {
+    if let Some(sql) = table.schema().default_expression(field) {
+        let parsed = table.expressions()?.parse(sql);
+        return parsed.map(Some).map_err(|error| table.context(error.in_column(&field.name)));
+    }
+    let Some(text) = field.default_text().map(ScalarValue::from) else { return Ok(None) };
+    let data_type = field.kind().to_arrow();
     // A time is stored in UTC, and a cast would read it in the session's zone.
-    Some(text.cast_to(&data_type).map_or_else(|_| cast(lit(text), data_type), lit))
+    Ok(Some(text.cast_to(&data_type).map_or_else(|_| cast(lit(text), data_type), lit)))
 }
 
 #[async_trait]
@@ -136,7 +167,10 @@ impl TableProvider for PaimonTable {
     }
 
     fn get_column_default(&self, column: &str) -> Option<&Expr> {
-        self.defaults[self.fields.iter().position(|field| field.name == column)?].as_ref()
+        // A write reports a default that cannot be planned.
+        let default = |field| default_value(&self.table, field).ok().flatten();
+        let defaults = self.defaults.get_or_init(|| self.fields.iter().map(default).collect());
+        defaults[self.fields.iter().position(|field| field.name == column)?].as_ref()
     }
 
     fn supports_filters_pushdown(
@@ -157,7 +191,7 @@ impl TableProvider for PaimonTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> DataFusionResult<Plan> {
-        let table = self.version(session).await?;
+        let (table, used) = self.version(session).await?;
         let is_current = |field: &DataField| {
             let now = table.schema().field_by_id(field.id);
             field.id < 0
@@ -177,6 +211,7 @@ impl TableProvider for PaimonTable {
             reads.lock().push(filter.clone());
             level_0 = Level0::Always;
         }
+        used.inspect(|used| used.reads.lock().push(filter.clone()));
         let mut plan = plan_scan(&table, &filter, level_0).await?;
         let partitions = session.config().target_partitions();
         let scan_of = |fields, plan| {

@@ -1,16 +1,20 @@
 //! Which version of a table a query reads.
 //!
 //! A view or a prepared statement keeps its providers for good, so the version is chosen when a
-//! scan is planned. All scans of one table in one query then share it.
+//! scan is planned. All scans of one table in one query, or in one transaction, then share it.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use chrono::{DateTime, Utc};
 use headwater_base::Result;
 use headwater_core::realtime::{RealtimeFolder, TableView};
 use headwater_core::storage::Storage;
 use headwater_core::table::Table;
+use headwater_core::warehouse::Warehouse;
 use parking_lot::Mutex;
+
+use super::temporary::Temporary;
+use crate::exec::{OpenTransaction, UsedTable};
 
 /// The moment just before a table was loaded.
 #[derive(Debug, Clone, Copy)]
@@ -43,20 +47,60 @@ impl Loaded {
 pub struct Versions {
     realtime: Arc<RealtimeFolder>,
     pinned: Mutex<Vec<(DateTime<Utc>, Weak<TableView>)>>,
+    pub transaction: Mutex<Option<Arc<OpenTransaction>>>,
+    temporary: OnceLock<Temporary>,
 }
 
 impl Versions {
     pub fn new(realtime: Arc<RealtimeFolder>) -> Self {
-        Self { realtime, pinned: Mutex::default() }
+        let (pinned, transaction, temporary) = Default::default();
+        Self { realtime, pinned, transaction, temporary }
     }
 
-    /// The version of `table`, loaded at `loaded`, for the query that started at `start`.
+    pub fn temporary(&self, main: &Warehouse) -> Result<Warehouse> {
+        if let Some(made) = self.temporary.get() {
+            return Ok(made.warehouse.clone());
+        }
+        let made = Temporary::beside(main)?;
+        Ok(self.temporary.get_or_init(|| made).warehouse.clone())
+    }
+
+    pub fn is_temporary(&self, table: &Table) -> bool {
+        self.temporary.get().is_some_and(|temporary| temporary.has(table))
+    }
+
+    /// The open transaction, and `table` as that has it from now on.
+    pub async fn in_transaction(
+        &self,
+        table: &Table,
+        loaded: Loaded,
+        start: Option<DateTime<Utc>>,
+    ) -> Result<Option<(Arc<OpenTransaction>, Arc<UsedTable>)>> {
+        let open = self.transaction.lock().clone();
+        let Some(open) = open else { return Ok(None) };
+        open.check_usable()?;
+        let used = match open.find(|other| other.branch_root() == table.branch_root()) {
+            Some(used) => used,
+            // One that is filled under its lock belongs to the statement that has that.
+            None if table.holds_lock() => return Ok(None),
+            None => {
+                let version = self.realtime.view(loaded.refresh(table, start).await?).await?;
+                open.pin(version, self.is_temporary(table))
+            }
+        };
+        Ok(Some((open, used)))
+    }
+
+    /// The committed version of `table`, loaded at `loaded`, for the query that started at `start`.
     pub async fn for_query(
         &self,
         table: &Table,
         loaded: Loaded,
         start: Option<DateTime<Utc>>,
     ) -> Result<Arc<TableView>> {
+        if let Some((_, used)) = self.in_transaction(table, loaded, start).await? {
+            return Ok(Arc::clone(&used.base));
+        }
         let Some(start) = start else {
             return self.realtime.view(table.latest().await?).await.map(Arc::new);
         };
@@ -64,7 +108,11 @@ impl Versions {
             let pinned = self.pinned.lock();
             let of_query = pinned.iter().filter(|(at, _)| *at == start);
             let mut live = of_query.filter_map(|(_, table)| table.upgrade());
-            live.find(|other| other.branch_root() == table.branch_root())
+            // The table that replaces another is not the one that its query reads.
+            let is_new = |table: &Table| table.schema_store().is_unpublished();
+            live.find(|other| {
+                other.branch_root() == table.branch_root() && is_new(other) == is_new(table)
+            })
         };
         if let Some(version) = shared() {
             return Ok(version);

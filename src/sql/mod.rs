@@ -3,14 +3,17 @@
 pub mod corrections;
 mod ddl;
 mod dml;
+mod expressions;
+mod install;
 mod output_files;
 mod parser;
+mod plain_context;
 mod procedures;
 mod run;
 mod session;
+mod transaction;
 
-pub use self::ddl::drop_table;
-pub use self::dml::{ValuesPlanner, take_out_writes};
-pub use self::output_files::check_output_files;
-pub use self::procedures::register_procedure_help;
+pub use self::ddl::{create_empty, drop_table};
+pub use self::expressions::TableExpressions;
+pub use self::plain_context::WeakContext;
 pub use self::session::Session;

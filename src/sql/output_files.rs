@@ -15,7 +15,7 @@ use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
 use crate::plans::provider_of;
-use crate::provider::block_on;
+use crate::provider::{block_on, connect};
 
 pub fn check_output_files(
     warehouse: &Warehouse,
@@ -39,6 +39,7 @@ pub fn check_output_files(
 
 fn check(warehouse: &Warehouse, url: &ListingTableUrl) -> Result<()> {
     let (storage, root) = (&warehouse.resources.storage, &warehouse.root);
+    let runtime = warehouse.resources.compute.runtime();
     let on_disk = |path: &Path| storage.locate(&without_links(path).to_string_lossy());
     let target = match url.get_url().to_file_path() {
         Ok(path) if url.scheme() == "file" => on_disk(&path)?,
@@ -59,7 +60,7 @@ fn check(warehouse: &Warehouse, url: &ListingTableUrl) -> Result<()> {
     {
         "it is among the files of Paimon's tables. Choose another path, or INSERT into a table"
     } else {
-        return Ok(());
+        return connect(&runtime, storage, url);
     };
     Err(Error::invalid(format!("cannot write {target}: {why}")))
 }

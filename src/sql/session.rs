@@ -1,4 +1,4 @@
-//! What is one session's own: its settings, its current database, and its views and external tables.
+//! What is one session's own: its settings, its current database, its transaction and its session tables.
 
 use datafusion::arrow::array::{RecordBatch, new_null_array};
 use datafusion::arrow::datatypes::DataType as ArrowType;
@@ -36,8 +36,17 @@ impl Session {
         let (database, table) = self.resolve(name)?;
         let name = TableName::new(&database, &table)?;
         let is_taken = self.catalog.session_tables_with(&database, &table).is_some()
-            || self.warehouse().catalog.has_table(&name).await?;
+            || self.catalog.stored_type(&name).await?.is_some();
         Ok((name, is_taken))
+    }
+
+    /// Whether a name stands for a table or a view that the warehouse keeps.
+    pub(super) async fn is_stored(&self, name: &TableReference) -> Result<bool> {
+        let stored =
+            self.resolve(name).and_then(|(database, table)| TableName::new(&database, &table));
+        let Ok(name) = stored else { return Ok(false) };
+        let is_own = self.catalog.session_tables_with(&name.database, &name.table).is_some();
+        Ok(!is_own && self.catalog.stored_type(&name).await?.is_some())
     }
 
     /// The database and the table that a name stands for.
@@ -55,7 +64,7 @@ impl Session {
         self.catalog.find_named(&self.current_database(), text).await
     }
 
-    fn current_database(&self) -> String {
+    pub(super) fn current_database(&self) -> String {
         self.context.state_ref().read().config_options().catalog.default_schema.clone()
     }
 
@@ -77,16 +86,20 @@ impl Session {
         value.map_err(|error| Error::from(error).context(text))
     }
 
-    /// Whether an expression gives the same value whenever it runs.
-    pub(super) fn is_immutable(&self, expr: ast::Expr) -> Result<bool> {
-        let expr = planned(&self.context.state(), expr, &DFSchema::empty())?;
-        Ok(!has_part(&expr, |part| match part {
-            Expr::ScalarFunction(call) => call.func.signature().volatility != Volatility::Immutable,
-            _ => false,
-        }))
+    /// Lets a statement that commits by itself run, unless an open transaction has written.
+    pub(super) fn make_way_for(&self, statement: &str) -> Result<()> {
+        self.catalog.transaction().map_or(Ok(()), |open| open.make_way_for(statement))
     }
 }
 
-fn planned(state: &SessionState, expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
+/// Whether an expression gives the same value whenever it runs.
+pub fn is_immutable(expr: &Expr) -> bool {
+    !has_part(expr, |part| match part {
+        Expr::ScalarFunction(call) => call.func.signature().volatility != Volatility::Immutable,
+        _ => false,
+    })
+}
+
+pub fn planned(state: &SessionState, expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
     Ok(state.create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, schema)?)
 }

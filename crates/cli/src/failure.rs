@@ -10,6 +10,10 @@ use crate::signals::Interrupt;
 pub enum Failure {
     #[from(headwater::Error, DataFusionError)]
     Statement(headwater::Error),
+    #[display("{_0}, line {_1}: {_2}")]
+    InScript(String, usize, String),
+    #[display("the input ended before COMMIT, so its transaction was rolled back")]
+    OpenTransaction,
     #[display("cannot read {_0}: {_1}")]
     Input(String, io::Error),
     #[display("cannot print the result: {_0}")]

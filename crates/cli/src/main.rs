@@ -2,6 +2,7 @@
 
 mod arguments;
 mod aws_profile;
+mod delimited;
 mod failure;
 mod ingest;
 mod interrupt;
@@ -22,7 +23,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use headwater::{Headwater, HeadwaterBuilder, Result};
+use headwater::{Headwater, HeadwaterBuilder, Result, TransactionStatus};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::arguments::{Arguments, Script, Tool};
@@ -70,6 +71,10 @@ async fn run(arguments: &Arguments, scripts: Vec<Script>) -> Result<(), Failure>
     if let Err(Failure::Interrupted { interrupt, .. }) = outcome {
         close_and_exit(&db, interrupt).await;
     }
+    let outcome = outcome.and_then(|()| match db.transaction_status() {
+        TransactionStatus::Idle => Ok(()),
+        _ => Err(Failure::OpenTransaction),
+    });
     // The statements before one that failed have been acknowledged too.
     let closed = db.close().await;
     outcome.and(closed.map_err(Failure::from))
@@ -86,12 +91,15 @@ async fn run_on(
         return match scripts.is_empty() {
             true if io::stdin().is_terminal() => repl::run(&shell),
             true => run_cancellable(move || async move {
-                shell.run_input("standard input", io::stdin().lock()).await
+                shell.run_script("standard input", io::stdin().lock()).await
             }),
             false => run_cancellable(move || async move { run_scripts(&shell, scripts).await }),
         };
     };
     run_scripts(&shell, scripts).await?;
+    if db.transaction_status() != TransactionStatus::Idle {
+        return Err(Failure::OpenTransaction);
+    }
     match tool {
         Tool::Ingest(ingest) => ingest.run(db, arguments.quiet).await,
         Tool::Tail(tail) => tail.run(db, output.format).await,
@@ -102,12 +110,15 @@ async fn run_on(
 async fn run_scripts(shell: &Shell, scripts: Vec<Script>) -> Result<(), Failure> {
     for script in scripts {
         match script {
-            Script::Command(sql) => shell.run_input("-c", sql.as_bytes()).await?,
+            Script::Command(sql) if sql.trim().contains('\n') => {
+                shell.run_script("-c", sql.as_bytes()).await?
+            }
+            Script::Command(sql) => shell.run_typed(&sql).await?,
             Script::File(path) => {
                 let name = path.display().to_string();
                 let file = std::fs::File::open(&path)
                     .map_err(|cause| Failure::Input(name.clone(), cause))?;
-                shell.run_input(&name, file).await?;
+                shell.run_script(&name, file).await?;
             }
         }
     }

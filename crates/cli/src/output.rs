@@ -1,12 +1,10 @@
 //! Prints results as datafusion-cli does.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::sync::Arc;
 use std::time::Instant;
 
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
-use datafusion::arrow::error::ArrowError;
-use datafusion::arrow::util::display::{self, ArrayFormatter};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::config::FormatOptions;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::SendableRecordBatchStream;
@@ -14,6 +12,7 @@ use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
 use futures::TryStreamExt;
 
+use crate::delimited;
 use crate::failure::Failure;
 
 #[derive(Clone, Copy)]
@@ -44,7 +43,8 @@ impl Output {
         let (Self { format, max_rows, quiet }, schema) = (*self, rows.schema());
         let mut out = BufWriter::new(io::stdout());
         let mut print = |batches: &[_], with_header| {
-            format.print_batches(&mut out, schema.clone(), batches, max_rows, with_header, options)
+            let text = text_of(format, schema.clone(), batches, max_rows, with_header, options)?;
+            out.write_all(&text).map_err(Failure::Output)
         };
         // A table and a JSON array are printed in one piece; the other formats as rows arrive.
         let shown = match (format, max_rows) {
@@ -57,7 +57,7 @@ impl Output {
             let before = count;
             count += batch.num_rows();
             match shown {
-                None => print(&[printable(format, batch)?], before == 0)?,
+                None => print(&[batch], before == 0)?,
                 Some(shown) if before <= shown => held.push(batch),
                 Some(_) => {}
             }
@@ -78,25 +78,29 @@ impl Output {
     }
 }
 
-/// CSV has no arrays, maps or rows, so there they become the text that a table shows.
-pub fn printable(format: PrintFormat, batch: RecordBatch) -> DataFusionResult<RecordBatch> {
-    let is_nested = |column: &ArrayRef| column.data_type().is_nested();
-    let is_delimited = matches!(format, PrintFormat::Csv | PrintFormat::Tsv);
-    if !is_delimited || !batch.columns().iter().any(is_nested) {
-        return Ok(batch);
+/// The text of some rows. A JSON array of none is `[]`, and a table shows NULL as a word.
+pub fn text_of(
+    format: PrintFormat,
+    schema: SchemaRef,
+    batches: &[RecordBatch],
+    max_rows: MaxRows,
+    with_header: bool,
+    options: &FormatOptions,
+) -> DataFusionResult<Vec<u8>> {
+    let mut text = Vec::new();
+    match (format, batches) {
+        (PrintFormat::Csv, [batch]) => text = delimited::lines(batch, ',', with_header)?.into(),
+        (PrintFormat::Tsv, [batch]) => text = delimited::lines(batch, '\t', with_header)?.into(),
+        (PrintFormat::Json, _) if batches.iter().all(|batch| batch.num_rows() == 0) => {
+            // A statement that is no query has no columns.
+            text.extend(if schema.fields().is_empty() { &b""[..] } else { b"[]\n" });
+        }
+        _ => {
+            let null =
+                if options.null.is_empty() { "NULL".to_owned() } else { options.null.clone() };
+            let options = FormatOptions { null, ..options.clone() };
+            format.print_batches(&mut text, schema, batches, max_rows, with_header, &options)?;
+        }
     }
-    let mut columns = Vec::new();
-    for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        let column = if is_nested(column) { as_text(column.as_ref())? } else { Arc::clone(column) };
-        columns.push((field.name().clone(), column));
-    }
-    Ok(RecordBatch::try_from_iter(columns)?)
-}
-
-fn as_text(column: &dyn Array) -> Result<ArrayRef, ArrowError> {
-    let options = display::FormatOptions::new().with_null("NULL");
-    let formatter = ArrayFormatter::try_new(column, &options)?;
-    let cell = |row| column.is_valid(row).then(|| formatter.value(row).try_to_string()).transpose();
-    let cells = (0..column.len()).map(cell).collect::<Result<Vec<Option<String>>, ArrowError>>()?;
-    Ok(Arc::new(StringArray::from(cells)))
+    Ok(text)
 }

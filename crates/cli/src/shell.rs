@@ -16,7 +16,7 @@ use headwater::Headwater;
 use crate::failure::Failure;
 use crate::output::Output;
 use crate::progress;
-use crate::statements::Splitter;
+use crate::statements::{Lines, Splitter};
 
 #[derive(Clone)]
 pub struct Shell {
@@ -25,8 +25,22 @@ pub struct Shell {
 }
 
 impl Shell {
+    /// A failure names its line.
+    pub async fn run_script(&self, name: &str, input: impl Read) -> Result<(), Failure> {
+        self.run_input(name, input, true).await
+    }
+
+    pub async fn run_typed(&self, text: &str) -> Result<(), Failure> {
+        self.run_input("the input", text.as_bytes(), false).await
+    }
+
     /// Runs each statement as soon as its semicolon arrives, and stops at the first that fails.
-    pub async fn run_input(&self, name: &str, input: impl Read) -> Result<(), Failure> {
+    async fn run_input(
+        &self,
+        name: &str,
+        input: impl Read,
+        names_line: bool,
+    ) -> Result<(), Failure> {
         let mut decoder = DecodeReaderBytesBuilder::new();
         let mut input = BufReader::new(decoder.utf8_passthru(true).strip_bom(true).build(input));
         let mut splitter = Splitter::default();
@@ -37,7 +51,12 @@ impl Shell {
             splitter.push(bytes);
             input.consume(length);
             while let Some(sql) = splitter.next_statement(has_ended).map_err(unreadable)? {
-                self.run_statement(&sql).await?;
+                self.run_statement(&sql).await.map_err(|failure| match failure {
+                    Failure::Statement(error) if names_line => {
+                        in_script(name, splitter.lines(), &error)
+                    }
+                    other => other,
+                })?;
             }
             if has_ended {
                 return Ok(());
@@ -51,6 +70,18 @@ impl Shell {
         let options = self.db.context().state_ref().read().config_options().format.clone();
         self.output.print(rows, &options, started).await
     }
+}
+
+/// The parser counts lines from the start of the statement's text.
+fn in_script(name: &str, Lines { text, code }: Lines, error: &headwater::Error) -> Failure {
+    let message = error.to_string();
+    let parsed = message.rsplit_once(" at Line: ").and_then(|(what, place)| {
+        let (line, rest) = place.split_once(", Column: ")?;
+        let rest = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+        Some((text + line.parse::<usize>().ok()?.saturating_sub(1), format!("{what}{rest}")))
+    });
+    let (line, message) = parsed.unwrap_or((code, message));
+    Failure::InScript(name.to_owned(), line, message)
 }
 
 /// A statement that has run already holds its result, which would take a good part of a small

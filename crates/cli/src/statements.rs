@@ -27,8 +27,19 @@ pub struct Splitter {
     start: usize,
     scanned: usize,
     state: State,
-    /// Whether it has anything but white space and comments.
+    /// Whether it has anything but white space and comments, and how many bytes come before that.
     has_code: bool,
+    before_code: usize,
+    /// How many lines have ended before it.
+    lines_ended: usize,
+    last: Lines,
+}
+
+/// Where in the input a statement's text starts, and where its code does, after any comments.
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+pub struct Lines {
+    pub text: usize,
+    pub code: usize,
 }
 
 impl Splitter {
@@ -36,6 +47,11 @@ impl Splitter {
         self.text.drain(..self.start);
         self.scanned -= std::mem::take(&mut self.start);
         self.text.extend_from_slice(bytes);
+    }
+
+    /// Those of the last statement that it gave.
+    pub fn lines(&self) -> Lines {
+        self.last
     }
 
     /// Whether a statement has begun but not ended.
@@ -69,6 +85,14 @@ impl Splitter {
         let text = &self.text[std::mem::replace(&mut self.start, self.scanned)..self.scanned];
         let text = str::from_utf8(text)
             .map_err(|_| io::Error::other("it is not Unicode: save it as UTF-8"))?;
+        let line_at = |at: usize| {
+            1 + self.lines_ended + text.bytes().take(at).filter(|byte| *byte == b'\n').count()
+        };
+        self.last = Lines {
+            text: line_at(text.len() - text.trim_start().len()),
+            code: line_at(self.before_code),
+        };
+        self.lines_ended = line_at(text.len()) - 1;
         Ok(std::mem::take(&mut self.has_code).then(|| text.trim().to_owned()))
     }
 
@@ -83,7 +107,10 @@ impl Splitter {
             (State::Code, [b'-', b'-', ..]) => (State::LineComment, 2),
             (State::Code, [b'/', b'*', ..]) => (State::BlockComment { depth: 1 }, 2),
             (State::Code, [first, after @ ..]) => {
-                self.has_code |= !first.is_ascii_whitespace();
+                if !self.has_code {
+                    (self.has_code, self.before_code) =
+                        (!first.is_ascii_whitespace(), before.len());
+                }
                 let after_e = matches!(before, [earlier @ .., b'e' | b'E'] if !earlier.last().is_some_and(is_word));
                 match first {
                     b'\'' | b'"' | b'`' => (quoted(&[*first], *first == b'\'' && after_e), 1),

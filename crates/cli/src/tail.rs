@@ -14,6 +14,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use headwater::{ChangeFeed, CommitStream, Headwater, Version};
 
 use crate::failure::Failure;
+use crate::output::text_of;
 use crate::signals::Interrupts;
 
 /// How long an interruption waits for a slow reader to take the batch that is being written.
@@ -126,18 +127,8 @@ impl Printer {
         // An array that never closes is of no use.
         let format =
             if self.format == PrintFormat::Json { PrintFormat::NdJson } else { self.format };
-        let batch = crate::output::printable(format, batch)?;
         let schema = batch.schema();
         let with_header = self.columns.replace(schema.clone()).as_ref() != Some(&schema);
-        let mut text = Vec::new();
-        format.print_batches(
-            &mut text,
-            schema,
-            &[batch],
-            MaxRows::Unlimited,
-            with_header,
-            &self.options,
-        )?;
-        Ok(text)
+        Ok(text_of(format, schema, &[batch], MaxRows::Unlimited, with_header, &self.options)?)
     }
 }

@@ -14,6 +14,7 @@ mod file_id;
 mod fuzz;
 mod json;
 pub mod manifest;
+mod operation;
 pub mod options;
 mod partition_path;
 mod row;
@@ -25,6 +26,7 @@ mod snapshot;
 mod tests;
 mod types;
 pub mod varint;
+mod view;
 
 pub use self::file_id::FileId;
 pub use self::json::{from_json, to_json};
@@ -33,6 +35,7 @@ pub use self::manifest::{
     FileKind, FileSource, Files, IndexFileMeta, IndexManifestEntry, ManifestEntry,
     ManifestFileMeta, SimpleStats, Sources,
 };
+pub use self::operation::Operation;
 pub use self::options::Options;
 pub use self::partition_path::{PartitionNames, stored_text};
 pub use self::row::{BinaryRow, Datum, RowKind, hash};
@@ -42,3 +45,4 @@ pub use self::snapshot::{CommitKind, ListRef, Snapshot};
 pub use self::types::{
     DataField, DataType, TypeKind, arrow_schema, batch_of, map_type, output_schema, unit_digits,
 };
+pub use self::view::{ViewColumn, ViewSchema};

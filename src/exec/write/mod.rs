@@ -1,6 +1,9 @@
 //! `PaimonWriteExec`: a write as an operator, whose child is its query.
 
+mod plan;
+mod rows;
 mod statement;
+mod transaction;
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,14 +17,17 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{EmissionType, SchedulingType};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
-use futures::{TryStreamExt, stream};
+use futures::{StreamExt, TryFutureExt, stream};
 use headwater_base::Result;
 use headwater_core::commit::redo;
+use headwater_core::memory::Spool;
 use headwater_core::realtime::TableView;
 use headwater_core::warehouse::Warehouse;
 
+pub use self::plan::{Input, NamedPartitions, WritePlan, WritePlanner};
+use self::rows::Applied;
 use self::statement::Statement;
-pub use self::statement::{Input, WritePlan, WritePlanner};
+pub use self::transaction::{OpenTransaction, UsedTable};
 use crate::plans::{
     Execution, Plan, Visited, Visitor, properties_of, replace_operators, stream_of,
 };
@@ -31,11 +37,28 @@ use crate::plans::{
 #[derive(Debug)]
 pub struct KeepRowOrder;
 
+/// Where a write's rows go.
+#[derive(Debug, Clone)]
+pub enum WriteTarget {
+    /// Into a commit of their own, on top of this version or a later one.
+    Table(Box<TableView>),
+    /// Into a transaction. A statement that reads the table has the view that it is planned on.
+    Held(Arc<OpenTransaction>, Arc<UsedTable>, Option<Arc<TableView>>),
+}
+
+pub enum Outcome {
+    Count(RecordBatch),
+    Returned(Arc<Spool>),
+}
+
 #[derive(Debug, Clone)]
 pub struct WriteExec {
     warehouse: Warehouse,
     planner: Arc<dyn WritePlanner>,
     plan: WritePlan,
+    target: WriteTarget,
+    /// The columns of its rows, if it gives those instead of their count.
+    returns: Option<SchemaRef>,
     /// Not until [`show_queries`] has run.
     shows_query: bool,
     /// A plan runs once, so a second execution makes another.
@@ -53,35 +76,69 @@ fn count_schema() -> SchemaRef {
 }
 
 impl WriteExec {
+    /// Unless it `runs_at_once` it may be for an `EXPLAIN`, and planning it reads no row.
     pub async fn new(
         warehouse: &Warehouse,
         planner: Arc<dyn WritePlanner>,
-        table: TableView,
+        target: WriteTarget,
+        returns: Option<SchemaRef>,
+        runs_at_once: bool,
     ) -> Result<Self> {
-        table.check_writable()?;
-        let properties = properties_of(EquivalenceProperties::new(count_schema()), 1)
-            .with_emission_type(EmissionType::Final);
+        let rows = EquivalenceProperties::new(returns.clone().unwrap_or_else(count_schema));
+        let properties = properties_of(rows, 1).with_emission_type(EmissionType::Final);
         let properties = Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative));
-        let planning = &planner;
-        let plan =
-            redo(table, |table, _| async move { planning.plan(&table).await.map(Some) }).await?;
-        let (warehouse, has_run, committed) = (warehouse.clone(), Arc::default(), Arc::default());
-        Ok(Self { warehouse, planner, plan, shows_query: false, has_run, committed, properties })
+        let plan_on = async |table: &TableView| {
+            table.check_writable()?;
+            planner.plan(table, runs_at_once).await
+        };
+        let plan = match &target {
+            WriteTarget::Table(table) => {
+                let plan_on = &plan_on;
+                redo(*table.clone(), |table, _| async move { plan_on(&table).await.map(Some) })
+                    .await?
+            }
+            WriteTarget::Held(_, used, view) => {
+                plan_on(view.as_ref().unwrap_or(&used.base)).await?
+            }
+        };
+        let (warehouse, (shows_query, has_run, committed)) =
+            (warehouse.clone(), Default::default());
+        Ok(Self {
+            warehouse,
+            planner,
+            plan,
+            target,
+            returns,
+            shows_query,
+            has_run,
+            committed,
+            properties,
+        })
     }
 
-    async fn run(self, context: Arc<TaskContext>) -> Result<RecordBatch> {
-        let Self { warehouse, planner, plan, has_run, committed, .. } = self;
-        let (table, first) = match has_run.swap(true, Ordering::Relaxed) {
-            true => (plan.table.latest().await?.into(), None),
-            false => (plan.table.clone(), Some(plan)),
+    pub async fn run(self, context: Arc<TaskContext>) -> Result<Outcome> {
+        let Self { warehouse, planner, plan, target, returns, has_run, committed, .. } = self;
+        let (has_run, table) = (has_run.swap(true, Ordering::Relaxed), plan.table.clone());
+        let first = Some(plan).filter(|plan| !has_run && !plan.is_provisional).into();
+        let statement = Statement { warehouse, planner, first, context, returns };
+        let (Applied { count, returned }, plan) = match target {
+            WriteTarget::Table(_) if has_run => statement.run(table.latest().await?.into()).await?,
+            WriteTarget::Table(_) => statement.run(table).await?,
+            WriteTarget::Held(transaction, used, view) => {
+                transaction.check_usable()?;
+                let step = transaction.step();
+                transaction.claim(&used)?;
+                let done = Box::pin(statement.hold(&used, view)).await?;
+                step.succeed();
+                done
+            }
         };
-        let (rows, plan) =
-            Statement { warehouse, planner, first: first.into(), context }.run(table).await?;
         committed.get_or_init(|| plan);
-        Ok(RecordBatch::try_new(
-            count_schema(),
-            vec![Arc::new(UInt64Array::from_iter_values(rows))],
-        )?)
+        let count = vec![Arc::new(UInt64Array::from_iter_values(count)) as _];
+        Ok(match returned {
+            Some(rows) => Outcome::Returned(rows),
+            None => Outcome::Count(RecordBatch::try_new(count_schema(), count)?),
+        })
     }
 }
 
@@ -128,8 +185,12 @@ impl ExecutionPlan for WriteExec {
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Execution {
-        let count = stream::once(self.clone().run(context)).err_into();
-        stream_of(count_schema(), count)
+        let rows = self.clone().run(context).err_into().map_ok(|outcome| match outcome {
+            Outcome::Count(count) => stream::iter([Ok(count)]).boxed(),
+            Outcome::Returned(rows) => rows.replay(),
+        });
+        let rows = rows.try_flatten_stream();
+        stream_of(self.schema(), rows)
     }
 }
 

@@ -3,17 +3,14 @@
 use std::fmt::Display;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::{Result as DataFusionResult, ScalarValue};
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
-use datafusion::logical_expr::planner::{
-    RelationPlanner, RelationPlannerContext, RelationPlanning,
-};
-use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor};
 use headwater_base::{Error, Result};
 use headwater_core::changes::Start;
 use headwater_core::table::Version;
 
 use super::Detail;
+use crate::provider::named_arguments::misuse;
 
 pub static FUNCTIONS: [Function; 5] = [
     Function::new("changes_between", Detail::Net, &["table", "from", "to"], 3),
@@ -27,7 +24,7 @@ pub static FUNCTIONS: [Function; 5] = [
 pub struct Function {
     pub name: &'static str,
     pub detail: Detail,
-    parameters: &'static [&'static str],
+    pub parameters: &'static [&'static str],
     /// How many of the parameters must be given.
     required: usize,
 }
@@ -84,30 +81,7 @@ impl Function {
     }
 
     fn misuse(&self, what: &str) -> Error {
-        Error::invalid(format!("{}: {what}: it takes {}", self.name, self.parameters.join(", ")))
-    }
-
-    /// The arguments in the order of the parameters, with NULL for those that are skipped.
-    fn positional(&self, arguments: Vec<FunctionArg>) -> Result<Vec<FunctionArg>> {
-        let mut places = Vec::new();
-        for (position, argument) in arguments.into_iter().enumerate() {
-            let (name, value) = match argument {
-                FunctionArg::Unnamed(value) => (None, value),
-                FunctionArg::Named { name, arg, .. } => (Some(name.value), arg),
-                FunctionArg::ExprNamed { name, arg, .. } => (Some(name.to_string()), arg),
-            };
-            let place = name.map_or(Ok(position), |name| {
-                let place = self.parameters.iter().position(|p| p.eq_ignore_ascii_case(&name));
-                place.ok_or_else(|| self.misuse(&format!("unknown argument '{name}'")))
-            })?;
-            places.resize(places.len().max(place + 1), None);
-            if places[place].replace(value).is_some() {
-                return Err(self.misuse("an argument is given twice"));
-            }
-        }
-        let null = || FunctionArgExpr::Expr(ast::Expr::value(ast::Value::Null));
-        let values = places.into_iter().map(|value| value.unwrap_or_else(null));
-        Ok(values.map(FunctionArg::Unnamed).collect())
+        misuse(self.name, self.parameters, what)
     }
 }
 
@@ -118,27 +92,5 @@ fn version(value: &ScalarValue) -> Option<Version> {
     match value.cast_to(&DataType::Int64) {
         Ok(ScalarValue::Int64(id)) if value.data_type().is_integer() => id.map(Version::Snapshot),
         _ => None,
-    }
-}
-
-/// Lets the functions take `name => value`, which DataFusion refuses for table functions.
-#[derive(Debug)]
-pub struct NamedArguments;
-
-impl RelationPlanner for NamedArguments {
-    fn plan_relation(
-        &self,
-        mut relation: TableFactor,
-        _: &mut dyn RelationPlannerContext,
-    ) -> DataFusionResult<RelationPlanning> {
-        if let TableFactor::Table { name, args: Some(ast::TableFunctionArgs { args, .. }), .. }
-        | TableFactor::Function { name, args, .. } = &mut relation
-            && let Some(function) =
-                FUNCTIONS.iter().find(|f| name.to_string().eq_ignore_ascii_case(f.name))
-        {
-            *name = ast::Ident::new(function.name).into();
-            *args = function.positional(std::mem::take(args))?;
-        }
-        Ok(RelationPlanning::Original(Box::new(relation)))
     }
 }

@@ -16,13 +16,13 @@ use headwater_core::changes::{Span, Start};
 use headwater_core::realtime::TableView;
 use headwater_core::table::{Table, Version};
 
-use self::arguments::{FUNCTIONS, Function, NamedArguments};
+use self::arguments::{FUNCTIONS, Function};
 use self::files::file_changes;
 pub use self::range::{ChangeRange, Detail};
 pub use self::rows::ChangesTable;
-use super::SessionCatalog;
 use super::blocking::block_on;
 use super::versions::Loaded;
+use super::{NamedArguments, SessionCatalog};
 
 impl ChangeRange {
     /// `latest` loads the table's latest version.
@@ -60,7 +60,8 @@ pub fn register_change_functions(context: &SessionContext, catalog: &SessionCata
         let catalog = catalog.clone();
         context.register_udtf(function.name, Arc::new(ChangeFunction { function, catalog }));
     }
-    Ok(context.register_relation_planner(Arc::new(NamedArguments))?)
+    let named = FUNCTIONS.iter().map(|function| (function.name, function.parameters.to_vec()));
+    Ok(context.register_relation_planner(Arc::new(NamedArguments(named.collect())))?)
 }
 
 #[derive(Debug)]

@@ -10,15 +10,18 @@ use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::CreateExternalTable;
+use headwater_core::storage::Storage;
 use headwater_ingest::Format;
 
 use super::parquet::MendedParquet;
+use super::paths::connect;
 use super::text::TextFormat;
 
 /// Has the context's own factory make the table, in a session where the format is ours.
 #[derive(Debug)]
 pub struct ExternalFiles {
     pub format: Format,
+    pub storage: Arc<Storage>,
     pub inner: Arc<dyn TableProviderFactory>,
 }
 
@@ -29,6 +32,9 @@ impl TableProviderFactory for ExternalFiles {
         session: &dyn Session,
         command: &CreateExternalTable,
     ) -> Result<Arc<dyn TableProvider>> {
+        for location in &command.locations {
+            connect(session.runtime_env(), &self.storage, &ListingTableUrl::parse(location)?)?;
+        }
         let state = session.as_any().downcast_ref::<SessionState>().filter(|_| !command.unbounded);
         let Some((state, location)) = state.zip(command.locations.first()) else {
             return self.inner.create(session, command).await;

@@ -12,8 +12,10 @@ use datafusion::datasource::listing::{
 };
 use datafusion::execution::SessionState;
 use datafusion::execution::cache::TableScopedPath;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use futures::TryStreamExt;
-use headwater_base::{Error, Result};
+use headwater_base::{Error, Result, Subject};
+use headwater_core::storage::Storage;
 use headwater_ingest::Format;
 use itertools::Itertools;
 use object_store::ObjectMeta;
@@ -24,32 +26,98 @@ use super::text::TextFormat;
 
 /// It gives no table for a path that has none of our formats, which DataFusion then tries.
 #[derive(Debug)]
-pub struct FilesByPath(pub Weak<RwLock<SessionState>>);
+pub struct FilesByPath {
+    pub state: Weak<RwLock<SessionState>>,
+    pub storage: Arc<Storage>,
+}
 
 #[async_trait]
 impl UrlTableFactory for FilesByPath {
     async fn try_new(&self, path: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
-        let Some(state) = self.0.upgrade() else { return Ok(None) };
+        let Some(state) = self.state.upgrade() else { return Ok(None) };
         // DataFusion asks for the name of each table function too.
         if state.read().table_functions().contains_key(path) {
             return Ok(None);
         }
         let state = state.read().clone();
-        let Ok(url) = ListingTableUrl::parse(path) else { return Ok(None) };
-        let Ok(files) = list(&state, &url).await else { return Ok(None) };
+        let Ok(url) = url_of(path) else { return Ok(None) };
+        connect(state.runtime_env(), &self.storage, &url)?;
+        let files = match list(&state, &url).await {
+            Ok(files) => files,
+            // On the disk, it may be no more than the name of a table that is not there.
+            Err(_) if url.scheme() == "file" => return Ok(None),
+            Err(error) => return Err(Error::from(error).context(path).into()),
+        };
         let Some((format, ending)) = kind_of(&files).map_err(|error| error.context(path))? else {
             return Ok(None);
         };
-
-        let format: Arc<dyn FileFormat> = match format {
-            format if format == Format::PARQUET => MendedParquet::create(&state, &HashMap::new())?,
-            text => TextFormat::create(&state, text, &url, &HashMap::new())?,
-        };
-        let options = ListingOptions::new(format).with_file_extension(ending);
-        let config = ListingTableConfig::new(url).with_listing_options(options);
-        let config = config.infer_partitions_from_path(&state).await?.infer_schema(&state).await?;
-        Ok(Some(Arc::new(ListingTable::try_new(config)?)))
+        Ok(Some(listing(&state, vec![url], format, ending, &HashMap::new()).await?))
     }
+}
+
+/// The files at these paths, in a format that their names need not show.
+pub async fn files_at(
+    state: &SessionState,
+    storage: &Storage,
+    paths: &[String],
+    format: Format,
+    options: &HashMap<String, String>,
+) -> Result<Arc<dyn TableProvider>> {
+    let (mut urls, mut files) = (Vec::new(), Vec::new());
+    for path in paths {
+        let url = url_of(path)?;
+        connect(state.runtime_env(), storage, &url)?;
+        let found = list(state, &url).await.map_err(|error| Error::from(error).context(path))?;
+        if found.is_empty() {
+            return Err(Error::not_found(
+                Subject::File,
+                path,
+                format!("there is no file at {path}"),
+            ));
+        }
+        files.extend(found);
+        urls.push(url);
+    }
+    let ending = kind_of(&files)?.map_or("", |(_, ending)| ending);
+    listing(state, urls, format, ending, options).await
+}
+
+async fn listing(
+    state: &SessionState,
+    urls: Vec<ListingTableUrl>,
+    format: Format,
+    ending: &str,
+    options: &HashMap<String, String>,
+) -> Result<Arc<dyn TableProvider>> {
+    let first = urls.first().ok_or_else(|| Error::invalid("give at least one path"))?;
+    let format: Arc<dyn FileFormat> = match format {
+        format if format == Format::PARQUET => MendedParquet::create(state, options)?,
+        text => TextFormat::create(state, text, first, options)?,
+    };
+    let options = ListingOptions::new(format).with_file_extension(ending);
+    let config = ListingTableConfig::new_with_multi_paths(urls).with_listing_options(options);
+    let config = config.infer_partitions_from_path(state).await?.infer_schema(state).await?;
+    Ok(Arc::new(ListingTable::try_new(config)?))
+}
+
+/// DataFusion finds a pattern only in a path on the disk.
+fn url_of(path: &str) -> Result<ListingTableUrl> {
+    let pattern = path.find(['*', '?', '[']).filter(|_| path.contains("://"));
+    Ok(match pattern.and_then(|start| path[..start].rfind('/')) {
+        Some(end) => ListingTableUrl::parse(&path[..=end])?.with_glob(&path[end + 1..])?,
+        None => ListingTableUrl::parse(path)?,
+    })
+}
+
+/// Gives DataFusion our client for a bucket, unless it has one.
+pub fn connect(runtime: &RuntimeEnv, storage: &Storage, url: &ListingTableUrl) -> Result<()> {
+    let bucket = url.object_store();
+    let is_ours = ["s3", "s3a", "gs", "az", "abfs", "abfss"].contains(&url.scheme());
+    if is_ours && runtime.object_store(&bucket).is_err() {
+        let client = storage.locate(bucket.as_str())?.client();
+        client.and_then(|client| runtime.register_object_store(bucket.as_ref(), client));
+    }
+    Ok(())
 }
 
 async fn list(state: &SessionState, url: &ListingTableUrl) -> DataFusionResult<Vec<ObjectMeta>> {

@@ -68,7 +68,7 @@ pub static SNAPSHOTS: SystemTable = system_table! {
     }
 };
 
-async fn snapshots(table: &Table) -> Result<Vec<Arc<Snapshot>>> {
+pub(super) async fn snapshots(table: &Table) -> Result<Vec<Arc<Snapshot>>> {
     let store = table.snapshots();
     let found = stream::iter(store.ids().await?).map(|id| store.get(id)).buffered(16);
     Ok(found.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())

@@ -3,8 +3,10 @@
 mod definition;
 mod files;
 mod history;
+mod operations;
 mod realtime;
 mod schemas;
+mod storage;
 mod table_indexes;
 
 use std::sync::Arc;
@@ -24,6 +26,7 @@ const ALL: &[&SystemTable] = &[
     &files::FILES,
     &history::BRANCHES,
     &history::CONSUMERS,
+    &operations::HISTORY,
     &history::TAGS,
     &files::MANIFESTS,
     &realtime::OFFSETS,
@@ -32,6 +35,7 @@ const ALL: &[&SystemTable] = &[
     &realtime::REALTIME,
     &schemas::SCHEMAS,
     &history::SNAPSHOTS,
+    &storage::STORAGE,
     &table_indexes::TABLE_INDEXES,
 ];
 

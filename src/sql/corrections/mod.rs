@@ -31,7 +31,7 @@ pub use self::functions::{aggregate_functions, scalar_functions};
 #[cfg(feature = "distributed")]
 pub use self::optimizer::{FenceExec, windows_of};
 pub use self::parameters::with_exact_parameters;
-pub use self::syntax::{Names, respell};
+pub use self::syntax::{Names, for_own_expressions, respell};
 use self::types::{CastTypes, Operators, TableArguments};
 pub use self::types::{assigned, assigned_constant, has_char, with_exact_parts, with_text_of};
 use crate::exec::show_queries;

@@ -8,14 +8,24 @@ use headwater_core::table::Table;
 use headwater_spec::options::keys;
 use headwater_spec::{ColumnPath, DataField, Options, SchemaChange, TableSchema};
 
-use super::create_table::field_of;
+use itertools::Itertools;
+
+use super::columns::{add_check, set_default};
 use crate::sql::Session;
-use crate::sql::parser::{AlterAction, AlterTable, ColumnDefinition};
+use crate::sql::parser::{
+    AlterAction, AlterTable, ColumnDefinition, columns_in, with_column_renamed,
+};
 
 pub async fn run(session: &Session, statement: AlterTable) -> Result<()> {
     let (database, name) = session.resolve(&statement.name)?;
     let table = match session.catalog.find(&database, &name).await? {
         Some(table) => table,
+        None if session.is_stored(&statement.name).await? => {
+            return Err(Error::invalid(format!(
+                "{} is a view: use CREATE OR REPLACE VIEW",
+                statement.name
+            )));
+        }
         None if statement.if_exists => return Ok(()),
         None => return Err(Error::no_such_table(format_args!("{database}.{name}"))),
     };
@@ -69,58 +79,94 @@ fn changes_of(
     table: &Table,
     actions: Vec<AlterAction>,
 ) -> Result<Vec<SchemaChange>> {
-    let (mut schema, mut changes) = (TableSchema::clone(table.schema()), Vec::new());
-    for action in actions {
-        if let Some(change) = change_of(session, &mut schema, table.snapshot().is_some(), action)? {
-            change.apply(&mut schema)?;
-            changes.push(change);
-        }
-    }
-    Ok(changes)
+    let schema = TableSchema::clone(table.schema());
+    let mut altered = Altered { session, table: &table.name().table, schema, changes: Vec::new() };
+    actions.into_iter().try_for_each(|action| altered.take(action))?;
+    Ok(altered.changes)
 }
 
-/// `None` if the action's `IF [NOT] EXISTS` leaves nothing to do.
-fn change_of(
-    session: &Session,
-    schema: &mut TableSchema,
-    has_data: bool,
-    action: AlterAction,
-) -> Result<Option<SchemaChange>> {
-    let mut field = |path: &ColumnPath| path.field(schema).cloned();
-    Ok(match action {
-        AlterAction::Change(change) => Some(change),
-        AlterAction::DropColumnIfExists(path) => {
-            field(&path).is_ok().then_some(SchemaChange::DropColumn(path))
-        }
-        AlterAction::KeepNotNull(path) if field(&path)?.data_type.nullable => {
-            return Err(Error::unsupported(format!(
-                "column '{path}' cannot become NOT NULL: copy the rows to a new table instead"
-            )));
-        }
-        AlterAction::KeepNotNull(_) => None,
-        AlterAction::SetDefault(path, default) => {
-            let field = DataField { default_value: None, ..field(&path)? };
-            let column = ColumnDefinition { field, default: Some(*default), is_primary_key: false };
-            let default = field_of(session, column)?.default_value;
-            Some(SchemaChange::SetDefault(path, default))
-        }
-        AlterAction::AddColumn { parent, column, position, if_not_exists } => {
-            let path =
-                ColumnPath([&parent.0[..], std::slice::from_ref(&column.field.name)].concat());
-            if if_not_exists && field(&path).is_ok() {
-                return Ok(None);
+struct Altered<'a> {
+    session: &'a Session,
+    table: &'a str,
+    schema: TableSchema,
+    changes: Vec<SchemaChange>,
+}
+
+impl Altered<'_> {
+    fn take(&mut self, action: AlterAction) -> Result<()> {
+        match action {
+            AlterAction::Change(change) => self.apply(change),
+            AlterAction::DropColumnIfExists(path) if self.field(&path).is_err() => Ok(()),
+            AlterAction::DropColumnIfExists(path) => self.apply(SchemaChange::DropColumn(path)),
+            AlterAction::KeepNotNull(path) if self.field(&path)?.data_type.nullable => {
+                Err(Error::unsupported(format!(
+                    "column '{path}' cannot become NOT NULL: add CHECK ({path} IS NOT NULL), or copy the rows to a new table"
+                )))
             }
-            if column.is_primary_key {
-                return Err(Error::invalid(format!("'{path}' cannot join the PRIMARY KEY")));
+            AlterAction::KeepNotNull(_) => Ok(()),
+            AlterAction::SetDefault(path, sql) => {
+                let field = self.field(&path)?;
+                self.apply(set_default(self.session, path, &field, sql)?)
             }
-            let field = field_of(session, *column)?;
-            if field.default_value.is_some() && has_data {
-                return Err(Error::unsupported(format!(
-                    "the rows that are there would read NULL for '{path}', not its DEFAULT: add \
-                     the column first, then ALTER COLUMN … SET DEFAULT for the rows to come"
-                )));
+            AlterAction::AddCheck(check) => self.apply(add_check(self.table, &self.schema, check)?),
+            AlterAction::DropCheck { name, if_exists } => {
+                let known = self.schema.checks().map(|(name, _)| name).collect_vec();
+                if !known.contains(&name.as_str()) && !if_exists {
+                    return Err(Error::invalid(format!(
+                        "there is no CHECK constraint '{name}': it has ({})",
+                        known.join(", ")
+                    )));
+                }
+                self.apply(SchemaChange::SetCheck(name, None))
             }
-            Some(SchemaChange::AddColumn { parent, field, position })
+            AlterAction::AddColumn { parent, column, position, if_not_exists } => {
+                let ColumnDefinition { field, default, checks, is_primary_key } = *column;
+                let path = ColumnPath([&parent.0[..], std::slice::from_ref(&field.name)].concat());
+                if if_not_exists && self.field(&path).is_ok() {
+                    return Ok(());
+                }
+                if is_primary_key {
+                    return Err(Error::invalid(format!("'{path}' cannot join the PRIMARY KEY")));
+                }
+                if default.is_some() && !parent.0.is_empty() {
+                    return Err(Error::unsupported(format!(
+                        "'{path}' is a field of a row, which takes no DEFAULT"
+                    )));
+                }
+                self.apply(SchemaChange::AddColumn { parent, field, position })?;
+                let default = default.map(|sql| AlterAction::SetDefault(path, sql));
+                default
+                    .into_iter()
+                    .chain(checks.into_iter().map(AlterAction::AddCheck))
+                    .try_for_each(|action| self.take(action))
+            }
         }
-    })
+    }
+
+    fn field(&mut self, path: &ColumnPath) -> Result<DataField> {
+        path.field(&mut self.schema).cloned()
+    }
+
+    /// As in PostgreSQL, a constraint follows its column's name, and is dropped with it.
+    fn apply(&mut self, change: SchemaChange) -> Result<()> {
+        let mut changes = Vec::new();
+        for (name, sql) in self.schema.checks() {
+            let reads = |path: &ColumnPath| {
+                Result::<_>::Ok(path.0.len() == 1 && columns_in(sql)?.contains(&path.0[0]))
+            };
+            let sql = match &change {
+                SchemaChange::RenameColumn(path, new) if reads(path)? => {
+                    Some(with_column_renamed(sql, &path.0[0], new)?)
+                }
+                SchemaChange::DropColumn(path) if reads(path)? => None,
+                _ => continue,
+            };
+            changes.push(SchemaChange::SetCheck(name.to_owned(), sql));
+        }
+        for change in changes.into_iter().chain([change]) {
+            change.apply(&mut self.schema)?;
+            self.changes.push(change);
+        }
+        Ok(())
+    }
 }

@@ -1,74 +1,88 @@
-//! `CREATE TABLE`, with or without `AS SELECT`.
+//! The table that a `CREATE TABLE` describes.
 
-use std::sync::Arc;
-
-use datafusion::arrow::datatypes::Schema;
-use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
-use datafusion::prelude::DataFrame;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast;
-use futures::FutureExt;
 use headwater_base::{Error, Result};
-use headwater_core::table::Table;
-use headwater_core::write::check_column;
 use headwater_spec::options::Names;
-use headwater_spec::{DataField, Datum, Options, TableSchema, TypeKind};
-use itertools::Itertools;
+use headwater_spec::{ColumnPath, Options, TableSchema};
 
+use super::columns::{add_check, set_default};
+use super::new_table::{create, is_kept};
 use super::query_types::fields_of;
-use crate::sql::Session;
-use crate::sql::corrections::{assigned_constant, respell};
-use crate::sql::parser::{ColumnDefinition, CreateTable};
+use crate::sql::parser::CreateTable;
+use crate::sql::{Session, dml};
 
-pub async fn run(session: &Session, statement: CreateTable) -> Result<()> {
-    let CreateTable { if_not_exists, columns, mut options, comment, .. } = statement;
-    let (name, is_taken) = session.new_name(&statement.name).await?;
-    let exists = || if if_not_exists { Ok(()) } else { Err(Error::table_exists(&name)) };
-    if is_taken {
-        return exists();
+/// Options that name what belongs to one table alone, and so are not copied by `LIKE`.
+const OF_ONE_TABLE: [&str; 2] = ["data-file.external-paths", "scan.fallback-branch"];
+
+pub async fn run(session: &Session, mut statement: CreateTable) -> Result<()> {
+    if is_kept(session, &statement.creation).await? {
+        return Ok(());
     }
-
-    let state = session.context.state();
-    let query = match statement.query {
+    let query = match statement.query.take() {
         Some(query) => {
-            let mut query = DataFusionStatement::Statement(Box::new(ast::Statement::Query(query)));
-            respell(&state, &mut query).await?;
-            Some(state.statement_to_plan(query).await?)
+            let query = DataFusionStatement::Statement(Box::new(ast::Statement::Query(query)));
+            Some(dml::plan_query(&session.context.state(), query).await?)
         }
         None => None,
     };
-    let fields = match &query {
-        // Some columns get their final type only from the analyzer.
-        Some(query) if columns.is_empty() => {
-            let settings = state.config_options();
-            fields_of(&state.analyzer().execute_and_check(query.clone(), settings, |_, _| {})?)?
-        }
-        _ => columns.into_iter().map(|column| field_of(session, column)).try_collect()?,
-    };
-    let primary_key = keys(statement.primary_key, &mut options, "primary-key")?;
-    let partition_keys = keys(statement.partition_keys, &mut options, "partition")?;
-    let schema =
-        TableSchema { comment, ..TableSchema::first(fields, partition_keys, primary_key, options) };
-    let created = match query {
-        Some(query) => {
-            let fill = |table| fill(session, table, query).boxed();
-            session.warehouse().create_filled_table(&name, schema, fill).await?
-        }
-        None => session.warehouse().create_table(&name, schema).await?,
-    };
-    if created { Ok(()) } else { exists() }
+    let creation = statement.creation.clone();
+    let schema = schema_of(session, statement, query.as_ref()).await?;
+    create(session, &creation, schema, query).await
 }
 
-async fn fill(session: &Session, table: Table, query: LogicalPlan) -> Result<()> {
-    let reference = table.name().reference();
-    let provider = session.catalog.provider_of(table);
-    let query = in_columns_of(query, &provider.schema())?;
-    let target = provider_as_source(provider);
-    let insert = LogicalPlanBuilder::insert_into(query, reference, target, InsertOp::Append)?;
-    let frame = DataFrame::new(session.context.state(), insert.build()?);
-    Ok(frame.collect().await.map(drop)?)
+pub async fn schema_of(
+    session: &Session,
+    statement: CreateTable,
+    query: Option<&LogicalPlan>,
+) -> Result<TableSchema> {
+    let CreateTable { creation, like, columns, mut checks, mut options, comment, .. } = statement;
+    options.check_is_not_own()?;
+    let primary_key = keys(statement.primary_key, &mut options, "primary-key")?;
+    let partition_keys = keys(statement.partition_keys, &mut options, "partition")?;
+    let fields = match query {
+        // Some columns get their final type only from the analyzer.
+        Some(query) if columns.is_empty() && like.is_none() => {
+            let state = session.context.state();
+            fields_of(&state.analyzer().execute_and_check(
+                query.clone(),
+                state.config_options(),
+                |_, _| {},
+            )?)?
+        }
+        _ => columns.iter().map(|column| column.field.clone()).collect(),
+    };
+    let mut schema = match like {
+        Some(_) if !fields.is_empty() || !primary_key.is_empty() || !partition_keys.is_empty() => {
+            return Err(Error::unsupported(
+                "LIKE takes all columns and keys from the other table: add more with ALTER TABLE",
+            ));
+        }
+        Some(name) => {
+            let (database, table) = session.resolve(&name)?;
+            let mut schema = session.catalog.require(&database, &table).await?.schema().restarted();
+            let copied = schema
+                .options
+                .iter()
+                .filter(|(key, _)| !OF_ONE_TABLE.iter().any(|own| key.starts_with(own)));
+            schema.options = copied.collect();
+            options.iter().for_each(|(key, value)| schema.options.set(key, value));
+            schema
+        }
+        None => TableSchema::first(fields, partition_keys, primary_key, options),
+    };
+    schema.comment = comment.or(schema.comment);
+    for column in columns.into_iter().rev() {
+        checks.splice(..0, column.checks);
+        let Some(sql) = column.default else { continue };
+        set_default(session, ColumnPath(vec![column.field.name.clone()]), &column.field, sql)?
+            .apply(&mut schema)?;
+    }
+    for check in checks {
+        add_check(creation.name.table(), &schema, check)?.apply(&mut schema)?;
+    }
+    Ok(schema)
 }
 
 /// Keys come from their clause or, as in Spark, from an option.
@@ -80,55 +94,4 @@ fn keys(clause: Vec<String>, options: &mut Options, key: &str) -> Result<Vec<Str
         Some(names) => Ok(Names::split(&names).0),
         None => Ok(clause),
     }
-}
-
-fn in_columns_of(query: LogicalPlan, table: &Schema) -> Result<LogicalPlan> {
-    let schema = Arc::clone(query.schema());
-    if schema.fields().len() != table.fields().len() {
-        let (query, table) = (schema.fields().len(), table.fields().len());
-        return Err(Error::invalid(format!(
-            "the query has {query} columns, but the table has {table}"
-        )));
-    }
-    let columns = schema.columns().into_iter().zip(table.fields());
-    let columns = columns.map(|(column, field)| {
-        Ok::<_, Error>(Expr::from(column).cast_to(field.data_type(), &schema)?.alias(field.name()))
-    });
-    Ok(LogicalPlanBuilder::from(query).project(columns.collect::<Result<Vec<_>>>()?)?.build()?)
-}
-
-/// A column with its `DEFAULT` as the text that Java casts to the column's type.
-pub fn field_of(session: &Session, column: ColumnDefinition) -> Result<DataField> {
-    let ColumnDefinition { mut field, default, .. } = column;
-    let Some(default) = default else { return Ok(field) };
-    let refuse =
-        |rule| Error::unsupported(format!("the DEFAULT of column '{}' {rule}", field.name));
-    if !session.is_immutable(default.clone())? {
-        return Err(refuse("must be a constant: Paimon stores its value, not its expression"));
-    }
-    let mut value = session.constant(default)?;
-    if value.is_null() {
-        return check_column(&field, &value.to_array()?).map(|_| field);
-    }
-    if field.kind().is_nested() {
-        return Err(refuse("cannot be an array, map or row"));
-    }
-    let options = session.context.copied_config();
-    if let Some(stored) =
-        assigned_constant(&Expr::Literal(value.clone(), None), &field, options.options())
-    {
-        value =
-            stored.map_err(|error| Error::from(error).in_column(&field.name).into_constraint())?;
-    }
-    let value = Datum::at(&check_column(&field, &value.to_array()?)?, 0)?;
-    field.default_value = Some(match (field.kind(), value.as_bytes()) {
-        (_, Some(bytes)) => {
-            format!("'{}'", str::from_utf8(bytes).map_err(|_| refuse("must be text"))?)
-        }
-        (TypeKind::Timestamp { .. }, _) => {
-            value.display(field.kind())?.replace('T', " ").replace('Z', "")
-        }
-        (kind, None) => value.display(kind)?.replace("inf", "Infinity"),
-    });
-    Ok(field)
 }

@@ -1,10 +1,14 @@
-//! Statements that create, change and drop databases and tables.
+//! Statements that create, change and drop databases, tables and views.
 
 mod alter_table;
+mod columns;
 mod create_table;
+mod from_datafusion;
 mod index;
+mod new_table;
 mod query_types;
 mod show_create;
+mod views;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::TableReference;
@@ -13,6 +17,9 @@ use headwater_base::{Error, Result};
 use headwater_core::catalog::{DEFAULT_DATABASE, TableName};
 use headwater_spec::TypeKind;
 
+pub use self::from_datafusion::{create_external, create_from_memory};
+pub use self::new_table::create_empty;
+pub use self::views::open as open_view;
 use super::Session;
 use super::parser::Ddl;
 use crate::provider::{Report, row};
@@ -20,7 +27,11 @@ use crate::provider::{Report, row};
 /// Runs the statement, and returns its rows if it has any.
 pub async fn run(session: &Session, statement: Ddl) -> Result<Option<RecordBatch>> {
     let catalog = &session.warehouse().catalog;
+    commits_by_itself(&statement).into_iter().try_for_each(|name| session.make_way_for(name))?;
     match statement {
+        Ddl::CreateView(view) => views::create(session, view).await?,
+        Ddl::CommentOnView(name, text) => views::comment(session, &name, text).await?,
+        Ddl::DropView { name, if_exists } => views::remove(session, &name, if_exists).await?,
         Ddl::CreateTable(table) => create_table::run(session, *table).await?,
         Ddl::AlterTable(statement) => alter_table::run(session, statement).await?,
         Ddl::CreateIndex(statement) => index::create(session, statement).await?,
@@ -28,7 +39,7 @@ pub async fn run(session: &Session, statement: Ddl) -> Result<Option<RecordBatch
         Ddl::RenameTable { name, if_exists, new_name } => {
             alter_table::rename(session, &name, &new_name, if_exists).await?;
         }
-        Ddl::ShowCreateTable(name) => return show_create::run(session, name).await.map(Some),
+        Ddl::ShowCreate(name) => return show_create::run(session, name).await.map(Some),
         Ddl::DropTable { name, if_exists } => drop_table(session, &name, if_exists).await?,
         Ddl::CreateDatabase { name, if_not_exists } => {
             if !catalog.create_database(&name).await? && !if_not_exists {
@@ -49,6 +60,19 @@ pub async fn run(session: &Session, statement: Ddl) -> Result<Option<RecordBatch
     Ok(None)
 }
 
+/// The name of a statement that can be no part of a transaction, whatever table it is for.
+fn commits_by_itself(statement: &Ddl) -> Option<&'static str> {
+    Some(match statement {
+        Ddl::CreateDatabase { .. } => "CREATE DATABASE",
+        Ddl::DropDatabase { .. } => "DROP DATABASE",
+        Ddl::AlterTable(_) | Ddl::RenameTable { .. } => "ALTER TABLE",
+        Ddl::CreateIndex(_) => "CREATE INDEX",
+        Ddl::DropIndex(_) => "DROP INDEX",
+        Ddl::CommentOnView(..) => "COMMENT ON",
+        _ => return None,
+    })
+}
+
 fn use_database(session: &Session, name: String) {
     session.context.state_ref().write().config_mut().options_mut().catalog.default_schema = name;
 }
@@ -62,6 +86,7 @@ async fn drop_database(session: &Session, name: &str, cascade: bool) -> Result<(
         }
     }
     catalog.drop_database(name, cascade).await?;
+    session.catalog.forget(name);
     if session.resolve(&TableReference::bare(""))?.0 == name {
         use_database(session, DEFAULT_DATABASE.to_owned());
     }
@@ -70,19 +95,31 @@ async fn drop_database(session: &Session, name: &str, cascade: bool) -> Result<(
 
 pub async fn drop_table(session: &Session, name: &TableReference, if_exists: bool) -> Result<()> {
     let (database, table) = session.resolve(name)?;
-    // An external table is only forgotten: its files are not ours.
+    let is_view = || Err(Error::invalid(format!("{name} is a view: use DROP VIEW")));
+    session.make_way_for("DROP TABLE")?;
     if let Some(tables) = session.catalog.session_tables_with(&database, &table) {
         if tables.table_type(&table).await? == Some(TableType::View) {
-            return Err(Error::invalid(format!("{name} is a view: use DROP VIEW")));
+            return is_view();
         }
-        return Ok(tables.deregister_table(&table).map(drop)?);
+        return drop_session_table(session, &database, &table).await;
     }
     let name = TableName::new(&database, &table)?;
     if name.branch.is_some() || table != name.table {
         return Err(Error::invalid(format!("{table} names a branch: use CALL delete_branch")));
     }
-    match session.warehouse().drop_table(&name).await? || if_exists {
-        true => Ok(()),
-        false => Err(Error::no_such_table(&name)),
+    match session.warehouse().drop_table(&name).await? {
+        false if session.warehouse().catalog.view(&name).await?.is_some() => is_view(),
+        false if !if_exists => Err(Error::no_such_table(&name)),
+        _ => Ok(()),
     }
+}
+
+/// An external table is only forgotten: its files are not ours.
+pub async fn drop_session_table(session: &Session, database: &str, table: &str) -> Result<()> {
+    let Some(tables) = session.catalog.session_tables_with(database, table) else { return Ok(()) };
+    if tables.deregister_table(table)?.is_some_and(|dropped| session.catalog.is_temporary(&dropped))
+    {
+        session.catalog.temporary()?.drop_table(&TableName::new(database, table)?).await?;
+    }
+    Ok(())
 }

@@ -14,12 +14,19 @@ use crate::sql::Session;
 /// The columns are those that DataFusion gives for a view.
 pub async fn run(session: &Session, name: TableReference) -> Result<RecordBatch> {
     let (database, table) = session.resolve(&name)?;
-    let definition = match session.catalog.find(&database, &table).await {
+    let definition = match session.catalog.find_visible(&database, &table).await {
         Ok(Some(found)) => statement(&name, found.schema()),
-        Ok(None) => return Err(Error::no_such_table(format_args!("{database}.{table}"))),
-        Err(error) => {
-            let other = session.context.table_provider(name).await.ok();
-            other.and_then(|other| other.get_table_definition().map(String::from)).ok_or(error)?
+        Ok(None) if !session.is_stored(&name).await? => {
+            return Err(Error::no_such_table(format_args!("{database}.{table}")));
+        }
+        other => {
+            let definition = session
+                .context
+                .table_provider(name)
+                .await?
+                .get_table_definition()
+                .map(String::from);
+            definition.ok_or_else(|| other.err().unwrap_or_else(|| Error::no_such_table(&table)))?
         }
     };
     let columns = ["table_catalog", "table_schema", "table_name", "definition"];
@@ -31,7 +38,10 @@ fn statement(name: &TableReference, schema: &TableSchema) -> String {
     let names = |names: &[String]| names.iter().map(|name| identifier(name)).join(", ");
     let key =
         schema.has_primary_key().then(|| format!("PRIMARY KEY ({})", names(&schema.primary_keys)));
-    let elements = schema.fields.iter().map(column).chain(key).join(",\n  ");
+    let columns = schema.fields.iter().map(|field| column(field, schema.default_expression(field)));
+    let checks =
+        schema.checks().map(|(name, sql)| format!("CONSTRAINT {} CHECK ({sql})", identifier(name)));
+    let elements = columns.chain(key).chain(checks).join(",\n  ");
     let name = name.to_vec().iter().map(|part| quote_identifier(part)).join(".");
     let mut text = format!("CREATE TABLE {name} (\n  {elements}\n)");
     if let Some(comment) = schema.comment.as_ref().filter(|comment| !comment.is_empty()) {
@@ -41,7 +51,8 @@ fn statement(name: &TableReference, schema: &TableSchema) -> String {
         text += &format!(" PARTITIONED BY ({})", names(&schema.partition_keys));
     }
     // Java notes a table's own folder among its options.
-    let options = schema.options.iter().filter(|(key, _)| *key != "path");
+    let options = schema.options.without_own();
+    let options = options.iter().filter(|(key, _)| *key != "path");
     let options = options.map(|(key, value)| format!("{} = {}", literal(key), literal(value)));
     match options.collect_vec() {
         options if options.is_empty() => text,
@@ -49,8 +60,9 @@ fn statement(name: &TableReference, schema: &TableSchema) -> String {
     }
 }
 
-fn column(field: &DataField) -> String {
-    let default = field.default_text().map(|text| format!(" DEFAULT {}", literal(text)));
+fn column(field: &DataField, default: Option<&str>) -> String {
+    let default = default.map(String::from).or_else(|| field.default_text().map(literal));
+    let default = default.map(|sql| format!(" DEFAULT {sql}"));
     let comment = field.description.as_ref().map(|text| format!(" COMMENT {}", literal(text)));
     let (name, data_type) = (identifier(&field.name), type_text(&field.data_type));
     format!("{name} {data_type}{}{}", default.unwrap_or_default(), comment.unwrap_or_default())
@@ -62,16 +74,18 @@ fn type_text(data_type: &DataType) -> String {
         TypeKind::Array(element) => format!("ARRAY<{}>", type_text(element)),
         TypeKind::Multiset(element) => format!("MULTISET<{}>", type_text(element)),
         TypeKind::Map(key, value) => format!("MAP<{}, {}>", type_text(key), type_text(value)),
-        TypeKind::Row(fields) => format!("ROW<{}>", fields.iter().map(column).join(", ")),
+        TypeKind::Row(fields) => {
+            format!("ROW<{}>", fields.iter().map(|field| column(field, None)).join(", "))
+        }
         scalar => scalar.to_string(),
     };
     if data_type.nullable { kind } else { format!("{kind} NOT NULL") }
 }
 
 /// A column's name, in quotes if it would otherwise be folded or start a constraint.
-fn identifier(name: &str) -> String {
+pub fn identifier(name: &str) -> String {
     match name {
-        "constraint" | "primary" => format!("\"{name}\""),
+        "constraint" | "like" | "primary" => format!("\"{name}\""),
         _ => quote_identifier(name).into_owned(),
     }
 }

@@ -15,6 +15,7 @@ use headwater_core::table::Table;
 use headwater_spec::DataField;
 use itertools::Itertools;
 
+use super::row_fields;
 use crate::provider::{PaimonTable, Reads};
 use crate::sql::corrections::assigned;
 
@@ -31,9 +32,14 @@ pub fn null(field: &DataField) -> Result<Expr> {
     Ok(lit(ScalarValue::try_new_null(&field.kind().to_arrow())?))
 }
 
-/// What a deleted row is written as: itself in a key table, and nothing in an append table.
-pub fn deleted(table: &Table, field: &DataField) -> Result<Expr> {
-    if table.schema().has_primary_key() { Ok(assigned(old(field), field)) } else { null(field) }
+/// What a deleted row is written as: itself in a key table, and nothing in an append table
+/// unless it `is_kept` for `RETURNING`.
+pub fn deleted(table: &Table, field: &DataField, is_kept: bool) -> Result<Expr> {
+    if is_kept || table.schema().has_primary_key() {
+        Ok(assigned(old(field), field))
+    } else {
+        null(field)
+    }
 }
 
 /// All that an edit may want of the old row. What it does not use is never read.
@@ -83,13 +89,20 @@ fn project_all(
     project(table, &Edits::only(action), rows, new, lit(action as i8))
 }
 
-pub fn of_delete(table: &TableView, reads: &Reads, rows: LogicalPlan) -> Result<LogicalPlan> {
-    let new = table.schema().fields.iter().map(|field| deleted(table, field)).try_collect()?;
+pub fn of_delete(
+    table: &TableView,
+    reads: &Reads,
+    rows: LogicalPlan,
+    are_kept: bool,
+) -> Result<LogicalPlan> {
+    let new =
+        table.schema().fields.iter().map(|field| deleted(table, field, are_kept)).try_collect()?;
     project_all(table, with_old_rows(table, reads, rows)?, new, Action::Delete)
 }
 
 /// `rows` has the table's columns as they are to be.
 pub fn of_update(table: &TableView, reads: &Reads, rows: LogicalPlan) -> Result<LogicalPlan> {
+    row_fields::check_rows(&rows).map_err(|error| table.context(error))?;
     let LogicalPlan::Projection(Projection { expr, input, .. }) = rows else {
         return Err(Error::unsupported("an UPDATE must end in the columns of its table"));
     };

@@ -14,6 +14,7 @@ use headwater_core::table::Table;
 use headwater_spec::DataField;
 use itertools::Itertools;
 
+use super::row_fields;
 use crate::plans::columns;
 use crate::sql::corrections::{assigned, assigned_constant};
 
@@ -22,6 +23,7 @@ pub fn assigned_rows(
     rows: LogicalPlan,
     options: &ConfigOptions,
 ) -> Result<LogicalPlan> {
+    row_fields::check_rows(&rows).map_err(|error| table.context(error))?;
     let fields = &table.schema().fields;
     let (values, input) = match rows {
         LogicalPlan::Projection(last) if last.expr.len() == fields.len() => {

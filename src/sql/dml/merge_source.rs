@@ -3,25 +3,30 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, TableReference};
+use datafusion::config::ConfigOptions;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
+use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, TableType, ident,
 };
 use datafusion::physical_plan::execute_stream;
 use futures::{TryStreamExt, future};
-use headwater_base::Result;
+use headwater_base::{Error, Result};
 use headwater_core::merge::{batch_bytes, release_unused};
+use headwater_core::operation::identity;
 use headwater_core::read::with_canonical_nans;
 use headwater_core::scan::{Cut, Predicate, ValueSet};
 use headwater_core::table::Table;
 use headwater_spec::{DataField, Datum, TypeKind};
 use itertools::Itertools;
 
-use crate::plans::has_part;
+use super::insert_rows::assigned_rows;
+use super::merge::first_of_each;
+use crate::plans::{columns, has_part, numbered};
 use crate::provider::computed;
 use crate::sql::corrections::{has_char, with_exact_parts, with_final_types, with_text_of};
 
@@ -40,10 +45,7 @@ pub async fn read_ahead(
     let limit = table.compute().memory_limit().map_or(MAX_BYTES, |limit| MAX_BYTES.min(limit / 8));
     let reservation = table.reservation("MergeSource");
     let mut stream = execute_stream(state.create_physical_plan(&source).await?, state.task_ctx())?;
-    // Positional names, since a source that joins may have one name twice.
-    let numbered = |(n, field): (usize, &FieldRef)| Field::clone(field).with_name(n.to_string());
-    let fields: Fields = stream.schema().fields().iter().enumerate().map(numbered).collect();
-    let (schema, mut batches) = (Arc::new(Schema::new(fields)), Vec::new());
+    let (schema, mut batches) = (numbered(&stream.schema()), Vec::new());
     while let Some(batch) = stream.try_next().await? {
         let batch = release_unused(&batch)?;
         if reservation.try_grow(batch_bytes(&batch)).is_err() || reservation.size() > limit {
@@ -82,6 +84,32 @@ pub async fn read_ahead(
     });
     let rows = LogicalPlanBuilder::scan("merge_source", provider_as_source(rows), None)?;
     Ok((rows.project(names)?.build()?, Predicate::and(terms)))
+}
+
+/// The new rows of an `INSERT … ON CONFLICT` in the table's types. Of a key that `has_repeats`, the
+/// first is kept.
+pub fn of_upsert(
+    table: &Table,
+    source: LogicalPlan,
+    has_repeats: bool,
+    options: &ConfigOptions,
+) -> Result<LogicalPlan> {
+    const PLACE: &str = "__paimon_place";
+    let LogicalPlan::SubqueryAlias(source) = source else {
+        return Err(Error::internal("the rows of an upsert have no name"));
+    };
+    let mut rows = LogicalPlanBuilder::from(assigned_rows(
+        table,
+        Arc::unwrap_or_clone(source.input),
+        options,
+    )?);
+    if has_repeats {
+        let key = identity(table.schema())?.iter().map(|field| ident(&field.name)).collect();
+        let all = columns(rows.plan());
+        rows = first_of_each(rows.window([row_number().alias(PLACE)])?, key, Some(ident(PLACE)))?
+            .project(all)?;
+    }
+    Ok(rows.alias(source.alias)?.build()?)
 }
 
 /// Each `target.column = <expression over the source>` that `on` requires.

@@ -1,6 +1,7 @@
 //! Turns a DML statement into a physical plan against one version of its table.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use datafusion::common::tree_node::TreeNode;
@@ -12,22 +13,25 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{
-    DmlStatement, LogicalPlan, Projection, SubqueryAlias, TableScan, WriteOp,
+    DmlStatement, Expr, LogicalPlan, Projection, SubqueryAlias, TableScan, WriteOp,
 };
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use headwater_base::{Error, Result};
 use headwater_core::commit::Replace;
 use headwater_core::operation::{Action, Edits, Route};
 use headwater_core::realtime::TableView;
-use headwater_core::scan::ScanFilter;
+use headwater_core::scan::{Predicate, ScanFilter};
 use headwater_core::table::Table;
 use headwater_spec::options::ChangelogProducer;
 use itertools::Itertools;
 
-use super::{checkpoints, edit_rows, insert_rows, merge, row_fields};
-use crate::exec::{Input, KeepRowOrder, WritePlan, WritePlanner};
+use super::merge::{self, Merge};
+use super::{checkpoints, edit_rows, insert_rows, merge_source, returning};
+use crate::exec::{Input, KeepRowOrder, NamedPartitions, WritePlan, WritePlanner};
 use crate::plans::{Plan, provider_of, replace_nodes, replace_operators, row_inputs};
-use crate::provider::{PaimonTable, Reads, is_partition_filter, scan_filter};
+use crate::provider::{
+    PaimonTable, Reads, Repeats, WriteClauses, default_value, is_partition_filter, scan_filter,
+};
 
 #[derive(Debug)]
 pub struct DmlPlanner {
@@ -35,24 +39,19 @@ pub struct DmlPlanner {
     statement: LogicalPlan,
     /// The table as the statement was written for it.
     original: Table,
+    clauses: Arc<WriteClauses>,
+    /// Whether a run has found that a row comes twice. Leaving those out takes a sort.
+    has_repeats: AtomicBool,
 }
 
 impl DmlPlanner {
-    pub fn new(
-        state: &SessionState,
-        statement: &DmlStatement,
-        target: &PaimonTable,
-    ) -> Result<Self> {
-        if !target.follows_latest() {
-            let refusal = Error::invalid("an earlier version cannot be written");
-            return Err(target.table().context(refusal));
-        }
-        let statement = LogicalPlan::Dml(statement.clone());
-        Ok(Self { state: state.clone(), statement, original: target.table().clone() })
+    pub fn new(state: &SessionState, statement: LogicalPlan, target: &PaimonTable) -> Self {
+        let (original, clauses) = (target.table().clone(), Arc::clone(&target.clauses));
+        Self { state: state.clone(), statement, original, clauses, has_repeats: false.into() }
     }
 
     /// The statement, with every scan of its own table reading the version that it builds on.
-    fn pinned(statement: LogicalPlan, table: &TableView, reads: &Reads) -> Result<DmlStatement> {
+    fn pinned(statement: LogicalPlan, table: &TableView, reads: &Reads) -> Result<LogicalPlan> {
         let pin = |node: &LogicalPlan| match node {
             LogicalPlan::TableScan(scan)
                 if let Some(scanned) = provider_of::<PaimonTable>(&scan.source)
@@ -64,53 +63,74 @@ impl DmlPlanner {
             }
             _ => Ok(None),
         };
-        match replace_nodes(statement, pin)? {
-            LogicalPlan::Dml(statement) => Ok(statement),
-            _ => Err(Error::internal("a write is no DML statement")),
-        }
+        Ok(replace_nodes(statement, pin)?)
     }
 
     async fn input(
         &self,
         table: &TableView,
-        statement: DmlStatement,
+        write: &DmlStatement,
+        returning: Option<&[Expr]>,
         reads: &Reads,
+        may_read: bool,
     ) -> Result<Input> {
-        let rows = Arc::unwrap_or_clone(statement.input);
-        if matches!(statement.op, WriteOp::Insert(_) | WriteOp::Update) {
-            row_fields::check_rows(&rows).map_err(|error| table.context(error))?;
-        }
-        let edits = match &statement.op {
+        let (mut rows, options) = (LogicalPlan::clone(&write.input), self.state.config_options());
+        let physical = async |rows| match returning {
+            Some(values) => self.physical(&returning::append(rows, table, write, values)?).await,
+            None => self.physical(&rows).await,
+        };
+        let keeps_deleted = returning.is_some();
+        let edits = match &write.op {
             WriteOp::Insert(_) | WriteOp::Ctas => {
-                let rows = insert_rows::assigned_rows(table, rows, self.state.config_options())?;
-                return Ok(Input::Rows(match insert_rows::literal_rows(&rows) {
-                    Some(batch) => {
-                        MemorySourceConfig::try_new_from_batches(batch.schema(), vec![batch])?
-                    }
-                    None => self.physical(&rows).await?,
-                }));
+                let rows = insert_rows::assigned_rows(table, rows, options)?;
+                return Ok(Input::Rows(
+                    match insert_rows::literal_rows(&rows).filter(|_| returning.is_none()) {
+                        Some(batch) => {
+                            MemorySourceConfig::try_new_from_batches(batch.schema(), vec![batch])?
+                        }
+                        None => physical(rows).await?,
+                    },
+                ));
             }
-            WriteOp::Truncate => return Ok(Input::Truncate),
+            WriteOp::Truncate => {
+                let named = self.clauses.partitions.as_ref();
+                return Ok(Input::Truncate(
+                    named.map(|named| ScanFilter::new(named.predicate.clone())).unwrap_or_default(),
+                ));
+            }
             WriteOp::Delete
-                if let Some(filter) = self.whole_partitions(table, &rows)?
+                if returning.is_none()
+                    && let Some(filter) = self.whole_partitions(table, &rows)?
                     && !Route::logs_delete_of(table, &filter).await? =>
             {
                 return Ok(Input::Partitions(filter));
             }
             WriteOp::Delete => Edits::only(Action::Delete),
             WriteOp::Update => Edits::only(Action::Update),
-            WriteOp::MergeInto(merge) => merge::edits(merge),
+            WriteOp::MergeInto(merge) => {
+                Edits { inserts_once: self.clauses.is_upsert, ..merge::edits(merge) }
+            }
             other => return Err(Error::unsupported(format!("{other} is not supported"))),
         };
         edits.check_allowed(table.schema()).map_err(|error| table.context(error))?;
-        let query = match statement.op {
+        let query = match &write.op {
             WriteOp::MergeInto(op) => {
-                merge::query(&self.state, table, reads, statement.table_name, *op, rows).await?
+                let has_repeats = self.has_repeats.load(Ordering::Relaxed);
+                if self.clauses.is_upsert {
+                    rows = merge_source::of_upsert(table, rows, has_repeats, options)?;
+                }
+                let (name, mut reach) = (&write.table_name, Predicate::TRUE);
+                if may_read {
+                    (rows, reach) =
+                        merge_source::read_ahead(&self.state, table, name, &op.on, rows).await?;
+                }
+                let changes_once = has_repeats && !self.clauses.is_upsert;
+                Merge { table, reads, name, op, reach, changes_once, keeps_deleted }.query(rows)?
             }
             WriteOp::Update => edit_rows::of_update(table, reads, rows)?,
-            _ => edit_rows::of_delete(table, reads, rows)?,
+            _ => edit_rows::of_delete(table, reads, rows, keeps_deleted)?,
         };
-        Ok(Input::Edits(self.physical(&query).await?, edits))
+        Ok(Input::Edits(physical(query).await?, edits))
     }
 
     /// The partitions that a `DELETE` empties, if that is all that it does. A table with a
@@ -183,7 +203,7 @@ fn may_reorder_files(node: &Plan) -> bool {
 
 #[async_trait]
 impl WritePlanner for DmlPlanner {
-    async fn plan(&self, table: &TableView) -> Result<WritePlan> {
+    async fn plan(&self, table: &TableView, may_read: bool) -> Result<WritePlan> {
         let columns = |table: &Table| {
             let fields = table.schema().fields.iter();
             fields.map(|field| (field.id, field.kind().clone(), field.name.clone())).collect_vec()
@@ -196,19 +216,66 @@ impl WritePlanner for DmlPlanner {
         let reads = Reads::default();
         let (statement, progress) = checkpoints::bind(self.statement.clone(), table).await?;
         let statement = Self::pinned(statement, table, &reads)?;
-        let by_partition = !table.schema().partition_keys.is_empty()
-            && table.options().dynamic_partition_overwrite()?;
-        let replace = match statement.op {
-            WriteOp::Insert(InsertOp::Overwrite) if by_partition => Replace::WrittenPartitions,
-            WriteOp::Insert(InsertOp::Overwrite) => Replace::Everything,
-            WriteOp::Insert(InsertOp::Replace) if !table.schema().has_primary_key() => {
+        let (write, _, returning) = returning::split(&statement)
+            .ok_or_else(|| Error::internal("a write is no DML statement"))?;
+        let (schema, overwrites) =
+            (table.schema(), write.op == WriteOp::Insert(InsertOp::Overwrite));
+        // DataFusion would take a default that cannot be planned for none.
+        let mut computed =
+            schema.fields.iter().filter(|field| schema.default_expression(field).is_some());
+        computed.try_for_each(|field| default_value(table, field).map(drop))?;
+
+        let by_partition =
+            !schema.partition_keys.is_empty() && table.options().dynamic_partition_overwrite()?;
+        let named = self.clauses.partitions.as_ref().filter(|_| write.op != WriteOp::Truncate);
+        let partitions = named.map(|named| NamedPartitions {
+            filter: ScanFilter::new(named.predicate.clone()),
+            text: named.text.clone(),
+            are_emptied: overwrites && (named.is_whole || !by_partition),
+        });
+        let replace = match write.op {
+            _ if overwrites && (by_partition || named.is_some()) => Replace::WrittenPartitions,
+            _ if overwrites => Replace::Everything,
+            WriteOp::Insert(InsertOp::Replace) if !schema.has_primary_key() => {
                 let refusal = Error::invalid("REPLACE needs a PRIMARY KEY: use INSERT");
                 return Err(table.context(refusal));
             }
             _ => Replace::Nothing,
         };
-        let input = self.input(table, statement, &reads).await?;
+        let input = self.input(table, write, returning, &reads, may_read).await?;
         let reads = std::mem::take(&mut *reads.lock());
-        Ok(WritePlan { table: table.clone(), replace, input, progress, reads })
+        let statement = self.clauses.statement.unwrap_or(match write.op {
+            WriteOp::Insert(InsertOp::Overwrite) => "INSERT OVERWRITE",
+            WriteOp::Update => "UPDATE",
+            WriteOp::Delete => "DELETE",
+            WriteOp::MergeInto(_) => "MERGE",
+            WriteOp::Truncate => "TRUNCATE",
+            _ => "INSERT",
+        });
+        let is_provisional = !may_read && matches!(write.op, WriteOp::MergeInto(_));
+        Ok(WritePlan {
+            statement,
+            table: table.clone(),
+            replace,
+            input,
+            partitions,
+            progress,
+            reads,
+            is_provisional,
+        })
+    }
+
+    fn leave_out_repeats(&self) -> Result<()> {
+        match self.clauses.repeats {
+            Repeats::LeftOut if !self.has_repeats.swap(true, Ordering::Relaxed) => Ok(()),
+            _ if self.clauses.is_upsert => Err(Error::invalid(
+                "ON CONFLICT DO UPDATE got two rows of one key, and changed nothing: keep one of \
+                 them, or use a plain INSERT, where the last wins",
+            )),
+            _ => Err(Error::invalid(
+                "MERGE matched one target row with more than one source row, and changed nothing: make \
+                 the source unique on the ON columns",
+            )),
+        }
     }
 }

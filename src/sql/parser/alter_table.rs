@@ -1,26 +1,60 @@
 //! `ALTER TABLE`, as Flink, Spark and PostgreSQL spell it.
 
+use datafusion::common::TableReference;
+use datafusion::sql::parser::Statement as DataFusionStatement;
+use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::keywords::Keyword::*;
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Token, Word};
 use headwater_base::{Error, Result};
 use headwater_spec::{ColumnPath, Options, Position, SchemaChange};
 
-use super::Ddl;
-use super::statement::{AlterAction, AlterTable};
+use super::shorthands::{generated, quoted};
+use super::statement::{AlterAction, AlterTable, Ddl, Statement};
 use super::tokens::Parser;
 
 impl Parser<'_> {
-    pub(super) fn alter_table(&mut self) -> Result<Ddl> {
+    pub(super) fn alter_table(&mut self) -> Result<Statement> {
         let (if_exists, name) = (self.keywords(&[IF, EXISTS]), self.table_name()?);
         if self.keywords(&[RENAME, TO]) {
-            return Ok(Ddl::RenameTable { name, if_exists, new_name: self.table_name()? });
+            let new_name = self.table_name()?;
+            return Ok(Statement::Ddl(Ddl::RenameTable { name, if_exists, new_name }));
+        }
+        if self.keywords(&[DROP, PARTITION]) || self.keywords(&[DROP, IF, EXISTS, PARTITION]) {
+            return self.dropped_partitions(&name);
         }
         let actions = self.list(Self::alter_actions)?.into_iter().flatten().collect();
-        Ok(Ddl::AlterTable(AlterTable { name, if_exists, actions }))
+        Ok(Statement::Ddl(Ddl::AlterTable(AlterTable { name, if_exists, actions })))
+    }
+
+    /// `(day = …), PARTITION (day = …)`, each of which becomes a row in the `TRUNCATE`'s list.
+    fn dropped_partitions(&mut self, table: &TableReference) -> Result<Statement> {
+        let partitions = self.list(|parser| {
+            parser.keywords(&[PARTITION]);
+            parser.parenthesized(Self::expression).map(ast::Expr::Tuple)
+        })?;
+        let mut statement = generated(&format!("TRUNCATE TABLE {}", quoted(table)))?;
+        if let DataFusionStatement::Statement(inner) = &mut statement
+            && let ast::Statement::Truncate(truncate) = inner.as_mut()
+        {
+            truncate.partitions = Some(partitions);
+        }
+        Ok(Statement::DropPartitions(statement))
     }
 
     fn alter_actions(&mut self) -> Result<Vec<AlterAction>> {
-        let changes = if self.keywords(&[ADD]) {
+        let changes = if self.keywords(&[DROP, CONSTRAINT]) {
+            let (if_exists, name) = (self.keywords(&[IF, EXISTS]), self.identifier()?);
+            return Ok(vec![AlterAction::DropCheck { name, if_exists }]);
+        } else if self.keywords(&[ADD]) {
+            if let Some(check) = self.check()? {
+                return Ok(vec![AlterAction::AddCheck(check)]);
+            }
+            if matches!(
+                self.inner.parser.peek_nth_token_ref(1).token,
+                Token::LParen | Token::Word(Word { keyword: KEY, .. })
+            ) {
+                self.refuse_constraint()?;
+            }
             self.column_keyword()?;
             let if_not_exists = self.keywords(&[IF, NOT, EXISTS]);
             return self.one_or_several(|parser| parser.added_column(if_not_exists));
@@ -63,7 +97,7 @@ impl Parser<'_> {
         }
         match self.inner.parser.peek_one_of_keywords(&[PRIMARY, CONSTRAINT, PARTITION]) {
             Some(PARTITION) => Err(Error::unsupported(
-                "ALTER TABLE does not change partitions: use INSERT and DELETE",
+                "a partition comes with its first row: use INSERT, and DROP PARTITION by itself",
             )),
             Some(_) => Err(Error::unsupported(
                 "a table's PRIMARY KEY cannot change: copy the rows to a new table instead",
@@ -96,7 +130,7 @@ impl Parser<'_> {
     fn altered_column(&mut self) -> Result<Vec<AlterAction>> {
         let path = self.column_path()?;
         let change = if self.keywords(&[SET, DEFAULT]) {
-            return Ok(vec![AlterAction::SetDefault(path, self.inner.parser.parse_expr()?.into())]);
+            return Ok(vec![AlterAction::SetDefault(path, self.line_of(Self::expression)?)]);
         } else if self.keywords(&[DROP, DEFAULT]) {
             SchemaChange::SetDefault(path, None)
         } else if self.keywords(&[DROP, NOT, NULL]) {
@@ -104,7 +138,7 @@ impl Parser<'_> {
         } else if self.keywords(&[SET, NOT, NULL]) {
             return Ok(vec![AlterAction::KeepNotNull(path)]);
         } else if self.keywords(&[COMMENT]) {
-            SchemaChange::SetColumnComment(path, self.inner.parser.parse_literal_string()?)
+            SchemaChange::SetColumnComment(path, Some(self.inner.parser.parse_literal_string()?))
         } else if let Some(position) = self.position()? {
             SchemaChange::MoveColumn(path, position)
         } else {

@@ -7,14 +7,15 @@ use headwater_base::{Error, Result};
 use headwater_spec::{DataField, Options};
 
 use super::clauses::Clauses;
-use super::statement::{ColumnDefinition, CreateTable};
+use super::statement::{Check, ColumnDefinition, CreateTable, Creation};
 use super::tokens::Parser;
 
 impl Parser<'_> {
-    pub(super) fn create_table(&mut self) -> Result<CreateTable> {
+    pub(super) fn create_table(&mut self, creation: Creation) -> Result<CreateTable> {
         let mut table = CreateTable {
-            if_not_exists: self.keywords(&[IF, NOT, EXISTS]),
-            name: self.table_name()?,
+            creation,
+            like: None,
+            checks: Vec::new(),
             columns: Vec::new(),
             primary_key: Vec::new(),
             partition_keys: Vec::new(),
@@ -34,6 +35,8 @@ impl Parser<'_> {
                 table.comment = Some(self.inner.parser.parse_literal_string()?);
             } else if self.keywords(&[PRIMARY, KEY]) {
                 set_key(&mut table, self.key_columns()?)?;
+            } else if self.keywords(&[LIKE]) {
+                table.like = Some(self.table_name()?);
             } else if self.keywords(&[USING]) {
                 if !self.identifier()?.eq_ignore_ascii_case("paimon") {
                     return Err(Error::unsupported("USING takes only 'paimon'"));
@@ -41,7 +44,7 @@ impl Parser<'_> {
             } else {
                 table.query =
                     self.keywords(&[AS]).then(|| self.inner.parser.parse_query()).transpose()?;
-                Clauses(self.names).check(&table.query)?;
+                Clauses.check(&table.query)?;
                 return Ok(table);
             }
         }
@@ -56,12 +59,22 @@ impl Parser<'_> {
         {
             return Err(Error::unsupported("WATERMARK is not supported: leave it out"));
         }
-        if matches!(&next[1], Token::LParen | Token::Word(Word { keyword: KEY, .. })) {
+        if matches!(&next[1], Token::Word(_)) && self.keywords(&[LIKE]) {
+            table.like = Some(self.table_name()?);
+            while self.keywords(&[INCLUDING]) {
+                self.identifier()?;
+            }
+            return Ok(());
+        }
+        let is_named = self.inner.parser.peek_keyword(CONSTRAINT);
+        if let Some(check) = self.check()? {
+            table.checks.push(check);
+            return Ok(());
+        }
+        if is_named || matches!(&next[1], Token::LParen | Token::Word(Word { keyword: KEY, .. })) {
             self.refuse_constraint()?;
         }
-        if self.keywords(&[CONSTRAINT]) {
-            self.identifier()?;
-            self.refuse_constraint()?;
+        if is_named {
             self.inner.parser.expect_keywords(&[PRIMARY, KEY])?;
         } else if !self.keywords(&[PRIMARY, KEY]) {
             let column = self.column_definition()?;
@@ -79,14 +92,19 @@ impl Parser<'_> {
         self.refuse_generated(&name)?;
         let data_type = self.data_type().map_err(|error| error.in_column(&name))?;
         let field = DataField::new(0, name, data_type);
-        let mut column = ColumnDefinition { field, default: None, is_primary_key: false };
+        let mut column =
+            ColumnDefinition { field, default: None, checks: Vec::new(), is_primary_key: false };
         loop {
-            if self.keywords(&[NOT, NULL]) {
+            if let Some(check) = self.check()? {
+                column.checks.push(check);
+            } else if self.keywords(&[NOT, NULL]) {
                 column.field.data_type.nullable = false;
             } else if self.keywords(&[DEFAULT]) {
                 // Above comparisons, or `DEFAULT 0 NOT NULL` would be one expression.
                 let precedence = GenericDialect.prec_value(Precedence::Eq);
-                column.default = Some(self.inner.parser.parse_subexpr(precedence)?);
+                let value =
+                    |parser: &mut Self| Ok(parser.inner.parser.parse_subexpr(precedence)?);
+                column.default = Some(self.line_of(value)?);
             } else if self.keywords(&[COMMENT]) {
                 column.field.description = Some(self.inner.parser.parse_literal_string()?);
             } else if self.keywords(&[PRIMARY, KEY]) {
@@ -100,10 +118,24 @@ impl Parser<'_> {
         }
     }
 
-    fn refuse_constraint(&self) -> Result<()> {
-        match self.inner.parser.peek_one_of_keywords(&[UNIQUE, CHECK, FOREIGN, REFERENCES]) {
+    /// `[CONSTRAINT name] CHECK (…)`. Of another constraint it takes only the name.
+    pub(super) fn check(&mut self) -> Result<Option<Check>> {
+        let name = self.keywords(&[CONSTRAINT]).then(|| self.identifier()).transpose()?;
+        if self.inner.parser.peek_nth_token_ref(1).token != Token::LParen
+            || !self.keywords(&[CHECK])
+        {
+            return Ok(None);
+        }
+        self.expect(&Token::LParen)?;
+        let sql = self.line_of(Self::expression)?;
+        self.expect(&Token::RParen)?;
+        Ok(Some(Check { name, sql }))
+    }
+
+    pub(super) fn refuse_constraint(&self) -> Result<()> {
+        match self.inner.parser.peek_one_of_keywords(&[UNIQUE, FOREIGN, REFERENCES]) {
             Some(word) => Err(Error::unsupported(format!(
-                "{word:?} is not supported: the constraints are PRIMARY KEY and NOT NULL"
+                "{word:?} is not supported: the constraints are PRIMARY KEY, NOT NULL and CHECK"
             ))),
             None => Ok(()),
         }

@@ -2,15 +2,23 @@
 
 mod alter_table;
 mod clauses;
+mod copy_from;
 mod create_table;
 mod depth;
 mod foreign;
 mod index;
+mod shorthands;
 mod statement;
+mod text;
 mod time_travel;
 mod time_zone;
 mod tokens;
+mod transaction;
 mod types;
+mod view;
+mod writes;
+
+use std::ops::ControlFlow;
 
 use datafusion::common::{ScalarValue, TableReference};
 use datafusion::config::ConfigOptions;
@@ -22,13 +30,18 @@ use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use headwater_base::{Error, Result};
+use itertools::Itertools;
 
 use self::clauses::Clauses;
+pub use self::shorthands::{generated, quoted};
 pub use self::statement::{
-    AlterAction, AlterTable, Call, ColumnDefinition, CreateTable, Ddl, IndexStatement, Statement,
+    AlterAction, AlterTable, Call, Check, ColumnDefinition, Control, CopyFrom, CreateTable,
+    CreateView, Creation, Ddl, IfExists, IndexStatement, Statement,
 };
+pub use self::text::{columns_in, with_column_renamed};
 use self::time_travel::TimeTravel;
 use self::tokens::Parser;
+pub use self::writes::is_by_name;
 use crate::sql::corrections::Names;
 
 /// `evaluate` gives the value of a constant, such as the time in `TIMESTAMP AS OF`.
@@ -49,13 +62,17 @@ pub fn parse(
     let names = Names { folds_case: options.enable_ident_normalization };
     let time_zone = config.execution.time_zone.as_deref().unwrap_or("UTC");
     let time_travel = TimeTravel { dialect: dialect.as_ref(), names, time_zone, evaluate };
-    let tokens = time_travel.rewrite(tokens::prepare(tokens))?;
+    let mut tokens = time_travel.rewrite(tokens::prepare(tokens))?;
+    let insert_alias = writes::rewrite(&mut tokens);
     let inner = DFParserBuilder::new(ParserInput::Tokens(tokens))
         .with_dialect(dialect.as_ref())
         .with_recursion_limit(options.recursion_limit.into())
         .build()?;
-    let mut parser = Parser { inner, names, pending_close: false };
-    let statement = parser.statement()?;
+    let mut parser = Parser { inner, sql, names, pending_close: false };
+    let mut statement = parser.statement(&config.catalog.default_schema)?;
+    if let (Some(alias), Statement::DataFusion(statement)) = (insert_alias, &mut statement) {
+        set_insert_alias(statement, &alias);
+    }
     let mut has_ended = false;
     while parser.eat(&Token::SemiColon) {
         has_ended = true;
@@ -67,27 +84,82 @@ pub fn parse(
     }
 }
 
+/// Takes a statement that another parser has read.
+pub fn adopt(
+    statement: DataFusionStatement,
+    config: &ConfigOptions,
+    evaluate: &dyn Fn(ast::Expr) -> Result<ScalarValue>,
+) -> Result<Statement> {
+    use ast::Statement::{Delete, Execute, Insert, Merge, Prepare, Query, Update};
+    match &statement {
+        DataFusionStatement::Statement(inner)
+            if !matches!(
+                **inner,
+                Query(_)
+                    | Insert(_)
+                    | Update(_)
+                    | Delete(_)
+                    | Merge(_)
+                    | Prepare { .. }
+                    | Execute { .. }
+            ) =>
+        {
+            parse(&inner.to_string(), config, evaluate)
+        }
+        _ => {
+            Clauses.check_statement(&statement)?;
+            Ok(Statement::DataFusion(statement))
+        }
+    }
+}
+
+fn set_insert_alias(statement: &mut DataFusionStatement, alias: &ast::Ident) {
+    match statement {
+        DataFusionStatement::Explain(explain) => set_insert_alias(&mut explain.statement, alias),
+        DataFusionStatement::Statement(inner) => drop(ast::visit_statements_mut(inner, |part| {
+            if let ast::Statement::Insert(insert) = part {
+                let alias = alias.clone();
+                insert.table_alias = Some(ast::TableAliasWithoutColumns { explicit: true, alias });
+            }
+            ControlFlow::<()>::Continue(())
+        })),
+        _ => {}
+    }
+}
+
 impl Parser<'_> {
-    fn statement(&mut self) -> Result<Statement> {
+    /// `database` is the current one.
+    fn statement(&mut self, database: &str) -> Result<Statement> {
         let ddl = if self.keywords(&[CALL]) {
             return self.call().map(Statement::Call);
-        } else if self.keywords(&[CREATE, TABLE]) {
-            Ddl::CreateTable(Box::new(self.create_table()?))
-        } else if self.keywords(&[CREATE, OR, REPLACE, TABLE]) {
-            return Err(Error::unsupported(
-                "CREATE OR REPLACE TABLE is not supported: use INSERT OVERWRITE, or DROP TABLE first",
-            ));
+        } else if let Some(control) = self.control()? {
+            return Ok(Statement::Transaction(control));
+        } else if let Some(statement) = self.shorthand(database)? {
+            return Ok(statement);
+        } else if self.inner.parser.peek_keyword(COPY)
+            && let Some(copy) = self.copy_from()?
+        {
+            return Ok(Statement::CopyFrom(copy));
+        } else if let Some(creation) = self.creation(TABLE)? {
+            Ddl::CreateTable(Box::new(self.create_table(creation)?))
+        } else if let Some(creation) = self.creation(VIEW)? {
+            Ddl::CreateView(self.create_view(creation)?)
         } else if self.keywords(&[ALTER, TABLE]) {
-            self.alter_table()?
-        } else if self.keywords(&[SHOW, CREATE, TABLE]) {
-            Ddl::ShowCreateTable(self.table_name()?)
+            return self.alter_table();
+        } else if self.keywords(&[COMMENT, ON]) {
+            self.comment_on()?
+        } else if self.keywords(&[SHOW, CREATE, TABLE]) || self.keywords(&[SHOW, CREATE, VIEW]) {
+            Ddl::ShowCreate(self.table_name()?)
         } else if self.keywords(&[CREATE, INDEX]) {
             Ddl::CreateIndex(self.index(&[IF, NOT, EXISTS])?)
         } else if self.keywords(&[DROP, INDEX]) {
             Ddl::DropIndex(self.index(&[IF, EXISTS])?)
         } else if self.keywords(&[DROP, TABLE]) {
-            let if_exists = self.keywords(&[IF, EXISTS]);
-            Ddl::DropTable { if_exists, name: self.table_name()? }
+            let (if_exists, name) = self.dropped()?;
+            Ddl::DropTable { if_exists, name }
+        } else if self.keywords(&[DROP, VIEW]) {
+            let (if_exists, name) = self.dropped()?;
+            Ddl::DropView { if_exists, name }
         } else if self.keywords(&[CREATE, DATABASE]) || self.keywords(&[CREATE, SCHEMA]) {
             let if_not_exists = self.keywords(&[IF, NOT, EXISTS]);
             Ddl::CreateDatabase { if_not_exists, name: self.identifier()? }
@@ -107,16 +179,54 @@ impl Parser<'_> {
 
     fn datafusion_statement(&mut self) -> Result<DataFusionStatement> {
         let mut statement = self.inner.parse_statement()?;
-        Clauses(self.names).check_statement(&statement)?;
-        if let DataFusionStatement::Statement(inner) = &mut statement {
-            match inner.as_mut() {
-                // Every view is temporary, and DataFusion refuses one that says so.
-                ast::Statement::CreateView(view) => view.temporary = false,
-                ast::Statement::Set(set) => time_zone::check(set)?,
-                _ => {}
-            }
+        Clauses.check_statement(&statement)?;
+        if let DataFusionStatement::Statement(inner) = &mut statement
+            && let ast::Statement::Set(set) = inner.as_mut()
+        {
+            time_zone::check(set)?;
         }
         Ok(statement)
+    }
+
+    /// The start of a statement that creates this `kind` of thing, if one comes next.
+    fn creation(&mut self, kind: Keyword) -> Result<Option<Creation>> {
+        let replace: [&[Keyword]; 2] = [&[], &[OR, REPLACE]];
+        let temporary: [&[Keyword]; 4] = [&[], &[TEMP], &[TEMPORARY], &[LOCAL, TEMPORARY]];
+        if !self.inner.parser.peek_keyword(CREATE) {
+            return Ok(None);
+        }
+        let mut spellings = replace.into_iter().cartesian_product(temporary);
+        let Some((replace, temporary)) = spellings.find(|(replace, temporary)| {
+            self.keywords(&[&[CREATE], *replace, *temporary, &[kind]].concat())
+        }) else {
+            return Ok(None);
+        };
+        let if_exists = match (!replace.is_empty(), self.keywords(&[IF, NOT, EXISTS])) {
+            (true, true) => {
+                return Err(Error::invalid(
+                    "OR REPLACE and IF NOT EXISTS exclude each other: keep one",
+                ));
+            }
+            (true, false) => IfExists::Replace,
+            (false, true) => IfExists::Keep,
+            (false, false) => IfExists::Fail,
+        };
+        Ok(Some(Creation {
+            name: self.table_name()?,
+            if_exists,
+            is_temporary: !temporary.is_empty(),
+        }))
+    }
+
+    /// `[IF EXISTS] name`. A view over it stays, so `CASCADE` has nothing to do.
+    fn dropped(&mut self) -> Result<(bool, TableReference)> {
+        let dropped = (self.keywords(&[IF, EXISTS]), self.table_name()?);
+        self.one_of(&[CASCADE, RESTRICT]);
+        Ok(dropped)
+    }
+
+    fn expression(&mut self) -> Result<ast::Expr> {
+        Ok(self.inner.parser.parse_expr()?)
     }
 
     fn call(&mut self) -> Result<Call> {

@@ -8,7 +8,18 @@ use headwater_spec::{ColumnPath, DataField, Options, Position, SchemaChange};
 pub enum Statement {
     Ddl(Ddl),
     Call(Call),
+    Transaction(Control),
+    CopyFrom(CopyFrom),
+    /// `ALTER TABLE … DROP PARTITION`, as the `TRUNCATE` that does the same.
+    DropPartitions(DataFusionStatement),
     DataFusion(DataFusionStatement),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Control {
+    Begin { is_read_only: bool },
+    Commit,
+    Rollback,
 }
 
 pub enum Ddl {
@@ -21,8 +32,49 @@ pub enum Ddl {
     CreateIndex(IndexStatement),
     DropIndex(IndexStatement),
     RenameTable { name: TableReference, if_exists: bool, new_name: TableReference },
-    ShowCreateTable(TableReference),
+    ShowCreate(TableReference),
     DropTable { name: TableReference, if_exists: bool },
+    CreateView(CreateView),
+    CommentOnView(TableReference, Option<String>),
+    DropView { name: TableReference, if_exists: bool },
+}
+
+/// `CREATE [OR REPLACE] [TEMPORARY] TABLE | VIEW [IF NOT EXISTS] name`.
+#[derive(Clone)]
+pub struct Creation {
+    pub name: TableReference,
+    pub if_exists: IfExists,
+    pub is_temporary: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfExists {
+    Fail,
+    Keep,
+    Replace,
+}
+
+pub struct CreateView {
+    pub creation: Creation,
+    /// Other names for the first of the query's columns.
+    pub columns: Vec<String>,
+    pub comment: Option<String>,
+    pub query: String,
+}
+
+/// `COPY table [(columns)] FROM 'path' [WITH] [(options)]`.
+pub struct CopyFrom {
+    pub table: TableReference,
+    pub columns: Vec<String>,
+    pub path: String,
+    /// Their names are in lower case.
+    pub options: Vec<(String, String)>,
+}
+
+/// `[CONSTRAINT name] CHECK (sql)`.
+pub struct Check {
+    pub name: Option<String>,
+    pub sql: String,
 }
 
 /// `CALL [sys.]name(value, name => value)`.
@@ -48,13 +100,21 @@ pub enum AlterAction {
     DropColumnIfExists(ColumnPath),
     /// A `NOT NULL`, which is accepted only where it holds already.
     KeepNotNull(ColumnPath),
-    SetDefault(ColumnPath, Box<ast::Expr>),
+    /// With the SQL of its value.
+    SetDefault(ColumnPath, String),
+    AddCheck(Check),
+    DropCheck {
+        name: String,
+        if_exists: bool,
+    },
 }
 
 pub struct CreateTable {
-    pub name: TableReference,
-    pub if_not_exists: bool,
+    pub creation: Creation,
+    /// The table whose definition it starts from.
+    pub like: Option<TableReference>,
     pub columns: Vec<ColumnDefinition>,
+    pub checks: Vec<Check>,
     pub primary_key: Vec<String>,
     pub partition_keys: Vec<String>,
     pub options: Options,
@@ -64,7 +124,9 @@ pub struct CreateTable {
 
 pub struct ColumnDefinition {
     pub field: DataField,
-    pub default: Option<ast::Expr>,
+    /// As SQL.
+    pub default: Option<String>,
+    pub checks: Vec<Check>,
     pub is_primary_key: bool,
 }
 

@@ -3,7 +3,6 @@
 //! The clause is folded into the table's name, where the catalog finds it: `t VERSION AS OF 3`
 //! becomes `"t$ VERSION AS OF 3" AS t`.
 
-use datafusion::arrow::datatypes::{DataType as ArrowType, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::Dialect;
@@ -13,7 +12,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use headwater_base::{Error, Result};
 use headwater_core::table::Version;
 
-use crate::provider::versioned_name;
+use crate::provider::{version_of, versioned_name};
 use crate::sql::corrections::Names;
 
 /// Folds each clause of a statement into a name.
@@ -98,17 +97,7 @@ impl TimeTravel<'_> {
     }
 
     fn version(&self, kind: Keyword, value: ScalarValue) -> Result<Version> {
-        let arrow = value.data_type();
-        let version = match (kind, value.try_as_str()) {
-            (VERSION, Some(tag)) => tag.map(|tag| Version::Tag(tag.to_owned())),
-            (VERSION, None) if arrow.is_integer() => whole(&value)?.map(Version::Snapshot),
-            (TIMESTAMP, text) if text.is_some() || arrow.is_temporal() => {
-                let zoned =
-                    ArrowType::Timestamp(TimeUnit::Millisecond, Some(self.time_zone.into()));
-                whole(&value.cast_to(&zoned)?)?.map(Version::Timestamp)
-            }
-            _ => None,
-        };
+        let version = version_of(&value, kind == TIMESTAMP, self.time_zone)?;
         version.ok_or_else(|| {
             let expected = match kind {
                 VERSION => "a snapshot's id, or a tag's name in quotes",
@@ -119,11 +108,7 @@ impl TimeTravel<'_> {
     }
 }
 
-fn whole(value: &ScalarValue) -> Result<Option<i64>> {
-    Ok(value.cast_to(&ArrowType::Int64)?.try_into().ok())
-}
-
-fn keyword(token: &TokenWithSpan) -> Keyword {
+pub(super) fn keyword(token: &TokenWithSpan) -> Keyword {
     match &token.token {
         Token::Word(word) => word.keyword,
         _ => NoKeyword,

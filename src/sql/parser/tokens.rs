@@ -45,6 +45,7 @@ fn long_number(token: &Token) -> Option<[Token; 6]> {
 
 pub struct Parser<'a> {
     pub inner: DFParser<'a>,
+    pub sql: &'a str,
     pub names: Names,
     /// Half of a `>>` has closed a type, and the other half is still to be taken.
     pub pending_close: bool,

@@ -1,21 +1,28 @@
-//! Every procedure, with its parameters and its help.
+//! Every procedure, with its parameters, its result and its help.
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use headwater_base::Result;
+use headwater_spec::Datum;
+use headwater_spec::TypeKind::{self, BigInt, Int};
 
 use super::arguments::Arguments;
 use super::{branches, compaction, expiry, history, routine, tags};
-use crate::provider::Report;
+
+pub type Rows = Vec<Vec<Datum>>;
+
+const STRING: TypeKind = TypeKind::STRING;
 
 pub struct Procedure {
     pub name: &'static str,
     /// In the order of positional arguments, after `table`.
     pub parameters: &'static [&'static str],
+    /// Those of its result.
+    pub columns: &'static [(&'static str, TypeKind)],
     pub description: &'static str,
     /// The arguments of an example.
     pub example: &'static str,
-    pub run: fn(Arguments) -> BoxFuture<'static, Result<Report>>,
+    pub run: fn(Arguments) -> BoxFuture<'static, Result<Rows>>,
 }
 
 /// In the order of their names.
@@ -31,6 +38,7 @@ pub const ALL: &[Procedure] = &[
             "options",
             "partition_idle_time",
         ],
+        columns: &[("snapshot_id", BigInt), ("files_removed", BigInt), ("files_added", BigInt)],
         description: "Rewrites files into fewer, and applies deletes.",
         example: "'t', partitions => 'day=2026-01-05'",
         run: |arguments| compaction::compact(arguments).boxed(),
@@ -38,6 +46,7 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "create_branch",
         parameters: &["branch", "tag"],
+        columns: &[("branch_name", STRING), ("snapshot_id", BigInt)],
         description: "Starts a branch at a tag, or empty. Query it as t$branch_<name>.",
         example: "'t', 'trial', 'monday'",
         run: |arguments| branches::create_branch(arguments).boxed(),
@@ -45,6 +54,7 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "create_tag",
         parameters: &["tag", "snapshot", "time_retained"],
+        columns: &[("tag_name", STRING), ("snapshot_id", BigInt)],
         description: "Names a snapshot, by default the latest, and keeps it from expiring.",
         example: "'t', 'monday'",
         run: |arguments| tags::create_tag(arguments).boxed(),
@@ -52,6 +62,7 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "delete_branch",
         parameters: &["branch"],
+        columns: &[("branch_name", STRING), ("files_deleted", BigInt)],
         description: "Deletes a branch.",
         example: "'t', 'trial'",
         run: |arguments| branches::delete_branch(arguments).boxed(),
@@ -59,6 +70,7 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "delete_tag",
         parameters: &["tag"],
+        columns: &[("tag_name", STRING), ("files_deleted", BigInt)],
         description: "Deletes a tag, and the files that only it kept.",
         example: "'t', 'monday'",
         run: |arguments| tags::delete_tag(arguments).boxed(),
@@ -66,6 +78,7 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "drop_checkpoint",
         parameters: &["name"],
+        columns: &[("checkpoint", STRING), ("snapshot_id", BigInt)],
         description: "Deletes a checkpoint, so that its snapshots may expire.",
         example: "'t', 'replica'",
         run: |arguments| tags::drop_checkpoint(arguments).boxed(),
@@ -80,6 +93,7 @@ pub const ALL: &[Procedure] = &[
             "max_expires",
             "options",
         ],
+        columns: &[("expired_partitions", STRING)],
         description: "Drops the partitions that are older than expiration_time.",
         example: "'t', expiration_time => '30 d'",
         run: |arguments| expiry::expire_partitions(arguments).boxed(),
@@ -87,6 +101,7 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "expire_snapshots",
         parameters: &["retain_max", "retain_min", "older_than", "max_deletes"],
+        columns: &[("snapshots_expired", BigInt), ("files_deleted", BigInt)],
         description: "Deletes old snapshots, and the files that only they need.",
         example: "'t', retain_max => 10",
         run: |arguments| expiry::expire_snapshots(arguments).boxed(),
@@ -94,6 +109,7 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "fast_forward",
         parameters: &["branch"],
+        columns: &[("deleted", STRING), ("snapshot_id", BigInt), ("tag_name", STRING)],
         description: "Gives main the schemas, snapshots and tags of a branch.",
         example: "'t', 'trial'",
         run: |arguments| branches::fast_forward(arguments).boxed(),
@@ -101,6 +117,7 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "flush",
         parameters: &["take_over"],
+        columns: &[("snapshot_id", BigInt), ("rows_flushed", BigInt)],
         description: "Puts a realtime table's unflushed rows in a snapshot.",
         example: "'t'",
         run: |arguments| routine::flush(arguments).boxed(),
@@ -108,6 +125,14 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "maintain",
         parameters: &[],
+        columns: &[
+            ("table_name", STRING),
+            ("files_compacted", BigInt),
+            ("partitions_expired", BigInt),
+            ("consumers_expired", BigInt),
+            ("snapshots_expired", BigInt),
+            ("files_deleted", BigInt),
+        ],
         description: "Does the maintenance that a writer would do. 'db.*' takes a whole database.",
         example: "'t'",
         run: |arguments| routine::maintain(arguments).boxed(),
@@ -115,6 +140,7 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "purge",
         parameters: &["dry_run"],
+        columns: &[("outcome", STRING), ("name", STRING), ("count", BigInt)],
         description: "Removes deleted rows from the disk, and with them the table's history.",
         example: "'t', dry_run => true",
         run: |arguments| expiry::purge(arguments).boxed(),
@@ -122,6 +148,11 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "rebuild_index",
         parameters: &["column"],
+        columns: &[
+            ("snapshot_id", BigInt),
+            ("payloads_removed", BigInt),
+            ("payloads_added", BigInt),
+        ],
         description: "Builds a column's index again from the data files.",
         example: "'t', 'customer'",
         run: |arguments| compaction::rebuild_index(arguments).boxed(),
@@ -129,6 +160,7 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "remove_orphan_files",
         parameters: &["older_than", "dry_run"],
+        columns: &[("file_path", STRING), ("file_size_in_bytes", BigInt)],
         description: "Deletes files that nothing refers to, by default those over a day old.",
         example: "'t', dry_run => true",
         run: |arguments| expiry::remove_orphan_files(arguments).boxed(),
@@ -136,6 +168,12 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "rescale",
         parameters: &["bucket_num", "partitions"],
+        columns: &[
+            ("snapshot_id", BigInt),
+            ("bucket_num", Int),
+            ("partitions", BigInt),
+            ("rows", BigInt),
+        ],
         description: "Rewrites a table into another number of buckets.",
         example: "'t', 16",
         run: |arguments| compaction::rescale(arguments).boxed(),
@@ -143,6 +181,11 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "restore",
         parameters: &["version", "snapshot", "tag", "timestamp"],
+        columns: &[
+            ("snapshot_id", BigInt),
+            ("restored_snapshot_id", BigInt),
+            ("rows_written", BigInt),
+        ],
         description: "Brings back the rows of a snapshot or tag as a new commit, \
                       and keeps the history.",
         example: "'t', 3",
@@ -151,6 +194,7 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "rollback",
         parameters: &["snapshot", "tag", "version"],
+        columns: &[("deleted", STRING), ("snapshot_id", BigInt), ("tag_name", STRING)],
         description: "Returns to a snapshot or tag, and deletes what came later.",
         example: "'t', tag => 'monday'",
         run: |arguments| history::rollback(arguments).boxed(),
@@ -158,14 +202,33 @@ pub const ALL: &[Procedure] = &[
     Procedure {
         name: "save_checkpoint",
         parameters: &["name", "snapshot"],
+        columns: &[("checkpoint", STRING), ("snapshot_id", BigInt)],
         description: "Records how far a reader of changes has come, \
                       by default the latest snapshot.",
         example: "'t', 'replica'",
         run: |arguments| tags::save_checkpoint(arguments).boxed(),
     },
     Procedure {
+        name: "vacuum",
+        parameters: &[],
+        columns: &[
+            ("table_name", STRING),
+            ("snapshots_expired", BigInt),
+            ("files_deleted", BigInt),
+        ],
+        description: "Deletes the snapshots that the table no longer retains, and old orphan files.",
+        example: "'t'",
+        run: |arguments| expiry::vacuum(arguments).boxed(),
+    },
+    Procedure {
         name: "verify",
         parameters: &[],
+        columns: &[
+            ("snapshot_id", BigInt),
+            ("data_files", BigInt),
+            ("index_files", BigInt),
+            ("record_count", BigInt),
+        ],
         description: "Fails unless every live file is present and consistent.",
         example: "'t'",
         run: |arguments| routine::verify(arguments).boxed(),

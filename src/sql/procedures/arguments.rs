@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType as ArrowType;
-use headwater_base::{Error, Result};
+use datafusion::common::ScalarValue;
+use headwater_base::{Error, Result, Subject};
 use headwater_core::maintenance::{FlushedTable, MaintenanceService};
 use headwater_core::table::Table;
 use headwater_spec::options::OptionValue;
 
 use crate::sql::Session;
-use crate::sql::parser::Call;
 
 /// The arguments of one call, as text. One that is NULL or empty counts as left out.
 pub struct Arguments {
@@ -19,12 +19,17 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn bind(session: &Session, parameters: &[&'static str], call: Call) -> Result<Self> {
+    /// Each value comes with its name, or else goes by its position.
+    pub fn bind(
+        session: &Session,
+        parameters: &[&'static str],
+        given: Vec<(Option<String>, ScalarValue)>,
+    ) -> Result<Self> {
         let parameters = [&["table"], parameters].concat();
         let misuse =
             |what: String| Error::invalid(format!("{what}: it takes {}", parameters.join(", ")));
         let mut values = HashMap::new();
-        for (position, (name, expr)) in call.arguments.into_iter().enumerate() {
+        for (position, (name, value)) in given.into_iter().enumerate() {
             let parameter = match &name {
                 Some(name) => {
                     let known = parameters.iter().find(|p| *p == name);
@@ -34,7 +39,7 @@ impl Arguments {
                     parameters.get(position).ok_or_else(|| misuse("too many arguments".into()))?
                 }
             };
-            let value = session.constant(expr)?.cast_to(&ArrowType::Utf8)?;
+            let value = value.cast_to(&ArrowType::Utf8)?;
             let text = value.try_as_str().flatten().unwrap_or_default().to_owned();
             if values.insert(*parameter, text).is_some() {
                 return Err(misuse(format!("'{parameter}' is given twice")));
@@ -68,7 +73,16 @@ impl Arguments {
         let Some(database) = text.strip_suffix(".*") else { return Ok(vec![text]) };
         let catalog = &self.session.warehouse().catalog;
         catalog.require_database(database).await?;
-        Ok(catalog.tables(database).await?.iter().map(|t| format!("{database}.{t}")).collect())
+        let (tables, root) = (catalog.tables(database).await?, &self.session.warehouse().root);
+        // The default database is there before anything is, which would hide a misspelt path.
+        if tables.is_empty() && root.list().await?.folders.is_empty() {
+            return Err(Error::not_found(
+                Subject::Database,
+                database,
+                format!("there is no warehouse at {root}: check the path"),
+            ));
+        }
+        Ok(tables.iter().map(|t| format!("{database}.{t}")).collect())
     }
 
     /// The latest version of the table that the first argument names.

@@ -2,31 +2,29 @@
 
 use headwater_base::Result;
 use headwater_core::maintenance;
-use headwater_spec::TypeKind::{self, BigInt};
 
+use super::all::Rows;
 use super::arguments::Arguments;
 use super::history::report;
-use crate::provider::{Report, row};
+use crate::provider::row;
 
 /// Starts a branch from a tag, or with no rows.
-pub async fn create_branch(arguments: Arguments) -> Result<Report> {
+pub async fn create_branch(arguments: Arguments) -> Result<Rows> {
     let table = arguments.flushed_table().await?;
     let branch: String = arguments.required("branch")?;
     let id = maintenance::create_branch(&table, &branch, arguments.text("tag")?.as_deref()).await?;
-    let columns = [("branch_name", TypeKind::STRING), ("snapshot_id", BigInt)];
-    Ok(Report::new(&columns, vec![row![branch, id]]))
+    Ok(vec![row![branch, id]])
 }
 
 /// Deletes a branch, and the files that only it used.
-pub async fn delete_branch(arguments: Arguments) -> Result<Report> {
+pub async fn delete_branch(arguments: Arguments) -> Result<Rows> {
     let (table, branch) = (arguments.table().await?, arguments.required::<String>("branch")?);
     let files = maintenance::delete_branch(&table, &branch).await?;
-    let columns = [("branch_name", TypeKind::STRING), ("files_deleted", BigInt)];
-    Ok(Report::new(&columns, vec![row![branch, files]]))
+    Ok(vec![row![branch, files]])
 }
 
 /// Makes the main branch continue as another does.
-pub async fn fast_forward(arguments: Arguments) -> Result<Report> {
+pub async fn fast_forward(arguments: Arguments) -> Result<Rows> {
     let table = arguments.flushed_table().await?;
     let branch: String = arguments.required("branch")?;
     Ok(report(maintenance::fast_forward(&table, &branch).await?))

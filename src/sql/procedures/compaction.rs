@@ -12,18 +12,18 @@ use headwater_core::maintenance::{
 };
 use headwater_core::scan::{Predicate, ScanFilter};
 use headwater_core::table::Table;
-use headwater_spec::TypeKind::{BigInt, Int};
 use headwater_spec::options::{Millis, Names};
 use headwater_spec::{IndexFileMeta, Options, choice};
 use itertools::Itertools;
 
+use super::all::Rows;
 use super::arguments::Arguments;
-use crate::provider::{Report, is_partition_filter, row, scan_filter};
+use crate::provider::{is_partition_filter, row, scan_filter};
 
 choice!(Strategy { Full = "full", Minor = "minor" });
 
 /// Merges a table's files, and can cluster an append table's rows.
-pub async fn compact(arguments: Arguments) -> Result<Report> {
+pub async fn compact(arguments: Arguments) -> Result<Rows> {
     let overrides = overrides(&arguments)?;
     let table = with_overrides(&arguments.table().await?, &overrides)?;
     let eagerness = match arguments.optional("compact_strategy")? {
@@ -40,8 +40,7 @@ pub async fn compact(arguments: Arguments) -> Result<Report> {
     let done = maintenance::compact(&table, &request).await?;
     let snapshot =
         (done.files_removed() + done.files_added() > 0).then(|| done.table.snapshot_id());
-    let columns = [("snapshot_id", BigInt), ("files_removed", BigInt), ("files_added", BigInt)];
-    Ok(Report::new(&columns, vec![row![snapshot, done.files_removed(), done.files_added()]]))
+    Ok(vec![row![snapshot, done.files_removed(), done.files_added()]])
 }
 
 fn clustering(arguments: &Arguments, table: &Table) -> Result<Option<Clustering>> {
@@ -97,19 +96,17 @@ fn pairs(text: &str) -> Result<Vec<(String, String)>> {
 }
 
 /// Spreads a table's rows over another number of buckets.
-pub async fn rescale(arguments: Arguments) -> Result<Report> {
+pub async fn rescale(arguments: Arguments) -> Result<Rows> {
     let table = arguments.table().await?;
     let filter = partition_filter(&arguments, &table)?;
     let done =
         arguments.maintenance().rescale(&table, arguments.optional("bucket_num")?, &filter).await?;
     let snapshot = (done.partitions > 0).then(|| done.table.snapshot_id());
-    let columns =
-        [("snapshot_id", BigInt), ("bucket_num", Int), ("partitions", BigInt), ("rows", BigInt)];
-    Ok(Report::new(&columns, vec![row![snapshot, done.buckets, done.partitions, done.rows]]))
+    Ok(vec![row![snapshot, done.buckets, done.partitions, done.rows]])
 }
 
 /// Builds an index's payloads anew, or those of every index.
-pub async fn rebuild_index(arguments: Arguments) -> Result<Report> {
+pub async fn rebuild_index(arguments: Arguments) -> Result<Rows> {
     let (table, column) = (arguments.table().await?, arguments.text("column")?);
     table.check_writable()?;
     let mut fields = table.schema().indexed_fields().into_iter().cloned().collect_vec();
@@ -126,7 +123,5 @@ pub async fn rebuild_index(arguments: Arguments) -> Result<Report> {
     let removed: usize = done.changes.iter().map(|change| payloads(&change.removed_index)).sum();
     let added: usize = done.changes.iter().map(|change| payloads(&change.added_index)).sum();
     let snapshot = (removed + added > 0).then(|| done.table.snapshot_id());
-    let columns =
-        [("snapshot_id", BigInt), ("payloads_removed", BigInt), ("payloads_added", BigInt)];
-    Ok(Report::new(&columns, vec![row![snapshot, removed, added]]))
+    Ok(vec![row![snapshot, removed, added]])
 }

@@ -7,15 +7,15 @@ use headwater_core::maintenance::cleanup::{
 };
 use headwater_core::operation::{self, orphan_cutoff};
 use headwater_spec::Options;
-use headwater_spec::TypeKind::{self, BigInt};
 use headwater_spec::options::{Count, Instant, keys};
 
+use super::all::Rows;
 use super::arguments::Arguments;
 use super::compaction::overrides;
-use crate::provider::{Report, row};
+use crate::provider::row;
 
 /// Deletes old snapshots, and the files that only they used.
-pub async fn expire_snapshots(arguments: Arguments) -> Result<Report> {
+pub async fn expire_snapshots(arguments: Arguments) -> Result<Rows> {
     let table = arguments.table().await?;
     table.check_writable()?;
     let count = |name| arguments.optional::<Count>(name).map(|count| count.map(|n| n.0 as i64));
@@ -39,13 +39,31 @@ pub async fn expire_snapshots(arguments: Arguments) -> Result<Report> {
         min,
         max,
         older_than_millis: older_than.map_or(usual.older_than_millis, |time| time.0),
-        limit: count("max_deletes")?.unwrap_or(usual.limit),
+        limit: count("max_deletes")?.unwrap_or(i64::MAX),
         leaves_tags: older_than.is_none() && (min, max) == (usual.min, usual.max),
     };
     expire_consumers(&table).await?;
     let expired = cleanup::expire_snapshots(&table, &retention).await?;
-    let columns = [("snapshots_expired", BigInt), ("files_deleted", BigInt)];
-    Ok(Report::new(&columns, vec![row![expired.snapshots, expired.files]]))
+    Ok(vec![row![expired.snapshots, expired.files]])
+}
+
+/// Expiry by the table's own options, and then the removal of orphans.
+pub async fn vacuum(arguments: Arguments) -> Result<Rows> {
+    let mut rows = Vec::new();
+    for name in arguments.table_names().await? {
+        let table = arguments.session.table(&name).await?;
+        table.check_writable()?;
+        expire_consumers(&table).await?;
+        let expired = cleanup::expire_snapshots(
+            &table,
+            &Retention { limit: i64::MAX, ..Retention::of(&table)? },
+        )
+        .await?;
+        remove_strays(&table).await?;
+        let orphans = remove_orphans(&table.latest().await?, orphan_cutoff(&table)).await?;
+        rows.push(row![table.name().to_string(), expired.snapshots, expired.files + orphans.len()]);
+    }
+    Ok(rows)
 }
 
 /// The table option that each argument stands in for.
@@ -58,7 +76,7 @@ const OPTIONS: [(&str, &str); 5] = [
 ];
 
 /// Drops the partitions that are older than some age.
-pub async fn expire_partitions(arguments: Arguments) -> Result<Report> {
+pub async fn expire_partitions(arguments: Arguments) -> Result<Rows> {
     let mut overrides = overrides(&arguments)?;
     let is_relevant = |key: &str| {
         ["partition.expiration-", "partition.timestamp-"].iter().any(|p| key.starts_with(p))
@@ -75,11 +93,11 @@ pub async fn expire_partitions(arguments: Arguments) -> Result<Report> {
     let expired =
         maintenance::expire_partitions(&arguments.flushed_table().await?, &overrides).await?;
     let rows = expired.into_iter().map(|partition| row![partition]).collect();
-    Ok(Report::new(&[("expired_partitions", TypeKind::STRING)], rows))
+    Ok(rows)
 }
 
 /// Deletes the files that no snapshot, tag or branch leads to.
-pub async fn remove_orphan_files(arguments: Arguments) -> Result<Report> {
+pub async fn remove_orphan_files(arguments: Arguments) -> Result<Rows> {
     let dry_run = arguments.optional("dry_run")?.unwrap_or(false);
     let older_than = arguments.optional::<Instant>("older_than")?;
     let (catalog, mut rows) = (&arguments.session.warehouse().catalog, Vec::new());
@@ -105,11 +123,11 @@ pub async fn remove_orphan_files(arguments: Arguments) -> Result<Report> {
         };
         rows.extend(orphans.iter().map(|file| row![file.location.to_string(), file.size]));
     }
-    Ok(Report::new(&[("file_path", TypeKind::STRING), ("file_size_in_bytes", BigInt)], rows))
+    Ok(rows)
 }
 
 /// Takes deleted rows off the disk, and names whatever still holds one.
-pub async fn purge(arguments: Arguments) -> Result<Report> {
+pub async fn purge(arguments: Arguments) -> Result<Rows> {
     let (table, dry_run) =
         (arguments.flushed_table().await?, arguments.optional("dry_run")?.unwrap_or(false));
     let done = operation::purge(&table, dry_run).await?;
@@ -125,6 +143,5 @@ pub async fn purge(arguments: Arguments) -> Result<Report> {
     if done.young_orphans > 0 {
         rows.push(row!["orphan files under a day old", unnamed, done.young_orphans]);
     }
-    let columns = [("outcome", TypeKind::STRING), ("name", TypeKind::STRING), ("count", BigInt)];
-    Ok(Report::new(&columns, rows))
+    Ok(rows)
 }

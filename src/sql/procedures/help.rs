@@ -5,7 +5,6 @@ use std::sync::Arc;
 use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::common::Result as DataFusionResult;
 use datafusion::datasource::MemTable;
-use datafusion::prelude::SessionContext;
 use headwater_base::Error;
 use headwater_spec::TypeKind;
 use itertools::Itertools;
@@ -13,12 +12,8 @@ use itertools::Itertools;
 use super::all::ALL;
 use crate::provider::{Report, row};
 
-pub fn register_procedure_help(context: &SessionContext) {
-    context.register_udtf("procedures", Arc::new(Procedures));
-}
-
 #[derive(Debug)]
-struct Procedures;
+pub struct Procedures;
 
 impl TableFunctionImpl for Procedures {
     fn call_with_args(

@@ -4,14 +4,14 @@ use headwater_base::{Error, Result};
 use headwater_core::maintenance::{self, Discarded};
 use headwater_core::operation;
 use headwater_core::table::{Table, Version};
-use headwater_spec::TypeKind::{self, BigInt};
 use headwater_spec::options::Instant;
 
+use super::all::Rows;
 use super::arguments::Arguments;
-use crate::provider::{Report, row, version_named};
+use crate::provider::{row, version_named};
 
 /// Makes an earlier version the latest.
-pub async fn rollback(arguments: Arguments) -> Result<Report> {
+pub async fn rollback(arguments: Arguments) -> Result<Rows> {
     let table = arguments.flushed_table().await?;
     let discarded = maintenance::rollback(&table, &version(&arguments, &table).await?).await?;
     arguments.maintenance().after_rewind(table).await;
@@ -30,16 +30,14 @@ async fn version(arguments: &Arguments, table: &Table) -> Result<Version> {
 }
 
 /// A row for each snapshot and tag that was deleted.
-pub fn report(Discarded { snapshots, tags }: Discarded) -> Report {
+pub fn report(Discarded { snapshots, tags }: Discarded) -> Rows {
     let snapshots = snapshots.into_iter().map(|id| row!["snapshot", id, None::<&str>]);
     let tags = tags.into_iter().map(|(name, id)| row!["tag", id, name]);
-    let columns =
-        [("deleted", TypeKind::STRING), ("snapshot_id", BigInt), ("tag_name", TypeKind::STRING)];
-    Report::new(&columns, snapshots.chain(tags).collect())
+    snapshots.chain(tags).collect()
 }
 
 /// Brings back the rows of an earlier version, as a new commit.
-pub async fn restore(arguments: Arguments) -> Result<Report> {
+pub async fn restore(arguments: Arguments) -> Result<Rows> {
     let table = arguments.flushed_table().await?;
     let version = match arguments.optional::<Instant>("timestamp")? {
         Some(time) if arguments.values.len() == 2 => Version::Timestamp(time.0),
@@ -47,7 +45,5 @@ pub async fn restore(arguments: Arguments) -> Result<Report> {
         None => version(&arguments, &table).await?,
     };
     let done = operation::restore(arguments.maintenance(), &table, &version).await?;
-    let columns =
-        [("snapshot_id", BigInt), ("restored_snapshot_id", BigInt), ("rows_written", BigInt)];
-    Ok(Report::new(&columns, vec![row![done.snapshot_id, done.restored_id, done.rows]]))
+    Ok(vec![row![done.snapshot_id, done.restored_id, done.rows]])
 }

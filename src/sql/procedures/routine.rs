@@ -2,14 +2,14 @@
 
 use headwater_base::{Error, Result};
 use headwater_core::maintenance::{self, Flushed};
-use headwater_spec::TypeKind::{self, BigInt};
 use itertools::Itertools;
 
+use super::all::Rows;
 use super::arguments::Arguments;
-use crate::provider::{Report, row};
+use crate::provider::row;
 
 /// Puts a realtime table's unflushed rows in a snapshot.
-pub async fn flush(arguments: Arguments) -> Result<Report> {
+pub async fn flush(arguments: Arguments) -> Result<Rows> {
     let table = arguments.table().await?;
     table.check_writable()?;
     let Flushed { table, rows } = match arguments.optional("take_over")? {
@@ -17,12 +17,11 @@ pub async fn flush(arguments: Arguments) -> Result<Report> {
         _ => arguments.maintenance().flush(&table).await?,
     };
     let snapshot = (rows > 0).then(|| table.snapshot_id());
-    let columns = [("snapshot_id", BigInt), ("rows_flushed", BigInt)];
-    Ok(Report::new(&columns, vec![row![snapshot, rows]]))
+    Ok(vec![row![snapshot, rows]])
 }
 
 /// The maintenance that a writer would do, for a table or a database.
-pub async fn maintain(arguments: Arguments) -> Result<Report> {
+pub async fn maintain(arguments: Arguments) -> Result<Rows> {
     let (mut rows, mut failures) = (Vec::new(), Vec::new());
     // One table's trouble does not keep the others from being maintained.
     for name in arguments.table_names().await? {
@@ -46,28 +45,14 @@ pub async fn maintain(arguments: Arguments) -> Result<Report> {
     if let Some(first) = failures.first() {
         return Err(Error::new(first.kind(), failures.iter().join("\n")));
     }
-    let columns = [
-        ("table_name", TypeKind::STRING),
-        ("files_compacted", BigInt),
-        ("partitions_expired", BigInt),
-        ("consumers_expired", BigInt),
-        ("snapshots_expired", BigInt),
-        ("files_deleted", BigInt),
-    ];
-    Ok(Report::new(&columns, rows))
+    Ok(rows)
 }
 
 /// Fails unless every live file is present and consistent.
-pub async fn verify(arguments: Arguments) -> Result<Report> {
+pub async fn verify(arguments: Arguments) -> Result<Rows> {
     let table = arguments.table().await?;
     let checked = maintenance::verify(&table).await?;
     arguments.session.warehouse().realtime.verify(&table).await?;
-    let columns = [
-        ("snapshot_id", BigInt),
-        ("data_files", BigInt),
-        ("index_files", BigInt),
-        ("record_count", BigInt),
-    ];
     let row = row![checked.snapshot_id, checked.data_files, checked.index_files, checked.records];
-    Ok(Report::new(&columns, vec![row]))
+    Ok(vec![row])
 }

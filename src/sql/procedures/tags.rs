@@ -4,13 +4,13 @@ use headwater_base::Result;
 use headwater_core::changes::Checkpoint;
 use headwater_core::maintenance;
 use headwater_core::table::Version;
-use headwater_spec::TypeKind::{self, BigInt};
 
+use super::all::Rows;
 use super::arguments::Arguments;
-use crate::provider::{Report, row};
+use crate::provider::row;
 
 /// Names a snapshot, and keeps it from expiring.
-pub async fn create_tag(arguments: Arguments) -> Result<Report> {
+pub async fn create_tag(arguments: Arguments) -> Result<Rows> {
     let (table, tag) = (arguments.flushed_table().await?, arguments.required::<String>("tag")?);
     let (snapshot, lifetime) =
         (arguments.optional("snapshot")?, arguments.optional("time_retained")?);
@@ -19,30 +19,26 @@ pub async fn create_tag(arguments: Arguments) -> Result<Report> {
         arguments.maintenance().compact_own_level_0(&table).await?;
     }
     let id = maintenance::create_tag(&table, &tag, snapshot, lifetime).await?;
-    Ok(Report::new(&[("tag_name", TypeKind::STRING), ("snapshot_id", BigInt)], vec![row![tag, id]]))
+    Ok(vec![row![tag, id]])
 }
 
 /// Deletes a tag, and the files that only it kept.
-pub async fn delete_tag(arguments: Arguments) -> Result<Report> {
+pub async fn delete_tag(arguments: Arguments) -> Result<Rows> {
     let (table, tag) = (arguments.table().await?, arguments.required::<String>("tag")?);
     let files = maintenance::delete_tag(&table, &tag).await?;
-    let columns = [("tag_name", TypeKind::STRING), ("files_deleted", BigInt)];
-    Ok(Report::new(&columns, vec![row![tag, files]]))
+    Ok(vec![row![tag, files]])
 }
 
-const CHECKPOINT_COLUMNS: &[(&str, TypeKind)] =
-    &[("checkpoint", TypeKind::STRING), ("snapshot_id", BigInt)];
-
-pub async fn save_checkpoint(arguments: Arguments) -> Result<Report> {
+pub async fn save_checkpoint(arguments: Arguments) -> Result<Rows> {
     let name: String = arguments.required("name")?;
     let version = arguments.optional("snapshot")?.map(Version::Snapshot);
     let table = arguments.maintenance().flush_if_here(&arguments.table().await?).await?;
     let saved = Checkpoint::save(&table, &name, version.as_ref()).await?;
-    Ok(Report::new(CHECKPOINT_COLUMNS, vec![row![name, saved.snapshot_id]]))
+    Ok(vec![row![name, saved.snapshot_id]])
 }
 
-pub async fn drop_checkpoint(arguments: Arguments) -> Result<Report> {
+pub async fn drop_checkpoint(arguments: Arguments) -> Result<Rows> {
     let name: String = arguments.required("name")?;
     let stood_at = Checkpoint::remove(&arguments.table().await?, &name).await?;
-    Ok(Report::new(CHECKPOINT_COLUMNS, vec![row![name, stood_at]]))
+    Ok(vec![row![name, stood_at]])
 }

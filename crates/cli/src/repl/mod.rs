@@ -48,7 +48,7 @@ pub fn run(shell: &Shell) -> Result<(), Failure> {
         let work = move || async move {
             match command {
                 Some(command) => command.run(&shell).await,
-                None => shell.run_input("the terminal", input.as_bytes()).await,
+                None => shell.run_typed(&input).await,
             }
         };
         terminate::deferred(|| match run_cancellable(work) {

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use headwater_base::{Error, Result, Subject};
-use headwater_spec::{Snapshot, TableSchema};
+use headwater_spec::{Snapshot, TableSchema, ViewSchema};
 
 use super::{Held, TableName};
 use crate::metadata::{SchemaStore, SnapshotStore};
@@ -19,7 +19,7 @@ pub const DEFAULT_DATABASE: &str = "default";
 pub type Fill<'a> =
     Box<dyn FnOnce(Location, TableSchema, Held) -> BoxFuture<'a, Result<()>> + Send + 'a>;
 
-/// The databases and tables of a warehouse. Other processes may change them at any time.
+/// The databases, tables and views of a warehouse. Other processes may change them at any time.
 #[async_trait]
 pub trait Catalog: Debug + Send + Sync {
     /// Sorted, with [`DEFAULT_DATABASE`].
@@ -59,6 +59,18 @@ pub trait Catalog: Debug + Send + Sync {
 
     /// Returns false if there is no table `from`.
     async fn rename_table(&self, from: &TableName, to: &TableName) -> Result<bool>;
+
+    /// Sorted.
+    async fn views(&self, database: &str) -> Result<Vec<String>>;
+
+    async fn view(&self, name: &TableName) -> Result<Option<ViewSchema>>;
+
+    /// Returns false if a table has the name, or a view that it is not to replace.
+    async fn create_view(&self, name: &TableName, view: ViewSchema, replaces: bool)
+    -> Result<bool>;
+
+    /// Returns whether there was such a view, readable or not.
+    async fn drop_view(&self, name: &TableName) -> Result<bool>;
 
     /// Deletes the remains of the database's tables whose creation or drop was cut short.
     async fn finish_abandoned(&self, database: &str) -> Result<()>;

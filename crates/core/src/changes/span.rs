@@ -54,6 +54,7 @@ impl Span {
                 "the range is reversed: it starts at snapshot {from} and ends at snapshot {to}"
             ))));
         }
+        after.check_continues(&before)?;
         before.check_readable()?;
         after.check_readable()?;
         Ok(Self { before, after })
@@ -87,6 +88,7 @@ impl Span {
         let mut previous = self.before.clone();
         let commits = versions.buffered(CONCURRENCY).map(move |after| {
             let after = after?;
+            end.check_continues(&after)?;
             if after.snapshot_id() == end.snapshot_id() && !after.is_at(&end) {
                 return Err(rolled_back(&end));
             }

@@ -11,7 +11,7 @@ use headwater_spec::{
 use itertools::Itertools;
 
 use super::shared_keys::are_outnumbered;
-use super::{Commit, Replace, properties};
+use super::{Commit, Replace, properties, reads_are_stale};
 use crate::read::{merger_of_totals, reach_of};
 use crate::table::Table;
 
@@ -41,7 +41,7 @@ impl Commit {
             return Ok(None);
         }
         let (then, now) = (base.files().await?, latest.files().await?);
-        if reads_are_touched(self, &then, &now)? && rows_changed(base, latest).await? {
+        if reads_are_stale(&self.reads, base, latest, None).await? {
             return Ok(Some(Conflict::Stale));
         }
         if self.replace != Replace::Nothing {
@@ -87,34 +87,6 @@ async fn totals_may_outgrow(
         }
     }
     Ok(false)
-}
-
-/// Whether the files of any bucket that the statement could have read differ.
-fn reads_are_touched(commit: &Commit, then: &Files, now: &Files) -> Result<bool> {
-    if commit.reads.is_empty() {
-        return Ok(false);
-    }
-    let changed: HashSet<_> = then.differences(now).collect();
-    for (filter, files) in commit.reads.iter().cartesian_product([then, now]) {
-        // A condition that fails on a new partition will fail, and be reported, in the redo.
-        let read = filter.buckets(commit.base.schema(), files);
-        if read.map_or(true, |read| read.iter().any(|(id, _)| changed.contains(id))) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-/// Whether anything but compaction happened since `base`. What has expired or was rolled back may
-/// have been anything.
-async fn rows_changed(base: &Table, latest: &Table) -> Result<bool> {
-    for id in (base.snapshot_id() + 1..=latest.snapshot_id()).rev() {
-        let snapshot = base.snapshots().get(id).await?;
-        if snapshot.is_none_or(|snapshot| snapshot.commit_kind.changes_rows()) {
-            return Ok(true);
-        }
-    }
-    base.is_expired().await
 }
 
 /// Whether the files that a change removes, marks or builds on are as it found them.

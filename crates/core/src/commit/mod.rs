@@ -14,6 +14,7 @@ mod prepare;
 mod properties;
 mod proposal;
 mod publish;
+mod reads;
 mod retry;
 mod shared_keys;
 #[cfg(test)]
@@ -25,4 +26,5 @@ pub use self::message::{CommitMessage, SentMessage};
 pub use self::other_engines::{check_quiet, last_foreign_snapshot};
 pub use self::properties::{Properties, inherited_properties};
 pub use self::proposal::{Commit, Replace};
+pub use self::reads::reads_are_stale;
 pub use self::retry::{Attempt, Retry, redo};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use headwater_base::Result;
 use headwater_spec::{
     BucketChange, Changes, CommitKind, DataFileMeta, FileKind, Files, IndexFileMeta, ManifestEntry,
-    ManifestFileMeta, Snapshot,
+    ManifestFileMeta, Operation, Snapshot,
 };
 use itertools::Itertools;
 
@@ -73,6 +73,8 @@ pub async fn prepare(commit: &Commit, parent: &Table, changes: &Changes) -> Resu
     };
     let mut properties = inherited_properties(parent).await?;
     properties.extend(commit.properties.clone());
+    let user = commit.base.user().map(Into::into);
+    properties.extend(Operation { user, ..commit.operation.clone() }.into_property());
     let snapshot = Snapshot {
         version: Some(Snapshot::VERSION),
         id,

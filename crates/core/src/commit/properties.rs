@@ -30,15 +30,23 @@ pub fn inherited_properties(table: &Table) -> BoxFuture<'_, Result<Properties>> 
             snapshot = earlier.try_next().await?.flatten();
         }
         let mut properties = snapshot.and_then(|s| s.properties.clone()).unwrap_or_default();
-        properties.retain(|key, _| INHERITED.iter().any(|prefix| key.starts_with(prefix)));
+        properties.retain(|key, _| is_inherited(key));
         Ok(properties)
     })
+}
+
+fn is_inherited(key: &str) -> bool {
+    INHERITED.iter().any(|prefix| key.starts_with(prefix))
+}
+
+fn hands_on_properties(snapshot: &Snapshot) -> bool {
+    snapshot.properties.iter().flatten().any(|(key, _)| is_inherited(key))
 }
 
 /// Makes sure that a snapshot will not expire with its properties, before it is committed.
 pub(super) async fn protect(table: &Table, snapshot: &Snapshot) -> Result<()> {
     let consumers = table.consumers();
-    if snapshot.properties.is_none()
+    if !hands_on_properties(snapshot)
         || consumers.get(PROPERTIES_CONSUMER).await?.is_some_and(|c| c.next_snapshot <= snapshot.id)
     {
         return Ok(());
@@ -49,9 +57,9 @@ pub(super) async fn protect(table: &Table, snapshot: &Snapshot) -> Result<()> {
 
 /// Lets the snapshots expire whose properties a committed one has taken on.
 pub(super) async fn release_earlier(table: &Table, committed: &Snapshot) -> Result<()> {
-    match committed.properties {
-        Some(_) => table.consumers().save(PROPERTIES_CONSUMER, &Consumer::new(committed.id)).await,
-        None => Ok(()),
+    match hands_on_properties(committed) {
+        true => table.consumers().save(PROPERTIES_CONSUMER, &Consumer::new(committed.id)).await,
+        false => Ok(()),
     }
 }
 

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use headwater_base::{Error, Result};
-use headwater_spec::{BucketChange, BucketId, Changes, CommitKind, Files};
+use headwater_spec::{BucketChange, BucketId, Changes, CommitKind, Files, Operation};
 use itertools::Itertools;
 
 use super::{CommitMessage, Properties};
-use crate::scan::ScanFilter;
+use crate::scan::{Predicate, ScanFilter, ValueSet};
 use crate::storage::Staging;
 use crate::table::Table;
 
@@ -35,6 +35,7 @@ pub struct Commit {
     pub is_forced: bool,
     /// What its snapshot's `commit_user` says of an overwrite that nobody asked for.
     pub purpose: &'static str,
+    pub operation: Operation,
     /// The new files, which are deleted with the commit unless it lands.
     pub stagings: Vec<Arc<Staging>>,
 }
@@ -50,6 +51,7 @@ impl Commit {
             properties: Properties::new(),
             is_forced: false,
             purpose: "",
+            operation: Operation::new(kind.as_str()),
             stagings: Vec::new(),
         }
     }
@@ -89,13 +91,29 @@ impl Commit {
             changes: Changes::from([(id.clone(), change.clone())]),
             reads: self.reads.clone(),
             properties: Properties::new(),
+            operation: self.operation.clone(),
             stagings: Vec::new(),
             ..*self
         }
     }
 
+    /// A filter that takes the partitions that an overwrite replaces, and perhaps others.
+    pub fn replaced(&self) -> Result<ScanFilter> {
+        if self.replace != Replace::WrittenPartitions {
+            return Ok(ScanFilter::default());
+        }
+        let fields = self.base.schema().partition_fields()?;
+        let partitions = self.changes.keys().map(|id| id.partition.decode(&fields));
+        let partitions: Vec<_> = partitions.try_collect()?;
+        let terms = fields.iter().enumerate().map(|(position, field)| {
+            let values = ValueSet::equal_to(partitions.iter().map(|row| row[position].clone()));
+            Predicate::column(field.id, ValueSet::union([values, ValueSet::new([], true)]))
+        });
+        Ok(ScanFilter::new(Predicate::and(terms)))
+    }
+
     /// The changes, together with the removal of what they replace among `files`.
-    pub(super) fn changes_to(&self, files: &Files) -> Changes {
+    pub fn changes_to(&self, files: &Files) -> Changes {
         let replaced: Vec<_> = match self.replace {
             Replace::Nothing => Vec::new(),
             Replace::Everything => files.iter().collect(),

@@ -16,7 +16,7 @@ const FIXED: &[(&str, &str)] = &[("bucket", "1"), ("write-only", "true")];
 async fn prepared(t: &TestTable, rows: &[(i32, i32)]) -> CommitMessage {
     let mut part =
         Transaction::begin(&t.latest().await, Replace::Nothing).await.unwrap().part(0, 1).unwrap();
-    part.write(&columns(rows.to_vec())).await.unwrap();
+    part.write(&columns(rows.to_vec()), &mut Default::default()).await.unwrap();
     part.prepare_commit().await.unwrap()
 }
 

@@ -8,7 +8,7 @@ use arrow::datatypes::Int8Type;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use headwater_base::Result;
-use headwater_spec::RowKind;
+use headwater_spec::{Operation, RowKind};
 use tracing::Instrument;
 
 use super::{FlushedTable, MaintenanceService};
@@ -72,8 +72,8 @@ impl MaintenanceService {
         self.flushed_now(table).await
     }
 
-    /// The same for that maintenance itself.
-    pub(super) fn flushed_now<'a>(
+    /// The same without the wait, as for that maintenance itself.
+    pub(crate) fn flushed_now<'a>(
         self: &'a Arc<Self>,
         table: &'a Table,
     ) -> BoxFuture<'a, Result<FlushedTable>> {
@@ -207,22 +207,31 @@ async fn commit(
 ) -> Result<Ending> {
     let mut transaction = Transaction::begin(table, Replace::Nothing).await?;
     transaction.record_flush(summary.end_offset);
-    if table.schema().has_primary_key() {
-        for segment in &segments {
-            write_versions(&mut transaction, segment).await?;
-        }
-    } else {
-        write_appended(&mut transaction, &segments).await?;
-    }
+    transaction.operation = Operation::new(Operation::FLUSH);
+    write_unflushed(&mut transaction, &segments).await?;
     transaction.record(source_properties(&summary.source_offsets));
     transaction.commit(retry).await
+}
+
+/// Writes what the rows of some segments, oldest first, do to the table, and counts them.
+pub async fn write_unflushed(transaction: &mut Transaction, segments: &[Unflushed]) -> Result<()> {
+    if !transaction.table().schema().has_primary_key() {
+        return write_appended(transaction, segments).await;
+    }
+    for segment in segments {
+        write_versions(transaction, segment).await?;
+    }
+    Ok(())
 }
 
 async fn write_appended(transaction: &mut Transaction, segments: &[Unflushed]) -> Result<()> {
     let (table, everything) = (transaction.table().clone(), ScanFilter::default());
     let deleted = Unflushed::deleted_by_all(&table, segments).await?;
     for segment in segments {
-        let job = table.metrics().job(segment.view.summary().rows);
+        let Summary { rows, deletes, .. } = *segment.view.summary();
+        transaction.operation.count(RowKind::Insert, (rows - deletes) as usize);
+        transaction.operation.count(RowKind::Delete, deletes as usize);
+        let job = table.metrics().job(rows);
         let mut batches =
             segment.appended(&table, &table.schema().fields, &everything, Arc::clone(&deleted))?;
         while let Some(batch) = batches.try_next().await? {
@@ -251,6 +260,7 @@ async fn write_versions(transaction: &mut Transaction, segment: &Unflushed) -> R
                 versions = filter_rows(&versions, mask.iter().map(|is| is == retracted).collect())?;
             }
             let kinds = versions.column(fields.len() + 1).as_primitive::<Int8Type>().clone();
+            transaction.operation.count_kinds(kinds.values());
             transaction.write(&versions.columns()[..fields.len()], Some(kinds)).await?;
             job.advance(versions.num_rows());
         }

@@ -95,6 +95,11 @@ async fn with_dead_rows(table: &Table, suspects: Vec<&UsedFiles>) -> Result<Hash
         let reservation = table.reservation("purge");
         let live = live_rows(table, partition, &reservation).await?;
         for (id, meta) in files {
+            // No row outlives CREATE OR REPLACE.
+            if meta.schema_id < table.schema().first_schema_id() {
+                stale.insert(meta.file_name.clone());
+                continue;
+            }
             let mut batches = read.file(id, meta);
             while let Some(batch) = batches.try_next().await? {
                 if row_hashes(&batch)?.iter().any(|hash| live.binary_search(hash).is_err()) {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use chrono::{DateTime, Local};
 use headwater_base::{Error, Result};
 use headwater_spec::options::{PartitionAge, TimeFormat};
-use headwater_spec::{BinaryRow, CommitKind, DataField, Datum, Files, Options, stored_text};
+use headwater_spec::{
+    BinaryRow, CommitKind, DataField, Datum, Files, Operation, Options, stored_text,
+};
 use itertools::Itertools;
 
 use super::FlushedTable;
@@ -56,6 +58,7 @@ pub(super) async fn drop_expired_partitions(table: &Table) -> Result<(Table, Vec
         let buckets = expired.iter().flat_map(|(_, partition)| files.partition(partition));
         let changes = buckets.map(|(id, bucket)| (id.clone(), bucket.removal())).collect();
         let mut commit = Commit::new(&table, CommitKind::Overwrite, changes);
+        commit.operation = Operation { deleted: None, ..Operation::new("EXPIRE PARTITIONS") };
         // A partition goes whole or not at all, so a write to it means looking again.
         let selected = expired.iter().map(|(values, _)| having(fields, values));
         commit.reads.push(ScanFilter::new(Predicate::or(selected)));

@@ -11,7 +11,8 @@ use futures::future::OptionFuture;
 use headwater_base::{Error, Result};
 use headwater_spec::options::{ChangelogProducer, Size, keys};
 use headwater_spec::{
-    Bucket, BucketId, BucketMode, Changes, CommitKind, FileKind, Files, Options, TableSchema,
+    Bucket, BucketId, BucketMode, Changes, CommitKind, FileKind, Files, Operation, Options,
+    TableSchema,
 };
 use itertools::Itertools;
 
@@ -115,7 +116,8 @@ impl MaintenanceService {
     /// The latest version, if a write could not go to this one, whose files are in another number
     /// of buckets than its options say. A rescale is under way, was cut short, or was rolled back.
     pub async fn even_out(self: &Arc<Self>, table: &Table) -> Result<Option<Table>> {
-        if !table.awaits_rescale().await? {
+        // Under a schema that is yet to be published, all files are about to go.
+        if table.schema_store().is_unpublished() || !table.awaits_rescale().await? {
             return Ok(None);
         }
         let latest = table.sharing(|latest| async { Ok(latest) }).await?;
@@ -266,6 +268,7 @@ impl Copied {
         let partitions: BTreeSet<_> = selected.iter().map(|(id, _)| id.partition.clone()).collect();
         let job = source.job(selected.iter().flat_map(|(_, bucket)| &bucket.files), 1);
         let mut transaction = Transaction::begin(&target, Replace::WrittenPartitions).await?;
+        transaction.operation = Operation::new("RESCALE");
         transaction.replace_even_if_empty(selected.into_iter().map(|(id, _)| id.clone()));
         let as_they_are = |batch: &RecordBatch| Ok(batch.columns().to_vec());
         let rows =

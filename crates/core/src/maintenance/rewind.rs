@@ -15,6 +15,7 @@ use super::tags::check_is_no_source;
 use crate::catalog::{Pending, Rewind};
 use crate::read::Retyped;
 use crate::table::{Table, Version};
+use crate::write::Constraints;
 
 /// The snapshots and tags that were deleted, newest first.
 #[derive(Debug)]
@@ -46,12 +47,14 @@ pub async fn find_version(table: &Table, version: &Version) -> Result<Table> {
 async fn roll_back(table: &Table, version: &Version) -> Result<Discarded> {
     let target = find_version(table, version).await?;
     let snapshot = target.snapshot().ok_or_else(|| Error::internal("a version has no snapshot"))?;
+    table.check_continues(&target)?;
     // Nothing is deleted for the sake of a version that cannot be read.
     let files = target.files().await?;
     if table.schema().has_primary_key() && files.iter().any(|(_, bucket)| needs_merging(bucket)) {
         check_merges_as_then(table, &target)?;
     }
     check_values_fit(table, &target).await?;
+    check_meets_constraints(table, &target).await?;
 
     let store = table.snapshots();
     let later = store.ids().await?.into_iter().filter(|id| *id > snapshot.id).collect();
@@ -77,6 +80,23 @@ async fn check_values_fit(table: &Table, target: &Table) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The newest schema stays, with the `CHECK` and `NOT NULL` that were added since.
+async fn check_meets_constraints(table: &Table, target: &Table) -> Result<()> {
+    let (then, now) = (target.schema(), table.schema());
+    let mut added = now.fields.iter().filter(|field| then.field_by_id(field.id).is_none());
+    if let Some(field) = added.find(|field| !field.data_type.nullable) {
+        return Err(table.context(Error::invalid(format!(
+            "snapshot {} lacks the NOT NULL column '{}': CALL restore, which gives it its DEFAULT",
+            target.snapshot_id(),
+            field.name
+        ))));
+    }
+    match then.checks().eq(now.checks()) {
+        true => Ok(()),
+        false => Constraints::check_table(&table.at(target.snapshot().cloned())).await,
+    }
 }
 
 fn needs_merging(bucket: &Bucket) -> bool {

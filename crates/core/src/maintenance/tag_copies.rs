@@ -94,6 +94,9 @@ impl SnapshotCopy {
         if !table.schema().has_primary_key() || !table.options().deletion_vectors()? {
             return Ok(None);
         }
+        if original.schema_id < table.schema().first_schema_id() {
+            return Ok(None);
+        }
         let schema = table.schemas().get(original.schema_id).await?;
         let source = table.at(Some(Arc::clone(original))).in_schema(schema);
         let had_vectors = source.options().deletion_vectors()?;

@@ -19,7 +19,7 @@ const PREFIX: &str = "schema-";
 pub struct SchemaStore {
     storage: Arc<Storage>,
     folder: Location,
-    /// The schema of a new table that is being filled, whose file is yet to be written.
+    /// The schema of a table that is being filled, whose file is yet to be written.
     unpublished: Option<Arc<Schemas>>,
 }
 
@@ -45,7 +45,7 @@ impl SchemaStore {
         file(&root.join(FOLDER), 0)
     }
 
-    /// This store, as if `schema` were its only file.
+    /// This store, as if `schema` were its newest file.
     pub fn with_unpublished(self, schema: TableSchema) -> Self {
         Self { unpublished: Some(self.adopt(Arc::new(schema), Vec::new())), ..self }
     }
@@ -161,7 +161,7 @@ impl Schemas {
 
     /// Whether `self` continues `earlier`, rather than being another table of the same name.
     pub async fn descends_from(&self, earlier: &Self) -> Result<bool> {
-        Ok(self.latest.id >= earlier.latest.id
+        Ok((self.latest.first_schema_id()..=self.latest.id).contains(&earlier.latest.id)
             && self.get(earlier.latest.id).await? == earlier.latest)
     }
 }

@@ -2,15 +2,18 @@
 
 use arrow::datatypes::Field;
 use datafusion::scalar::ScalarValue;
-use headwater_base::{Error, Result};
+use headwater_base::Result;
 use headwater_spec::options::MergeEngine;
 use headwater_spec::{DataField, TableSchema, TypeKind};
+
+use crate::table::constant_default;
 
 /// A column of a [`Writer`](super::Writer)'s table, with what its Arrow type does not say.
 #[derive(Debug, Clone)]
 pub struct TableColumn {
     field: DataField,
     is_key: bool,
+    default_expression: Option<String>,
     #[doc(hidden)]
     pub is_partition: bool,
     #[doc(hidden)]
@@ -33,6 +36,7 @@ impl TableColumn {
         let column = |field: &DataField| Self {
             field: field.clone(),
             is_key: schema.primary_keys.contains(&field.name),
+            default_expression: schema.default_expression(field).map(Into::into),
             is_partition: schema.partition_keys.contains(&field.name),
             merge_engine,
             is_aggregated: merge_engine != MergeEngine::Deduplicate
@@ -72,16 +76,14 @@ impl TableColumn {
         }
     }
 
-    /// Its `DEFAULT`, if it has one. That is an error if another engine stored one that is no
+    /// The SQL of its `DEFAULT`, if that is worked out for each row, as `now()` is.
+    pub fn default_expression(&self) -> Option<&str> {
+        self.default_expression.as_deref()
+    }
+
+    /// Its `DEFAULT`, if that is a constant. That is an error if another engine stored one that is no
     /// constant of the column's type.
     pub fn default_value(&self) -> Option<Result<ScalarValue>> {
-        default_of(&self.field)
+        constant_default(&self.field)
     }
-}
-
-pub(super) fn default_of(field: &DataField) -> Option<Result<ScalarValue>> {
-    let DataField { name, .. } = field;
-    let value = ScalarValue::from(field.default_text()?);
-    let value = value.cast_to(&field.kind().to_arrow()).map_err(Error::from);
-    Some(value.map_err(|error| error.context(format_args!("the default of column '{name}'"))))
 }

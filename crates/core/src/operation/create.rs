@@ -7,6 +7,8 @@ use futures::future::BoxFuture;
 use headwater_base::{Error, Result};
 use headwater_spec::options::keys;
 use headwater_spec::{BucketMode, Options, TableSchema, check_java_accepts, validate_schema};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 
 use crate::catalog::TableName;
 use crate::maintenance::cleanup::external_files;
@@ -15,6 +17,7 @@ use crate::metadata::{ExternalPaths, TablePaths};
 use crate::storage::{Location, Storage};
 use crate::table::{Place, Table};
 use crate::warehouse::Warehouse;
+use crate::write::{Constraints, check_column};
 
 /// Checks that a table with this schema could be written and read.
 pub fn check_schema(storage: &Arc<Storage>, root: &Location, schema: &TableSchema) -> Result<()> {
@@ -30,6 +33,30 @@ pub fn check_schema(storage: &Arc<Storage>, root: &Location, schema: &TableSchem
         Merger::new(schema, &schema.fields)?;
     }
     Ok(())
+}
+
+/// Checks that the SQL of a table's constraints and defaults could be run.
+pub fn check_expressions(table: &Table) -> Result<()> {
+    let schema = table.schema();
+    let mut computed = schema.fields.iter().filter(|f| schema.default_expression(f).is_some());
+    computed
+        .try_for_each(|field| check_column(field, &table.default_values(field, 1)?).map(drop))?;
+    Constraints::check_definitions(table)
+}
+
+/// A table that appears if a write to it commits before this ends, and is deleted otherwise.
+pub struct NewTable {
+    pub table: Table,
+    filling: oneshot::Sender<()>,
+    task: JoinHandle<Result<bool>>,
+}
+
+impl NewTable {
+    pub async fn end(self) {
+        drop(self.filling);
+        // What is left of it goes with the database's next such statement.
+        drop(self.task.await);
+    }
 }
 
 impl Warehouse {
@@ -56,6 +83,50 @@ impl Warehouse {
             .boxed()
         };
         self.catalog.create_table(name, checked(self, name, schema)?, Some(Box::new(fill))).await
+    }
+
+    /// The same for a table that is filled at the caller's leisure. `None` if there is one.
+    pub async fn begin_table(
+        &self,
+        name: &TableName,
+        schema: TableSchema,
+    ) -> Result<Option<NewTable>> {
+        let ((give, given), (filling, filled)) = (oneshot::channel(), oneshot::channel());
+        let (warehouse, name) = (self.clone(), name.clone());
+        // In a task, which keeps the lock alive and tidies up whatever becomes of the caller.
+        let task = tokio::spawn(async move {
+            let fill = move |table| {
+                drop(give.send(table));
+                async move { filled.await.or(Ok(())) }.boxed()
+            };
+            warehouse.create_filled_table(&name, schema, fill).await
+        });
+        match given.await {
+            Ok(table) => Ok(Some(NewTable { table, filling, task })),
+            Err(_) => task.await?.map(|_| None),
+        }
+    }
+
+    /// Makes a table in a folder that our catalog knows nothing of. The folder must be empty.
+    pub async fn create_external(
+        &self,
+        name: &TableName,
+        root: &Location,
+        schema: TableSchema,
+    ) -> Result<()> {
+        let (schema, found) = (checked(self, name, schema)?, root.list().await?);
+        let place = Place::new(&self.resources, &self.catalog, name.clone(), root.clone());
+        let table = Table::adopt(place, schema.clone().into(), Vec::new())?;
+        table.check_is_not_read_only()?;
+        if !found.files.is_empty() || !found.folders.is_empty() {
+            return Err(Error::invalid(format!(
+                "{root} has other files: give the table a folder of its own"
+            )));
+        }
+        match table.schema_store().create(&schema).await.map_err(Error::in_doubt)? {
+            true => Ok(()),
+            false => Err(Error::table_exists(root)),
+        }
     }
 
     /// Deletes a table together with its realtime store. One that cannot be opened is deleted too.
@@ -101,7 +172,7 @@ impl Warehouse {
     }
 }
 
-fn checked(
+pub(super) fn checked(
     warehouse: &Warehouse,
     name: &TableName,
     mut schema: TableSchema,
@@ -117,10 +188,13 @@ fn checked(
         schema.options.add_default_layout();
     }
     schema.options.add_defaults(schema.has_primary_key());
-    let checked = schema.options.check_definition().and_then(|()| {
+    let checked = schema.options.without_own().check_definition().and_then(|()| {
         schema.options.respell();
         check_schema(&warehouse.resources.storage, &warehouse.root, &schema)?;
         check_java_accepts(&schema)?;
+        let (resources, root) = (&warehouse.resources, warehouse.root.clone());
+        let place = Place::new(resources, &warehouse.catalog, name.clone(), root);
+        check_expressions(&Table::adopt(place, schema.clone().into(), Vec::new())?)?;
         match schema.options.fallback_branch()? {
             Some(branch) => Err(missing_fallback(&branch)),
             None => Ok(schema),

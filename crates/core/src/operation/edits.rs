@@ -13,7 +13,7 @@ use arrow::datatypes::Int8Type;
 use futures::{StreamExt, TryStreamExt, stream};
 use headwater_base::{Error, Result};
 use headwater_spec::options::{ChangelogProducer, MergeEngine};
-use headwater_spec::{DataField, RowKind, TableSchema, arrow_schema};
+use headwater_spec::{DataField, Operation, RowKind, TableSchema, arrow_schema};
 use itertools::Itertools;
 
 use super::changed_keys::ChangedKeys;
@@ -37,12 +37,14 @@ pub struct Edits {
     pub actions: Vec<Action>,
     /// Whether a join may bring one row of the table more than once.
     pub may_repeat: bool,
+    /// Whether two inserts of one key count as that too, rather than the last one winning.
+    pub inserts_once: bool,
 }
 
 impl Edits {
     /// Those of a plain `UPDATE` or `DELETE`.
     pub fn only(action: Action) -> Self {
-        Self { actions: vec![action], may_repeat: false }
+        Self { actions: vec![action], ..Self::default() }
     }
 
     /// Refuses a statement that the table's merge engine would not carry out as SQL means it.
@@ -86,7 +88,7 @@ impl Edits {
 
 /// The columns that tell a key table's rows apart. With fixed buckets, Java allows a key that lacks a
 /// partition column, and each partition then has its own row of that key.
-fn identity(schema: &TableSchema) -> Result<Vec<DataField>> {
+pub fn identity(schema: &TableSchema) -> Result<Vec<DataField>> {
     let names = schema.primary_keys.iter().chain(&schema.partition_keys).unique();
     schema.fields_named(&names.cloned().collect_vec())
 }
@@ -123,6 +125,9 @@ pub struct Editor {
     /// Inserts wait here if the statement may also delete their keys, which would take them along.
     inserts: Option<Spool>,
     deleted: RowIds,
+    /// Whether a row has come twice, after which nothing may be written.
+    pub has_repeats: bool,
+    pub counts: Operation,
 }
 
 /// What is left to do when a statement's rows have ended.
@@ -151,6 +156,8 @@ impl Editor {
             changed: ChangedKeys::new(table),
             inserts: waits.then(spool),
             deleted: RowIds::default(),
+            has_repeats: false,
+            counts: Operation::new(""),
         })
     }
 
@@ -164,6 +171,8 @@ impl Editor {
             if rows.num_rows() == 0 {
                 continue;
             }
+            let kinds = [RowKind::Insert, RowKind::UpdateAfter, RowKind::Delete];
+            self.counts.count(kinds[action as usize], rows.num_rows());
             let (new, old) = (&rows.columns()[..width], &rows.columns()[width + 1..]);
             all.extend(match self.merger.clone() {
                 Some(merger) => self.of_key_table(&merger, action, new, old).await?,
@@ -173,13 +182,18 @@ impl Editor {
         Ok(all)
     }
 
-    pub async fn finish(self) -> Result<LastEdits> {
-        if !self.changed.are_distinct().await? {
-            return Err(matched_twice());
+    /// `None` if a row has come twice.
+    pub async fn finish(self) -> Result<Option<LastEdits>> {
+        if self.has_repeats || !self.changed.are_distinct().await? {
+            return Ok(None);
         }
         let are_apart = self.inserts.is_some() && self.merger.is_some_and(|m| !m.newest_replaces());
         let inserts = stream::iter(self.inserts.map(|spool| Arc::new(spool).replay())).flatten();
-        Ok(LastEdits { deleted: self.deleted, inserts: inserts.err_into().boxed(), are_apart })
+        Ok(Some(LastEdits {
+            deleted: self.deleted,
+            inserts: inserts.err_into().boxed(),
+            are_apart,
+        }))
     }
 
     fn of_append_table(
@@ -190,9 +204,7 @@ impl Editor {
     ) -> Result<Vec<Edit>> {
         let mut edits = Vec::new();
         if let (Action::Update | Action::Delete, [.., files, positions]) = (action, old) {
-            if !row_ids([files, positions]).all(|row| self.deleted.insert(row)) {
-                return Err(matched_twice());
-            }
+            self.has_repeats |= !row_ids([files, positions]).all(|row| self.deleted.insert(row));
             let rows = RecordBatch::try_new(arrow_schema(&self.old_fields), old.into())?;
             edits.push(Edit::Delete(rows));
         }
@@ -211,13 +223,17 @@ impl Editor {
     ) -> Result<Vec<Edit>> {
         let schema = Arc::clone(&self.schema);
         let mut new = check_columns(&schema.fields, new)?;
+        let key_fields = identity(&schema)?;
+        let key = select(&schema.fields, &new, &key_fields)?;
+        let Edits { may_repeat, inserts_once, .. } = self.edits;
+        if may_repeat && (inserts_once || action != Action::Insert) {
+            self.has_repeats |= !self.changed.insert(fingerprints(&key_fields, &key)?).await?;
+        }
         if action == Action::Insert {
             let Some(inserts) = &mut self.inserts else { return Ok(vec![Edit::Write(new, None)]) };
             inserts.push(RecordBatch::try_new(arrow_schema(&schema.fields), new)?)?;
             return Ok(Vec::new());
         }
-        let key_fields = identity(&schema)?;
-        let key = select(&schema.fields, &new, &key_fields)?;
         if let Some(column) = first_difference(&key, &select(&self.old_fields, old, &key_fields)?)?
         {
             let name = &key_fields[column].name;
@@ -225,9 +241,6 @@ impl Editor {
             return Err(Error::invalid(format!(
                 "the {role} column '{name}' cannot be changed: delete the row and insert a new one"
             )));
-        }
-        if self.edits.may_repeat && !self.changed.insert(fingerprints(&key_fields, &key)?).await? {
-            return Err(matched_twice());
         }
 
         let kind = if action == Action::Update { RowKind::UpdateAfter } else { RowKind::Delete };
@@ -243,13 +256,6 @@ impl Editor {
         let before = reports_before.then(|| Edit::of_kind(old.to_vec(), RowKind::UpdateBefore));
         Ok(before.into_iter().chain([Edit::of_kind(new, kind)]).collect())
     }
-}
-
-fn matched_twice() -> Error {
-    Error::invalid(
-        "MERGE matched one target row with more than one source row, and changed nothing: make \
-         the source unique on the ON columns",
-    )
 }
 
 /// The `wanted` ones among `columns`, which are those of `fields`.

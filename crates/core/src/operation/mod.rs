@@ -5,10 +5,12 @@ mod changed_keys;
 mod column;
 mod create;
 mod edits;
+mod held;
 mod index;
 mod log_rows;
 mod partitions;
 mod purge;
+mod redefine;
 mod restore;
 #[cfg(test)]
 mod tests;
@@ -17,7 +19,9 @@ mod writer;
 
 pub use self::alter::alter_table;
 pub use self::column::TableColumn;
-pub use self::edits::{Action, Edits};
+pub use self::create::NewTable;
+pub use self::edits::{Action, Edits, identity};
+pub use self::held::{HeldWrites, Needs};
 pub use self::partitions::Partitions;
 pub use self::purge::{orphan_cutoff, purge};
 pub use self::restore::restore;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use datafusion::common::runtime::SpawnedTask;
 use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use headwater_base::Result;
+use headwater_spec::Operation;
 use itertools::Itertools;
 use tokio::sync::{Notify, mpsc};
 
@@ -36,6 +37,7 @@ impl Partitions {
         self,
         transaction: &mut Transaction,
         writers: usize,
+        operation: &mut Operation,
     ) -> Result<u64> {
         let (table, mut count) = (transaction.table().clone(), 0);
         let (size, mut tasks) = (self.streams.len().div_ceil(writers), Vec::new());
@@ -47,19 +49,21 @@ impl Partitions {
             let mut batches = joined(&table, streams.collect(), self.are_tied);
             let (mut part, table) = (transaction.part(number, writers)?, table.clone());
             let task = SpawnedTask::spawn(async move {
-                let mut count = 0;
+                let (mut count, mut done) = (0, Operation::new(""));
                 while let Some(batch) = batches.try_next().await? {
                     count += batch.num_rows() as u64;
-                    part.write(batch.columns()).await.map_err(|error| table.context(error))?;
+                    let written = part.write(batch.columns(), &mut done).await;
+                    written.map_err(|error| table.context(error))?;
                 }
                 let has_files = part.has_files().await.map_err(|error| table.context(error))?;
-                Ok((count, part, has_files))
+                Ok((count, done, part, has_files))
             });
             tasks.push(task.map(|done| -> Result<_> { done? }));
         }
         let mut parts = Vec::<(TableWrite, bool)>::new();
-        for (rows, part, has_files) in future::try_join_all(tasks).await? {
+        for (rows, done, part, has_files) in future::try_join_all(tasks).await? {
             count += rows;
+            operation.add(&done);
             match parts.last_mut() {
                 Some((earlier, false)) if !has_files => earlier.absorb(part),
                 _ => parts.push((part, has_files)),

@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch};
 use headwater_base::{Error, Result};
-use headwater_spec::DataField;
+use headwater_spec::{DataField, Operation};
 
 use crate::commit::{Replace, redo};
 use crate::maintenance::{FlushedTable, MaintenanceService, find_version};
@@ -16,6 +16,7 @@ use crate::read::{Retyped, conform_exactly};
 use crate::scan::ScanFilter;
 use crate::table::{Table, Version};
 use crate::transaction::{Ending, Transaction, copy_rows};
+use crate::write::Constraints;
 
 /// What a restore did.
 pub struct Restored {
@@ -34,6 +35,7 @@ pub async fn restore(
     table.check_writable()?;
     let earlier = &find_version(table, version).await?;
     let rewrite = |table: Table, retry| async move {
+        table.check_continues(earlier)?;
         let (then, now) = (earlier.files().await?, table.files().await?);
         // Under a narrower type, equal files need not be equal rows.
         let buckets = match Retyped::narrowed(earlier.schema(), table.schema()).is_empty() {
@@ -47,10 +49,16 @@ pub async fn restore(
         let copied = partitions.iter().flat_map(|partition| then.partition(partition));
         let job = table.job(copied.flat_map(|(_, bucket)| &bucket.files), 1);
         let (all, fields) = (ScanFilter::default(), &table.schema().fields);
+        let constraints = Constraints::of(&table)?;
         let convert = |batch: &RecordBatch| {
-            fields.iter().map(|field| in_present_type(earlier, batch, field)).collect()
+            let column = |field| in_present_type(earlier, &table, batch, field);
+            let columns = fields.iter().map(column).collect::<Result<Vec<_>>>()?;
+            constraints.iter().try_for_each(|all| all.check_columns(&columns))?;
+            Ok(columns)
         };
         let rows = copy_rows(earlier, &all, &partitions, convert, &mut transaction, job).await?;
+        let (inserted, restore) = (rows as u64, Operation::new("RESTORE"));
+        transaction.operation = Operation { inserted, deleted: None, ..restore };
         let Ending::Committed(table, changes) = transaction.commit(&retry).await? else {
             return Ok(None);
         };
@@ -61,11 +69,16 @@ pub async fn restore(
     redo(Table::clone(table), rewrite).await
 }
 
-/// A column that was added since is NULL.
-fn in_present_type(earlier: &Table, batch: &RecordBatch, field: &DataField) -> Result<ArrayRef> {
+/// A column that was added since has its default.
+fn in_present_type(
+    earlier: &Table,
+    present: &Table,
+    batch: &RecordBatch,
+    field: &DataField,
+) -> Result<ArrayRef> {
     let fields = &earlier.schema().fields;
     let Some(position) = fields.iter().position(|old| old.id == field.id) else {
-        return Ok(new_null_array(&field.kind().to_arrow(), batch.num_rows()));
+        return present.default_values(field, batch.num_rows());
     };
     conform_exactly(batch.column(position), fields[position].kind(), field.kind()).map_err(|misfit| {
         earlier.context(Error::invalid(format!(

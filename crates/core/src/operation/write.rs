@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int8Array, RecordBatch};
 use futures::TryStreamExt;
 use headwater_base::{Error, Result};
-use headwater_spec::TableSchema;
 use headwater_spec::options::keys;
+use headwater_spec::{Changes, Operation, TableSchema};
 
 use super::Partitions;
 use super::edits::{Edit, Editor, Edits};
@@ -92,12 +92,16 @@ pub struct Write {
     warehouse: Warehouse,
     table: Table,
     check: RowCheck,
-    sink: Sink,
+    pub(super) sink: Sink,
+    /// What the history is to say of it. It counts its rows itself.
+    pub operation: Operation,
+    /// Whether a transaction leaves its files open for the next statement.
+    pub(super) continues: bool,
     /// Whether its rows are better off in a snapshot once they are many, though they fit the log.
     pub is_bulk: bool,
 }
 
-enum Sink {
+pub(super) enum Sink {
     Log(LogRows),
     Snapshot(Box<Transaction>, Option<FlushedTable>),
     Unfit,
@@ -116,8 +120,13 @@ impl Write {
                 Sink::Snapshot(Transaction::begin(table, replace).await?.into(), flushed)
             }
         };
-        let check = RowCheck::new(table.schema())?;
-        Ok(Self { warehouse: warehouse.clone(), table: table.clone(), check, sink, is_bulk: false })
+        Self::with_sink(warehouse, table, sink)
+    }
+
+    pub(super) fn with_sink(warehouse: &Warehouse, table: &Table, sink: Sink) -> Result<Self> {
+        let (check, operation) = (RowCheck::new(table)?, Operation::new("WRITE"));
+        let (warehouse, table) = (warehouse.clone(), table.clone());
+        Ok(Self { warehouse, table, check, sink, operation, continues: false, is_bulk: false })
     }
 
     /// A write of rows that depend on no others.
@@ -136,7 +145,7 @@ impl Write {
         kinds: Option<Int8Array>,
     ) -> Result<bool> {
         let mut kept = LogRows::new(table, Arc::clone(log), None);
-        let Ok(batch) = RowCheck::new(table.schema())?.apply(columns, kinds) else {
+        let Ok(batch) = RowCheck::new(table)?.admit(columns, kinds) else {
             return Ok(false);
         };
         if batch.num_rows() == 0
@@ -166,7 +175,7 @@ impl Write {
 
     /// Checks rows of the table's columns. Whatever a flush would refuse is refused here.
     pub fn check(&self, columns: &[ArrayRef], kinds: Option<Int8Array>) -> Result<RecordBatch> {
-        let checked = self.check.apply(columns, kinds).and_then(|batch| match self.sink {
+        let checked = self.check.admit(columns, kinds).and_then(|batch| match self.sink {
             Sink::Log(_) => check_partitions(&self.table, &batch).map(|()| batch),
             _ => Ok(batch),
         });
@@ -176,6 +185,11 @@ impl Write {
     /// Adds rows that [`Self::check`] has passed. Once they are too many for the log, they all go
     /// to a snapshot.
     pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        self.check.count(&batch, &mut self.operation);
+        self.write_uncounted(batch).await
+    }
+
+    async fn write_uncounted(&mut self, batch: RecordBatch) -> Result<()> {
         match &mut self.sink {
             Sink::Snapshot(transaction, _) => transaction.write_checked(batch).await?,
             Sink::Log(kept) => {
@@ -191,19 +205,24 @@ impl Write {
     /// Checks and adds the rows of a query, and counts them.
     pub async fn insert(&mut self, rows: Partitions) -> Result<u64> {
         let writers = rows.writers(&self.table);
-        if let Some(transaction) = self.transaction().filter(|_| writers > 1) {
-            return Box::pin(rows.write_parts(transaction, writers)).await;
+        if let Sink::Snapshot(transaction, _) = &mut self.sink
+            && writers > 1
+        {
+            return Box::pin(rows.write_parts(transaction, writers, &mut self.operation)).await;
         }
         let (mut batches, mut count) = (rows.joined(&self.table), 0);
-        while let Some(batch) = batches.try_next().await? {
+        while !matches!(self.sink, Sink::Unfit)
+            && let Some(batch) = batches.try_next().await?
+        {
             count += batch.num_rows() as u64;
             self.write(self.check(batch.columns(), None)?).await?;
         }
         Ok(count)
     }
 
-    /// Applies the edits of an `UPDATE`, a `DELETE` or a `MERGE`, and counts them.
-    pub async fn edit(&mut self, edits: &Edits, rows: Partitions) -> Result<u64> {
+    /// Applies the edits of an `UPDATE`, a `DELETE` or a `MERGE`, and counts them. `None` if one row
+    /// came twice: the write must then be dropped.
+    pub async fn edit(&mut self, edits: &Edits, rows: Partitions) -> Result<Option<u64>> {
         let mut batches = rows.joined(&self.table);
         let (mut editor, mut count) = (Editor::new(&self.table, edits)?, 0);
         if edits.inserts_may_lose(self.table.schema())? {
@@ -216,14 +235,18 @@ impl Write {
         let begins_in_log = matches!(self.sink, Sink::Log(_));
         while let Some(batch) = batches.try_next().await? {
             count += batch.num_rows() as u64;
-            for edit in editor.apply(&batch).await.map_err(|error| self.table.context(error))? {
+            let applied = editor.apply(&batch).await.map_err(|error| self.table.context(error))?;
+            if editor.has_repeats {
+                return Ok(None);
+            }
+            for edit in applied {
                 match (edit, &mut self.sink) {
                     (Edit::Write(columns, kinds), _) => {
-                        self.write(self.check(&columns, kinds)?).await?
+                        self.write_uncounted(self.check(&columns, kinds)?).await?
                     }
                     (Edit::Delete(rows), Sink::Log(kept)) => {
                         kept.must_stay = true;
-                        self.write(rows).await?;
+                        self.write_uncounted(rows).await?;
                     }
                     // The flush on the way out of the log has moved the rows.
                     (Edit::Delete(_), _) if begins_in_log => self.sink = Sink::Unfit,
@@ -231,10 +254,12 @@ impl Write {
                 }
             }
             if matches!(self.sink, Sink::Unfit) {
-                return Ok(count);
+                return Ok(Some(count));
             }
         }
-        let mut last = editor.finish().await.map_err(|error| self.table.context(error))?;
+        self.operation.add(&editor.counts);
+        let last = editor.finish().await.map_err(|error| self.table.context(error))?;
+        let Some(mut last) = last else { return Ok(None) };
         match &mut self.sink {
             Sink::Log(kept) => kept.must_stay |= last.are_apart,
             Sink::Snapshot(transaction, _) => {
@@ -246,9 +271,9 @@ impl Write {
             Sink::Unfit => {}
         }
         while let Some(batch) = last.inserts.try_next().await? {
-            self.write(self.check(batch.columns(), None)?).await?;
+            self.write_uncounted(self.check(batch.columns(), None)?).await?;
         }
-        Ok(count)
+        Ok(Some(count))
     }
 
     /// Commits rows that depend on no others, together with the offsets of their sources.
@@ -276,16 +301,10 @@ impl Write {
         let (base, maintenance) = (transaction.table().clone(), &self.warehouse.maintenance);
         check_sources(&base, &sources).await?;
         transaction.record(source_properties(&sources.to));
+        transaction.operation = self.operation;
         match transaction.commit(retry).await? {
             Ending::Committed(table, changes) => {
-                // A new table appears with its first rows, before anything counts on them.
-                let table = maintenance.after_commit(table, changes).await;
-                table.publish().await?;
-                if table.schema_store().is_unpublished()
-                    && let Ok(Some(table)) = self.warehouse.find(table.name()).await
-                {
-                    maintenance.after_create(&table).await;
-                }
+                after_landing(&self.warehouse, table, changes).await?;
                 return Ok(Written::Committed);
             }
             Ending::Stale(latest) => check_sources(&latest, &sources).await?,
@@ -355,6 +374,23 @@ impl Write {
         self.sink = Sink::Snapshot(transaction.into(), Some(flushed));
         Ok(())
     }
+}
+
+/// Follows the commit of a write's files.
+pub(super) async fn after_landing(
+    warehouse: &Warehouse,
+    table: Table,
+    changes: Option<Changes>,
+) -> Result<()> {
+    // A new table appears with its first rows, before anything counts on them.
+    let table = warehouse.maintenance.after_commit(table, changes).await;
+    table.publish().await?;
+    if table.schema_store().is_unpublished()
+        && let Ok(Some(table)) = warehouse.find(table.name()).await
+    {
+        warehouse.maintenance.after_create(&table).await;
+    }
+    Ok(())
 }
 
 async fn flush_for(warehouse: &Warehouse, table: &Table, kept: &LogRows) -> Result<FlushedTable> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int8Array, RecordBatch, new_null_array};
+use arrow::array::{ArrayRef, Int8Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::TableReference;
 use headwater_base::{Error, Result};
@@ -11,7 +11,6 @@ use headwater_spec::{DataField, RowKind};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::column::default_of;
 use super::{TableColumn, Write};
 use crate::metadata::offsets::{SourceOffsets, offset_name, split_offset_name};
 use crate::realtime::{LogFolder, SourceStep, stored_offsets};
@@ -80,10 +79,7 @@ impl WriteBatch {
             None if field.id <= known => {
                 Err(Error::invalid(format!("the batch lacks the column '{}'", field.name)))
             }
-            None => match default_of(field) {
-                Some(default) => Ok(default?.to_array_of_size(rows)?),
-                None => Ok(new_null_array(&field.kind().to_arrow(), rows)),
-            },
+            None => table.default_values(field, rows),
         };
         schema.fields.iter().map(column).collect()
     }
@@ -155,6 +151,13 @@ impl Writer {
     /// The table's columns, as of the last write.
     pub fn schema(&self) -> SchemaRef {
         self.table().schema().to_arrow()
+    }
+
+    /// What this many new rows get in a column that they say nothing of.
+    #[doc(hidden)]
+    pub fn default_values(&self, column: &str, rows: usize) -> Result<ArrayRef> {
+        let table = self.table();
+        table.default_values(&table.schema().fields[table.schema().position(column)?], rows)
     }
 
     /// The same columns, with their limits and defaults.

@@ -2,6 +2,7 @@
 
 mod candidates;
 mod cast;
+mod count;
 mod data_file;
 mod evolve;
 mod format;
@@ -19,6 +20,7 @@ mod vectors;
 
 use self::cast::can_cast;
 pub use self::cast::convert;
+pub use self::count::count_rows;
 pub use self::data_file::{DataFile, FileRead};
 pub use self::evolve::{conform, conform_exactly, has_nan, project, with_canonical_nans};
 pub use self::format::{batch_rows_of, format_of, map_leaf_values, map_leaves};

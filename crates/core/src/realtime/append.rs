@@ -155,7 +155,10 @@ async fn takes_rows(table: &Table, unflushed: &Unflushed) -> Result<bool> {
     Ok(takes_rows)
 }
 
-fn numbered(mut rows: Vec<RecordBatch>, unflushed: &Unflushed) -> Result<Vec<RecordBatch>> {
+pub(super) fn numbered(
+    mut rows: Vec<RecordBatch>,
+    unflushed: &Unflushed,
+) -> Result<Vec<RecordBatch>> {
     // Each batch has a header in the log, which would outweigh a single row.
     let are_few = rows.iter().map(RecordBatch::num_rows).sum::<usize>() <= BATCH_ROWS;
     if rows.len() > 1 && are_few && rows.iter().map(RecordBatch::num_columns).all_equal() {

@@ -6,6 +6,7 @@ mod deleted;
 mod disk;
 mod durable;
 mod folders;
+mod held;
 mod key_set;
 mod label;
 mod lock;
@@ -22,6 +23,7 @@ mod waiting;
 
 pub use self::durable::DurableStoreFactory;
 pub use self::folders::{DEFAULT_FOLDER, LogFolder, RealtimeFolder, WriteLock};
+pub use self::held::HeldRows;
 pub use self::lock::FileGuard;
 pub use self::memory::MemoryStoreFactory;
 pub use self::replaced::Replaced;

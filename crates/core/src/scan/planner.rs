@@ -62,14 +62,17 @@ pub fn plan_scan<'a>(
 ) -> BoxFuture<'a, Result<ScanPlan>> {
     Box::pin(async move {
         table.check_readable()?;
-        let (schema, Some(snapshot)) = (table.schema(), table.snapshot()) else {
-            return Ok(ScanPlan::default());
-        };
+        let schema = table.schema();
         let partition_fields = schema.partition_fields()?;
         let wanted = |stats: &SimpleStats| filter.may_match_partitions(&partition_fields, stats);
-        let files = match filter.predicate.on(&partition_fields).is_true() {
-            true => table.manifests().files(snapshot).await?,
-            false => table.manifests().files_where(snapshot, Some(&wanted)).await?,
+        let wants_all = filter.predicate.on(&partition_fields).is_true();
+        let files = match (table.own_files(), table.snapshot()) {
+            (Some(files), _) => Arc::clone(files),
+            (None, None) => return Ok(ScanPlan::default()),
+            (None, Some(snapshot)) if wants_all => table.manifests().files(snapshot).await?,
+            (None, Some(snapshot)) => {
+                table.manifests().files_where(snapshot, Some(&wanted)).await?
+            }
         };
         let buckets = filter.buckets(schema, &files)?;
 

@@ -4,11 +4,13 @@ use std::fmt::Debug;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use headwater_base::Result;
+use object_store::ObjectStore;
 
 /// One disk or bucket. A key is a path within it, and a missing file is [`ErrorKind::NotFound`].
 ///
@@ -16,6 +18,11 @@ use headwater_base::Result;
 #[async_trait]
 pub trait FileIo: Debug + Send + Sync {
     fn can(&self) -> Capabilities;
+
+    /// The client of a bucket, for DataFusion to read and write other files with.
+    fn client(&self) -> Option<Arc<dyn ObjectStore>> {
+        None
+    }
 
     async fn size(&self, key: &str) -> io::Result<u64>;
 

@@ -103,6 +103,10 @@ impl Location {
     }
 
     /// What its file system is good at.
+    pub fn client(&self) -> Option<Arc<dyn object_store::ObjectStore>> {
+        self.store.io.client()
+    }
+
     pub fn can(&self) -> Capabilities {
         self.store.io.can()
     }

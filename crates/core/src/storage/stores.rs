@@ -48,6 +48,14 @@ impl Storage {
         }
     }
 
+    /// The same clock and cache, for files of our own on the local disk.
+    pub fn writable(&self) -> Self {
+        let (stores, queues) = Default::default();
+        let (connector, clock, cache) =
+            (self.connector.clone(), Arc::clone(&self.clock), Arc::clone(&self.cache));
+        Self { stores, connector, clock, cache, read_only: false, queues }
+    }
+
     /// Serves every URL in the bucket of `url` from `io`.
     pub fn mount(&self, url: &str, io: Arc<dyn FileIo>) -> Result<()> {
         let no_url = || format!("an object store needs a URL like s3://bucket/path, not '{url}'");

@@ -9,7 +9,7 @@ use headwater_base::Result;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
-use super::Recorder;
+use super::{Expressions, Recorder};
 use crate::storage::{Cache, Storage};
 
 /// What a table is opened with.
@@ -18,6 +18,9 @@ pub struct Resources {
     pub storage: Arc<Storage>,
     pub compute: Arc<Compute>,
     pub metrics: Arc<Recorder>,
+    pub expressions: Option<Arc<dyn Expressions>>,
+    /// Whom the history names for a commit.
+    pub user: Option<Arc<str>>,
 }
 
 /// Memory, the spill folder and the cores.

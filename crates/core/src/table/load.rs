@@ -34,6 +34,12 @@ impl Table {
                             }
                             snapshot = Some(rewind.target);
                         }
+                        Pending::Redefine { branch, schema }
+                            if branch == place.name.branch
+                                && snapshot.as_ref().is_some_and(|s| s.schema_id == schema.id) =>
+                        {
+                            schemas = Some(place.schemas.adopt(schema, Vec::new()));
+                        }
                         // It may have arrived only after the look.
                         Pending::Arrive { .. } => {
                             (Latest { snapshot, .. }, schemas, _) = place.look().await?;
@@ -88,6 +94,7 @@ impl Place {
     async fn schemas_and_notices(&self) -> Result<(Option<Arc<Schemas>>, Notices)> {
         match self.name.branch {
             None => self.schemas.load_with_notices().await,
+            Some(_) if self.schemas.is_unpublished() => self.schemas.load_with_notices().await,
             Some(_) => futures::try_join!(self.schemas.load(), self.notices()),
         }
     }

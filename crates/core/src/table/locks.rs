@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use headwater_base::{Error, Result};
+use headwater_spec::Snapshot;
 
 use super::Table;
 use crate::catalog::{Held, TableLock};
@@ -70,13 +71,13 @@ impl Table {
         guard.hold(async move { work(table.latest().await?).await }.boxed()).await
     }
 
-    /// Makes a table that is being filled appear. Any other has done so already.
+    /// Makes the schema of a table that is being filled appear. Any other has done so already.
     pub async fn publish(&self) -> Result<()> {
         let (store, schema) = (self.schema_store(), self.schemas().latest());
         if !store.is_unpublished() {
             return Ok(());
         }
-        let published = SchemaStore::new(self.storage(), self.root());
+        let published = SchemaStore::new(self.storage(), self.branch_root());
         let is_ours = async {
             Ok(self.catalog().commit_schema(self.name(), &published, schema).await?
                 || published.load().await?.is_some_and(|found| found.latest() == schema))
@@ -84,13 +85,18 @@ impl Table {
         if is_ours.await.map_err(Error::in_doubt)? {
             return Ok(());
         }
-        // Another engine has made a table here meanwhile, and must not get our rows.
+        // Another engine has made or altered a table here meanwhile, and must not get our rows.
+        let is_ours =
+            |snapshot: Arc<Snapshot>| snapshot.is_ours() && snapshot.schema_id == schema.id;
         self.snapshots().clear_hints().await?;
         for id in self.snapshots().ids().await?.into_iter().rev() {
-            if self.snapshots().get(id).await?.is_some_and(|snapshot| snapshot.is_ours()) {
+            if self.snapshots().get(id).await?.is_some_and(is_ours) {
                 self.snapshots().file(id).delete().await?;
             }
         }
-        Err(Error::table_exists(self.name()))
+        Err(match schema.id {
+            0 => Error::table_exists(self.name()),
+            _ => self.context(Error::conflict("another engine has just altered it: try again")),
+        })
     }
 }

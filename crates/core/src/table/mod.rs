@@ -2,6 +2,7 @@
 
 mod branch;
 mod compute;
+mod expressions;
 mod load;
 mod locks;
 mod metrics;
@@ -10,6 +11,7 @@ mod turns;
 mod version;
 
 pub use self::compute::{Compute, Resources, limit_of};
+pub use self::expressions::{Expressions, constant_default};
 pub use self::metrics::{Job, Metrics, Recorder};
 pub use self::pinned::{Place, Table};
 pub use self::turns::Turn;

@@ -22,6 +22,8 @@ pub struct Table {
     pub(super) snapshot: Option<Arc<Snapshot>>,
     /// Once loaded they are kept, so that a slow statement outlives its snapshot's manifests.
     pub(super) files: Arc<OnceLock<Arc<Files>>>,
+    /// Whether those are not the snapshot's, but what a transaction has made of them.
+    pub(super) has_own_files: bool,
     pub(super) paths: Arc<TablePaths>,
     /// Options that one statement sets on top of the table's.
     pub(super) overrides: Arc<Options>,
@@ -94,6 +96,12 @@ impl Table {
         Ok(Self { held, ..table.ok_or_else(|| Error::internal("no new table"))? })
     }
 
+    /// This table, which holds its exclusive lock, in a next schema that is yet to be published.
+    pub async fn in_unpublished(&self, schema: TableSchema) -> Result<Self> {
+        let place = self.place.on_branch(self.name().branch.as_deref().unwrap_or("main"))?;
+        Self::unpublished(place, schema, self.held.clone()).await
+    }
+
     pub(super) fn new(
         place: Arc<Place>,
         schemas: Arc<Schemas>,
@@ -101,8 +109,19 @@ impl Table {
     ) -> Result<Self> {
         let schema = Arc::clone(schemas.latest());
         let paths = Arc::new(TablePaths::new(&place.resources.storage, &place.root, &schema)?);
-        let (files, overrides, notices, held) = Default::default();
-        Ok(Self { place, schemas, schema, snapshot, files, paths, overrides, notices, held })
+        let (files, has_own_files, overrides, notices, held) = Default::default();
+        Ok(Self {
+            place,
+            schemas,
+            schema,
+            snapshot,
+            files,
+            has_own_files,
+            paths,
+            overrides,
+            notices,
+            held,
+        })
     }
 
     /// This table as it is now. It is an error if it was dropped meanwhile.
@@ -147,7 +166,17 @@ impl Table {
 
     /// This table at another snapshot, in the same schema. `None` is the empty table.
     pub fn at(&self, snapshot: Option<Arc<Snapshot>>) -> Self {
-        Self { snapshot, files: Arc::default(), ..self.clone() }
+        Self { snapshot, files: Arc::default(), has_own_files: false, ..self.clone() }
+    }
+
+    /// This table with files that no snapshot names yet.
+    pub fn with_files(&self, files: Arc<Files>) -> Self {
+        Self { files: Arc::new(files.into()), has_own_files: true, ..self.clone() }
+    }
+
+    /// The files that it was [given](Self::with_files), if any.
+    pub fn own_files(&self) -> Option<&Arc<Files>> {
+        self.files.get().filter(|_| self.has_own_files)
     }
 
     /// Whether writes go to a realtime store. Those to a branch never do.
@@ -298,6 +327,10 @@ impl Table {
         &self.place.resources.compute
     }
 
+    pub fn user(&self) -> Option<&str> {
+        self.place.resources.user.as_deref()
+    }
+
     pub fn metrics(&self) -> &Recorder {
         &self.place.resources.metrics
     }
@@ -334,6 +367,20 @@ impl Table {
                 "cross-partition upsert (a primary key that lacks a partition column) is read but",
             ),
             BucketMode::Postpone => refuse("postponed buckets ('bucket' = '-2') are read but"),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses to read `earlier` in this version's schema, if the table was replaced in between.
+    pub fn check_continues(&self, earlier: &Self) -> Result<()> {
+        match earlier.snapshot() {
+            Some(then) if then.schema_id < self.schema.first_schema_id() => {
+                Err(self.context(Error::invalid(format!(
+                    "CREATE OR REPLACE has changed its key, columns or options since snapshot {0}, \
+                     which only VERSION AS OF {0} still reads",
+                    then.id
+                ))))
+            }
             _ => Ok(()),
         }
     }

@@ -14,7 +14,10 @@ use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use headwater_base::Result;
 use headwater_spec::options::{ChangelogProducer, keys};
-use headwater_spec::{BucketChange, BucketId, Changes, CommitKind, Files, IndexFileMeta, Options};
+use headwater_spec::{
+    BucketChange, BucketId, Changes, CommitKind, Files, IndexFileMeta, Operation, Options,
+    TableSchema,
+};
 
 pub use self::copy::copy_rows;
 use self::flush_offsets::flush_properties;
@@ -23,11 +26,11 @@ use crate::commit::{
     Attempt, Commit, CommitMessage, Conflict, Outcome, Properties, Replace, Retry,
 };
 use crate::merge::{Merger, system_fields};
-use crate::read::{TableRead, format_of};
-use crate::scan::{Level0, ScanFilter, plan_scan};
+use crate::read::{TableRead, count_rows, format_of};
+use crate::scan::ScanFilter;
 use crate::table::Table;
 use crate::write::compact::{Strategy, compact_bucket};
-use crate::write::{DeletedRows, Destination, TableWrite};
+use crate::write::{Constraints, DeletedRows, Destination, TableWrite};
 
 /// Others may write this many rows to a bucket while ours are renumbered, at first.
 const FIRST_GAP: i64 = 1 << 16;
@@ -49,6 +52,8 @@ pub struct Transaction {
     /// The end offset of the realtime rows that it flushes.
     flushed: Option<i64>,
     inserts_must_show: bool,
+    /// What the history is to say of it.
+    pub operation: Operation,
 }
 
 /// How a transaction ended.
@@ -65,6 +70,7 @@ pub enum Ending {
 /// What an attempt to commit starts from.
 enum Next {
     First(Box<Transaction>),
+    Finished(Box<Commit>),
     /// With the gap to leave in the sequence numbers.
     Misplaced(Box<Commit>, i64),
 }
@@ -91,6 +97,7 @@ impl Transaction {
             properties: Properties::new(),
             flushed: None,
             inserts_must_show: false,
+            operation: Operation::new("OVERWRITE"),
         })
     }
 
@@ -167,23 +174,9 @@ impl Transaction {
         let files = self.base.files().await?;
         let buckets = filter.buckets(self.base.schema(), &files)?;
         self.dropped.extend(buckets.into_iter().map(|(id, bucket)| (id.clone(), bucket.removal())));
-        self.reads.push(filter.clone());
-
-        let mut rows = 0;
-        for split in plan_scan(&self.base, filter, Level0::Always).await?.splits {
-            if let Some(exact) = split.exact_rows() {
-                rows += exact as u64;
-                continue;
-            }
-            if !count {
-                return Ok(None);
-            }
-            let mut batches = TableRead::new(&self.base, &[]).split(split);
-            while let Some(batch) = batches.try_next().await? {
-                rows += batch.num_rows() as u64;
-            }
-        }
-        Ok(Some(rows))
+        // An overwrite replaces whatever it finds when it commits.
+        self.reads.extend((self.replace == Replace::Nothing).then(|| filter.clone()));
+        count_rows(&self.base, filter, count).await
     }
 
     /// Has an overwrite replace these buckets' partitions, whether or not it writes to them.
@@ -194,18 +187,42 @@ impl Transaction {
     /// It conflicts only if what it read has changed: rows that merely lie in the wrong place for
     /// the latest snapshot are written again.
     pub fn commit(self, retry: &Retry) -> BoxFuture<'_, Result<Ending>> {
-        let (flushed, inserts_must_show) = (self.flushed, self.inserts_must_show);
-        let finish = move |transaction: Self, gap| async move {
-            let commit = Box::pin(transaction.prepare()).await?;
+        Self::commit_from(self.flushed, self.inserts_must_show, Next::First(self.into()), retry)
+    }
+
+    /// The same for changes that were [finished](Self::finish) earlier.
+    pub fn commit_finished(commit: Commit, retry: &Retry) -> BoxFuture<'_, Result<Ending>> {
+        Self::commit_from(None, false, Next::Finished(commit.into()), retry)
+    }
+
+    /// Finishes its files, and looks at what their rows will merge to. Instead of a commit, it gives
+    /// the buckets that are [blocked](Ending::Blocked).
+    pub fn finish(self) -> BoxFuture<'static, Result<Result<Commit, BTreeSet<BucketId>>>> {
+        Box::pin(async move {
+            let (flushed, inserts_must_show) = (self.flushed, self.inserts_must_show);
+            let commit = Box::pin(self.prepare()).await?;
             if flushed.is_none() {
                 Box::pin(outcomes::refuse_overflow(&commit)).await?;
             }
-            if inserts_must_show {
-                let blocked = Box::pin(outcomes::blocked_buckets(&commit)).await?;
-                if !blocked.is_empty() {
-                    return Ok(Attempt::Done(Ending::Blocked(blocked)));
-                }
-            }
+            let blocked = match inserts_must_show {
+                true => Box::pin(outcomes::blocked_buckets(&commit)).await?,
+                false => BTreeSet::new(),
+            };
+            Ok(if blocked.is_empty() { Ok(commit) } else { Err(blocked) })
+        })
+    }
+
+    fn commit_from(
+        flushed: Option<i64>,
+        inserts_must_show: bool,
+        first: Next,
+        retry: &Retry,
+    ) -> BoxFuture<'_, Result<Ending>> {
+        let publish = move |finished, gap| async move {
+            let commit: Commit = match finished {
+                Ok(commit) => commit,
+                Err(buckets) => return Ok(Attempt::Done(Ending::Blocked(buckets))),
+            };
             Ok(Attempt::Done(match commit.run(retry).await? {
                 Outcome::Committed(table) => {
                     let has_changed =
@@ -220,7 +237,8 @@ impl Transaction {
         };
         let attempt = move |next: Next| async move {
             let (commit, gap) = match next {
-                Next::First(transaction) => return finish(*transaction, 0).await,
+                Next::First(transaction) => return publish(transaction.finish().await?, 0).await,
+                Next::Finished(commit) => return publish(Ok(*commit), 0).await,
                 Next::Misplaced(commit, gap) => (*commit, gap),
             };
             let base = commit.base.clone();
@@ -229,16 +247,17 @@ impl Transaction {
                     return Ok(Attempt::Done(Ending::Stale(latest)));
                 }
                 let rewritten = Box::pin(Self::rewritten(commit, &latest, gap, flushed)).await?;
-                finish(rewritten, (gap * 2).clamp(FIRST_GAP, FIRST_GAP << 16)).await
+                let finished = Self { inserts_must_show, ..rewritten }.finish().await?;
+                publish(finished, (gap * 2).clamp(FIRST_GAP, FIRST_GAP << 16)).await
             };
             retry.again(&base, rewrite).await
         };
-        Box::pin(retry.run(Next::First(self.into()), attempt))
+        Box::pin(retry.run(first, attempt))
     }
 
     /// Finishes its files, for a caller that commits them by itself.
     pub async fn prepare(self) -> Result<Commit> {
-        let Self { base, replace, destination, reads, mut properties, .. } = self;
+        let Self { base, replace, destination, reads, mut properties, operation, .. } = self;
         let mut changes =
             Box::pin(self.write.finish()).await.map_err(|error| base.context(error))?;
         for (id, change) in self.messages.into_iter().flat_map(|message| message.changes) {
@@ -266,7 +285,8 @@ impl Transaction {
         let kind =
             if replace == Replace::Nothing { CommitKind::Append } else { CommitKind::Overwrite };
         let stagings = vec![destination.staging];
-        Ok(Commit { replace, reads, properties, stagings, ..Commit::new(&base, kind, changes) })
+        let proposed = Commit::new(&base, kind, changes);
+        Ok(Commit { replace, reads, properties, stagings, operation, ..proposed })
     }
 
     /// Adds to a [prepared](Self::prepare) overwrite the rows of some later commits, oldest first.
@@ -277,7 +297,7 @@ impl Transaction {
         more.write = TableWrite::new(&more.destination, Arc::new(staged.clone()))?;
         more.write.takes_all = true;
         for append in appends {
-            more.rewrite(append).await?;
+            more.rewrite(append, commit.base.schema()).await?;
         }
         let mut changes = Box::pin(more.write.finish()).await?;
         if commit.base.schema().has_primary_key() && commit.base.options().needs_lookup()? {
@@ -311,13 +331,17 @@ impl Transaction {
         flushed.into_iter().for_each(|end_offset| again.record_flush(end_offset));
         commit.sync().await?;
         outcomes::refuse_misfits(&commit, latest).await?;
-        again.rewrite(&commit.changes).await?;
-        Ok(Self { reads: commit.reads, properties: commit.properties, ..again })
+        again.rewrite(&commit.changes, commit.base.schema()).await?;
+        let Commit { reads, properties, operation, .. } = commit;
+        Ok(Self { reads, properties, operation, ..again })
     }
 
     /// Writes the rows of uncommitted files again, to route and number them for our own base.
-    async fn rewrite(&mut self, staged: &Changes) -> Result<()> {
+    /// They were `written` in a schema that may have had fewer columns and constraints.
+    async fn rewrite(&mut self, staged: &Changes, written: &TableSchema) -> Result<()> {
         let schema = Arc::clone(self.base.schema());
+        let is_acknowledged = self.write.takes_all;
+        let constraints = Constraints::of(&self.base)?.filter(|_| !is_acknowledged);
         let [_, kind] = system_fields();
         let fields = schema.fields.iter().cloned().chain(schema.has_primary_key().then_some(kind));
         let read = TableRead::new(&self.base, &fields.collect::<Vec<_>>());
@@ -328,7 +352,17 @@ impl Transaction {
             for file in files {
                 let mut batches = read.file(id, file);
                 while let Some(batch) = batches.try_next().await? {
-                    let (columns, kinds) = batch.columns().split_at(schema.fields.len());
+                    let mut columns = batch.columns().to_vec();
+                    for (column, field) in columns.iter_mut().zip(&schema.fields) {
+                        if written.field_by_id(field.id).is_none() {
+                            *column = self.base.default_values(field, batch.num_rows())?;
+                        }
+                    }
+                    if let Some(constraints) = &constraints {
+                        let rows = RecordBatch::try_new(batch.schema(), columns.clone())?;
+                        constraints.check(&rows).map_err(|error| self.base.context(error))?;
+                    }
+                    let (columns, kinds) = columns.split_at(schema.fields.len());
                     let kinds = kinds.first().map(|kinds| kinds.as_primitive::<Int8Type>().clone());
                     self.write(columns, kinds).await?;
                 }
@@ -355,7 +389,8 @@ async fn check_formats(table: &Table, changes: &Changes) -> Result<()> {
         .map_err(|error| table.context(error))
 }
 
-fn only_adds(changes: &Changes) -> bool {
+/// Whether no file or row is removed.
+pub fn only_adds(changes: &Changes) -> bool {
     let deletes_rows = |index: &Arc<IndexFileMeta>| !index.deletion_vectors.is_empty();
     changes
         .values()

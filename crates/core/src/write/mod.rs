@@ -7,6 +7,7 @@ mod bucket_writer;
 mod buckets;
 mod check;
 pub mod compact;
+mod constraints;
 mod destination;
 mod file_stats;
 mod int96;
@@ -20,6 +21,7 @@ mod table_write;
 mod vectors;
 
 pub use self::check::{check_column, check_columns};
+pub use self::constraints::Constraints;
 pub use self::destination::Destination;
 pub use self::payloads::update_payloads;
 pub use self::rolling_writer::{FileRole, RollingWriter, rewrite_files};

@@ -6,25 +6,44 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray, Int8Array, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use headwater_base::{Error, Result};
-use headwater_spec::{RowKind, TableSchema, arrow_schema};
+use headwater_spec::{Operation, RowKind, TableSchema, arrow_schema};
 
-use super::check_columns;
-use crate::merge::{Merger, release_unused, system_fields};
+use super::{Constraints, check_columns};
+use crate::merge::{Layout, Merger, release_unused, system_fields};
+use crate::table::Table;
 
 pub struct RowCheck {
     schema: Arc<TableSchema>,
     /// `None` for an append table.
     pub(super) merger: Option<Arc<Merger>>,
     output: SchemaRef,
+    constraints: Option<Arc<Constraints>>,
 }
 
 impl RowCheck {
-    pub fn new(schema: &Arc<TableSchema>) -> Result<Self> {
+    pub fn new(table: &Table) -> Result<Self> {
+        let schema = table.schema();
+        let constraints = Constraints::of(table).map_err(|error| table.context(error))?;
         let merger =
             schema.has_primary_key().then(|| Merger::new(schema, &schema.fields)).transpose()?;
         let [_, kind] = system_fields();
         let output = arrow_schema(schema.fields.iter().chain(merger.as_ref().map(|_| &kind)));
-        Ok(Self { schema: Arc::clone(schema), merger: merger.map(Arc::new), output })
+        Ok(Self { schema: Arc::clone(schema), merger: merger.map(Arc::new), output, constraints })
+    }
+
+    /// Like [`Self::apply`], for rows that are new to the table and so must meet its constraints.
+    pub fn admit(&self, columns: &[ArrayRef], kinds: Option<Int8Array>) -> Result<RecordBatch> {
+        let rows = self.apply(columns, kinds)?;
+        self.constraints.iter().try_for_each(|constraints| constraints.check(&rows))?;
+        Ok(rows)
+    }
+
+    /// Counts rows that it has passed.
+    pub fn count(&self, rows: &RecordBatch, operation: &mut Operation) {
+        match self.merger {
+            Some(_) => operation.count_kinds(Layout::kinds(rows)),
+            None => operation.count(RowKind::Insert, rows.num_rows()),
+        }
     }
 
     /// The table's columns and then, in a key table, the kinds, less the rows that the table

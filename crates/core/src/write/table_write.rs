@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use datafusion::common::runtime::SpawnedTask;
 use headwater_base::Result;
-use headwater_spec::{Changes, CommitKind, Files};
+use headwater_spec::{Changes, CommitKind, Files, Operation};
 use itertools::Itertools;
 use tokio::sync::Mutex;
 
@@ -124,7 +124,7 @@ impl TableWrite {
             router,
             files,
             unrouted: Vec::new(),
-            check: RowCheck::new(table.schema())?,
+            check: RowCheck::new(table)?,
             buffer: Buffer::default(),
             buffer_limit: (table.options().write_buffer_size()?.0 as usize)
                 .min(Self::pool_share(table)),
@@ -137,9 +137,11 @@ impl TableWrite {
         })
     }
 
-    /// Takes rows of the table's columns, which are `+I` or what `rowkind.field` says.
-    pub async fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
-        self.write_checked(self.check.apply(columns, None)?).await
+    /// Takes and counts rows of the table's columns, which are `+I` or what `rowkind.field` says.
+    pub async fn write(&mut self, columns: &[ArrayRef], counts: &mut Operation) -> Result<()> {
+        let rows = self.check.admit(columns, None)?;
+        self.check.count(&rows, counts);
+        self.write_checked(rows).await
     }
 
     /// Takes rows that a [`RowCheck`] has passed.

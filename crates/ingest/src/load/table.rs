@@ -5,7 +5,7 @@ use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::TableReference;
 use headwater_base::Result;
-use headwater_core::operation::{TableColumn, Writer};
+use headwater_core::operation::Writer;
 use itertools::Itertools;
 
 use crate::read::Chunk;
@@ -16,32 +16,30 @@ pub struct Table {
     pub columns: Vec<Column>,
     /// The columns, with NULL admitted everywhere: the writer is the one to refuse it.
     pub schema: SchemaRef,
-    declared: Vec<TableColumn>,
+    writer: Writer,
 }
 
 impl Table {
     pub fn of(writer: &Writer) -> Self {
-        let declared = writer.columns();
-        let columns = declared.iter().map(Column::from).collect_vec();
+        let columns = writer.columns().iter().map(Column::from).collect_vec();
         let schema = Schema::new(columns.iter().map(Column::field).collect_vec()).into();
-        Self { name: writer.table_name(), columns, schema, declared }
+        Self { name: writer.table_name(), columns, schema, writer: writer.clone() }
     }
 
     /// A chunk's rows in all the table's columns, with defaults where the input said nothing.
     pub fn complete(&self, chunk: &Chunk) -> Result<RecordBatch> {
         let rows = chunk.batch.num_rows();
-        let column = |(column, declared): (&Column, &TableColumn)| -> Result<ArrayRef> {
+        let column = |column: &Column| -> Result<ArrayRef> {
             let given = chunk.position(column).map(|i| (chunk.batch.column(i), chunk.absent(i)));
-            Ok(match (given, declared.default_value()) {
-                (None, None) => new_null_array(&column.value_type.arrow, rows),
-                (None, Some(default)) => default?.to_array_of_size(rows)?,
-                (Some((values, Some(absent))), Some(default)) => {
-                    zip(&absent, &default?.to_scalar()?, values)?
-                }
+            let defaults = || self.writer.default_values(&column.name, rows);
+            Ok(match (given, column.has_default) {
+                (None, false) => new_null_array(&column.value_type.arrow, rows),
+                (None, true) => defaults()?,
+                (Some((values, Some(absent))), true) => zip(&absent, &defaults()?, values)?,
                 (Some((values, _)), _) => values.clone(),
             })
         };
-        let columns = self.columns.iter().zip(&self.declared).map(column).try_collect()?;
+        let columns = self.columns.iter().map(column).try_collect()?;
         Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }
 }

@@ -60,7 +60,7 @@ impl From<&TableColumn> for Column {
                 precision: column.time_precision(),
             },
             nullable: field.is_nullable(),
-            has_default: column.default_value().is_some(),
+            has_default: column.default_value().is_some() || column.default_expression().is_some(),
             key: column.is_key(),
             partitions: column.is_partition,
             is_replaced: column.merge_engine == MergeEngine::Deduplicate,

@@ -4,6 +4,7 @@ mod evolution;
 mod index_rules;
 mod indexes;
 mod java_rules;
+mod own_options;
 mod table_schema;
 mod validate;
 

@@ -22,12 +22,19 @@ use crate::provider::PaimonTable;
 /// It must run before any rule that rewrites an `INSERT` or its casts.
 pub fn assign_file_types(plan: LogicalPlan) -> Result<LogicalPlan> {
     map_writes(plan, |mut write| {
-        if matches!(write.op, WriteOp::Insert(_))
-            && provider_of::<PaimonTable>(&write.target).is_some()
-            && let LogicalPlan::Projection(rows) = write.input.as_ref()
+        let Some(target) = provider_of::<PaimonTable>(&write.target) else { return Ok(write) };
+        let (rows, name) = match write.input.as_ref() {
+            LogicalPlan::SubqueryAlias(new) if target.clauses.is_upsert => {
+                (&new.input, Some(new.alias.clone()))
+            }
+            _ if matches!(write.op, WriteOp::Insert(_)) => (&write.input, None),
+            _ => return Ok(write),
+        };
+        if let LogicalPlan::Projection(rows) = rows.as_ref()
             && let Some(rows) = assigned(rows, &write.target.schema())?
         {
-            write.input = rows.into();
+            write.input =
+                name.into_iter().try_fold(rows.into(), LogicalPlanBuilder::alias)?.build()?.into();
         }
         Ok(write)
     })

@@ -21,8 +21,8 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
-pub use self::parts::Names;
-use self::parts::{binary, call, first_select, for_own_expressions, number, placed_results};
+pub use self::parts::{Names, for_own_expressions};
+use self::parts::{binary, call, first_select, number, placed_results};
 use super::types::EQUALS_ANY;
 
 pub async fn respell(state: &SessionState, statement: &mut Statement) -> Result<()> {

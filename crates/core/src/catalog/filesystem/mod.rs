@@ -2,12 +2,13 @@
 
 mod create;
 mod rename;
+mod views;
 mod warehouse;
 
 use async_trait::async_trait;
 use futures::future::{BoxFuture, join_all};
 use headwater_base::{Error, Result};
-use headwater_spec::{Snapshot, TableSchema};
+use headwater_spec::{Snapshot, TableSchema, ViewSchema};
 use itertools::Itertools;
 
 pub use self::warehouse::FileSystemCatalog;
@@ -36,6 +37,9 @@ impl Catalog for FileSystemCatalog {
         self.finish_abandoned(name).await?;
         let held = match self.tables(name).await?.first() {
             Some(table) => format!("the table '{table}'"),
+            None if !cascade && let Some(view) = self.views(name).await?.first() => {
+                format!("the view '{view}'")
+            }
             None if !cascade && let Some(file) = self.file_of_worth(&root).await? => {
                 file.to_string()
             }
@@ -99,7 +103,37 @@ impl Catalog for FileSystemCatalog {
     }
 
     async fn rename_table(&self, from: &TableName, to: &TableName) -> Result<bool> {
+        if self.view_file(to)?.exists().await? {
+            return Err(Error::table_exists(to));
+        }
         self.rename(from, to).await
+    }
+
+    async fn views(&self, database: &str) -> Result<Vec<String>> {
+        self.list_views(database).await
+    }
+
+    async fn view(&self, name: &TableName) -> Result<Option<ViewSchema>> {
+        self.read_view(name).await
+    }
+
+    async fn create_view(
+        &self,
+        name: &TableName,
+        view: ViewSchema,
+        replaces: bool,
+    ) -> Result<bool> {
+        self.require_database(&name.database).await?;
+        Ok(!self.has_table(name).await? && self.write_view(name, view, replaces).await?)
+    }
+
+    async fn drop_view(&self, name: &TableName) -> Result<bool> {
+        let file = self.view_file(name)?;
+        if !file.exists().await? {
+            return Ok(false);
+        }
+        file.delete().await.map_err(Error::in_doubt)?;
+        file.parent().sync_names().await.map_err(Error::in_doubt).map(|()| true)
     }
 
     async fn finish_abandoned(&self, database: &str) -> Result<()> {

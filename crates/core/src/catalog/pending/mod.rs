@@ -17,8 +17,9 @@ use headwater_base::{Error, ErrorKind, Result};
 pub use self::drop::{discard_folder, sweep_discarded};
 pub use self::note::{Pending, Rename};
 pub use self::rewind::Rewind;
+use super::branch_root;
 use super::lock::{Guard, Held, TableLock};
-use crate::metadata::SchemaStore;
+use crate::metadata::{SchemaStore, SnapshotStore};
 use crate::storage::{Location, LockMode, Storage};
 
 impl Pending {
@@ -66,6 +67,13 @@ impl Pending {
                 }
                 Self::DropBranch { name } => drop::branch(storage, root, name).await?,
                 Self::Rewind(rewind) => rewind.run(storage, root).await?,
+                Self::Redefine { branch, schema } => {
+                    let branch = branch_root(root, branch.as_deref());
+                    let latest = SnapshotStore::new(storage, &branch).latest().await?;
+                    if latest.is_some_and(|snapshot| snapshot.schema_id == schema.id) {
+                        SchemaStore::new(storage, &branch).create(schema).await?;
+                    }
+                }
             }
             Self::delete(root).await
         })

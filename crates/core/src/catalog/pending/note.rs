@@ -1,7 +1,9 @@
 //! The note of a pending change, and what it means to a reader.
 
+use std::sync::Arc;
+
 use headwater_base::{Error, Result};
-use headwater_spec::{from_json, sealed};
+use headwater_spec::{TableSchema, from_json, sealed};
 use serde::{Deserialize, Serialize};
 
 use super::Rewind;
@@ -35,6 +37,11 @@ pub enum Pending {
         to: Rename,
     },
     Rewind(Box<Rewind>),
+    /// This is the branch's latest schema as soon as a snapshot names it.
+    Redefine {
+        branch: Option<String>,
+        schema: Arc<TableSchema>,
+    },
 }
 
 /// The other end of a rename on an object store.
@@ -83,7 +90,7 @@ impl Pending {
             Self::Arrive { from } => {
                 !from.has_left(root).await? && Self::load(root).await?.as_ref() == Some(self)
             }
-            Self::Create { .. } | Self::Rewind(_) => false,
+            Self::Create { .. } | Self::Rewind(_) | Self::Redefine { .. } => false,
         })
     }
 }

@@ -4,6 +4,7 @@
 //! which changes no row, so a statement that fails or is killed has changed nothing. The table's
 //! lock keeps a write from landing between the last look at the rows and the new schema.
 
+mod backfill;
 mod full_compaction;
 mod retype;
 
@@ -11,12 +12,14 @@ use headwater_base::{Error, Result};
 use headwater_spec::{
     SchemaChange, TableSchema, check_indexed_columns_stay, check_java_accepts, check_mutable,
 };
+use itertools::Itertools;
 
-use super::create::{check_schema, missing_fallback};
+use super::create::{check_expressions, check_schema, missing_fallback};
 use crate::commit::redo;
 use crate::maintenance::{FlushedTable, TagCopies};
 use crate::read::Retyped;
 use crate::table::Table;
+use crate::write::Constraints;
 
 /// Applies all the changes or none, on top of the latest schema. Returns the table as it then is.
 pub async fn alter_table(table: &FlushedTable, changes: &[SchemaChange]) -> Result<Table> {
@@ -54,6 +57,11 @@ pub async fn alter_table(table: &FlushedTable, changes: &[SchemaChange]) -> Resu
             return Ok(None);
         }
         let next = TableSchema { id, time_millis, ..schema };
+        if backfill::is_needed(table.schema(), &next) && table.files().await?.num_files() > 0 {
+            table.check_writable()?;
+            backfill::commit(&table.latest().await?, next).await?;
+            return table.latest().await.map(Some);
+        }
         let committed = table.catalog().commit_schema(table.name(), table.schema_store(), &next);
         match committed.await.map_err(Error::in_doubt)? {
             true => table.latest().await.map(Some),
@@ -75,18 +83,25 @@ pub async fn alter_table(table: &FlushedTable, changes: &[SchemaChange]) -> Resu
 async fn prepare_files(table: &Table, schema: &TableSchema) -> Result<Option<Table>> {
     let retyped = retype::changed_columns(table.schema(), schema).map_err(|e| table.context(e))?;
     let compacts = full_compaction::is_needed(table.schema(), schema)?;
+    let is_new = |check| !table.schema().checks().contains(&check);
+    // Rows that are written anew are checked on the way.
+    let checks_rows = schema.checks().any(is_new) && !backfill::is_needed(table.schema(), schema);
     let prepared = async {
         let compacted = match compacts {
             true => full_compaction::compact_fully(table, schema).await?,
             false => Some(table.clone()),
         };
         let Some(table) = compacted else { return Ok(None) };
-        retype::prepare(table, &retyped).await
+        let Some(table) = retype::prepare(table, &retyped).await? else { return Ok(None) };
+        if checks_rows {
+            Constraints::check_table(&table.in_schema(schema.clone().into())).await?;
+        }
+        Ok(Some(table))
     };
     let Some(table) = table.unless_expired(prepared.await).await?.flatten() else {
         return Ok(None);
     };
-    let suits_any_write = !compacts && !retyped.iter().any(Retyped::may_narrow);
+    let suits_any_write = !compacts && !checks_rows && !retyped.iter().any(Retyped::may_narrow);
     Ok((suits_any_write || table.latest().await?.is_at(&table)).then_some(table))
 }
 
@@ -110,6 +125,15 @@ fn changed(table: &Table, changes: &[SchemaChange]) -> Result<TableSchema> {
     schema.options.respell();
     check_indexed_columns_stay(old, &schema)?;
     check_schema(table.storage(), table.root(), &schema)?;
+    check_expressions(&table.in_schema(schema.clone().into()))?;
+    let mut added = schema.fields.iter().filter(|field| old.field_by_id(field.id).is_none());
+    if let Some(field) = added.find(|f| !f.data_type.nullable && !schema.has_default(f)) {
+        return Err(Error::invalid(format!(
+            "the new column '{}' cannot be NOT NULL, since older rows have no value for it: give \
+             it a DEFAULT",
+            field.name
+        )));
+    }
     // A table that Java refuses already may take several statements to mend.
     check_java_accepts(&schema)
         .or_else(|error| check_java_accepts(old).map_or(Ok(()), |()| Err(error)))?;

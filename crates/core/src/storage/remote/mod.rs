@@ -62,6 +62,10 @@ impl FileIo for ObjectFileIo {
         Capabilities { list_tags: true, ..Capabilities::default() }
     }
 
+    fn client(&self) -> Option<Arc<dyn ObjectStore>> {
+        Some(Arc::clone(&self.store))
+    }
+
     async fn size(&self, key: &str) -> io::Result<u64> {
         Ok(self.store.head(&path(key)?).await.map_err(io_error)?.size)
     }

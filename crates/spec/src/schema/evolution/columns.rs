@@ -79,7 +79,10 @@ pub fn add(
     mut field: DataField,
     position: &Position,
 ) -> Result<()> {
-    check_nullable(&field)?;
+    // A whole column is checked once its default is known.
+    if !parent.0.is_empty() {
+        check_nullable(&field)?;
+    }
     schema.assign_ids(&mut field);
     let first_partition =
         schema.fields.iter().position(|f| schema.partition_keys.contains(&f.name));
@@ -100,7 +103,8 @@ pub fn remove(schema: &mut TableSchema, path: &ColumnPath) -> Result<()> {
     }
     let (siblings, index) = path.place(schema)?;
     require(siblings.len() > 1, || format!("cannot drop '{path}': no column would be left"))?;
-    siblings.remove(index);
+    let id = siblings.remove(index).id;
+    schema.set_default_expression(id, None);
     Ok(())
 }
 

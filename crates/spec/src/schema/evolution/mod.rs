@@ -37,8 +37,14 @@ pub enum SchemaChange {
     /// Whether the column admits NULL stays as it is.
     ChangeType(ColumnPath, TypeKind),
     DropNotNull(ColumnPath),
-    SetColumnComment(ColumnPath, String),
+    SetColumnComment(ColumnPath, Option<String>),
+    SetComment(Option<String>),
+    /// A constant, as the text that Java casts.
     SetDefault(ColumnPath, Option<String>),
+    /// A column, and the SQL that gives each row its value.
+    SetDefaultExpression(String, String),
+    /// A constraint's name, and its SQL unless it is dropped.
+    SetCheck(String, Option<String>),
     /// Adds a column to the indexed ones, unless it is among them.
     AddIndex(String),
     DropIndex(String),
@@ -67,10 +73,20 @@ impl SchemaChange {
             Self::MoveColumn(path, position) => columns::reposition(schema, path, position)?,
             Self::ChangeType(path, kind) => columns::change_type(schema, path, kind.clone())?,
             Self::DropNotNull(path) => columns::drop_not_null(schema, path)?,
-            Self::SetColumnComment(path, text) => {
-                path.field(schema)?.description = Some(text.clone());
+            Self::SetColumnComment(path, text) => path.field(schema)?.description = text.clone(),
+            Self::SetComment(text) => schema.comment = text.clone(),
+            Self::SetDefault(path, text) => {
+                let field = path.field(schema)?;
+                let id = field.id;
+                field.default_value = text.clone();
+                schema.set_default_expression(id, None);
             }
-            Self::SetDefault(path, text) => path.field(schema)?.default_value = text.clone(),
+            Self::SetDefaultExpression(column, sql) => {
+                let position = schema.position(column)?;
+                schema.fields[position].default_value = None;
+                schema.set_default_expression(schema.fields[position].id, Some(sql));
+            }
+            Self::SetCheck(name, sql) => schema.set_check(name, sql.as_deref()),
             Self::AddIndex(column) => index_rules::set_indexed(&mut schema.options, column, true)?,
             Self::DropIndex(column) => {
                 index_rules::set_indexed(&mut schema.options, column, false)?

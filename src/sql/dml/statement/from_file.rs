@@ -2,16 +2,17 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::arrow::datatypes::Schema;
 use datafusion::common::Column;
 use datafusion::sql::sqlparser::ast;
 use headwater_base::{Error, Result};
 use headwater_ingest::find_name;
 use itertools::Itertools;
 
+use crate::provider::is_file_function;
+
 fn is_file(name: &ast::ObjectName) -> bool {
     let only = name.0.iter().exactly_one().ok().and_then(ast::ObjectNamePart::as_ident);
-    only.is_some_and(|name| name.quote_style == Some('\''))
+    only.is_some_and(|name| name.quote_style == Some('\'')) || is_file_function(name)
 }
 
 /// Such a query is planned apart from its `INSERT`, which would refuse a guessed type that has no
@@ -23,7 +24,7 @@ pub fn names_file(query: &ast::Query) -> bool {
 }
 
 /// Whether nothing but a file gives the columns their order.
-fn takes_whole_file(insert: &ast::Insert) -> bool {
+pub fn takes_whole_file(insert: &ast::Insert) -> bool {
     let select = insert.source.as_ref().and_then(|query| query.body.as_select());
     let Some(select) = select.filter(|_| insert.columns.is_empty()) else { return false };
     matches!(
@@ -36,15 +37,8 @@ fn takes_whole_file(insert: &ast::Insert) -> bool {
 }
 
 /// The query's `columns` in the order in which they fill the table's, which are as many.
-pub fn in_table_order(
-    insert: &ast::Insert,
-    columns: Vec<Column>,
-    table: &Schema,
-) -> Result<Vec<Column>> {
-    if !takes_whole_file(insert) {
-        return Ok(columns);
-    }
-    let in_table = table.fields().iter().map(|field| field.name());
+pub fn in_table_order(columns: Vec<Column>, table: &[String]) -> Result<Vec<Column>> {
+    let in_table = table.iter();
     let places =
         columns.iter().map(|column| find_name(&column.name, in_table.clone())).collect_vec();
     if places.iter().enumerate().all(|(at, place)| place.is_none_or(|place| place == at)) {

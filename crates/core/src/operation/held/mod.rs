@@ -1,0 +1,225 @@
+//! The writes of an open transaction to one table, held back until they commit together.
+//!
+//! They are files that no snapshot names yet or, in a realtime table, rows that will be one record
+//! of its log. Those that a log cannot take turn the whole transaction into files.
+
+mod files;
+mod log;
+
+use headwater_base::{Error, Result};
+use headwater_spec::Operation;
+
+use self::files::HeldFiles;
+use self::log::HeldLog;
+use super::write::Sink;
+use super::{Write, Written};
+use crate::commit::{Replace, Retry, reads_are_stale};
+use crate::realtime::TableView;
+use crate::scan::ScanFilter;
+use crate::table::Table;
+use crate::transaction::Transaction;
+use crate::warehouse::Warehouse;
+
+/// After an error or a cancelled call, it refuses all others.
+pub struct HeldWrites {
+    warehouse: Warehouse,
+    /// The committed version that the transaction reads.
+    base: TableView,
+    held: Held,
+    operation: Operation,
+}
+
+enum Held {
+    Nothing,
+    Files(Box<HeldFiles>),
+    Log(Box<HeldLog>),
+    /// A step has begun and not ended.
+    Lost,
+}
+
+/// What a statement needs of the place where its rows are held.
+#[derive(Debug, Clone, Copy)]
+pub struct Needs {
+    /// Whether it neither removes files nor records anything in a snapshot.
+    pub fits_log: bool,
+    /// Whether it names files, which a compaction would take away.
+    pub changes_files: bool,
+}
+
+impl HeldWrites {
+    pub fn new(warehouse: &Warehouse, base: TableView) -> Self {
+        let (warehouse, operation) = (warehouse.clone(), Operation::new(""));
+        Self { warehouse, base, held: Held::Nothing, operation }
+    }
+
+    /// The version that was committed, which a later one of the same rows may have replaced.
+    pub fn base(&self) -> &TableView {
+        &self.base
+    }
+
+    /// The table with all that was written.
+    pub async fn view(&mut self) -> Result<TableView> {
+        let mut held = self.take()?;
+        let view = match &mut held {
+            Held::Files(files) => files.view(&self.base).await?.into(),
+            Held::Log(log) => log.view(&self.base)?,
+            _ => self.base.clone(),
+        };
+        self.held = held;
+        Ok(view)
+    }
+
+    /// Gets ready for a statement, and says whether that has changed the [view](Self::view).
+    /// `reads` are the transaction's scans of the table so far.
+    pub async fn make_way(&mut self, needs: Needs, reads: &[ScanFilter]) -> Result<bool> {
+        let (mut held, before) = (self.take()?, self.base.clone());
+        if matches!(held, Held::Nothing) {
+            held = self.first_place(reads).await?;
+        }
+        if let Held::Log(log) = &mut held
+            && (!needs.fits_log || !log.fits)
+        {
+            held = Held::Files(self.leave_log(log, reads).await?);
+        }
+        if let Held::Files(files) = &mut held
+            && needs.changes_files
+        {
+            self.pass_compactions(files).await?;
+        }
+        self.held = held;
+        Ok(!self.base.is_same(&before))
+    }
+
+    /// Begins a statement's write. One that `continues` shares files with those before it.
+    pub async fn begin(&mut self, replace: Replace, continues: bool) -> Result<Write> {
+        let mut held = self.take()?;
+        let (table, sink) = match &mut held {
+            Held::Files(files) => {
+                let transaction = files.begin(&self.base, replace, continues).await?;
+                (transaction.table().clone(), Sink::Snapshot(transaction, None))
+            }
+            Held::Log(log) => (self.base.table.clone(), Sink::Log(log.begin(&self.base))),
+            _ => return Err(Error::internal("a transaction has no place for its rows")),
+        };
+        self.held = held;
+        let mut write = Write::with_sink(&self.warehouse, &table, sink)?;
+        write.continues = continues;
+        Ok(write)
+    }
+
+    /// Adds a statement's rows. If they are unfit for the log, it is to be run again, as one that
+    /// does not fit.
+    pub async fn keep(&mut self, write: Write) -> Result<Written> {
+        let mut held = self.take()?;
+        let written = match (&mut held, write.sink) {
+            (Held::Files(files), Sink::Snapshot(transaction, _)) => {
+                files.keep(&self.warehouse, &self.base, transaction, write.continues).await?;
+                Written::Committed
+            }
+            (Held::Log(log), Sink::Log(rows)) => log.keep(&self.base, rows).await?,
+            _ => Written::Unfit,
+        };
+        if written == Written::Committed {
+            self.operation.add(&write.operation);
+        }
+        self.held = held;
+        Ok(written)
+    }
+
+    /// Makes it all durable and visible, unless another commit has changed what `reads` found.
+    pub async fn commit(mut self, reads: &[ScanFilter]) -> Result<()> {
+        let committed = self.try_commit(reads).await;
+        match self.base.unless_expired(committed).await? {
+            Some(()) => Ok(()),
+            None => Err(overtaken(&self.base)),
+        }
+    }
+
+    async fn try_commit(&mut self, reads: &[ScanFilter]) -> Result<()> {
+        let retry = Retry::new(&self.base);
+        let files = match self.take()? {
+            Held::Files(files) => files,
+            Held::Log(mut log) => match log.commit(&self.warehouse, &self.base, reads).await? {
+                true => return Ok(()),
+                false => self.leave_log(&mut log, reads).await?,
+            },
+            _ => return self.base.publish().await,
+        };
+        files.commit(&self.warehouse, &self.base, reads, self.operation.clone(), &retry).await
+    }
+
+    fn take(&mut self) -> Result<Held> {
+        match std::mem::replace(&mut self.held, Held::Lost) {
+            Held::Lost => Err(cut_short(&self.base)),
+            held => Ok(held),
+        }
+    }
+
+    async fn first_place(&mut self, reads: &[ScanFilter]) -> Result<Held> {
+        self.base.check_writable()?;
+        if let Some(even) = self.warehouse.maintenance.even_out(&self.base).await? {
+            if !reads.is_empty() {
+                return Err(overtaken(&even));
+            }
+            self.base = self.warehouse.realtime.view(even).await?;
+        }
+        Ok(match self.base.is_realtime()? {
+            true => Held::Log(HeldLog::new(&self.warehouse, &self.base).await?.into()),
+            false => Held::Files(HeldFiles::new(&self.base).await?.into()),
+        })
+    }
+
+    /// Flushes the table, and writes the transaction's rows as files on top of that.
+    async fn leave_log(
+        &mut self,
+        log: &mut HeldLog,
+        reads: &[ScanFilter],
+    ) -> Result<Box<HeldFiles>> {
+        // Other writers' rows will show from here on, so none may have come since anything was read.
+        let everything = reads.first().map(|_| ScanFilter::default());
+        let flushed = log.flush(&self.warehouse, &self.base, everything.as_slice()).await?;
+        let mut transaction = Transaction::begin(&flushed, Replace::Nothing).await?;
+        log.write_to(&mut transaction).await?;
+        self.base = flushed.into();
+        let mut files = HeldFiles::new(&self.base).await?;
+        files.keep(&self.warehouse, &self.base, transaction.into(), false).await?;
+        Ok(files.into())
+    }
+
+    /// Moves on to the same rows in the files that compaction has made of them, which would
+    /// otherwise fail the commit.
+    async fn pass_compactions(&mut self, files: &mut HeldFiles) -> Result<()> {
+        if !files.only_adds() || self.base.schema_store().is_unpublished() {
+            return Ok(());
+        }
+        self.warehouse.maintenance.wait_for_rounds(Some(&self.base)).await;
+        let (latest, all) = (self.base.latest_with_files().await?, [ScanFilter::default()]);
+        if !latest.is_at(&self.base)
+            && latest.schema() == self.base.schema()
+            && !reads_are_stale(&all, &self.base, &latest, None).await?
+        {
+            files.move_to(&self.base, &latest).await?;
+            self.base = latest.into();
+        }
+        Ok(())
+    }
+}
+
+fn overtaken(table: &Table) -> Error {
+    table.context(Error::conflict(
+        "another writer has changed what this transaction read, and nothing was written: try the \
+         transaction again",
+    ))
+}
+
+fn cut_short(table: &Table) -> Error {
+    table.context(Error::invalid("a write of this transaction was cut short: ROLLBACK"))
+}
+
+fn outranked(table: &Table) -> Error {
+    table.context(Error::conflict(
+        "MERGE inserts a key that was deleted with a higher 'sequence.field' or sequence group, \
+         and nothing was written: try again, after committing the delete if it is this \
+         transaction's own",
+    ))
+}

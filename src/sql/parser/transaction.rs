@@ -1,0 +1,40 @@
+//! `BEGIN`, `COMMIT` and `ROLLBACK`, in PostgreSQL's spellings.
+
+use datafusion::sql::sqlparser::ast::{
+    TransactionAccessMode, TransactionIsolationLevel, TransactionMode,
+};
+use datafusion::sql::sqlparser::keywords::Keyword::*;
+use headwater_base::{Error, Result};
+
+use super::statement::Control;
+use super::tokens::Parser;
+
+impl Parser<'_> {
+    pub(super) fn control(&mut self) -> Result<Option<Control>> {
+        let Some(word) = self.one_of(&[BEGIN, START, COMMIT, END, ROLLBACK, ABORT]) else {
+            return Ok(None);
+        };
+        self.one_of(&[TRANSACTION, WORK]);
+        Ok(Some(match word {
+            BEGIN | START => self.begin()?,
+            COMMIT | END => Control::Commit,
+            _ if self.keywords(&[TO]) => {
+                return Err(Error::unsupported("there are no savepoints: ROLLBACK undoes it all"));
+            }
+            _ => Control::Rollback,
+        }))
+    }
+
+    fn begin(&mut self) -> Result<Control> {
+        let modes = self.inner.parser.parse_transaction_modes()?;
+        if modes.contains(&TransactionMode::IsolationLevel(TransactionIsolationLevel::Serializable))
+        {
+            return Err(Error::unsupported(
+                "SERIALIZABLE is not supported, since a commit checks only the table that it \
+                 writes: use REPEATABLE READ",
+            ));
+        }
+        let read_only = TransactionMode::AccessMode(TransactionAccessMode::ReadOnly);
+        Ok(Control::Begin { is_read_only: modes.contains(&read_only) })
+    }
+}

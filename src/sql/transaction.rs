@@ -1,0 +1,36 @@
+//! `BEGIN`, `COMMIT` and `ROLLBACK`.
+
+use headwater_base::Result;
+
+use super::parser::Control;
+use super::{Session, ddl};
+use crate::exec::OpenTransaction;
+
+impl Session {
+    /// As in PostgreSQL, one that has nothing to do only warns. Drivers count on that.
+    pub(super) async fn control(&self, control: Control) -> Result<()> {
+        match (control, self.catalog.transaction()) {
+            (Control::Begin { is_read_only }, None) => {
+                self.catalog
+                    .set_transaction(Some(OpenTransaction::new(self.warehouse(), is_read_only)));
+            }
+            (Control::Begin { .. }, Some(open)) => {
+                open.check_usable()?;
+                tracing::warn!("BEGIN does nothing, since a transaction is open already");
+            }
+            (_, None) => tracing::warn!("there is no transaction to end"),
+            (end, Some(_)) => self.end_transaction(matches!(end, Control::Commit)).await?,
+        }
+        Ok(())
+    }
+
+    /// The transaction is over whether or not this fails.
+    pub async fn end_transaction(&self, commits: bool) -> Result<()> {
+        let Some(open) = self.catalog.set_transaction(None) else { return Ok(()) };
+        let (outcome, undone) = open.end(commits).await;
+        for name in undone {
+            ddl::drop_session_table(self, &name.database, &name.table).await?;
+        }
+        outcome
+    }
+}

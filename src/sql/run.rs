@@ -73,6 +73,8 @@ impl Session {
             }
             plan => DataFrame::new(state, plan),
         };
+        let (state, plan) = frame.into_parts();
+        let frame = DataFrame::new(state, corrections::with_result_names(plan)?);
         let plan = frame.logical_plan();
         let has_own_columns = matches!(
             plan,

@@ -4,6 +4,7 @@
 //! DataFusion has its own. A statement meets them in this order: the planners and the rule of
 //! [`types`], DataFusion's type coercion, [`sets`] and [`subqueries`], and the [`optimizer`].
 
+mod arrows;
 mod functions;
 mod optimizer;
 mod parameters;
@@ -13,6 +14,7 @@ mod shared;
 mod subqueries;
 mod syntax;
 mod types;
+mod unnest;
 
 use std::sync::Arc;
 
@@ -25,13 +27,13 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::prelude::SessionContext;
 
-pub use self::functions::{Zone, number_of};
+pub use self::functions::{Zone, goes_by_position, number_of};
 #[cfg(feature = "distributed")]
 pub use self::functions::{aggregate_functions, scalar_functions};
 #[cfg(feature = "distributed")]
 pub use self::optimizer::{FenceExec, windows_of};
 pub use self::parameters::with_exact_parameters;
-pub use self::syntax::{Names, respell};
+pub use self::syntax::{Names, respell, with_result_names};
 use self::types::{CastTypes, Operators, TableArguments};
 pub use self::types::{assigned, assigned_constant, has_char, with_exact_parts, with_text_of};
 use crate::exec::show_queries;
@@ -46,6 +48,8 @@ pub fn install(context: &SessionContext, first: Vec<LogicalRule>) -> Result<()> 
     let theirs = builder.type_planner().take();
     *builder.type_planner() = Some(Arc::new(CastTypes(theirs)));
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(Operators));
+    builder.expr_planners().get_or_insert_default().push(Arc::new(arrows::Arrows));
+    builder.relation_planners().get_or_insert_default().push(Arc::new(unnest::UnnestPlanner));
     builder.relation_planners().get_or_insert_default().push(Arc::new(TableArguments));
 
     let rules = &mut builder.analyzer().get_or_insert_default().rules;
@@ -60,9 +64,7 @@ pub fn install(context: &SessionContext, first: Vec<LogicalRule>) -> Result<()> 
     rules.push(Rule::new("paimon_write_queries", |plan, _| show_queries(plan)));
 
     let mut state = builder.build();
-    if state.udf("timezone").is_err() {
-        state.register_udf(functions::TIMEZONE.udf())?;
-    }
+    add_functions(&mut state)?;
     state.register_udf(types::equals_any())?;
     for (theirs, ours) in types::lenient_functions() {
         if state.udf(theirs.name()).is_ok_and(|known| known == theirs) {
@@ -71,6 +73,28 @@ pub fn install(context: &SessionContext, first: Vec<LogicalRule>) -> Result<()> 
     }
     *context.state_ref().write() = state;
     Ok(())
+}
+
+/// Those that DataFusion lacks. One of an application's keeps its name.
+fn add_functions(state: &mut SessionState) -> Result<()> {
+    let scalars = types::SHORTHANDS.iter().chain(&*functions::JSON_FUNCTIONS).cloned();
+    for function in scalars.chain([functions::TIMEZONE.udf()]) {
+        if !has_function(state, function.name()) {
+            state.register_udf(function)?;
+        }
+    }
+    for function in &*types::SHORT_AGGREGATES {
+        if !has_function(state, function.name()) {
+            state.register_udaf(Arc::clone(function))?;
+        }
+    }
+    Ok(())
+}
+
+fn has_function(state: &SessionState, name: &str) -> bool {
+    state.scalar_functions().contains_key(name)
+        || state.aggregate_functions().contains_key(name)
+        || state.window_functions().contains_key(name)
 }
 
 fn set_options(options: &mut ConfigOptions) {

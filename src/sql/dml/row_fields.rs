@@ -1,4 +1,4 @@
-//! Refuses a `ROW` value with a field that its column lacks.
+//! Refuses a `ROW` value with a field that its column lacks, or with too few that have no names.
 //!
 //! DataFusion casts rows by name, and would drop the value of a misspelt field in silence.
 
@@ -7,6 +7,8 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan};
 use headwater_base::{Error, Result};
 use itertools::Itertools;
+
+use crate::sql::corrections::goes_by_position;
 
 /// `rows` ends in the projection that casts to the table's columns, or in one over `VALUES`.
 pub fn check_rows(rows: &LogicalPlan) -> Result<()> {
@@ -30,6 +32,17 @@ pub fn check_value(value: &Expr, schema: &DFSchema) -> Result<()> {
 
 fn check_types(from: &DataType, to: &DataType) -> Result<()> {
     match (from, to) {
+        (Struct(from), Struct(to)) if goes_by_position(from, to) => {
+            if from.len() != to.len() {
+                let known = to.iter().map(|field| field.name()).join(", ");
+                return Err(Error::invalid(format!(
+                    "a ROW has {} values: give one for each of its fields, {known}",
+                    from.len()
+                )));
+            }
+            let mut pairs = from.iter().zip(to.iter());
+            pairs.try_for_each(|(from, to)| check_types(from.data_type(), to.data_type()))
+        }
         (Struct(from), Struct(to)) => from.iter().try_for_each(|field| {
             let Some((_, target)) = to.find(field.name()) else {
                 let known = to.iter().map(|field| field.name()).join(", ");

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
-use datafusion::sql::sqlparser::ast::{self, GroupByExpr, TableFactor, Visit, Visitor};
+use datafusion::sql::sqlparser::ast::{self, TableFactor, Visit, Visitor};
 use headwater_base::{Error, Result};
 
 use crate::sql::corrections::Names;
@@ -109,19 +109,10 @@ impl Visitor for Clauses {
     }
 
     fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<Error> {
-        refuse(query.fetch.is_some(), "FETCH", "use LIMIT")?;
         refuse(query.for_clause.is_some(), "FOR JSON, XML or BROWSE", "leave it out")
     }
 
     fn pre_visit_select(&mut self, select: &ast::Select) -> ControlFlow<Error> {
-        let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) =
-            &select.group_by;
-        refuse(
-            !modifiers.is_empty(),
-            "WITH ROLLUP, CUBE, TOTALS or GROUPING SETS after a list of columns",
-            "write GROUP BY ROLLUP (…), CUBE (…) or GROUPING SETS (…)",
-        )?;
-        refuse(!select.lateral_views.is_empty(), "LATERAL VIEW", "select unnest(…)")?;
         let has_pattern = |item: &ast::SelectItem| {
             matches!(
                 item,
@@ -138,10 +129,8 @@ impl Visitor for Clauses {
         if let TableFactor::Table { sample, .. } | TableFactor::Derived { sample, .. } = table {
             refuse(sample.is_some(), "TABLESAMPLE", "filter by random(), or use LIMIT")?;
         }
-        if let TableFactor::Table { with_ordinality, .. }
-        | TableFactor::Function { with_ordinality, .. } = table
-        {
-            refuse(*with_ordinality, "WITH ORDINALITY", "use row_number()")?;
+        if let TableFactor::Table { with_ordinality, args: None, .. } = table {
+            refuse(*with_ordinality, "WITH ORDINALITY after a table", "use row_number()")?;
         }
         if let TableFactor::Table { partitions, with_hints, version, .. } = table {
             refuse(!partitions.is_empty(), "PARTITION after a table", "use WHERE")?;

@@ -49,7 +49,7 @@ pub fn check(tokens: &[TokenWithSpan]) -> Result<()> {
     let (mut outer, mut group, mut previous) = (Vec::new(), Group::default(), NoKeyword);
     for token in tokens.iter().map(|token| &token.token) {
         let keyword = if let Token::Word(word) = token { word.keyword } else { NoKeyword };
-        let in_type = matches!(group.opener, Some(ARRAY | MAP | STRUCT));
+        let in_type = matches!(group.opener, Some(ARRAY | MAP | ROW | STRUCT));
         let (mut opens, mut closes) = (None, 0);
         match (token, keyword) {
             (Token::Whitespace(_), _) => continue,
@@ -58,7 +58,9 @@ pub fn check(tokens: &[TokenWithSpan]) -> Result<()> {
                 group.chain(Tier::Value);
                 opens = Some(NoKeyword);
             }
-            (Token::Lt, _) if matches!(previous, ARRAY | MAP | STRUCT) => opens = Some(previous),
+            (Token::Lt, _) if matches!(previous, ARRAY | MAP | ROW | STRUCT) => {
+                opens = Some(previous)
+            }
             (_, CASE | EXPLAIN | PREPARE) => opens = Some(keyword),
             (_, DESC | DESCRIBE) if previous == keyword => opens = Some(keyword),
             (Token::RParen | Token::RBrace | Token::RBracket, _) => closes = 1,
@@ -67,7 +69,7 @@ pub fn check(tokens: &[TokenWithSpan]) -> Result<()> {
             (_, END) if group.opener == Some(CASE) => closes = 1,
             (Token::Comma, _) | (_, WHEN) => group.end_chains_below(Tier::Query),
             (_, UNION | EXCEPT | INTERSECT | MINUS) => group.chain(Tier::Query),
-            (_, JOIN) => (0..MAX_CHAIN / MAX_JOINS).for_each(|_| group.chain(Tier::Query)),
+            (_, JOIN | VIEW) => (0..MAX_CHAIN / MAX_JOINS).for_each(|_| group.chain(Tier::Query)),
             (_, AND | OR | XOR) => group.chain(Tier::Condition),
             (_, AT | BETWEEN | COLLATE | DIV | ILIKE | IN | IS | LIKE | NOTNULL | OPERATOR)
             | (_, MEMBER | OVERLAPS | REGEXP | RLIKE | SIMILAR) => group.chain(Tier::Value),

@@ -100,6 +100,8 @@ impl Parser<'_> {
             ("CHAR" | "CHARACTER", false) if is_varying => "VARCHAR",
             // Without a length these would be of length 1, which nobody means.
             ("VARCHAR" | "TEXT", true) => "STRING",
+            // Paimon has neither, and every engine reads text.
+            ("JSON" | "JSONB" | "UUID", true) => "STRING",
             ("BINARY" | "VARBINARY" | "BYTEA", true) => "BYTES",
             ("CHARACTER", _) => "CHAR",
             ("BOOL", _) => "BOOLEAN",

@@ -33,7 +33,7 @@ pub static TIMEZONE: Function = Function::new(|| {
     Definition { signature, ..Definition::new("timezone", with_other_zone, at_time_zone) }.build()
 });
 
-fn in_range(count: Option<i64>) -> Result<i64, ArrowError> {
+pub(super) fn in_range(count: Option<i64>) -> Result<i64, ArrowError> {
     count.ok_or_else(|| ArrowError::ComputeError("a timestamp is out of range".to_owned()))
 }
 

@@ -16,8 +16,8 @@ use datafusion::arrow::compute::kernels::cast_utils::{
 };
 use datafusion::arrow::datatypes::DataType::{self, *};
 use datafusion::arrow::datatypes::{
-    ArrowPrimitiveType, Date32Type, Decimal128Type, FieldRef, Float32Type, Float64Type, Int64Type,
-    IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit, i256,
+    ArrowPrimitiveType, Date32Type, Decimal128Type, FieldRef, Fields, Float32Type, Float64Type,
+    Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit, i256,
 };
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
@@ -87,6 +87,7 @@ pub fn needs_exact_cast(from: &DataType, to: &DataType) -> bool {
         (Date32, Timestamp(_, zone)) => shifts(zone),
         (Duration(_) | Utf8 | LargeUtf8 | Utf8View, Interval(IntervalUnit::MonthDayNano)) => true,
         (List(from), List(to)) => needs_exact_cast(from.data_type(), to.data_type()),
+        (Struct(from), Struct(to)) if goes_by_position(from, to) => true,
         (Struct(from), Struct(to)) => from.iter().any(|from| {
             let same_name = to.find(from.name());
             same_name.is_some_and(|(_, to)| needs_exact_cast(from.data_type(), to.data_type()))
@@ -96,6 +97,15 @@ pub fn needs_exact_cast(from: &DataType, to: &DataType) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether a row is one such as `ROW('x', 1)`, whose fields have only the names that DataFusion
+/// makes up. It would match them by those.
+pub fn goes_by_position(from: &Fields, to: &Fields) -> bool {
+    let is_made_up = |(position, field): (usize, &FieldRef)| {
+        field.name().strip_prefix('c').is_some_and(|number| number == position.to_string())
+    };
+    from.iter().enumerate().all(is_made_up) && from.iter().any(|own| to.find(own.name()).is_none())
 }
 
 /// The types of a map's keys and of its values.
@@ -315,6 +325,15 @@ impl Cast<'_> {
                 let lists = self.values.as_list::<i32>();
                 let (item, values) = child(item, lists.values(), Some(to.data_type()))?;
                 Arc::new(ListArray::try_new(item, lists.offsets().clone(), values, nulls)?)
+            }
+            (Struct(from), Struct(to)) if goes_by_position(from, to) => {
+                if from.len() != to.len() {
+                    let (own, wanted) = (from.len(), to.len());
+                    return exec_err!("a ROW of {own} values cannot become one of {wanted} fields");
+                }
+                let types = to.iter().map(|field| Some(field.data_type())).collect();
+                let (_, columns, nulls) = row(self.values.as_struct(), types)?.into_parts();
+                Arc::new(StructArray::try_new(to.clone(), columns, nulls)?)
             }
             (Struct(from), Struct(to)) => {
                 let types = from.iter().map(|from| Some(to.find(from.name())?.1.data_type()));

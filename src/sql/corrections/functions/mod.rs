@@ -7,11 +7,15 @@ mod cast;
 mod correlation;
 mod decimal;
 mod definition;
+mod difference;
 mod extremes;
+mod formats;
+mod json;
 mod math;
 mod parts;
 mod patterns;
 mod percentile;
+mod regexp;
 mod text;
 mod time;
 mod totals;
@@ -26,14 +30,20 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 pub use self::aggregates::replacement_of;
 pub use self::arithmetic::{arithmetic, is_number};
 pub use self::calendar::{BIN_TIME, SHIFT_TIME, TIMEZONE, TRUNCATE_TIME};
-pub use self::cast::{EXACT_CAST, OnFailure, convert_value, exact_cast, needs_exact_cast};
+pub use self::cast::{
+    EXACT_CAST, OnFailure, convert_value, exact_cast, goes_by_position, needs_exact_cast,
+};
 pub use self::correlation::CORRELATION;
 pub use self::decimal::{Digits, number_of};
 pub use self::definition::Function;
+pub use self::difference::COUNT_UNITS;
+pub use self::formats::{AS_JSON, AS_UUID};
+pub use self::json::{JSON_FUNCTIONS, JSON_STEP, JSON_STEP_TO_TEXT};
 pub use self::math::or_nan;
 pub use self::parts::{DATE_PART, MICROSECONDS};
 pub use self::patterns::{FORMAT_TIME, PARSE_TIME};
 pub use self::percentile::PERCENTILE;
+pub use self::regexp::EXTRACT_MATCH;
 pub use self::text::has_nanoseconds;
 pub use self::time::{INTERVAL, NANOS_PER_SECOND, Zone, is_utc, per_second};
 pub use self::values::{HIDDEN, ONLY_ROW, SORT_KEY, TO_WHOLE, UNPADDED};
@@ -43,10 +53,16 @@ pub use self::values::{HIDDEN, ONLY_ROW, SORT_KEY, TO_WHOLE, UNPADDED};
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     let all = [
         &arithmetic::ARITHMETIC,
+        &AS_JSON,
+        &AS_UUID,
         &BIN_TIME,
+        &COUNT_UNITS,
         &EXACT_CAST,
+        &EXTRACT_MATCH,
         &FORMAT_TIME,
         &HIDDEN,
+        &JSON_STEP,
+        &JSON_STEP_TO_TEXT,
         &MICROSECONDS,
         &ONLY_ROW,
         &PARSE_TIME,
@@ -57,7 +73,9 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
         &TRUNCATE_TIME,
         &UNPADDED,
     ];
-    all.map(Function::udf).into_iter().chain(math::ALL.clone()).collect()
+    let named =
+        JSON_FUNCTIONS.iter().cloned().chain([datafusion_spark::function::datetime::last_day()]);
+    all.map(Function::udf).into_iter().chain(math::ALL.clone()).chain(named).collect()
 }
 
 /// Likewise for the aggregates.

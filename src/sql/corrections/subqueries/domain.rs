@@ -95,6 +95,8 @@ impl Domain<'_> {
         let plan = match plan {
             LogicalPlan::Join(join) => return self.join(join),
             LogicalPlan::Limit(limit) => return self.limit(limit),
+            // An `unnest` that comes first in its `FROM` is still wrapped as a `LATERAL` query.
+            LogicalPlan::Subquery(inner) => return self.tie(Arc::unwrap_or_clone(inner.subquery)),
             LogicalPlan::Sort(sort) if sort.fetch.is_none() => {
                 return self.tie(Arc::unwrap_or_clone(sort.input));
             }

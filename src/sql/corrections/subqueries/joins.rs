@@ -11,6 +11,7 @@ use itertools::Itertools;
 use super::Names;
 use super::attach::{Outer, filtered};
 use super::domain::{alike, for_each_value};
+use super::lists::opened_in_place;
 use super::plans::{join, narrowed};
 use super::references::{bound, is_correlated, references};
 use crate::plans::{
@@ -98,6 +99,8 @@ fn by_pairs(both: &Join, names: &Names) -> Result<LogicalPlan> {
 pub fn is_lateral(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::SubqueryAlias(alias) => matches!(*alias.input, LogicalPlan::Subquery(_)),
+        // In `FROM t, unnest(t.tags) JOIN u`, it is joined to `u` first.
+        LogicalPlan::Join(both) => is_lateral(&both.left),
         _ => matches!(plan, LogicalPlan::Subquery(_)),
     }
 }
@@ -119,6 +122,9 @@ fn lateral(mut both: Join, names: &Names) -> Result<LogicalPlan> {
     }
     if !matches!(both.join_type, JoinType::Inner | JoinType::Left) {
         return not_impl_err!("LATERAL needs an inner join or a LEFT JOIN");
+    }
+    if let Some(rows) = opened_in_place(&both, &right, names)? {
+        return Ok(rows);
     }
     let wanted = [columns(&both.left), columns(&right)].concat();
     let (right, ties) = for_each_value(right, &both.left, names)?;

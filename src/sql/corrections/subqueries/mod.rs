@@ -10,6 +10,7 @@ mod attach;
 mod domain;
 mod groups;
 mod joins;
+mod lists;
 mod plans;
 mod references;
 mod unfold;

@@ -2,14 +2,15 @@
 //!
 //! A context that parses a statement itself does not come by here.
 
+mod clauses;
+mod copies;
 mod order;
 mod parts;
 mod using;
 
-use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{
@@ -21,8 +22,11 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
+use self::copies::Copies;
+pub use self::copies::{copy_of, with_result_names};
 pub use self::parts::Names;
 use self::parts::{binary, call, first_select, for_own_expressions, number, placed_results};
+use super::arrows::bind_tightly;
 use super::types::EQUALS_ANY;
 
 pub async fn respell(state: &SessionState, statement: &mut Statement) -> Result<()> {
@@ -38,8 +42,11 @@ pub async fn respell(state: &SessionState, statement: &mut Statement) -> Result<
 
 async fn respell_part(state: &SessionState, part: &mut (impl VisitMut + Clone)) -> Result<()> {
     let names = Names { folds_case: state.config_options().sql_parser.enable_ident_normalization };
-    let mut spellings = Spellings { names, has_using: false, ambiguous: None };
-    let ControlFlow::Continue(()) = part.visit(&mut spellings);
+    let copies = Copies { names, made: 0, lateral_depth: 0 };
+    let mut spellings = Spellings { names, copies, has_using: false, ambiguous: None };
+    if let ControlFlow::Break(error) = part.visit(&mut spellings) {
+        return Err(error);
+    }
     if let Some(name) = spellings.ambiguous {
         return plan_err!(
             "{name} in an expression of ORDER BY is both a column and an alias: rename the alias"
@@ -50,14 +57,45 @@ async fn respell_part(state: &SessionState, part: &mut (impl VisitMut + Clone)) 
 
 struct Spellings {
     names: Names,
+    copies: Copies,
     has_using: bool,
     ambiguous: Option<Ident>,
 }
 
-impl VisitorMut for Spellings {
-    type Break = Infallible;
+type Visited = ControlFlow<DataFusionError>;
 
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+fn visited(outcome: Result<()>) -> Visited {
+    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+impl VisitorMut for Spellings {
+    type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> Visited {
+        visited(clauses::fetch_as_limit(query).and_then(|()| self.copies.rename(query)))
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> Visited {
+        visited(clauses::modifier_as_grouping_sets(select))?;
+        visited(clauses::lateral_views_as_joins(select))
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> Visited {
+        self.copies.lateral_depth += usize::from(is_lateral_query(table));
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> Visited {
+        self.copies.lateral_depth -= usize::from(is_lateral_query(table));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> Visited {
+        bind_tightly(expr);
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> Visited {
         let respelled = match expr {
             Expr::AtTimeZone { timestamp, time_zone } => {
                 call("timezone", [take(time_zone), take(timestamp)])
@@ -106,7 +144,7 @@ impl VisitorMut for Spellings {
         ControlFlow::Continue(())
     }
 
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+    fn post_visit_select(&mut self, select: &mut Select) -> Visited {
         self.has_using |= select.from.iter().any(using::is_in);
         if !select.named_window.is_empty() {
             let windows = select.named_window.clone();
@@ -115,7 +153,7 @@ impl VisitorMut for Spellings {
         ControlFlow::Continue(())
     }
 
-    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+    fn post_visit_query(&mut self, query: &mut Query) -> Visited {
         if let (SetExpr::Select(select), Some(OrderByKind::Expressions(keys))) =
             (query.body.as_ref(), query.order_by.as_mut().map(|order| &mut order.kind))
         {
@@ -210,6 +248,10 @@ impl Spellings {
             self.ambiguous = Some(name.clone());
         }
     }
+}
+
+fn is_lateral_query(table: &TableFactor) -> bool {
+    matches!(table, TableFactor::Derived { lateral: true, .. })
 }
 
 fn is_row_number(expr: &Expr) -> bool {

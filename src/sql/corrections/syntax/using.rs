@@ -19,7 +19,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
-use super::parts::{Names, binary, call, first_select, for_own_expressions};
+use super::parts::{Names, binary, call, first_select, for_own_expressions, name_of};
 
 /// A first visit finds the tables whose columns the second needs to know.
 pub async fn respell(
@@ -349,19 +349,6 @@ impl Joins {
 
 fn all_known(tables: Vec<Option<Vec<Column>>>) -> Option<Vec<Vec<Column>>> {
     tables.into_iter().collect()
-}
-
-/// The name by which a query knows a table.
-fn name_of(table: &TableFactor) -> Option<Ident> {
-    match table {
-        TableFactor::Table { alias: Some(alias), .. }
-        | TableFactor::Derived { alias: Some(alias), .. }
-        | TableFactor::Function { alias: Some(alias), .. }
-        | TableFactor::UNNEST { alias: Some(alias), .. }
-        | TableFactor::NestedJoin { alias: Some(alias), .. } => Some(alias.name.clone()),
-        TableFactor::Table { name, args: None, .. } => name.0.last()?.as_ident().cloned(),
-        _ => None,
-    }
 }
 
 fn quoted(name: &str) -> Ident {

@@ -12,6 +12,7 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, lit};
 
 use super::scope::Scope;
+use super::short_aggregates::write_out_choice;
 use crate::plans::replace;
 use crate::sql::corrections::functions::{CORRELATION, PERCENTILE, SORT_KEY, replacement_of};
 
@@ -37,6 +38,7 @@ impl Scope<'_> {
     }
 
     pub(super) fn aggregate(&self, mut call: AggregateFunction) -> Result<Expr> {
+        write_out_choice(&mut call);
         self.correct_aggregate(&mut call.func, &mut call.params.args, call.params.distinct)?;
         if call.func == *PERCENTILE
             && let Some(order) = call.params.order_by.pop()
@@ -60,6 +62,7 @@ impl Scope<'_> {
         arguments: &mut Vec<Expr>,
         is_distinct: bool,
     ) -> Result<()> {
+        self.write_out_count(function, arguments)?;
         // These have no exact result, or take a fraction that they want as a double.
         if ["median", "percentile"].iter().any(|name| function.name().contains(name)) {
             for argument in arguments.iter_mut() {

@@ -48,6 +48,9 @@ impl Scope<'_> {
             return self.coerce(call, &local);
         }
         let Expr::ScalarFunction(ScalarFunction { func, mut args }) = call else { return Ok(call) };
+        if let Some(shorthand) = func.inner().downcast_ref() {
+            return self.written_out(shorthand, &args);
+        }
         let func = original(func);
         if !BUILT_IN.contains(&(func.inner().as_ref() as &dyn Any).type_id()) {
             return Ok(Expr::ScalarFunction(ScalarFunction { func, args }));

@@ -19,6 +19,9 @@ pub enum CastKind<'a> {
     Bare,
     Char(u32),
     VarChar(u32),
+    /// Text that is checked.
+    Json,
+    Uuid,
     /// The value is stored in this column.
     Column(&'a str),
     CharColumn(&'a str),
@@ -31,6 +34,8 @@ impl<'a> CastKind<'a> {
         Some(match field.name().split_once(':')? {
             ("precise", _) => Self::Precise,
             ("bare", _) => Self::Bare,
+            ("json", _) => Self::Json,
+            ("uuid", _) => Self::Uuid,
             ("corrected", _) => Self::Corrected,
             ("char", length) => Self::Char(length.parse().ok()?),
             ("varchar", length) => Self::VarChar(length.parse().ok()?),
@@ -44,6 +49,8 @@ impl<'a> CastKind<'a> {
         let name = match self {
             Self::Precise => "precise:".to_owned(),
             Self::Bare => "bare:".to_owned(),
+            Self::Json => "json:".to_owned(),
+            Self::Uuid => "uuid:".to_owned(),
             Self::Corrected => "corrected:".to_owned(),
             Self::Char(length) => format!("char:{length}"),
             Self::VarChar(length) => format!("varchar:{length}"),

@@ -12,8 +12,8 @@ use super::cast_kind::CastKind;
 use super::scope::Scope;
 use crate::plans::replace;
 use crate::sql::corrections::functions::{
-    Digits, OnFailure, UNPADDED, arithmetic, convert_value, exact_cast, has_nanoseconds, is_number,
-    is_utc, needs_exact_cast, number_of,
+    AS_JSON, AS_UUID, Digits, OnFailure, UNPADDED, arithmetic, convert_value, exact_cast,
+    has_nanoseconds, is_number, is_utc, needs_exact_cast, number_of,
 };
 
 /// The text of a string literal, which takes its type from where it stands.
@@ -92,6 +92,11 @@ impl Scope<'_> {
                     text = left(text, lit(i64::from(length)));
                 }
                 Ok(if matches!(kind, CastKind::Char(_)) { UNPADDED.call([text]) } else { text })
+            }
+            (Some(kind @ (CastKind::Json | CastKind::Uuid)), _) => {
+                let check = if kind == CastKind::Json { &AS_JSON } else { &AS_UUID };
+                let text = self.convert(value, to, on_failure)?;
+                Ok(check.call([text, lit(on_failure == OnFailure::Null)]))
             }
             (Some(CastKind::Bare), Decimal128(..)) => {
                 match (text_of(&value).and_then(number_of), Digits::of(&from)) {

@@ -16,6 +16,8 @@ mod padding;
 mod patterns;
 mod planners;
 mod scope;
+mod short_aggregates;
+mod shorthands;
 mod windows;
 
 use std::sync::Arc;
@@ -37,6 +39,8 @@ pub use self::operators::is_comparison;
 pub use self::padding::{has_char, with_text_of};
 pub use self::planners::{CastTypes, Operators, TableArguments};
 use self::scope::Scope;
+pub use self::short_aggregates::SHORT_AGGREGATES;
+pub use self::shorthands::SHORTHANDS;
 use super::functions::{OnFailure, Zone, convert_value, number_of};
 use super::refusals;
 use crate::plans::{

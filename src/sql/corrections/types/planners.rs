@@ -79,6 +79,8 @@ impl TypePlanner for CastTypes {
                     _ => return Ok(None),
                 }
             }
+            JSON | JSONB => (CastKind::Json, DataType::Utf8View),
+            Uuid => (CastKind::Uuid, DataType::Utf8View),
             Date => (CastKind::Precise, DataType::Date32),
             Time(None, TimezoneInfo::None) => {
                 (CastKind::Precise, DataType::Time64(TimeUnit::Nanosecond))
@@ -201,12 +203,19 @@ impl RelationPlanner for TableArguments {
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
         let (TableFactor::Table {
-            name, alias, args: Some(TableFunctionArgs { args, .. }), ..
+            name,
+            alias,
+            args: Some(TableFunctionArgs { args, .. }),
+            with_ordinality,
+            ..
         }
-        | TableFactor::Function { name, alias, args, .. }) = &relation
+        | TableFactor::Function { name, alias, args, with_ordinality, .. }) = &relation
         else {
             return Ok(RelationPlanning::Original(relation.into()));
         };
+        if *with_ordinality {
+            return not_impl_err!("WITH ORDINALITY is only for unnest: use row_number()");
+        }
         let (name, no_columns) = (name.to_string(), DFSchema::empty());
         let is_series = matches!(name.as_str(), "generate_series" | "range");
         let mut values = Vec::new();

@@ -3,6 +3,8 @@
 //! `README.md` in this folder lists each fault with its report, so that its correction can go when
 //! DataFusion has its own. A statement meets them in this order: the planners and the rule of
 //! [`types`], DataFusion's type coercion, [`sets`] and [`subqueries`], and the [`optimizer`].
+//!
+//! The functions that DataFusion lacks are here too, since they build on the corrected ones.
 
 mod arrows;
 mod functions;

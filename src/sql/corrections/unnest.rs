@@ -2,6 +2,8 @@
 //!
 //! One that names an earlier table is a `LATERAL` query, which `subqueries` joins to that table.
 
+use std::ops::ControlFlow;
+
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{
     Column, DFSchema, NullHandling, Result, TableReference, UnnestOptions, not_impl_err, plan_err,
@@ -15,11 +17,11 @@ use datafusion::logical_expr::{
     Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, ident, lit,
 };
 use datafusion::sql::sqlparser::ast::{
-    self, FunctionArg, FunctionArgExpr, Ident, TableAlias, TableFactor,
+    self, FunctionArg, FunctionArgExpr, Ident, TableAlias, TableFactor, visit_expressions_mut,
 };
 use itertools::Itertools;
 
-use super::syntax::copy_of;
+use super::syntax::{call, copy_of};
 use crate::plans::project;
 
 /// The functions of Spark's `LATERAL VIEW`, under names that no application's function has.
@@ -61,6 +63,7 @@ impl RelationPlanner for UnnestPlanner {
             Form::Unnest if values.len() == 1 => &table,
             Form::Unnest => "unnest",
         };
+        let has_map = types.iter().any(|own| matches!(own, DataType::Map(..)));
         let mut lists = Vec::new();
         for (value, own) in values.into_iter().zip(types) {
             lists.extend(lists_of(value, &own, name)?);
@@ -68,7 +71,8 @@ impl RelationPlanner for UnnestPlanner {
         if is_numbered {
             add_numbers(&mut lists, form);
         }
-        let keeps_rows = form == Form::Explode || !given.is_empty() && given.len() <= lists.len();
+        let names_whole_items = (1..=lists.len()).contains(&given.len());
+        let keeps_rows = form == Form::Explode || has_map || names_whole_items;
         let rows = with_names(opened(lists, keeps_rows)?, given)?;
         let rows = LogicalPlanBuilder::from(rows).alias(TableReference::bare(table))?;
         Ok(RelationPlanning::Planned(PlannedRelation::new(rows.build()?, None).into()))
@@ -116,9 +120,16 @@ impl<'a> Call<'a> {
     }
 }
 
-/// DataFusion finds a column of an earlier table, but not a field within it.
+/// DataFusion finds a column of an earlier table, but not a field within it, nor from within `[…]`.
 fn planned(value: &ast::Expr, context: &mut dyn RelationPlannerContext) -> Result<Expr> {
-    let whole = context.sql_to_expr(value.clone(), &DFSchema::empty());
+    let mut with_calls = value.clone();
+    let _ = visit_expressions_mut(&mut with_calls, |part| {
+        if let ast::Expr::Array(list) = part {
+            *part = call("make_array", std::mem::take(&mut list.elem));
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    let whole = context.sql_to_expr(with_calls, &DFSchema::empty());
     let (Err(_), ast::Expr::CompoundIdentifier(path)) = (&whole, value) else { return whole };
     for length in (1..path.len()).rev() {
         let (column, fields) = path.split_at(length);
@@ -162,7 +173,8 @@ fn add_numbers(lists: &mut Vec<Named>, form: Form) {
     }
 }
 
-/// The lists side by side, with an item of each in a row, and the columns that those give.
+/// The lists side by side, with an item of each in a row, and the columns that those give. An item
+/// that is a row gives a column for each field, unless it is kept whole.
 fn opened(lists: Vec<Named>, keeps_rows: bool) -> Result<(LogicalPlan, Vec<Named>)> {
     if lists.is_empty() {
         return plan_err!("unnest needs an array");
@@ -181,7 +193,7 @@ fn opened(lists: Vec<Named>, keeps_rows: bool) -> Result<(LogicalPlan, Vec<Named
     for (item, (_, name)) in rows.schema().fields().iter().zip(lists) {
         let value = ident(item.name());
         match item.data_type() {
-            DataType::Struct(fields) if !keeps_rows && name != "key" && name != "value" => {
+            DataType::Struct(fields) if !keeps_rows => {
                 let names = fields.iter().map(|field| field.name());
                 columns.extend(
                     names.map(|name| (get_field(value.clone(), name.as_str()), name.clone())),

@@ -10,6 +10,8 @@ use headwater_base::{Error, Result};
 const MAX_CHAIN: usize = 1000;
 /// Planning a join takes far more stack and time than planning an operator.
 const MAX_JOINS: usize = 100;
+/// JSON's `->` is a call, whose planning takes more stack than an operator's.
+const ARROW_WEIGHT: usize = 10;
 const MAX_BRACKETS: usize = 100;
 
 /// Operators by how loosely they bind. Each ends the chains of those before it.
@@ -69,7 +71,12 @@ pub fn check(tokens: &[TokenWithSpan]) -> Result<()> {
             (_, END) if group.opener == Some(CASE) => closes = 1,
             (Token::Comma, _) | (_, WHEN) => group.end_chains_below(Tier::Query),
             (_, UNION | EXCEPT | INTERSECT | MINUS) => group.chain(Tier::Query),
-            (_, JOIN | VIEW) => (0..MAX_CHAIN / MAX_JOINS).for_each(|_| group.chain(Tier::Query)),
+            (_, JOIN | VIEW) if keyword == JOIN || previous == LATERAL => {
+                (0..MAX_CHAIN / MAX_JOINS).for_each(|_| group.chain(Tier::Query))
+            }
+            (Token::Arrow | Token::LongArrow, _) => {
+                (0..ARROW_WEIGHT).for_each(|_| group.chain(Tier::Value));
+            }
             (_, AND | OR | XOR) => group.chain(Tier::Condition),
             (_, AT | BETWEEN | COLLATE | DIV | ILIKE | IN | IS | LIKE | NOTNULL | OPERATOR)
             | (_, MEMBER | OVERLAPS | REGEXP | RLIKE | SIMILAR) => group.chain(Tier::Value),
@@ -91,7 +98,7 @@ pub fn check(tokens: &[TokenWithSpan]) -> Result<()> {
         if group.depth() > MAX_CHAIN {
             return Err(Error::invalid(format!(
                 "a statement chains at most {MAX_CHAIN} operators or unions, or {MAX_JOINS} \
-                 joins: use IN (…) or VALUES, or group the terms in brackets"
+                 joins or arrows: use IN (…) or VALUES, or group the terms in brackets"
             )));
         }
     }

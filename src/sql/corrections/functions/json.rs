@@ -4,7 +4,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::array::{AsArray, BooleanArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray};
 use datafusion::arrow::compute::{cast, nullif};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, plan_err};
@@ -105,22 +105,25 @@ impl ScalarUDFImpl for Lookup {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        // The crate takes the key '0' for a position in an array, as only a path does.
-        let json = match &call.args[..] {
-            [json, key] if self.operator.is_some() && may_spell_position(key) => json.clone(),
+        let (json, has_no_answer): (_, fn(Option<&str>) -> bool) = match &call.args[..] {
+            // The crate takes the key '0' for a position in an array, as only a path does.
+            [json, key] if self.operator.is_some() && may_spell_position(key) => {
+                (json.clone(), |text| text.is_some_and(|text| text.trim_start().starts_with('[')))
+            }
+            // It finds that NULL contains nothing.
+            [json, ..] if self.name == "json_contains" => (json.clone(), |text| text.is_none()),
             _ => return self.theirs.invoke_with_args(call),
         };
-        let found = self.theirs.invoke_with_args(call)?;
-        let values =
-            found.to_array(if let ColumnarValue::Array(all) = &found { all.len() } else { 1 })?;
-        let texts = cast(&json.into_array(values.len())?, &DataType::Utf8View)?;
-        let is_array = BooleanArray::from_unary(texts.as_string_view(), |text| {
-            text.trim_start().starts_with('[')
-        });
-        let values = nullif(&values, &is_array)?;
-        Ok(match found {
-            ColumnarValue::Array(_) => ColumnarValue::Array(values),
-            ColumnarValue::Scalar(_) => ScalarValue::try_from_array(&values, 0)?.into(),
+        let answers = |values: ArrayRef| {
+            let texts = cast(&json.to_array(values.len())?, &DataType::Utf8View)?;
+            let tests = texts.as_string_view().iter().map(|text| Some(has_no_answer(text)));
+            Result::<_>::Ok(nullif(&values, &tests.collect::<BooleanArray>())?)
+        };
+        Ok(match self.theirs.invoke_with_args(call)? {
+            ColumnarValue::Array(values) => answers(values)?.into(),
+            ColumnarValue::Scalar(value) => {
+                ScalarValue::try_from_array(&answers(value.to_array()?)?, 0)?.into()
+            }
         })
     }
 }

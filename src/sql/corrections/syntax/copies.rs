@@ -1,7 +1,7 @@
 //! Results of one name, as in `SELECT d, d::text`.
 //!
 //! DataFusion finds a column by its name, and so refuses a second. Each further one is planned as
-//! `d (copy 1)`, and gets its name back at the top of the plan.
+//! `d__copy_1`, and gets its name back at the top of the plan.
 
 use std::ops::ControlFlow;
 
@@ -18,11 +18,11 @@ use super::parts::{Names, first_select, for_own_expressions, name_of};
 use crate::plans::project;
 
 pub fn copy_of(name: &str, number: usize) -> String {
-    format!("{name} (copy {number})")
+    format!("{name}__copy_{number}")
 }
 
 fn original_of(copy: &str) -> Option<&str> {
-    let (name, number) = copy.strip_suffix(')')?.rsplit_once(" (copy ")?;
+    let (name, number) = copy.rsplit_once("__copy_")?;
     number.parse::<usize>().is_ok().then_some(name)
 }
 
@@ -54,11 +54,14 @@ pub struct Copies {
     pub lateral_depth: usize,
 }
 
+/// The name of a table, where it is written.
+type Table = Option<String>;
+
 /// What DataFusion's name for a result comes from. It leaves out casts and brackets.
 struct Shape {
     text: String,
-    /// The table of each column in it, where that is written.
-    tables: Vec<Option<String>>,
+    /// That of each column in it.
+    tables: Vec<Table>,
     kind: Kind,
 }
 
@@ -107,7 +110,11 @@ impl Copies {
         if select.projection.len() < 2 {
             return Ok(());
         }
-        let shapes = select.projection.iter().map(|item| self.shape_of(item)).collect_vec();
+        let own = select.from.iter().flat_map(|from| {
+            std::iter::once(&from.relation).chain(from.joins.iter().map(|join| &join.relation))
+        });
+        let own = own.map(|table| name_of(table).map(|name| self.names.of(&name))).collect_vec();
+        let shapes = select.projection.iter().map(|item| self.shape_of(item, &own)).collect_vec();
         let all = shapes.iter().enumerate().filter_map(|(at, shape)| Some((at, shape.as_ref()?)));
         let alike = all.clone().into_group_map_by(|(_, shape)| &shape.text);
         // There, DataFusion gives a computed result the name above it, which a column may have.
@@ -122,7 +129,7 @@ impl Copies {
             };
             alike.get(&shape.text).is_some_and(|others| others.iter().any(yields_to))
                 || takes_names && shape.kind != Kind::Named
-                || has_wildcard && self.is_under_wildcard(select, *at, shape)
+                || has_wildcard && self.is_under_wildcard(select, &own, *at, shape)
         };
         for (at, shape) in all.filter(is_copy).collect_vec() {
             let Some(item) = select.projection.get_mut(at) else { continue };
@@ -154,8 +161,8 @@ impl Copies {
         Ok(())
     }
 
-    /// `None` for a `*`.
-    fn shape_of(&self, item: &SelectItem) -> Option<Shape> {
+    /// `None` for a `*`. `own` has the tables of its `FROM`.
+    fn shape_of(&self, item: &SelectItem, own: &[Table]) -> Option<Shape> {
         let named = |name: &Ident, table: Option<&Ident>| Shape {
             text: self.names.of(name),
             tables: vec![table.map(|table| self.names.of(table))],
@@ -164,11 +171,15 @@ impl Copies {
         match item {
             SelectItem::ExprWithAlias { alias: name, .. }
             | SelectItem::UnnamedExpr(Expr::Identifier(name)) => Some(named(name, None)),
-            SelectItem::UnnamedExpr(Expr::CompoundIdentifier(path)) => {
-                Some(named(path.last()?, path.iter().nth_back(1)))
+            SelectItem::UnnamedExpr(expr @ Expr::CompoundIdentifier(path)) => {
+                let column = named(path.last()?, path.iter().nth_back(1));
+                // The field of a row has its whole path for a name.
+                let field =
+                    || Shape { text: expr.to_string(), tables: Vec::new(), kind: Kind::Computed };
+                Some(if column.tables.iter().all(|it| own.contains(it)) { column } else { field() })
             }
             SelectItem::UnnamedExpr(Expr::Nested(inner)) => {
-                self.shape_of(&SelectItem::UnnamedExpr(Expr::clone(inner)))
+                self.shape_of(&SelectItem::UnnamedExpr(Expr::clone(inner)), own)
             }
             SelectItem::UnnamedExpr(expr) => Some(self.computed_shape(expr.clone())),
             _ => None,
@@ -219,7 +230,7 @@ impl Copies {
     }
 
     /// Whether a `*` among the results has a column of this one's name, as far as the text shows.
-    fn is_under_wildcard(&self, select: &Select, at: usize, shape: &Shape) -> bool {
+    fn is_under_wildcard(&self, select: &Select, own: &[Table], at: usize, shape: &Shape) -> bool {
         let mut tables = Vec::new();
         match select.projection.get(at) {
             Some(SelectItem::ExprWithAlias { expr, .. }) => {
@@ -236,12 +247,8 @@ impl Copies {
             _ => {}
         }
         let last = |name: &ObjectName| Some(self.names.of(name.0.last()?.as_ident()?));
-        let own = select.from.iter().flat_map(|from| {
-            std::iter::once(&from.relation).chain(from.joins.iter().map(|join| &join.relation))
-        });
-        let own = own.map(|table| name_of(table).map(|name| self.names.of(&name))).collect_vec();
         // In a `LATERAL` query, a column may be one of an earlier table.
-        let is_own = |table: &Option<String>| match table {
+        let is_own = |table: &Table| match table {
             Some(_) => own.contains(table),
             None => self.lateral_depth == 0,
         };

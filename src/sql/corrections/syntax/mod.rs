@@ -14,9 +14,10 @@ use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Distinct, Expr, Function, GroupByExpr, Ident, NamedWindowDefinition,
-    NamedWindowExpr, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor, TableWithJoins,
-    UnaryOperator, Value, VisitMut, VisitorMut, WindowSpec, WindowType,
+    BinaryOperator, Distinct, Expr, Function, FunctionArguments, GroupByExpr, Ident,
+    NamedWindowDefinition, NamedWindowExpr, OrderByKind, Query, Select, SelectItem, SetExpr,
+    TableFactor, TableWithJoins, UnaryOperator, Value, VisitMut, VisitorMut, WindowSpec,
+    WindowType,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -24,8 +25,8 @@ use itertools::Itertools;
 
 use self::copies::Copies;
 pub use self::copies::{copy_of, with_result_names};
-pub use self::parts::Names;
-use self::parts::{binary, call, first_select, for_own_expressions, number, placed_results};
+pub use self::parts::{Names, call};
+use self::parts::{binary, first_select, for_own_expressions, number, placed_results};
 use super::arrows::bind_tightly;
 use super::types::EQUALS_ANY;
 
@@ -103,8 +104,8 @@ impl VisitorMut for Spellings {
             Expr::IsDistinctFrom(..) | Expr::IsNotDistinctFrom(..) => {
                 with_narrow_operand(take(expr))
             }
-            Expr::InSubquery { expr: row, subquery, .. } if is_row(row) => {
-                with_one_column(subquery);
+            Expr::InSubquery { expr: row, subquery, .. } if let Some(width) = width_of(row) => {
+                with_one_column(subquery, width);
                 return ControlFlow::Continue(());
             }
             // DataFusion takes a row in brackets only if it begins with a name or a literal.
@@ -261,17 +262,25 @@ fn is_row_number(expr: &Expr) -> bool {
     matches!(expr, Expr::Function(call) if is_numbering(call.name.to_string()))
 }
 
-fn is_row(expr: &Expr) -> bool {
-    matches!(expr, Expr::Tuple(_))
-        || matches!(expr, Expr::Function(call) if call.name.to_string() == "struct")
+/// How many fields a row has that is written out.
+fn width_of(row: &Expr) -> Option<usize> {
+    match row {
+        Expr::Tuple(fields) => Some(fields.len()),
+        Expr::Function(Function { name, args: FunctionArguments::List(fields), .. }) => {
+            let name = name.to_string().to_lowercase();
+            matches!(name.as_str(), "struct" | "row").then_some(fields.args.len())
+        }
+        _ => None,
+    }
 }
 
 /// DataFusion wants one column in the subquery of `(a, b) IN (…)`, which a row can be.
-fn with_one_column(query: &mut Query) {
-    let Some(select) = first_select(query) else { return };
-    let fields = (0..select.projection.len()).map(|n| format!("__field_{n}")).join(", ");
+fn with_one_column(query: &mut Query, wanted: usize) {
+    let listed = first_select(query).filter(|it| placed_results(it).count() == it.projection.len());
+    let width = listed.map_or(wanted, |select| select.projection.len());
+    let fields = (0..width).map(|n| format!("__field_{n}")).join(", ");
     let text = format!("SELECT ({fields}) FROM (SELECT 1) AS __rows ({fields})");
-    if select.projection.len() > 1
+    if width > 1
         && let Ok(mut outer) = Parser::new(&GenericDialect)
             .try_with_sql(&text)
             .and_then(|mut parser| parser.parse_query())

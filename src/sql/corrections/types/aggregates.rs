@@ -16,6 +16,13 @@ use super::short_aggregates::write_out_choice;
 use crate::plans::replace;
 use crate::sql::corrections::functions::{CORRELATION, PERCENTILE, SORT_KEY, replacement_of};
 
+/// Those of casts were only for the name of the call.
+pub fn without_names(arguments: &mut [Expr]) {
+    for argument in arguments {
+        *argument = std::mem::take(argument).unalias();
+    }
+}
+
 impl Scope<'_> {
     /// A value in the form in which it is sorted, or told from others.
     pub(super) fn as_key(&self, value: Expr) -> Result<Expr> {
@@ -38,6 +45,7 @@ impl Scope<'_> {
     }
 
     pub(super) fn aggregate(&self, mut call: AggregateFunction) -> Result<Expr> {
+        without_names(&mut call.params.args);
         write_out_choice(&mut call);
         self.correct_aggregate(&mut call.func, &mut call.params.args, call.params.distinct)?;
         if call.func == *PERCENTILE

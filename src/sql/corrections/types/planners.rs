@@ -19,6 +19,7 @@ use itertools::Itertools;
 use super::cast_kind::CastKind;
 use super::elements::lenient;
 use super::with_exact_parts;
+use crate::plans::has_part;
 use crate::sql::corrections::functions::{arithmetic, is_number};
 
 /// What a cast to `NUMERIC` makes of a float or of text.
@@ -98,13 +99,18 @@ impl TypePlanner for CastTypes {
 pub struct Operators;
 
 impl ExprPlanner for Operators {
-    fn plan_aggregate(&self, call: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
+    fn plan_aggregate(
+        &self,
+        mut call: RawAggregateExpr,
+    ) -> Result<PlannerResult<RawAggregateExpr>> {
         check_whole_rows(&call.args)?;
+        name_casts(&mut call.args);
         Ok(PlannerResult::Original(call))
     }
 
-    fn plan_window(&self, call: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
+    fn plan_window(&self, mut call: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
         check_whole_rows(&call.args)?;
+        name_casts(&mut call.args);
         Ok(PlannerResult::Original(call))
     }
 
@@ -156,6 +162,16 @@ fn check_whole_rows(arguments: &[Expr]) -> Result<()> {
             )
         }
         _ => Ok(()),
+    }
+}
+
+/// DataFusion's names leave casts out, so it would refuse `sum(n)` beside `sum(n::double)`.
+fn name_casts(arguments: &mut [Expr]) {
+    let is_cast =
+        |part: &Expr| matches!(part, Expr::Cast(_) | Expr::TryCast(_)) && part.any_column_refs();
+    for argument in arguments.iter_mut().filter(|argument| has_part(argument, is_cast)) {
+        let name = argument.to_string();
+        *argument = std::mem::take(argument).alias(name);
     }
 }
 

@@ -8,11 +8,12 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
-use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::functions_window::nth_value::first_value_udwf;
+use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
 use datafusion::logical_expr::function::AccumulatorArgs;
-use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, Signature, Volatility,
+    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, Signature, Volatility, WindowFrame,
+    WindowFunctionDefinition, when,
 };
 
 use super::scope::Scope;
@@ -80,32 +81,54 @@ pub fn write_out_choice(call: &mut AggregateFunction) {
         return;
     };
     let (value, key, params) = (value.clone(), key.clone(), &mut call.params);
-    let counts = [value.clone().is_not_null(), key.clone().is_not_null()];
-    let asked = params.filter.take().map(|condition| condition.is_true());
-    params.filter = conjunction(asked.into_iter().chain(counts)).map(Box::new);
+    params.filter = Some(row_counts(&value, &key, params.filter.take()).into());
     // The call's own order settles ties.
     params.order_by.insert(0, key.sort(meaning == Meaning::AtLeast, false));
     (params.args, params.distinct) = (vec![value], false);
     call.func = first_value_udaf();
 }
 
+/// The same in a window, which has only one order.
+pub fn write_out_choice_in_window(call: &mut WindowFunction) -> Result<()> {
+    let WindowFunctionDefinition::AggregateUDF(function) = &call.fun else { return Ok(()) };
+    let (Some(meaning @ (Meaning::AtGreatest | Meaning::AtLeast)), [value, key]) =
+        (meaning_of(function), &call.params.args[..])
+    else {
+        return Ok(());
+    };
+    let frame = &call.params.window_frame;
+    if !frame.start_bound.is_unbounded() || !frame.end_bound.is_unbounded() {
+        return not_impl_err!(
+            "the window of {} must be a whole partition: leave out its ORDER BY and its frame",
+            function.name()
+        );
+    }
+    let (value, key, params) = (value.clone(), key.clone(), &mut call.params);
+    let counts = row_counts(&value, &key, params.filter.take());
+    let first = [counts.clone().sort(false, false), key.sort(meaning == Meaning::AtLeast, false)];
+    params.order_by.splice(..0, first);
+    (params.args, params.distinct) = (vec![when(counts, value).end()?], false);
+    params.window_frame = WindowFrame::new(None);
+    call.fun = first_value_udwf().into();
+    Ok(())
+}
+
+fn row_counts(value: &Expr, key: &Expr, filter: Option<Box<Expr>>) -> Expr {
+    let has_both = value.clone().is_not_null().and(key.clone().is_not_null());
+    filter.into_iter().fold(has_both, |has_both, asked| has_both.and(asked.is_true()))
+}
+
 impl Scope<'_> {
-    /// What is left to write out, in a grouping or in a window.
+    /// `count_if` is a sum of ones and zeros, in a grouping or in a window.
     pub(super) fn write_out_count(
         &self,
         function: &mut Arc<AggregateUDF>,
         arguments: &mut [Expr],
     ) -> Result<()> {
-        match (meaning_of(function), arguments) {
-            (Some(Meaning::Count), [condition]) => {
-                *function = sum_udaf();
-                self.coerce_in_place(condition, &DataType::Int64)
-            }
-            (Some(Meaning::AtGreatest | Meaning::AtLeast), [_, _]) => not_impl_err!(
-                "{} is no window function: write first_value(value) OVER (… ORDER BY key)",
-                function.name()
-            ),
-            _ => Ok(()),
-        }
+        let (Some(Meaning::Count), [condition]) = (meaning_of(function), arguments) else {
+            return Ok(());
+        };
+        *function = sum_udaf();
+        self.coerce_in_place(condition, &DataType::Int64)
     }
 }

@@ -9,13 +9,17 @@ use datafusion::logical_expr::{
 };
 use itertools::Itertools;
 
+use super::aggregates::without_names;
 use super::common::Purpose;
 use super::scope::Scope;
+use super::short_aggregates::write_out_choice_in_window;
 use crate::plans::replace;
 use crate::sql::corrections::functions::{Digits, number_of};
 
 impl Scope<'_> {
     pub(super) fn window(&self, mut call: WindowFunction) -> Result<Expr> {
+        without_names(&mut call.params.args);
+        write_out_choice_in_window(&mut call)?;
         let params = &mut call.params;
         match (&mut call.fun, &mut params.args[..]) {
             (function, _)

@@ -107,7 +107,8 @@ impl Session {
             }
             plan => DataFrame::new(state, plan),
         };
-        self.finish(frame).await
+        let (state, plan) = self.finish(frame).await?.into_parts();
+        Ok(DataFrame::new(state, corrections::with_result_names(plan)?))
     }
 
     /// A change that waited for `collect` would be lost by a caller who has no use for its result.

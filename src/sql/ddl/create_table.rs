@@ -11,7 +11,7 @@ use super::columns::{add_check, set_default};
 use super::new_table::{create, is_kept};
 use super::query_types::fields_of;
 use crate::sql::parser::CreateTable;
-use crate::sql::{Session, dml};
+use crate::sql::{Session, corrections, dml};
 
 /// Options that name what belongs to one table alone, and so are not copied by `LIKE`.
 const OF_ONE_TABLE: [&str; 2] = ["data-file.external-paths", "scan.fallback-branch"];
@@ -23,7 +23,9 @@ pub async fn run(session: &Session, mut statement: CreateTable) -> Result<()> {
     let query = match statement.query.take() {
         Some(query) => {
             let query = DataFusionStatement::Statement(Box::new(ast::Statement::Query(query)));
-            Some(dml::plan_query(&session.context.state(), query).await?)
+            Some(corrections::with_result_names(
+                dml::plan_query(&session.context.state(), query).await?,
+            )?)
         }
         None => None,
     };

@@ -21,7 +21,7 @@ use super::show_create::identifier;
 use crate::plans::{columns, has_node, project};
 use crate::provider::{Deferred, Lookups};
 use crate::sql::parser::{self, CreateView, IfExists, Statement};
-use crate::sql::{Session, dml};
+use crate::sql::{Session, corrections, dml};
 
 const MAX_DEPTH: usize = 32;
 
@@ -132,7 +132,7 @@ async fn plan_of(session: &Session, state: &SessionState, query: &str) -> Result
     let refusal =
         || Error::invalid("a view takes a query that changes nothing and has no parameters");
     let Statement::DataFusion(query) = parsed else { return Err(refusal()) };
-    let plan = dml::plan_query(state, query).await?;
+    let plan = corrections::with_result_names(dml::plan_query(state, query).await?)?;
     use LogicalPlan::{Analyze, Copy, Ddl, Dml, Explain, Statement as Other};
     let is_no_query = has_node(&plan, |node| {
         matches!(node, Analyze(_) | Copy(_) | Ddl(_) | Dml(_) | Explain(_) | Other(_))

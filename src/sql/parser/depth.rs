@@ -10,6 +10,8 @@ use headwater_base::{Error, Result};
 const MAX_CHAIN: usize = 1000;
 /// Planning a join takes far more stack and time than planning an operator.
 const MAX_JOINS: usize = 100;
+/// JSON's `->` is a call, whose planning takes more stack than an operator's.
+const ARROW_WEIGHT: usize = 10;
 const MAX_BRACKETS: usize = 100;
 
 /// Operators by how loosely they bind. Each ends the chains of those before it.
@@ -49,7 +51,7 @@ pub fn check(tokens: &[TokenWithSpan]) -> Result<()> {
     let (mut outer, mut group, mut previous) = (Vec::new(), Group::default(), NoKeyword);
     for token in tokens.iter().map(|token| &token.token) {
         let keyword = if let Token::Word(word) = token { word.keyword } else { NoKeyword };
-        let in_type = matches!(group.opener, Some(ARRAY | MAP | STRUCT));
+        let in_type = matches!(group.opener, Some(ARRAY | MAP | ROW | STRUCT));
         let (mut opens, mut closes) = (None, 0);
         match (token, keyword) {
             (Token::Whitespace(_), _) => continue,
@@ -58,7 +60,9 @@ pub fn check(tokens: &[TokenWithSpan]) -> Result<()> {
                 group.chain(Tier::Value);
                 opens = Some(NoKeyword);
             }
-            (Token::Lt, _) if matches!(previous, ARRAY | MAP | STRUCT) => opens = Some(previous),
+            (Token::Lt, _) if matches!(previous, ARRAY | MAP | ROW | STRUCT) => {
+                opens = Some(previous)
+            }
             (_, CASE | EXPLAIN | PREPARE) => opens = Some(keyword),
             (_, DESC | DESCRIBE) if previous == keyword => opens = Some(keyword),
             (Token::RParen | Token::RBrace | Token::RBracket, _) => closes = 1,
@@ -67,7 +71,12 @@ pub fn check(tokens: &[TokenWithSpan]) -> Result<()> {
             (_, END) if group.opener == Some(CASE) => closes = 1,
             (Token::Comma, _) | (_, WHEN) => group.end_chains_below(Tier::Query),
             (_, UNION | EXCEPT | INTERSECT | MINUS) => group.chain(Tier::Query),
-            (_, JOIN) => (0..MAX_CHAIN / MAX_JOINS).for_each(|_| group.chain(Tier::Query)),
+            (_, JOIN | VIEW) if keyword == JOIN || previous == LATERAL => {
+                (0..MAX_CHAIN / MAX_JOINS).for_each(|_| group.chain(Tier::Query))
+            }
+            (Token::Arrow | Token::LongArrow, _) => {
+                (0..ARROW_WEIGHT).for_each(|_| group.chain(Tier::Value));
+            }
             (_, AND | OR | XOR) => group.chain(Tier::Condition),
             (_, AT | BETWEEN | COLLATE | DIV | ILIKE | IN | IS | LIKE | NOTNULL | OPERATOR)
             | (_, MEMBER | OVERLAPS | REGEXP | RLIKE | SIMILAR) => group.chain(Tier::Value),
@@ -89,7 +98,7 @@ pub fn check(tokens: &[TokenWithSpan]) -> Result<()> {
         if group.depth() > MAX_CHAIN {
             return Err(Error::invalid(format!(
                 "a statement chains at most {MAX_CHAIN} operators or unions, or {MAX_JOINS} \
-                 joins: use IN (…) or VALUES, or group the terms in brackets"
+                 joins or arrows: use IN (…) or VALUES, or group the terms in brackets"
             )));
         }
     }

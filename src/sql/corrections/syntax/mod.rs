@@ -2,27 +2,32 @@
 //!
 //! A context that parses a statement itself does not come by here.
 
+mod clauses;
+mod copies;
 mod order;
 mod parts;
 mod using;
 
-use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Distinct, Expr, Function, GroupByExpr, Ident, NamedWindowDefinition,
-    NamedWindowExpr, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor, TableWithJoins,
-    UnaryOperator, Value, VisitMut, VisitorMut, WindowSpec, WindowType,
+    BinaryOperator, Distinct, Expr, Function, FunctionArguments, GroupByExpr, Ident,
+    NamedWindowDefinition, NamedWindowExpr, OrderByKind, Query, Select, SelectItem, SetExpr,
+    TableFactor, TableWithJoins, UnaryOperator, Value, VisitMut, VisitorMut, WindowSpec,
+    WindowType,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
-pub use self::parts::{Names, for_own_expressions};
-use self::parts::{binary, call, first_select, number, placed_results};
+use self::copies::Copies;
+pub use self::copies::{copy_of, with_result_names};
+pub use self::parts::{Names, call, for_own_expressions};
+use self::parts::{binary, first_select, number, placed_results};
+use super::arrows::bind_tightly;
 use super::types::EQUALS_ANY;
 
 pub async fn respell(state: &SessionState, statement: &mut Statement) -> Result<()> {
@@ -38,8 +43,11 @@ pub async fn respell(state: &SessionState, statement: &mut Statement) -> Result<
 
 async fn respell_part(state: &SessionState, part: &mut (impl VisitMut + Clone)) -> Result<()> {
     let names = Names { folds_case: state.config_options().sql_parser.enable_ident_normalization };
-    let mut spellings = Spellings { names, has_using: false, ambiguous: None };
-    let ControlFlow::Continue(()) = part.visit(&mut spellings);
+    let copies = Copies { names, made: 0, lateral_depth: 0 };
+    let mut spellings = Spellings { names, copies, has_using: false, ambiguous: None };
+    if let ControlFlow::Break(error) = part.visit(&mut spellings) {
+        return Err(error);
+    }
     if let Some(name) = spellings.ambiguous {
         return plan_err!(
             "{name} in an expression of ORDER BY is both a column and an alias: rename the alias"
@@ -50,14 +58,45 @@ async fn respell_part(state: &SessionState, part: &mut (impl VisitMut + Clone)) 
 
 struct Spellings {
     names: Names,
+    copies: Copies,
     has_using: bool,
     ambiguous: Option<Ident>,
 }
 
-impl VisitorMut for Spellings {
-    type Break = Infallible;
+type Visited = ControlFlow<DataFusionError>;
 
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+fn visited(outcome: Result<()>) -> Visited {
+    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+impl VisitorMut for Spellings {
+    type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> Visited {
+        visited(clauses::fetch_as_limit(query).and_then(|()| self.copies.rename(query)))
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> Visited {
+        visited(clauses::modifier_as_grouping_sets(select))?;
+        visited(clauses::lateral_views_as_joins(select))
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> Visited {
+        self.copies.lateral_depth += usize::from(is_lateral_query(table));
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> Visited {
+        self.copies.lateral_depth -= usize::from(is_lateral_query(table));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> Visited {
+        bind_tightly(expr);
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> Visited {
         let respelled = match expr {
             Expr::AtTimeZone { timestamp, time_zone } => {
                 call("timezone", [take(time_zone), take(timestamp)])
@@ -65,8 +104,8 @@ impl VisitorMut for Spellings {
             Expr::IsDistinctFrom(..) | Expr::IsNotDistinctFrom(..) => {
                 with_narrow_operand(take(expr))
             }
-            Expr::InSubquery { expr: row, subquery, .. } if is_row(row) => {
-                with_one_column(subquery);
+            Expr::InSubquery { expr: row, subquery, .. } if let Some(width) = width_of(row) => {
+                with_one_column(subquery, width);
                 return ControlFlow::Continue(());
             }
             // DataFusion takes a row in brackets only if it begins with a name or a literal.
@@ -106,7 +145,7 @@ impl VisitorMut for Spellings {
         ControlFlow::Continue(())
     }
 
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+    fn post_visit_select(&mut self, select: &mut Select) -> Visited {
         self.has_using |= select.from.iter().any(using::is_in);
         if !select.named_window.is_empty() {
             let windows = select.named_window.clone();
@@ -115,7 +154,7 @@ impl VisitorMut for Spellings {
         ControlFlow::Continue(())
     }
 
-    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+    fn post_visit_query(&mut self, query: &mut Query) -> Visited {
         if let (SetExpr::Select(select), Some(OrderByKind::Expressions(keys))) =
             (query.body.as_ref(), query.order_by.as_mut().map(|order| &mut order.kind))
         {
@@ -212,6 +251,10 @@ impl Spellings {
     }
 }
 
+fn is_lateral_query(table: &TableFactor) -> bool {
+    matches!(table, TableFactor::Derived { lateral: true, .. })
+}
+
 fn is_row_number(expr: &Expr) -> bool {
     let is_numbering = |name: String| {
         ["row_number", "rank", "dense_rank", "ntile"].contains(&name.to_lowercase().as_str())
@@ -219,17 +262,25 @@ fn is_row_number(expr: &Expr) -> bool {
     matches!(expr, Expr::Function(call) if is_numbering(call.name.to_string()))
 }
 
-fn is_row(expr: &Expr) -> bool {
-    matches!(expr, Expr::Tuple(_))
-        || matches!(expr, Expr::Function(call) if call.name.to_string() == "struct")
+/// How many fields a row has that is written out.
+fn width_of(row: &Expr) -> Option<usize> {
+    match row {
+        Expr::Tuple(fields) => Some(fields.len()),
+        Expr::Function(Function { name, args: FunctionArguments::List(fields), .. }) => {
+            let name = name.to_string().to_lowercase();
+            matches!(name.as_str(), "struct" | "row").then_some(fields.args.len())
+        }
+        _ => None,
+    }
 }
 
 /// DataFusion wants one column in the subquery of `(a, b) IN (…)`, which a row can be.
-fn with_one_column(query: &mut Query) {
-    let Some(select) = first_select(query) else { return };
-    let fields = (0..select.projection.len()).map(|n| format!("__field_{n}")).join(", ");
+fn with_one_column(query: &mut Query, wanted: usize) {
+    let listed = first_select(query).filter(|it| placed_results(it).count() == it.projection.len());
+    let width = listed.map_or(wanted, |select| select.projection.len());
+    let fields = (0..width).map(|n| format!("__field_{n}")).join(", ");
     let text = format!("SELECT ({fields}) FROM (SELECT 1) AS __rows ({fields})");
-    if select.projection.len() > 1
+    if width > 1
         && let Ok(mut outer) = Parser::new(&GenericDialect)
             .try_with_sql(&text)
             .and_then(|mut parser| parser.parse_query())

@@ -19,6 +19,7 @@ use itertools::Itertools;
 use super::cast_kind::CastKind;
 use super::elements::lenient;
 use super::with_exact_parts;
+use crate::plans::has_part;
 use crate::sql::corrections::functions::{arithmetic, is_number};
 
 /// What a cast to `NUMERIC` makes of a float or of text.
@@ -79,6 +80,8 @@ impl TypePlanner for CastTypes {
                     _ => return Ok(None),
                 }
             }
+            JSON | JSONB => (CastKind::Json, DataType::Utf8View),
+            Uuid => (CastKind::Uuid, DataType::Utf8View),
             Date => (CastKind::Precise, DataType::Date32),
             Time(None, TimezoneInfo::None) => {
                 (CastKind::Precise, DataType::Time64(TimeUnit::Nanosecond))
@@ -96,13 +99,18 @@ impl TypePlanner for CastTypes {
 pub struct Operators;
 
 impl ExprPlanner for Operators {
-    fn plan_aggregate(&self, call: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
+    fn plan_aggregate(
+        &self,
+        mut call: RawAggregateExpr,
+    ) -> Result<PlannerResult<RawAggregateExpr>> {
         check_whole_rows(&call.args)?;
+        name_casts(&mut call.args);
         Ok(PlannerResult::Original(call))
     }
 
-    fn plan_window(&self, call: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
+    fn plan_window(&self, mut call: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
         check_whole_rows(&call.args)?;
+        name_casts(&mut call.args);
         Ok(PlannerResult::Original(call))
     }
 
@@ -157,6 +165,16 @@ fn check_whole_rows(arguments: &[Expr]) -> Result<()> {
     }
 }
 
+/// DataFusion's names leave casts out, so it would refuse `sum(n)` beside `sum(n::double)`.
+fn name_casts(arguments: &mut [Expr]) {
+    let is_cast =
+        |part: &Expr| matches!(part, Expr::Cast(_) | Expr::TryCast(_)) && part.any_column_refs();
+    for argument in arguments.iter_mut().filter(|argument| has_part(argument, is_cast)) {
+        let name = argument.to_string();
+        *argument = std::mem::take(argument).alias(name);
+    }
+}
+
 /// In `$1 * 1.5`, DataFusion would give the parameter the two digits of the literal.
 fn with_wide_parameter(mut expr: RawBinaryExpr, schema: &DFSchema) -> RawBinaryExpr {
     if let (Expr::Placeholder(parameter), other) | (other, Expr::Placeholder(parameter)) =
@@ -201,12 +219,19 @@ impl RelationPlanner for TableArguments {
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
         let (TableFactor::Table {
-            name, alias, args: Some(TableFunctionArgs { args, .. }), ..
+            name,
+            alias,
+            args: Some(TableFunctionArgs { args, .. }),
+            with_ordinality,
+            ..
         }
-        | TableFactor::Function { name, alias, args, .. }) = &relation
+        | TableFactor::Function { name, alias, args, with_ordinality, .. }) = &relation
         else {
             return Ok(RelationPlanning::Original(relation.into()));
         };
+        if *with_ordinality {
+            return not_impl_err!("WITH ORDINALITY is only for unnest: use row_number()");
+        }
         let (name, no_columns) = (name.to_string(), DFSchema::empty());
         let is_series = matches!(name.as_str(), "generate_series" | "range");
         let mut values = Vec::new();

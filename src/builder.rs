@@ -64,7 +64,7 @@ impl Headwater {
             memory_limit: None,
             cache_bytes: None,
             read_only: false,
-            user: ["USER", "USERNAME"].iter().find_map(|name| std::env::var(name).ok()),
+            user: whoami::username().ok(),
             realtime_dir: None,
             realtime_store: Arc::new(DurableStoreFactory::default()),
             #[cfg(feature = "distributed")]

@@ -178,8 +178,17 @@ impl SessionCatalog {
 
     /// Like [`Self::find`], for a table that must exist.
     pub async fn require(&self, database: &str, name: &str) -> Result<Table> {
-        let missing = || Error::no_such_table(format_args!("{database}.{name}"));
-        self.find(database, name).await?.ok_or_else(missing)
+        match self.find(database, name).await? {
+            Some(table) => Ok(table),
+            None => Err(self.absence_of(database, name).await?),
+        }
+    }
+
+    async fn absence_of(&self, database: &str, name: &str) -> Result<Error> {
+        Ok(match self.warehouse.catalog.view(&TableName::new(database, name)?).await? {
+            Some(_) => Error::invalid(format!("{database}.{name} is a view, not a Paimon table")),
+            None => Error::no_such_table(format_args!("{database}.{name}")),
+        })
     }
 
     /// The database and the table that a name stands for, where `database` is the current one.
@@ -209,7 +218,7 @@ impl SessionCatalog {
             return Ok(table);
         }
         let (database, name) = Self::resolve(current_database, &TableReference::parse_str(text))?;
-        Err(Error::no_such_table(format_args!("{database}.{name}")))
+        Err(self.absence_of(&database, &name).await?)
     }
 
     pub(super) async fn session_table(

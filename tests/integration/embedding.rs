@@ -20,9 +20,6 @@ async fn a_plain_context_runs_queries_and_dml_beside_its_own_tables() {
     assert_eq!(plain("DELETE FROM t WHERE id IN (SELECT max(column1) FROM mine)").await, [["1"]]);
     plain("UPDATE t SET v = v || '!'").await;
     assert_eq!(plain("SELECT * FROM paimon.default.t").await, [["1", "a!"]]);
-
-    let error = context.sql("CREATE TABLE lost (id INT)").await.unwrap_err();
-    assert!(error.to_string().contains("Headwater::sql"), "{error}");
 }
 
 #[tokio::test]

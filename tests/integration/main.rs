@@ -21,6 +21,7 @@ mod memory;
 mod merges;
 mod model;
 mod object_stores;
+mod plain_context;
 mod query_forms;
 mod races;
 mod realtime;

@@ -100,6 +100,59 @@ fn csv_shows_nested_values_as_text() {
 }
 
 #[test]
+fn output_tells_null_from_the_empty_string_and_json_is_never_blank() {
+    let warehouse = TestWarehouse::new();
+    let printed = |format, sql| {
+        stdout(shell(&warehouse, &["-q", "--format", format, "-c", sql]).output().unwrap())
+    };
+    let both = "SELECT NULL::text AS a, '' AS b";
+    assert_eq!(printed("csv", both), "a,b\n,\"\"\n");
+    assert_eq!(printed("tsv", both), "a\tb\n\t\"\"\n");
+    assert_eq!(printed("json", both), "[{\"a\":null,\"b\":\"\"}]\n");
+    assert!(printed("table", both).contains("| NULL |   |"));
+    assert_eq!(printed("json", "SELECT 1 WHERE false"), "[]\n");
+}
+
+/// What statements that must fail print as their error.
+fn stderr(warehouse: &TestWarehouse, arguments: &[&str]) -> String {
+    let output = shell(warehouse, arguments).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    String::from_utf8(output.stderr).unwrap()
+}
+
+#[test]
+fn an_error_in_a_script_names_its_line() {
+    let warehouse = TestWarehouse::new();
+    let file = format!("{}/script.sql", warehouse.path());
+    for (last, line) in [("SELECT * FROM\nmissing", 5), ("SELECT 1\n+ + FROM;", 6)] {
+        std::fs::write(&file, format!("SELECT\n';';\n\n-- a comment\n{last}")).unwrap();
+        let error = stderr(&warehouse, &["-f", &file]);
+        assert!(error.contains(&format!("script.sql, line {line}:")), "{error}");
+    }
+}
+
+#[test]
+fn a_script_that_leaves_a_transaction_open_fails() {
+    let warehouse = TestWarehouse::new();
+    csv(&warehouse, "CREATE TABLE t (n INT)");
+    let files = warehouse.files("t");
+    let error = stderr(&warehouse, &["-c", "BEGIN; INSERT INTO t VALUES (1); SELECT * FROM t"]);
+    assert!(error.contains("COMMIT"), "{error}");
+    assert_eq!(warehouse.files("t"), files);
+}
+
+#[test]
+fn a_procedure_on_a_warehouse_that_does_not_exist_fails() {
+    let folder = tempfile::tempdir().unwrap();
+    let missing = folder.path().join("mistyped");
+    for sql in ["CALL remove_orphan_files('default.*')", "CALL compact('t')", "VACUUM"] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_headwater"));
+        let output = command.arg("--warehouse").arg(&missing).args(["-c", sql]).output().unwrap();
+        assert!(!output.status.success() && !missing.exists(), "{sql}");
+    }
+}
+
+#[test]
 fn the_first_error_ends_the_run() {
     let warehouse = TestWarehouse::new();
     let arguments = ["-q", "-c", "SELECT 1 AS a", "-c", "SELECT * FROM missing", "-c", "SELECT 2"];

@@ -156,9 +156,11 @@ pub fn first_of_each(
     order: Option<Expr>,
 ) -> Result<LogicalPlanBuilder> {
     const NUMBER: &str = "__paimon_number";
-    let order = order.into_iter().map(|value| value.sort(true, false)).collect();
-    let number = row_number().partition_by(key).order_by(order).build()?.alias(NUMBER);
-    Ok(rows.window([number])?.filter(ident(NUMBER).eq(lit(1_u64)))?)
+    let mut number = row_number().partition_by(key);
+    if let Some(value) = order {
+        number = number.order_by(vec![value.sort(true, false)]);
+    }
+    Ok(rows.window([number.build()?.alias(NUMBER)])?.filter(ident(NUMBER).eq(lit(1_u64)))?)
 }
 
 fn case(subject: Option<Expr>, branches: impl Iterator<Item = (Expr, Expr)>) -> Expr {

@@ -17,8 +17,15 @@ CALL create_tag('orders', 'monday');
 -- On a table with a primary key, INSERT is an upsert: order 2 is replaced.
 INSERT INTO orders VALUES (2, 'elm', 'paid', 240), (4, 'yew', 'new', 61.10);
 UPDATE orders SET status = 'shipped' WHERE customer = 'ash' AND total > 10;
-DELETE FROM orders WHERE id = 3;
 SELECT * FROM orders ORDER BY id;
+
+-- A transaction is one commit. ON CONFLICT chooses what becomes of a key that is there.
+BEGIN;
+DELETE FROM orders WHERE id = 3;
+INSERT INTO orders (id, customer, total) VALUES (1, 'ash', 5)
+  ON CONFLICT (id) DO UPDATE SET total = orders.total + excluded.total
+  RETURNING id, status, total;
+COMMIT;
 
 -- An index finds rows by a column other than the key. Writes keep it up to date.
 CREATE INDEX ON orders (customer);
@@ -35,7 +42,7 @@ INSERT INTO clicks VALUES ('/home', 7);
 SELECT page, visitor, (SELECT count(*) FROM clicks$snapshots) AS snapshots FROM clicks;
 CALL flush('clicks');
 
--- Each change to orders made a snapshot and a few small files. Compaction merges the files.
-SELECT snapshot_id, commit_kind, total_record_count FROM orders$snapshots;
+-- Each commit to orders made a snapshot and a few small files. Compaction merges the files.
+DESCRIBE HISTORY orders;
 CALL compact('orders');
 SELECT bucket, level, record_count FROM orders$files ORDER BY bucket;

@@ -54,8 +54,8 @@ class Headwater:
         return shell
 
     def query(self, statement: str) -> list[dict[str, Any]]:
-        output = self.run(statement, output_format="json").strip()
-        records: list[dict[str, Any]] = json.loads(output or "[]", parse_float=Decimal)
+        output = self.run(statement, output_format="json")
+        records: list[dict[str, Any]] = json.loads(output, parse_float=Decimal)
         return records
 
     def call(self, procedure: str, table: Table, **arguments: str | int) -> None:

@@ -96,6 +96,14 @@ class Java:
         key, partition = tuple(found["key"]), tuple(found["partition"])
         return Table(found["columns"], key, partition, name=table.name, database=table.database)
 
+    def comments(self, table: Table) -> dict[str, str | None]:
+        """The table's comment under the empty name, and those of its columns."""
+        return dict(self._ask("comments", table))
+
+    def tables(self) -> dict[str, list[str]]:
+        """The names of the tables in each database."""
+        return dict(self._ask("list", Table({})))
+
     def core_options(self) -> dict[str, str]:
         """The keys of `CoreOptions`, and the Java type of each."""
         return dict(self._ask("core_options", Table({})))

@@ -49,6 +49,8 @@ public final class Peer {
             case "create" -> Schemas.create(request);
             case "alter" -> Schemas.alter(request);
             case "describe" -> Schemas.describe(request.table());
+            case "comments" -> Schemas.comments(request.table());
+            case "list" -> Schemas.list(request.catalog());
             case "core_options" -> Schemas.coreOptions();
             case "write" -> Writes.write(request);
             case "overwrite" -> Writes.overwrite(request);

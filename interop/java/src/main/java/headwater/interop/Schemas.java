@@ -2,8 +2,10 @@ package headwater.interop;
 
 import java.lang.reflect.Method;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 import org.apache.paimon.CoreOptions;
+import org.apache.paimon.catalog.Catalog;
 import org.apache.paimon.options.ConfigOption;
 import org.apache.paimon.schema.Schema;
 import org.apache.paimon.schema.SchemaChange;
@@ -42,6 +44,23 @@ final class Schemas {
                 "columns", columns,
                 "key", table.primaryKeys(),
                 "partition", table.partitionKeys());
+    }
+
+    /** The tables of each database. */
+    static Map<String, List<String>> list(Catalog catalog) throws Exception {
+        Map<String, List<String>> tables = new LinkedHashMap<>();
+        for (String database : catalog.listDatabases()) {
+            tables.put(database, catalog.listTables(database).stream().sorted().toList());
+        }
+        return tables;
+    }
+
+    /** The table's comment under the empty name, and those of its columns. */
+    static Map<String, String> comments(FileStoreTable table) {
+        Map<String, String> comments = new LinkedHashMap<>();
+        comments.put("", table.comment().orElse(null));
+        table.rowType().getFields().forEach(f -> comments.put(f.name(), f.description()));
+        return comments;
     }
 
     private static SchemaChange change(Request request) {

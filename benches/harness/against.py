@@ -12,7 +12,7 @@ from . import install, turns
 from .report import Section, Target, read_results
 from .settings import Settings
 
-_LIMIT = 1.1
+LIMIT = 1.1
 
 
 def compare(other: Path, settings: Settings) -> list[Section]:
@@ -38,12 +38,12 @@ def _ratios(title: str, rounds: list[tuple[Section, Section]], other: Path) -> S
                 if ours.units[measure] != "MiB" and (base := theirs.get(subject, measure)):
                     ratios[base.label].append(value / base.value)
     section.targets = [
-        Target(name, other.name, _median(each), _LIMIT) for name, each in ratios.items()
+        Target(name, other.name, median_ratio(each), LIMIT) for name, each in ratios.items()
     ]
     return section
 
 
-def _median(ratios: list[float]) -> float:
+def median_ratio(ratios: list[float]) -> float:
     """A stall that hits each build once gives 6 and 1/6, whose middle is 1 and not 3."""
     return geometric_mean([median_low(ratios), median_high(ratios)])
 

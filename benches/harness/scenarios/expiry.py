@@ -8,10 +8,7 @@ from ..engines.headwater import Headwater
 from ..report import Section
 from ..settings import Settings
 
-_EXPIRE = (
-    "CALL expire_snapshots(table => 'many', retain_max => 1, retain_min => 1,"
-    " max_deletes => 1000000)"
-)
+_EXPIRE = "CALL expire_snapshots(table => 'many', retain_max => 1, retain_min => 1)"
 
 
 def run(settings: Settings) -> Iterator[Section]:

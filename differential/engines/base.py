@@ -52,7 +52,7 @@ class Reference(ABC):
         self.run("BEGIN")
         try:
             if write.mode == "change":
-                count = self._change(text)
+                count = self.change(text)
                 cells = self.run(f"SELECT {columns} FROM {table.name}")
             else:
                 cells = self.run(f"{text} RETURNING {columns}")
@@ -88,7 +88,8 @@ class Reference(ABC):
     def run(self, text: str) -> Cells: ...
 
     @abstractmethod
-    def _change(self, text: str) -> int: ...
+    def change(self, text: str) -> int:
+        """Runs a write, and gives its count."""
 
     @abstractmethod
     def _load(self, table: Table) -> None: ...

@@ -58,7 +58,7 @@ class Duck(Reference):
     def _select(self, text: str) -> Cells:
         return self.run(f"SELECT COLUMNS(*)::text FROM ({text})")
 
-    def _change(self, text: str) -> int:
+    def change(self, text: str) -> int:
         return self.run(text)[0][0]
 
     def _roll_back(self) -> None:

@@ -114,7 +114,7 @@ class Postgres(Reference):
             raise StatementError(message.decode())
         return result
 
-    def _change(self, text: str) -> int:
+    def change(self, text: str) -> int:
         return self._execute(text).command_tuples
 
     def _load(self, table: Table) -> None:

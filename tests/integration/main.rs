@@ -34,6 +34,7 @@ mod simulation;
 mod sql_files;
 mod stores;
 mod support;
+mod transactions;
 mod undo;
 mod workers;
 mod writer;

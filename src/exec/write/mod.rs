@@ -98,7 +98,10 @@ impl WriteExec {
                     .await?
             }
             WriteTarget::Held(_, used, view) => {
-                plan_on(view.as_ref().unwrap_or(&used.base)).await?
+                match plan_on(view.as_ref().unwrap_or(&used.base)).await {
+                    Ok(plan) => plan,
+                    failed => used.writes.lock().await.unless_expired(failed).await?,
+                }
             }
         };
         let (warehouse, (shows_query, has_run, committed)) =

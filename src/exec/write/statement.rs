@@ -86,6 +86,16 @@ impl Statement {
         planned: Option<Arc<TableView>>,
     ) -> Result<(Applied, WritePlan)> {
         let writes = &mut *used.writes.lock().await;
+        let held = self.add_to(used, writes, planned).await;
+        writes.unless_expired(held).await
+    }
+
+    async fn add_to(
+        &self,
+        used: &UsedTable,
+        writes: &mut HeldWrites,
+        planned: Option<Arc<TableView>>,
+    ) -> Result<(Applied, WritePlan)> {
         let is_current = |then| used.view.lock().as_ref().is_some_and(|now| Arc::ptr_eq(then, now));
         let first = self.first.lock().take().filter(|_| planned.as_ref().is_none_or(is_current));
         let mut plan = match first {

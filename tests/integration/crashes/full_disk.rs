@@ -2,7 +2,7 @@
 
 use std::process::{Command, Output};
 
-use super::{mode, next_write};
+use super::mode;
 use crate::model::{Model, table_rows};
 use crate::support::{TestWarehouse, run};
 
@@ -23,7 +23,7 @@ async fn a_write_that_does_not_fit_names_its_file_changes_nothing_and_works_late
         // Each limit lets the write get further: into the log, a data file, then a manifest.
         for blocks in [0, 1, 3, 4, 6] {
             let (before, files) = (model.expected(|_| true), warehouse.files("t"));
-            let sql = next_write(&mut model);
+            let sql = model.next_write().0;
             let output = with_room(&warehouse, blocks, &sql);
             if !output.status.success() {
                 failures += 1;

@@ -11,7 +11,7 @@ use rand::rngs::StdRng;
 use rand::seq::IteratorRandom;
 use rand::{Rng, SeedableRng};
 
-use super::next_write;
+use super::replacement;
 use crate::model::{MODES, Mode, Model, table_rows};
 use crate::shell::shell;
 use crate::support::{TestWarehouse, rows, run, try_rows};
@@ -26,6 +26,9 @@ enum Work {
     Flush,
     Expiry,
     Copy,
+    Transaction,
+    Replacement,
+    Backfill,
 }
 
 struct Victim {
@@ -43,16 +46,26 @@ impl Victim {
             || mode.has_key() && mode.options.contains("bucket=2 deletion")
     }
 
-    fn statement(&mut self, model: &mut Model) -> String {
+    fn statements(&mut self, model: &mut Model, create: &str) -> Vec<String> {
         let choices: &[&str] = match self.work {
-            Work::Dml => return next_write(model),
+            Work::Dml => return vec![model.next_write().0],
+            Work::Transaction => {
+                return vec![
+                    "BEGIN".into(),
+                    model.next_write().0,
+                    model.next_write().0,
+                    "COMMIT".into(),
+                ];
+            }
+            Work::Replacement => return vec![replacement(model, create)],
+            Work::Backfill => &["ALTER TABLE copy ADD COLUMN extra INT DEFAULT 7"],
             Work::Compaction => &["CALL compact('t', compact_strategy => 'full')"],
             Work::IndexBuild => &["CREATE INDEX ON t (rev)", "CALL rebuild_index('t')"],
             Work::Flush => &["CALL flush('t')"],
             Work::Expiry => &["CALL expire_snapshots('t', retain_max => 1)", "CALL purge('t')"],
             Work::Copy => &["CREATE TABLE copy AS SELECT * FROM t"],
         };
-        choices.iter().choose(&mut self.random).unwrap().to_string()
+        vec![choices.iter().choose(&mut self.random).unwrap().to_string()]
     }
 
     async fn kill_on_one_table(&mut self, kills: usize) {
@@ -66,7 +79,7 @@ impl Victim {
         run(&warehouse.connect().await, &create).await;
         let mut model = Model::new(mode, self.random.random());
         for _ in 0..kills {
-            self.kill_once(&warehouse, &mut model).await;
+            self.kill_once(&warehouse, &mut model, &create).await;
         }
         // The killed processes' files are all found, and none that is needed goes with them.
         let db = warehouse.connect().await;
@@ -77,16 +90,24 @@ impl Victim {
         assert_eq!(table_rows(&db, "t").await, model.expected(|_| true), "{create}");
     }
 
-    async fn kill_once(&mut self, warehouse: &TestWarehouse, model: &mut Model) {
+    async fn kill_once(&mut self, warehouse: &TestWarehouse, model: &mut Model, create: &str) {
         const WORK: usize = 2;
         let (mut script, mut states) = (Vec::new(), vec![model.clone()]);
         for position in 0..=WORK + 1 {
-            script.push(if position == WORK { self.statement(model) } else { next_write(model) });
+            script.extend(match position {
+                WORK => self.statements(model, create),
+                _ => vec![model.next_write().0],
+            });
+            // Nothing shows before the last of them.
+            states.resize(script.len(), states.last().unwrap().clone());
             states.push(model.clone());
         }
         let setup = match script[WORK].split(' ').nth(1) {
             Some("INDEX") => "DROP INDEX IF EXISTS ON t (rev)",
             Some("rebuild_index('t')") => "CREATE INDEX IF NOT EXISTS ON t (rev)",
+            Some("TABLE") if self.work == Work::Backfill => {
+                "DROP TABLE IF EXISTS copy; CREATE TABLE copy LIKE t; INSERT INTO copy SELECT * FROM t"
+            }
             _ => "DROP TABLE IF EXISTS copy",
         };
         run(&warehouse.connect().await, setup).await;
@@ -102,8 +123,9 @@ impl Victim {
         let context = format!("{}, killed after {replied} of {script:#?}", model.mode.name);
         let errors = process.wait_with_output().unwrap().stderr;
         assert_eq!(String::from_utf8_lossy(&errors), "", "{context}");
-        self.hits += usize::from(replied == WORK);
-        self.window = self.window.mul_f64(if replied == WORK { 1.05 } else { 0.8 });
+        let is_hit = replied < script.len() - 1;
+        self.hits += usize::from(is_hit);
+        self.window = self.window.mul_f64(if is_hit { 1.05 } else { 0.8 });
 
         let db = warehouse.connect().await;
         let state_of = |found: Vec<String>| {
@@ -120,6 +142,12 @@ impl Victim {
         } else {
             assert!(self.work != Work::Copy || replied == WORK, "no copy in {context}");
         }
+        if self.work == Work::Backfill {
+            let extra = if rows(&db, "DESCRIBE copy").await.len() > 5 { "extra" } else { "7" };
+            assert!(is_hit || extra == "extra", "no column in {context}");
+            let filled = table_rows(&db, &format!("copy WHERE {extra} = 7")).await;
+            assert_eq!(filled, states[0].expected(|_| true), "{context}");
+        }
         // The last write may have committed without its lookup compaction.
         run(&db, "CALL maintain('t')").await;
         model.rows = state_of(table_rows(&db, "t").await).rows;
@@ -129,8 +157,9 @@ impl Victim {
 #[tokio::test]
 async fn a_killed_statement_is_whole_or_absent_and_an_acknowledged_one_is_there() {
     use Work::*;
-    let all = [Dml, Compaction, IndexBuild, Flush, Expiry, Copy];
-    let kills = std::env::var("CRASH_KILLS").map_or(12, |count| count.parse::<usize>().unwrap());
+    let all =
+        [Dml, Compaction, IndexBuild, Flush, Expiry, Copy, Transaction, Replacement, Backfill];
+    let kills = std::env::var("CRASH_KILLS").map_or(18, |count| count.parse::<usize>().unwrap());
     for (seed, work) in (0..).zip(all) {
         let (random, window) = (StdRng::seed_from_u64(seed), Duration::from_millis(30));
         let (mut victim, share) =

@@ -12,7 +12,9 @@ fn mode(name: &str) -> &'static Mode {
     MODES.iter().find(|mode| mode.name == name).unwrap()
 }
 
-/// The model's next statement that is not a compaction.
-fn next_write(model: &mut Model) -> String {
-    std::iter::repeat_with(|| model.next_statement()).find(|step| step.count.is_some()).unwrap().sql
+/// Makes `t` anew by the statement `create`, with most of its rows.
+fn replacement(model: &mut Model, create: &str) -> String {
+    model.rows.retain(|row| row.id % 3 > 0);
+    let replace = create.replacen("CREATE", "CREATE OR REPLACE", 1);
+    format!("{replace} AS SELECT * FROM t WHERE id % 3 > 0")
 }

@@ -22,7 +22,7 @@ use tempfile::TempDir;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
 
-use super::{mode, next_write};
+use super::{mode, replacement};
 use crate::model::{Model, Row};
 use crate::support::{TestWarehouse, run, try_rows};
 
@@ -178,7 +178,7 @@ async fn recover(image: &Image) -> headwater::Result<Vec<String>> {
     Ok(try_rows(&db, "SELECT * FROM t").await?.into_iter().sorted().collect())
 }
 
-/// Runs the script, in which `WRITE` stands for a random statement, and `PARTITIONS` for one that
+/// Runs the script, in which a word in capitals stands for statements of its kind. `PARTITIONS`
 /// writes so many files that they are synced together.
 async fn check(name: &str, options: &str, script: &[&str]) {
     static LISTEN: Once = Once::new();
@@ -200,14 +200,19 @@ async fn check(name: &str, options: &str, script: &[&str]) {
     let clock = Arc::new(SlowSyncs(Mutex::new(StdRng::seed_from_u64(0))));
     let db = Headwater::builder(warehouse.path()).clock(clock).open().await.unwrap();
     let retention = "snapshot.num-retained.min=1 snapshot.num-retained.max=2";
-    run(&db, &model.mode.create_table_with(&format!("{retention} {options}"))).await;
+    let create = model.mode.create_table_with(&format!("{retention} {options}"));
+    run(&db, &create).await;
     take_images();
 
     let mut recovered = HashMap::new();
     for sql in script {
         let before = model.expected(|_| true);
         let sql = match *sql {
-            "WRITE" => next_write(&mut model),
+            "WRITE" => model.next_write().0,
+            "TRANSACTION" => {
+                format!("BEGIN; {}; {}; COMMIT", model.next_write().0, model.next_write().0)
+            }
+            "REPLACEMENT" => replacement(&mut model, &create),
             "PARTITIONS" => {
                 let row = |p| Row { p, id: 1, n: None, s: None, rev: 0 };
                 model.rows.extend((2..62).map(row));
@@ -247,11 +252,16 @@ async fn commits_and_cleanup_survive_a_power_cut() {
 async fn the_realtime_log_and_its_flushes_survive_a_power_cut() {
     let flush = "CALL flush('t')";
     let alter = "ALTER TABLE t SET TBLPROPERTIES ('snapshot.expire.limit' = '9')";
-    let script = ["WRITE", "WRITE", flush, "WRITE", alter, "WRITE", flush];
+    let script = ["WRITE", "TRANSACTION", flush, "WRITE", alter, "WRITE", flush];
     check("fixed buckets", "realtime.enabled=true", &script).await;
 }
 
 #[tokio::test]
 async fn a_commit_of_many_files_survives_a_power_cut() {
     check("fixed buckets", "", &["PARTITIONS"]).await;
+}
+
+#[tokio::test]
+async fn a_transaction_and_a_replacement_survive_a_power_cut() {
+    check("vectors", "", &["WRITE", "TRANSACTION", "REPLACEMENT"]).await;
 }

@@ -81,6 +81,15 @@ impl Model {
         }
     }
 
+    /// The next statement that is not a compaction, and its count.
+    pub fn next_write(&mut self) -> (String, usize) {
+        loop {
+            if let Step { sql, count: Some(count) } = self.next_statement() {
+                return (sql, count);
+            }
+        }
+    }
+
     fn random_rows(&mut self) -> Vec<Row> {
         let random = &mut self.random;
         // Often from a narrow range of keys, so that some files overlap and others do not.

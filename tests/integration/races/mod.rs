@@ -1,5 +1,5 @@
-//! Rollback, fast-forward, `RENAME`, `DROP`, `ALTER` and `CREATE TABLE … AS` beside writers, on a
-//! real disk. The simulation plays the same script on an object store that fails.
+//! Rollback, fast-forward, `RENAME`, `DROP`, `ALTER` and `CREATE [OR REPLACE] TABLE … AS` beside
+//! writers, on a real disk. The simulation plays the same script on an object store that fails.
 //!
 //! `RACES=500 cargo test races` runs more rounds.
 

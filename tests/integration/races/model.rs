@@ -15,7 +15,7 @@ type Warehouse = BTreeMap<&'static str, Table>;
 pub enum Effect {
     Insert {
         branch: String,
-        id: u32,
+        ids: Ids,
     },
     /// A tag, a branch, a rollback or a fast-forward.
     Copy {
@@ -26,6 +26,8 @@ pub enum Effect {
     Drop,
     Create(Ids),
     CreateIfAbsent,
+    /// `CREATE OR REPLACE`, which keeps the tags and branches.
+    Replace(Ids),
     Read(Ids),
 }
 
@@ -44,8 +46,8 @@ impl Statement {
         let mut after = before.clone();
         let with_rows = |ids: Ids| Table::from([(String::new(), ids)]);
         match &self.effect {
-            Effect::Insert { branch, id } => {
-                _ = after.get_mut(self.table)?.get_mut(branch)?.insert(*id)
+            Effect::Insert { branch, ids } => {
+                after.get_mut(self.table)?.get_mut(branch)?.extend(ids)
             }
             Effect::Copy { from, to } => {
                 let table = after.get_mut(self.table)?;
@@ -61,6 +63,9 @@ impl Statement {
                 after.insert(self.table, with_rows(ids.clone())).is_none().then_some(())?
             }
             Effect::CreateIfAbsent => _ = after.entry(self.table).or_insert(with_rows(Ids::new())),
+            Effect::Replace(ids) => {
+                after.entry(self.table).or_default().extend(with_rows(ids.clone()))
+            }
             Effect::Read(ids) => (after.get(self.table)?[""] == *ids).then_some(())?,
         }
         Some(after)
@@ -86,7 +91,7 @@ pub fn has_an_order(statements: &[Statement]) -> bool {
 #[test]
 fn a_lost_insert_has_no_order() {
     let at = |start, end, effect| Statement { table: "t", effect, start, end: Some(end) };
-    let insert = Effect::Insert { branch: String::new(), id: 1 };
+    let insert = Effect::Insert { branch: String::new(), ids: [1].into() };
     let story = |read_start| {
         let read = at(read_start, 6, Effect::Read(Ids::new()));
         [at(0, 1, Effect::CreateIfAbsent), at(2, 4, insert.clone()), read]

@@ -15,7 +15,7 @@ const LARGE: u64 = 5_000_000_000;
 pub enum Part {
     Writer,
     Reader,
-    /// Renames, drops and creates.
+    /// Renames, drops, creates and replaces.
     Owner,
     /// Rolls back, fast-forwards and alters.
     Historian,
@@ -68,11 +68,13 @@ impl Script {
             let table = TABLES[usize::from(client.below(5) == 0)];
             let other = TABLES[usize::from(table == "t")];
             match (part, client.below(6)) {
+                (Part::Writer, 0..2) => self.transact(client, table).await,
                 (Part::Writer, _) => self.insert(client, table, "").await,
                 (Part::Reader, _) => self.read(client, table).await,
-                (Part::Owner, 0..3) => self.rename(client, table, other).await,
+                (Part::Owner, 0..2) => self.rename(client, table, other).await,
+                (Part::Owner, 2) => self.replace(client, table).await,
                 (Part::Owner, 3) => self.create(client, other).await,
-                (Part::Owner, _) => self.replace(client, table).await,
+                (Part::Owner, _) => self.recreate(client, table).await,
                 (Part::Historian, 0..2) => self.roll_back(client, table).await,
                 (Part::Historian, 2..4) => self.fast_forward(client, table).await,
                 (Part::Historian, _) => self.alter(client, table).await,
@@ -127,7 +129,23 @@ impl Script {
         let target =
             if branch.is_empty() { table.into() } else { format!("{table}$branch_{branch}") };
         let sql = format!("INSERT INTO {target} (id, v) VALUES ({id}, {})", value(id));
-        self.run(client, table, &sql, Some(Effect::Insert { branch: branch.into(), id })).await
+        let effect = Effect::Insert { branch: branch.into(), ids: [id].into() };
+        self.run(client, table, &sql, Some(effect)).await
+    }
+
+    /// Two inserts that land together or not at all.
+    async fn transact(&self, client: &mut impl Client, table: &'static str) -> Option<()> {
+        let ids = [(); 2].map(|()| self.tick() as u32 * 2 + u32::from(client.below(9) == 0));
+        let insert = |id| format!("INSERT INTO {table} (id, v) VALUES ({id}, {})", value(id));
+        for sql in ["BEGIN".to_owned()].into_iter().chain(ids.map(insert)) {
+            if self.run(client, table, &sql, None).await.is_none() {
+                self.run(client, table, "ROLLBACK", None).await;
+                return None;
+            }
+        }
+        client.pause().await;
+        let effect = Effect::Insert { branch: String::new(), ids: ids.into() };
+        self.run(client, table, "COMMIT", Some(effect)).await
     }
 
     async fn read(&self, client: &mut impl Client, table: &'static str) -> Option<()> {
@@ -150,13 +168,23 @@ impl Script {
     }
 
     async fn create(&self, client: &mut impl Client, table: &'static str) -> Option<()> {
-        let id = self.tick() as u32 * 2;
-        let row = format!("CAST({id} AS BIGINT) AS id, CAST({id} AS BIGINT) AS v");
-        let sql = format!("CREATE TABLE {table} {} AS SELECT {row}", self.layout);
-        self.run(client, table, &sql, Some(Effect::Create([id].into()))).await
+        let (definition, ids) = self.definition(table);
+        self.run(client, table, &format!("CREATE {definition}"), Some(Effect::Create(ids))).await
     }
 
     async fn replace(&self, client: &mut impl Client, table: &'static str) -> Option<()> {
+        let (definition, ids) = self.definition(table);
+        let sql = format!("CREATE OR REPLACE {definition}");
+        self.run(client, table, &sql, Some(Effect::Replace(ids))).await
+    }
+
+    fn definition(&self, table: &str) -> (String, Ids) {
+        let id = self.tick() as u32 * 2;
+        let row = format!("CAST({id} AS BIGINT) AS id, CAST({id} AS BIGINT) AS v");
+        (format!("TABLE {table} {} AS SELECT {row}", self.layout), [id].into())
+    }
+
+    async fn recreate(&self, client: &mut impl Client, table: &'static str) -> Option<()> {
         self.run(client, table, &format!("DROP TABLE {table}"), Some(Effect::Drop)).await;
         self.create(client, table).await
     }
@@ -197,8 +225,9 @@ impl Script {
             "ALTER COLUMN v TYPE INT",
             "ALTER COLUMN v TYPE BIGINT",
             &add,
+            &format!("{add} DEFAULT 1"),
         ];
-        let change = changes[client.below(4) as usize];
+        let change = changes[client.below(5) as usize];
         self.run(client, table, &format!("ALTER TABLE {table} {change}"), None).await
     }
 

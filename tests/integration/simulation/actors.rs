@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use headwater::{Clock, ErrorKind, Headwater};
+use headwater::{Clock, ErrorKind, Headwater, TransactionStatus};
 use itertools::Itertools;
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
-use super::history::WriteId;
+use super::history::{Statement, WriteId};
 use super::process::{FAULT, Process};
 use super::world::World;
 use crate::model::Model;
@@ -38,13 +38,22 @@ pub struct Actor {
     world: Arc<World>,
     process: Process,
     db: Headwater,
+    /// Of the open transaction.
+    began: Option<Beginning>,
+}
+
+#[derive(Clone, Copy)]
+struct Beginning {
+    snapshots_deleted: usize,
+    /// Whether it does nothing but insert, which the rows of others cannot fail.
+    is_blind: bool,
 }
 
 impl Actor {
     pub async fn new(world: &Arc<World>, role: Role) -> Self {
         let process = Process::new(world, &format!("{role:?}"));
         let db = process.builder().open().await.unwrap();
-        Self { role, world: Arc::clone(world), process, db }
+        Self { role, world: Arc::clone(world), process, db, began: None }
     }
 
     /// Runs one round's statements.
@@ -59,6 +68,7 @@ impl Actor {
             self.process.sleep(Duration::from_millis(pause)).await;
             match self.role {
                 Founder => self.found().await,
+                Writer(2 | 3) if self.world.random().random() => self.transact().await,
                 Writer(_) => self.write().await,
                 Reader => self.read().await,
                 Compactor => self.compact().await,
@@ -86,10 +96,43 @@ impl Actor {
 
     async fn write(&mut self) {
         let seed = self.world.random().random();
-        let (sql, write) = self.world.history.lock().begin(seed);
-        if let Some((result, write)) = self.run(&sql, write).await.zip(write) {
-            self.world.history.lock().acknowledge(write, result[0].parse().unwrap());
+        let (write, script) = self.world.history.lock().begin(vec![Statement::Write(seed)]);
+        if let Some(result) = self.run(&script[0], Some(write)).await {
+            self.world.history.lock().acknowledge(write, &vec![result]);
         }
+    }
+
+    async fn transact(&mut self) {
+        let world = Arc::clone(&self.world);
+        let statement = |_| {
+            let (seed, is_query) = world.random().random::<(u64, u8)>();
+            if is_query < 64 { Statement::Query(seed) } else { Statement::Write(seed) }
+        };
+        let length = world.random().random_range(1..5);
+        let (write, script) = world.history.lock().begin((0..length).map(statement).collect());
+        let is_blind = script.iter().all(|sql| sql.starts_with("INSERT INTO"));
+        let snapshots_deleted = world.history.lock().snapshots_deleted;
+        self.began = Some(Beginning { snapshots_deleted, is_blind });
+        self.try_transaction(write, &script).await;
+        while self.db.transaction_status() != TransactionStatus::Idle {
+            self.run("ROLLBACK", None).await;
+        }
+        self.began = None;
+    }
+
+    /// Only `COMMIT` counts as the write, so the auditor finds whatever shows before it.
+    async fn try_transaction(&mut self, write: WriteId, script: &[String]) -> Option<()> {
+        self.run("BEGIN", None).await?;
+        let mut results = Vec::new();
+        for sql in script {
+            results.push(self.run(sql, None).await?.into_iter().sorted().collect());
+            self.world.history.lock().check_isolated(write, &results);
+        }
+        if self.world.random().random_ratio(5, 6) {
+            self.run("COMMIT", Some(write)).await?;
+            self.world.history.lock().acknowledge(write, &results);
+        }
+        Some(())
     }
 
     async fn read(&mut self) {
@@ -107,7 +150,8 @@ impl Actor {
     async fn compact(&mut self) {
         let scenario = &self.world.scenario;
         let alter = "ALTER TABLE t SET TBLPROPERTIES ('snapshot.expire.limit' = '3')";
-        let mut choices = vec!["CALL compact('t')", "CALL maintain('t')", alter];
+        let minor = "CALL compact('t', compact_strategy => 'minor')";
+        let mut choices = vec!["CALL compact('t')", minor, "CALL maintain('t')", alter];
         if scenario.mode.partitioned {
             choices.push("CALL compact('t', partitions => 'p=0')");
         }
@@ -176,7 +220,8 @@ impl Actor {
     /// The statement's rows, unless it was interrupted or failed for a good reason.
     async fn run(&mut self, sql: &str, write: Option<WriteId>) -> Option<Vec<String>> {
         let (world, process) = (Arc::clone(&self.world), self.process.clone());
-        let (faults, expired) = (process.faults(), world.history.lock().snapshots_deleted);
+        let (faults, began) = (process.faults(), self.began);
+        let expired = began.map_or(world.history.lock().snapshots_deleted, |b| b.snapshots_deleted);
         let outcome = process.execute(&self.db, sql, write).await;
         world.history.lock().statements_ended += 1;
         let Some(outcome) = outcome else {
@@ -194,7 +239,8 @@ impl Actor {
         // A write whose snapshot expires is redone, unless it cannot tell whether it committed.
         let is_overtaken = history.snapshots_deleted > expired
             && message.contains("expired")
-            && (write.is_none() || is_in_doubt);
+            && (write.is_none() || is_in_doubt || began.is_some());
+        let is_conflict = error.kind() == ErrorKind::Conflict && began.is_some_and(|b| !b.is_blind);
         let is_cleanup = ["expire_snapshots", "remove_orphan_files", "purge", "maintain"]
             .iter()
             .any(|name| sql.contains(name));
@@ -203,6 +249,7 @@ impl Actor {
         assert!(
             is_our_fault && (is_in_doubt || error.kind() == ErrorKind::Storage)
                 || is_overtaken
+                || is_conflict
                 || meets_late_tag,
             "no needless failure: {sql}\n{error:?}"
         );

@@ -1,6 +1,7 @@
 //! What the table should hold: the model, given each write at the moment when it commits.
 //!
-//! A statement is made from a seed, so it can be applied to whatever rows precede its commit.
+//! A statement is made from a seed, so it can be applied to whatever rows precede its commit. A
+//! transaction is one write of several statements.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +9,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::world::Scenario;
-use crate::model::{Mode, Model, Row, Step};
+use crate::model::{Mode, Model, Row};
 
 pub type WriteId = usize;
 
@@ -28,13 +29,22 @@ pub struct History {
     pub statements_ended: usize,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub enum Statement {
+    Write(u64),
+    Query(u64),
+}
+
+/// The sorted rows that each statement of a write returns.
+type Results = Vec<Vec<String>>;
+
 struct Write {
-    seed: u64,
+    statements: Vec<Statement>,
     sql: String,
     /// The last version when it began.
     began_at: usize,
-    /// Once it has committed, the count that it should return.
-    committed: Option<Option<usize>>,
+    /// Once it has committed, what it should have returned.
+    committed: Option<Results>,
     /// Whether its writer was told that it changed nothing.
     is_denied: bool,
 }
@@ -59,13 +69,12 @@ impl History {
         self.versions.len() - 1
     }
 
-    /// The statement of this seed, and its id unless it is a compaction.
-    pub fn begin(&mut self, seed: u64) -> (String, Option<WriteId>) {
-        let Step { sql, count } = self.apply(seed, 0).0;
-        let began_at = self.last();
-        let write = Write { seed, sql: sql.clone(), began_at, committed: None, is_denied: false };
-        self.writes.push(write);
-        (sql, count.map(|_| self.writes.len() - 1))
+    /// The write's id, and the SQL of its statements.
+    pub fn begin(&mut self, statements: Vec<Statement>) -> (WriteId, Vec<String>) {
+        let script = statements.iter().map(|each| self.run(*each, &mut Vec::new()).0).collect_vec();
+        let (sql, began_at) = (script.join("; "), self.last());
+        self.writes.push(Write { statements, sql, began_at, committed: None, is_denied: false });
+        (self.writes.len() - 1, script)
     }
 
     pub fn snapshot_created(&mut self, snapshot: &Value, write: Option<WriteId>) {
@@ -90,25 +99,32 @@ impl History {
     }
 
     pub fn commit(&mut self, id: WriteId) {
-        let (Step { sql, count }, rows) = self.apply(self.writes[id].seed, self.last());
-        assert!(self.writes[id].committed.is_none(), "once: {sql} has committed twice");
-        assert!(!self.writes[id].is_denied, "failed means absent: {sql} has committed");
+        let (results, rows) = self.apply(id, self.last());
+        let Write { sql, committed, is_denied, .. } = &mut self.writes[id];
+        assert!(committed.replace(results).is_none(), "once: {sql} has committed twice");
+        assert!(!*is_denied, "failed means absent: {sql} has committed");
         self.versions.push(rows);
-        self.writes[id].committed = Some(count);
     }
 
-    pub fn acknowledge(&mut self, id: WriteId, count: usize) {
-        let Write { seed, sql, began_at, committed, .. } = &self.writes[id];
-        if let Some(expected) = *committed {
-            assert_eq!(Some(count), expected, "serial: the count of {sql}");
+    pub fn acknowledge(&mut self, id: WriteId, results: &Results) {
+        let Write { sql, began_at, committed, .. } = &self.writes[id];
+        if let Some(expected) = committed {
+            assert_eq!(results, expected, "serial: the results of {sql}");
             return;
         }
         let changes_nothing = |version: usize| {
-            let (step, rows) = self.apply(*seed, version);
-            step.count == Some(count) && rows == self.versions[version]
+            let (expected, rows) = self.apply(id, version);
+            expected == *results && text(&rows) == text(&self.versions[version])
         };
         assert!((*began_at..=self.last()).any(changes_nothing), "durable: {sql} never committed");
         self.writes[id].is_denied = true;
+    }
+
+    /// Checks that one version explains all that an open transaction has returned.
+    pub fn check_isolated(&self, id: WriteId, results: &Results) {
+        let Write { sql, began_at, .. } = &self.writes[id];
+        let explains = |version| self.apply(id, version).0.starts_with(results);
+        assert!((*began_at..=self.last()).any(explains), "isolated: {sql} gave {results:?}");
     }
 
     /// Notes that the write's error did not say that it may have committed.
@@ -137,9 +153,30 @@ impl History {
             })
     }
 
-    fn apply(&self, seed: u64, version: usize) -> (Step, Vec<Row>) {
-        let rows = self.versions[version].clone();
-        let mut model = Model { rows, ..Model::new(self.mode, seed) };
-        (model.next_statement(), model.rows)
+    fn apply(&self, id: WriteId, version: usize) -> (Results, Vec<Row>) {
+        let (mut rows, statements) = (self.versions[version].clone(), &self.writes[id].statements);
+        (statements.iter().map(|each| self.run(*each, &mut rows).1).collect(), rows)
     }
+
+    /// Does a statement to `rows`, and gives its SQL and its result.
+    fn run(&self, statement: Statement, rows: &mut Vec<Row>) -> (String, Vec<String>) {
+        let (Statement::Write(seed) | Statement::Query(seed)) = statement;
+        let mut model = Model { rows: std::mem::take(rows), ..Model::new(self.mode, seed) };
+        let outcome = match statement {
+            Statement::Write(_) => {
+                let (sql, count) = model.next_write();
+                (sql, vec![count.to_string()])
+            }
+            Statement::Query(_) => {
+                let (filter, found) = model.random_filter();
+                (format!("SELECT * FROM t WHERE {filter}"), found)
+            }
+        };
+        *rows = model.rows;
+        outcome
+    }
+}
+
+fn text(rows: &[Row]) -> Vec<String> {
+    rows.iter().map(Row::to_string).sorted().collect()
 }

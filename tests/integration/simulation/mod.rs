@@ -1,4 +1,4 @@
-//! Writers, a reader and all kinds of maintenance on one table, over a store or a disk that fails,
+//! Writes, transactions, a reader and all kinds of maintenance on one table, over a store or a disk that fails,
 //! delays and reorders requests and loses replies, in processes that are killed. One seed decides it all.
 //!
 //! Everything runs on one thread. Whenever no task can go on, the [`World`] lets one waiting

@@ -55,10 +55,13 @@ impl Commit {
             }
         }
         for (id, change) in self.changes.iter().filter(|(_, change)| !change.added.is_empty()) {
+            // The rows that an overwrite removes may well have higher numbers than its own.
+            let is_untouched = then.bucket(id).files == now.bucket(id).files;
             misplaced = misplaced
                 || self.kind != CommitKind::Compact
                     && (!is_routed_right(mode, id, &then, &now)
                         || schema.has_primary_key()
+                            && (change.removed.is_empty() || !is_untouched)
                             && are_outnumbered(self, latest, id, &change.added, &now.bucket(id))
                                 .await?);
         }

@@ -1,6 +1,7 @@
 //! Whether the commits between two versions changed a row that some scans could have read.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use headwater_base::Result;
@@ -11,25 +12,26 @@ use crate::metadata::offsets::flushed_offset;
 use crate::scan::{ScanFilter, plan_bucket};
 use crate::table::Table;
 
-/// The scans have also seen a realtime table's rows below `seen_offset`, whose flush changes nothing.
+/// The scans have also `seen` a realtime table's rows at these offsets, whose flush changes nothing.
 pub async fn reads_are_stale(
     reads: &[ScanFilter],
     base: &Table,
     latest: &Table,
-    seen_offset: Option<i64>,
+    seen: Option<Range<i64>>,
 ) -> Result<bool> {
     if reads.is_empty() || latest.is_at(base) {
         return Ok(false);
     }
     let (then, now) = (base.files().await?, latest.files().await?);
-    if !buckets_differ(reads, base, &then, &now) {
+    // Unflushed rows leave the files as they were if they are flushed and then dropped.
+    if seen.as_ref().is_none_or(Range::is_empty) && !buckets_differ(reads, base, &then, &now) {
         return Ok(false);
     }
     for id in (base.snapshot_id() + 1..=latest.snapshot_id()).rev() {
         // What has expired or was rolled back may have been anything.
         let Some(snapshot) = base.snapshots().get(id).await? else { return Ok(true) };
         if snapshot.commit_kind.changes_rows()
-            && !flushes_below(seen_offset, &snapshot)?
+            && !flushes_below(seen.as_ref().map(|seen| seen.end), &snapshot)?
             && !adds_other_keys(reads, latest, &snapshot).await?
         {
             return Ok(true);

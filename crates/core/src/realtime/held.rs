@@ -1,5 +1,6 @@
 //! The rows that an open transaction holds back, laid over the view that it began with.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -42,15 +43,21 @@ impl HeldRows {
         Ok(Self { below, own, batches: 0 })
     }
 
-    /// The offset of its first row.
-    pub fn first_offset(&self) -> i64 {
-        self.below.next_offset()
+    /// The offsets of the unflushed rows that it lies on. Its own come next.
+    pub fn seen(&self) -> Range<i64> {
+        self.below.first_offset..self.below.next_offset()
+    }
+
+    /// Whether those rows were in an earlier store than that of `present`.
+    pub fn has_outlived_store(&self, present: &Unflushed) -> bool {
+        let (then, now) = (&self.below.store.owner, &present.store.owner);
+        !self.seen().is_empty() && (then.id != now.id || then.epoch != now.epoch)
     }
 
     /// The transaction's `rows` alone. Each call must have those of the one before, and may have more.
     pub fn own(&mut self, rows: &[RecordBatch]) -> Result<Unflushed> {
         let store = Arc::clone(&self.below.store);
-        let (view, first_offset) = (self.own.view()?, self.first_offset());
+        let (view, first_offset) = (self.own.view()?, self.seen().end);
         let mut own = Unflushed { log: Arc::clone(&self.below.log), store, view, first_offset };
         if self.batches < rows.len() {
             self.own.write(&StoreWrite::new(numbered(rows[self.batches..].to_vec(), &own)?, 0)?)?;

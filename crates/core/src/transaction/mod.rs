@@ -391,10 +391,12 @@ async fn check_formats(table: &Table, changes: &Changes) -> Result<()> {
 
 /// Whether no file or row is removed.
 pub fn only_adds(changes: &Changes) -> bool {
+    changes.values().all(removes_nothing)
+}
+
+pub fn removes_nothing(change: &BucketChange) -> bool {
     let deletes_rows = |index: &Arc<IndexFileMeta>| !index.deletion_vectors.is_empty();
-    changes
-        .values()
-        .all(|change| change.removed.is_empty() && !change.added_index.iter().any(deletes_rows))
+    change.removed.is_empty() && !change.added_index.iter().any(deletes_rows)
 }
 
 /// Moves an overwrite's files out of level 0 before it commits. If that came afterwards,

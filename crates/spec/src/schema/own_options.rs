@@ -90,6 +90,9 @@ impl TableSchema {
             }
             next.fields.push(field);
         }
+        // A column that has another name or type would be NULL in the rows of the old one.
+        let loses_column = old.fields.iter().any(|own| next.field_by_id(own.id).is_none());
+        reads_old_files &= !loses_column || next.highest_field_id == highest_field_id;
         let first = if reads_old_files { old.first_schema_id() } else { id };
         let first = (first > 0).then(|| first.to_string());
         set(&mut next.options, FIRST_SCHEMA.to_owned(), first.as_deref());

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use headwater_base::Result;
-use headwater_spec::{Changes, CommitKind, Files, Operation};
+use headwater_base::{Error, Result};
+use headwater_spec::{Bucket, BucketChange, Changes, CommitKind, Files, Operation};
 
-use super::{cut_short, outranked, overtaken};
+use super::{cut_short, overtaken};
 use crate::commit::{Commit, Properties, Replace, Retry};
 use crate::operation::write::after_landing;
 use crate::scan::ScanFilter;
 use crate::storage::{Location, Staging};
 use crate::table::Table;
-use crate::transaction::{Ending, Transaction, only_adds};
+use crate::transaction::{Ending, Transaction, only_adds, removes_nothing};
 use crate::warehouse::Warehouse;
 
 pub struct HeldFiles {
@@ -39,7 +39,17 @@ impl HeldFiles {
     }
 
     pub fn only_adds(&self) -> bool {
-        !self.overwrites && only_adds(&self.changes)
+        only_adds(&self.changes)
+    }
+
+    /// Whether it would mean the same on top of other files with the same rows as `base`.
+    pub fn can_move_from(&self, base: &Files) -> bool {
+        // A commit of no rows may have moved the same checkpoint.
+        self.properties.is_empty()
+            && self
+                .changes
+                .iter()
+                .all(|(id, change)| removes_nothing(change) || empties(change, &base.bucket(id)))
     }
 
     pub async fn view(&mut self, base: &Table) -> Result<Table> {
@@ -48,10 +58,17 @@ impl HeldFiles {
         Ok(base.with_files(Arc::clone(&self.files)))
     }
 
-    /// Puts changes that only add on top of `latest`, which has the same rows as `base`.
+    /// Puts the changes on top of `latest`, which has the same rows as `base`.
     pub async fn move_to(&mut self, base: &Table, latest: &Table) -> Result<()> {
         self.close(base).await?;
+        let then = base.files().await?;
         self.files = latest.files().await?;
+        for (id, change) in &mut self.changes {
+            if empties(change, &then.bucket(id)) {
+                let BucketChange { removed, removed_index, .. } = self.files.bucket(id).removal();
+                (change.removed, change.removed_index) = (removed, removed_index);
+            }
+        }
         Arc::make_mut(&mut self.files).apply(&self.changes);
         Ok(())
     }
@@ -84,8 +101,15 @@ impl HeldFiles {
         match transaction.finish().await? {
             Ok(commit) => self.fold(commit),
             Err(buckets) => {
+                let committed = base.files().await?;
+                let has_deletes =
+                    |id| committed.bucket(id).files.iter().any(|file| file.may_have_deletes());
+                if !buckets.iter().all(has_deletes) {
+                    let advice = "COMMIT the delete first";
+                    return Err(base.context(Error::unsupported(outranked(advice))));
+                }
                 warehouse.maintenance.unblock(base, buckets).await?;
-                Err(outranked(base))
+                Err(base.context(Error::conflict(outranked("try the transaction again"))))
             }
         }
     }
@@ -95,7 +119,7 @@ impl HeldFiles {
             return Err(cut_short(base));
         }
         let Some(open) = self.open.take() else { return Ok(()) };
-        self.fold(open.finish().await?.map_err(|_| outranked(base))?)
+        self.fold(open.finish().await?.map_err(|_| Error::internal("a plain insert was blocked"))?)
     }
 
     fn fold(&mut self, commit: Commit) -> Result<()> {
@@ -149,13 +173,28 @@ impl HeldFiles {
         let commit = Commit { reads, properties, stagings, operation, ..proposed };
 
         // Rows that were acknowledged meanwhile must come before ours, and count as conflicts.
-        let _flushed = match base.is_realtime()? {
-            true => Some(warehouse.maintenance.flushed_now(base).await?),
-            false => None,
-        };
+        let mut _flushed = None;
+        if base.is_realtime()? {
+            let lock = Arc::new(warehouse.realtime.claim(base).await?.lock().await?);
+            _flushed = Some(warehouse.maintenance.flushed_under(base, lock).await?);
+        }
         match Transaction::commit_finished(commit, retry).await? {
             Ending::Committed(table, changes) => after_landing(warehouse, table, changes).await,
             Ending::Stale(_) | Ending::Blocked(_) => Err(overtaken(base)),
         }
     }
+}
+
+/// Whether the change removes all that the bucket has.
+fn empties(change: &BucketChange, bucket: &Bucket) -> bool {
+    !change.removed.is_empty()
+        && change.removed.len() == bucket.files.len()
+        && change.removed_index.len() == bucket.index_files.len()
+}
+
+fn outranked(advice: &str) -> String {
+    format!(
+        "MERGE inserts a key that was deleted with a higher 'sequence.field' or sequence group, \
+         and nothing was written: {advice}"
+    )
 }

@@ -33,16 +33,15 @@ impl HeldLog {
         if latest.schema() != base.schema() {
             return Err(overtaken(base));
         }
-        let present = match present.store.suits(base) {
-            true => present,
+        let (latest, present) = match present.store.suits(base) {
+            true => (latest, present),
             // It is still in the columns from before an ALTER TABLE.
             false => {
                 let lock = Arc::new(log.lock().await?);
                 let flushed = warehouse.maintenance.flushed_under(base, lock).await?;
-                let (_, present) = warehouse.realtime.unflushed(&flushed).await?;
-                present
-                    .filter(|present| present.store.suits(base))
-                    .ok_or_else(|| overtaken(base))?
+                let (latest, present) = warehouse.realtime.unflushed(&flushed).await?;
+                let present = present.filter(|present| present.store.suits(base));
+                (latest, present.ok_or_else(|| overtaken(base))?)
             }
         };
         let seen = base.unflushed.clone();
@@ -145,9 +144,14 @@ impl HeldLog {
     ) -> Result<Arc<WriteLock>> {
         let lock = Arc::new(self.kept.log.lock().await?);
         let (latest, present) = warehouse.realtime.unflushed(base).await?;
-        let (present, seen) = (lock.ours(base, present)?, self.rows.first_offset());
+        let (present, seen) = (lock.ours(base, present)?, self.rows.seen());
+        // A rollback flushes, starts a new store, and may then return to the very snapshot `base`.
+        let may_be_undone = !reads.is_empty()
+            && self.rows.has_outlived_store(&present)
+            && flushed_offset(&inherited_properties(&latest).await?)? != seen.end;
         let is_stale = latest.schema() != base.schema()
-            || reaches_later_rows(reads, &latest, present, seen).await?
+            || may_be_undone
+            || reaches_later_rows(reads, &latest, present, seen.end).await?
             || reads_are_stale(reads, base, &latest, Some(seen)).await?;
         if is_stale { Err(overtaken(base)) } else { Ok(lock) }
     }

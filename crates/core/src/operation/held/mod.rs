@@ -52,9 +52,14 @@ impl HeldWrites {
         Self { warehouse, base, held: Held::Nothing, operation }
     }
 
-    /// The version that was committed, which a later one of the same rows may have replaced.
-    pub fn base(&self) -> &TableView {
-        &self.base
+    /// Makes a conflict of a failure that comes of the expiry of the version that it reads.
+    pub async fn unless_expired<T>(&mut self, result: Result<T>) -> Result<T> {
+        self.base.unless_expired(result).await?.ok_or_else(|| {
+            self.base.context(Error::conflict(
+                "the version that this transaction reads has expired, and nothing was written: try \
+                 the transaction again",
+            ))
+        })
     }
 
     /// The table with all that was written.
@@ -76,10 +81,12 @@ impl HeldWrites {
         if matches!(held, Held::Nothing) {
             held = self.first_place(reads).await?;
         }
+        // Its own rows then have other ids, even if the base stays.
+        let mut has_left_log = false;
         if let Held::Log(log) = &mut held
             && (!needs.fits_log || !log.fits)
         {
-            held = Held::Files(self.leave_log(log, reads).await?);
+            (held, has_left_log) = (Held::Files(self.leave_log(log, reads).await?), true);
         }
         if let Held::Files(files) = &mut held
             && needs.changes_files
@@ -87,11 +94,13 @@ impl HeldWrites {
             self.pass_compactions(files).await?;
         }
         self.held = held;
-        Ok(!self.base.is_same(&before))
+        Ok(has_left_log || !self.base.is_same(&before))
     }
 
     /// Begins a statement's write. One that `continues` shares files with those before it.
     pub async fn begin(&mut self, replace: Replace, continues: bool) -> Result<Write> {
+        // Folded with a later row of its key, a delete would no longer hide the older ones.
+        let continues = continues && self.base.options().rowkind_field()?.is_none();
         let mut held = self.take()?;
         let (table, sink) = match &mut held {
             Held::Files(files) => {
@@ -129,15 +138,19 @@ impl HeldWrites {
     /// Makes it all durable and visible, unless another commit has changed what `reads` found.
     pub async fn commit(mut self, reads: &[ScanFilter]) -> Result<()> {
         let committed = self.try_commit(reads).await;
-        match self.base.unless_expired(committed).await? {
-            Some(()) => Ok(()),
-            None => Err(overtaken(&self.base)),
-        }
+        self.unless_expired(committed).await
     }
 
     async fn try_commit(&mut self, reads: &[ScanFilter]) -> Result<()> {
         let retry = Retry::new(&self.base);
-        let files = match self.take()? {
+        // Whoever took the lock of a new table's folder next has deleted its files.
+        if self.base.schema_store().is_unpublished() && !self.base.holds_lock() {
+            return Err(self.base.context(Error::conflict(
+                "its lock ran out before it was committed, and it was not created: try the \
+                 transaction again",
+            )));
+        }
+        let mut files = match self.take()? {
             Held::Files(files) => files,
             Held::Log(mut log) => match log.commit(&self.warehouse, &self.base, reads).await? {
                 true => return Ok(()),
@@ -145,6 +158,9 @@ impl HeldWrites {
             },
             _ => return self.base.publish().await,
         };
+        if !files.only_adds() {
+            self.pass_compactions(&mut files).await?;
+        }
         files.commit(&self.warehouse, &self.base, reads, self.operation.clone(), &retry).await
     }
 
@@ -189,7 +205,8 @@ impl HeldWrites {
     /// Moves on to the same rows in the files that compaction has made of them, which would
     /// otherwise fail the commit.
     async fn pass_compactions(&mut self, files: &mut HeldFiles) -> Result<()> {
-        if !files.only_adds() || self.base.schema_store().is_unpublished() {
+        let then = self.base.files().await?;
+        if !files.can_move_from(&then) || self.base.schema_store().is_unpublished() {
             return Ok(());
         }
         self.warehouse.maintenance.wait_for_rounds(Some(&self.base)).await;
@@ -214,12 +231,4 @@ fn overtaken(table: &Table) -> Error {
 
 fn cut_short(table: &Table) -> Error {
     table.context(Error::invalid("a write of this transaction was cut short: ROLLBACK"))
-}
-
-fn outranked(table: &Table) -> Error {
-    table.context(Error::conflict(
-        "MERGE inserts a key that was deleted with a higher 'sequence.field' or sequence group, \
-         and nothing was written: try again, after committing the delete if it is this \
-         transaction's own",
-    ))
 }

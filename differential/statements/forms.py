@@ -101,8 +101,8 @@ def _form(
 def opening(d: Draw) -> Iterator[str | Pair]:
     yield "BEGIN"
     yield d.create("CREATE TABLE", "t")
-    rows = "SELECT v % 3, v / 3, v % 10, 's', ROW('Oslo', v) FROM generate_series(0, 29, 2) g (v)"
-    yield f"INSERT INTO t ({_COLUMNS}, address) {rows}"
+    rows = (f"({v % 3}, {v // 3}, {v % 10}, 's', ROW('Oslo', {v}))" for v in range(0, 30, 2))
+    yield f"INSERT INTO t ({_COLUMNS}, address) VALUES {', '.join(rows)}"
     yield "COMMIT"
 
 

@@ -1,7 +1,8 @@
 //! Tells the table of a plain context's `CREATE TABLE` from one that the application registers.
 //!
 //! Both reach the catalog as a `MemTable`, and DataFusion has no hook for the statement. But it
-//! optimizes the query, then looks the name up, and then registers the very schema of that plan.
+//! optimizes the query, opens the name, optimizes the query again to run it, and then registers the
+//! very schema of the first plan.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
@@ -26,8 +27,10 @@ pub enum Question {
 #[derive(Debug)]
 struct Optimized {
     schema: Weak<Schema>,
-    /// The databases and tables that were looked up since.
+    /// The databases and tables that were opened since.
     asked: Vec<(String, String)>,
+    /// How many of those came before the last plan.
+    followed: usize,
     /// The one of them that DataFusion has asked us to drop.
     replaced: Option<(String, String)>,
 }
@@ -39,10 +42,12 @@ impl Creations {
     pub fn note_plan(&self, schema: &SchemaRef) {
         self.forget_questions();
         let mut plans = self.plans.lock();
-        plans.retain(|plan| {
-            plan.schema.strong_count() > 0 && plan.schema.as_ptr() != Arc::as_ptr(schema)
-        });
-        plans.push(Optimized { schema: Arc::downgrade(schema), asked: Vec::new(), replaced: None });
+        plans.retain(|plan| plan.schema.strong_count() > 0);
+        plans.iter_mut().for_each(|plan| plan.followed = plan.asked.len());
+        if !plans.iter().any(|plan| plan.schema.as_ptr() == Arc::as_ptr(schema)) {
+            let (asked, followed, replaced) = Default::default();
+            plans.push(Optimized { schema: Arc::downgrade(schema), asked, followed, replaced });
+        }
     }
 
     pub(super) fn forget_questions(&self) {
@@ -53,8 +58,17 @@ impl Creations {
         let mut questions = self.questions.lock();
         questions.truncate(MAX_ASKED);
         questions.push_front((question, database.to_owned(), table.to_owned()));
-        for plan in self.plans.lock().iter_mut().filter(|plan| plan.asked.len() < MAX_ASKED) {
-            plan.asked.push((database.to_owned(), table.to_owned()));
+        for plan in self.plans.lock().iter_mut() {
+            if question == Question::Open && plan.asked.len() < MAX_ASKED {
+                plan.asked.push((database.to_owned(), table.to_owned()));
+            }
+        }
+    }
+
+    /// A statement drops a table before it runs its query, so what came earlier was the application's.
+    pub(super) fn note_drop(&self) {
+        for plan in self.plans.lock().iter_mut() {
+            plan.asked.drain(..std::mem::take(&mut plan.followed));
         }
     }
 
@@ -83,8 +97,9 @@ impl Creations {
     /// If a statement made this schema for this name, whether it replaces a table.
     pub(super) fn take(&self, database: &str, table: &str, schema: &SchemaRef) -> Option<bool> {
         let (name, mut plans) = ((database.to_owned(), table.to_owned()), self.plans.lock());
-        let is_it =
-            |p: &Optimized| p.schema.as_ptr() == Arc::as_ptr(schema) && p.asked.contains(&name);
+        let is_it = |p: &Optimized| {
+            p.schema.as_ptr() == Arc::as_ptr(schema) && p.asked[..p.followed].contains(&name)
+        };
         let position = plans.iter().position(is_it)?;
         Some(plans.swap_remove(position).replaced == Some(name))
     }

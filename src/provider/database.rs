@@ -207,6 +207,7 @@ impl SchemaProvider for Database {
             None => None,
         };
         if let (None, Some(tables)) = (&drop, self.session.session_tables_with(&self.name, name)) {
+            self.session.creations.note_drop();
             return tables.deregister_table(name);
         }
         match (drop, self.stored_type(name)) {

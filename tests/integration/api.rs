@@ -30,7 +30,7 @@ async fn an_error_says_as_data_what_is_missing_taken_or_broken() {
         ("SELECT * FROM nope", NotFound, Table, "default.nope"),
         ("INSERT INTO d.nope VALUES (1)", NotFound, Table, "d.nope"),
         ("DROP TABLE nope", NotFound, Table, "default.nope"),
-        ("DROP VIEW nope", NotFound, Table, "nope"),
+        ("DROP VIEW nope", NotFound, Table, "default.nope"),
         ("CALL compact('nope')", NotFound, Table, "default.nope"),
         ("USE nope", NotFound, Database, "nope"),
         ("SELECT nope FROM t", NotFound, Column, "nope"),
@@ -43,7 +43,7 @@ async fn an_error_says_as_data_what_is_missing_taken_or_broken() {
         ("CALL nope('t')", NotFound, Procedure, "nope"),
         ("CREATE TABLE t (n INT)", AlreadyExists, Table, "default.t"),
         ("ALTER TABLE t RENAME TO sums", AlreadyExists, Table, "default.sums"),
-        ("CREATE VIEW v AS SELECT 2", AlreadyExists, Table, "v"),
+        ("CREATE VIEW v AS SELECT 2", AlreadyExists, Table, "default.v"),
         ("CREATE DATABASE d", AlreadyExists, Database, "d"),
         ("ALTER TABLE t ADD COLUMN s INT", AlreadyExists, Column, "s"),
         ("CREATE INDEX ON t (s)", AlreadyExists, Index, "s"),
@@ -89,7 +89,8 @@ async fn only_a_failure_of_the_commit_itself_leaves_the_outcome_unknown() {
 async fn sessions_share_the_warehouse_and_nothing_else() {
     let store = TestStore::default();
     let first = store.connect().await;
-    let own = "CREATE DATABASE d; USE d; SET TIME ZONE 'Asia/Tokyo'; CREATE VIEW v AS SELECT 1;
+    let own =
+        "CREATE DATABASE d; USE d; SET TIME ZONE 'Asia/Tokyo'; CREATE TEMP VIEW v AS SELECT 1;
         PREPARE p AS SELECT 1; CREATE TABLE t AS SELECT 7 AS n";
     run(&first, own).await;
     let second = first.session().unwrap();
@@ -202,6 +203,8 @@ async fn statements_commits_and_compactions_have_spans() {
         "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1); INSERT INTO t VALUES (2)",
     )
     .await;
+    // With only one subscriber, `tracing` turns a span off for all if another thread meets it first.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
     let listener = tracing_subscriber::registry().with(Names(Arc::clone(&names)));
     run(&db, "CALL compact('t')").with_subscriber(listener).await;
     assert_eq!(*names.lock(), ["statement", "compaction", "commit"]);

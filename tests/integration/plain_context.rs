@@ -135,6 +135,24 @@ async fn views_last_and_the_applications_own_tables_do_not() {
 }
 
 #[tokio::test]
+async fn a_result_that_the_application_keeps_and_renews_stays_in_memory() {
+    let app = Application::new().await;
+    for n in 0..2 {
+        let frame = app.context.sql(&format!("VALUES ({n})")).await.unwrap();
+        let plan = frame.clone().into_optimized_plan().unwrap();
+        let batches = frame.collect().await.unwrap();
+        if app.context.table_exist("kept").unwrap() {
+            app.run("SELECT * FROM kept").await;
+            app.context.deregister_table("kept").unwrap();
+        }
+        let rows = MemTable::try_new(Arc::clone(plan.schema().inner()), vec![batches]).unwrap();
+        app.context.register_table("kept", Arc::new(rows)).unwrap();
+        assert_eq!(app.run("SELECT * FROM kept").await, [n.to_string()]);
+        assert!(!app.has("kept").await);
+    }
+}
+
+#[tokio::test]
 async fn a_frame_is_written_to_a_table() {
     let app = Application::new().await;
     app.run("CREATE TABLE t (id BIGINT PRIMARY KEY, n BIGINT)").await;

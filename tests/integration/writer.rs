@@ -148,7 +148,8 @@ async fn a_batch_may_lack_a_column_that_was_added_after_its_writer_was_opened() 
         writer.write(WriteBatch::new(batch([(3, 1)])).offset(1)).await.unwrap();
         writer.close().await.unwrap();
         let found = rows(&db, "SELECT id, note FROM t ORDER BY id").await;
-        assert_eq!(found, ["1 NULL", "2 new", "3 new"]);
+        // Only the log had taken the first row before the table changed.
+        assert_eq!(found, [if realtime { "1 NULL" } else { "1 new" }, "2 new", "3 new"]);
 
         let error = feed(&db).await.write(batch([(4, 1)])).await.unwrap_err();
         assert!(error.to_string().contains("lacks the column 'note'"), "{error}");

@@ -13,9 +13,11 @@ const FLAGS: [&str; 2] = ["csv", "header"];
 impl Parser<'_> {
     /// `None`, with nothing taken, for any other statement.
     pub(super) fn copy_from(&mut self) -> Result<Option<CopyFrom>> {
-        let start = self.inner.parser.index();
+        if !self.inner.parser.parse_keyword(COPY) {
+            return Ok(None);
+        }
+        let after_copy = self.inner.parser.index();
         let mut head = || {
-            self.inner.parser.expect_keyword_is(COPY)?;
             let table = self.table_name()?;
             let has_columns = self.inner.parser.peek_token_ref().token == Token::LParen;
             let columns = has_columns.then(|| self.parenthesized(Self::identifier)).transpose()?;
@@ -23,7 +25,7 @@ impl Parser<'_> {
             Result::<_>::Ok((table, columns.unwrap_or_default()))
         };
         let Ok((table, columns)) = head() else {
-            while self.inner.parser.index() > start {
+            while self.inner.parser.index() >= after_copy {
                 self.inner.parser.prev_token();
             }
             return Ok(None);

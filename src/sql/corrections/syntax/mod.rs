@@ -14,7 +14,7 @@ use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Distinct, Expr, Function, FunctionArguments, GroupByExpr, Ident,
+    AccessExpr, BinaryOperator, Distinct, Expr, Function, FunctionArguments, GroupByExpr, Ident,
     NamedWindowDefinition, NamedWindowExpr, OrderByKind, Query, Select, SelectItem, SetExpr,
     TableFactor, TableWithJoins, UnaryOperator, Value, VisitMut, VisitorMut, WindowSpec,
     WindowType,
@@ -106,6 +106,18 @@ impl VisitorMut for Spellings {
             }
             Expr::InSubquery { expr: row, subquery, .. } if let Some(width) = width_of(row) => {
                 with_one_column(subquery, width);
+                return ControlFlow::Continue(());
+            }
+            // In `(address).city` and `places[1].city`, DataFusion wants the field as a string.
+            Expr::CompoundFieldAccess { root, access_chain } => {
+                let is_name = matches!(**root, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+                let continues_name = |step: &&mut _| is_name && matches!(step, AccessExpr::Dot(_));
+                for step in access_chain.iter_mut().skip_while(continues_name) {
+                    if let AccessExpr::Dot(Expr::Identifier(field)) = step {
+                        let name = Value::SingleQuotedString(self.names.of(field));
+                        *step = AccessExpr::Dot(Expr::value(name));
+                    }
+                }
                 return ControlFlow::Continue(());
             }
             // DataFusion takes a row in brackets only if it begins with a name or a literal.

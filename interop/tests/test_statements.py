@@ -156,7 +156,13 @@ def test_java_carries_on_with_a_replaced_table(headwater, java, hand_over, table
     assert bag(headwater.read(old, version="before")) == bag(EDITED)
 
 
-@cases("tables", REPLACEMENTS, "columns", "key")
+# Java reads an old version with the newest options, so these are beyond it.
+OTHER_RULES = {"from_append", "to_vectors", "from_vectors", "to_sums", "sequence"}
+
+
+@cases(
+    "tables", {n: REPLACEMENTS[n] for n in REPLACEMENTS if n not in OTHER_RULES}, "columns", "key"
+)
 def test_java_travels_to_before_a_replacement(headwater, java, tables):
     old, new = tables
     replace_table(headwater, old, new)

@@ -173,11 +173,12 @@ async fn transactions_indexes_procedures_and_versions_are_reached() {
     app.run(
         "CREATE TABLE t (id INT PRIMARY KEY, n INT);
          CREATE INDEX ON t (n);
-         BEGIN; INSERT INTO t VALUES (1, 1), (2, 2); DELETE FROM t WHERE id = 2",
+         START TRANSACTION; INSERT INTO t VALUES (1, 1), (2, 2); DELETE FROM t WHERE id = 2",
     )
     .await;
     assert!(app.stored("t").await.is_empty());
-    app.run("COMMIT; SELECT * FROM create_tag('t', 'first'); BEGIN; DELETE FROM t; ROLLBACK").await;
+    app.run("COMMIT; SELECT * FROM create_tag('t', 'first')").await;
+    app.run("START TRANSACTION; DELETE FROM t; ROLLBACK").await;
     app.run("UPDATE t SET n = 5; SELECT * FROM compact('t'); EXPLAIN SELECT * FROM rollback_to('t', 'first')")
         .await;
     assert_eq!(app.stored("t").await, ["1 5"]);

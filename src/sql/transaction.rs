@@ -18,7 +18,13 @@ impl Session {
                 open.check_usable()?;
                 tracing::warn!("BEGIN does nothing, since a transaction is open already");
             }
-            (_, None) => tracing::warn!("there is no transaction to end"),
+            (Control::Set { is_read_only }, Some(open)) => {
+                open.check_usable()?;
+                if is_read_only {
+                    open.make_read_only();
+                }
+            }
+            (_, None) => tracing::warn!("no transaction is open, so the statement does nothing"),
             (end, Some(_)) => self.end_transaction(matches!(end, Control::Commit)).await?,
         }
         Ok(())

@@ -179,7 +179,7 @@ async fn transactions_indexes_procedures_and_versions_are_reached() {
     assert!(app.stored("t").await.is_empty());
     app.run("COMMIT; SELECT * FROM create_tag('t', 'first')").await;
     app.run("START TRANSACTION; DELETE FROM t; ROLLBACK").await;
-    app.run("UPDATE t SET n = 5; SELECT * FROM compact('t'); EXPLAIN SELECT * FROM rollback_to('t', 'first')")
+    app.run("UPDATE t SET n = 5; SELECT * FROM compact('t'); EXPLAIN SELECT * FROM rollback('t', tag => 'first')")
         .await;
     assert_eq!(app.stored("t").await, ["1 5"]);
     assert_eq!(app.run("SELECT * FROM table_at('t', 'first')").await, ["1 1"]);

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 #[debug("OpenTransaction")]
 pub struct OpenTransaction {
     warehouse: Warehouse,
-    is_read_only: bool,
+    is_read_only: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -56,7 +56,12 @@ pub struct Step(Option<Arc<OpenTransaction>>);
 
 impl OpenTransaction {
     pub fn new(warehouse: &Warehouse, is_read_only: bool) -> Self {
+        let is_read_only = is_read_only.into();
         Self { warehouse: warehouse.clone(), is_read_only, state: Mutex::default() }
+    }
+
+    pub fn make_read_only(&self) {
+        self.is_read_only.store(true, Ordering::Relaxed);
     }
 
     pub fn has_failed(&self) -> bool {
@@ -115,9 +120,12 @@ impl OpenTransaction {
 
     /// Notes that a table is to be written.
     pub(super) fn claim(&self, used: &Arc<UsedTable>) -> Result<()> {
-        if !used.is_temporary && !used.is_written.load(Ordering::Relaxed) {
-            self.check_may_write(used.base.name())?;
-            self.state.lock().written = Some(Arc::clone(used));
+        if !used.is_temporary {
+            self.check_is_not_read_only()?;
+            if !used.is_written.load(Ordering::Relaxed) {
+                self.check_may_write(used.base.name())?;
+                self.state.lock().written = Some(Arc::clone(used));
+            }
         }
         used.is_written.store(true, Ordering::Relaxed);
         Ok(())
@@ -183,7 +191,7 @@ impl OpenTransaction {
     }
 
     fn check_is_not_read_only(&self) -> Result<()> {
-        match self.is_read_only {
+        match self.is_read_only.load(Ordering::Relaxed) {
             true => Err(Error::invalid("the transaction is READ ONLY: end it before you write")),
             false => Ok(()),
         }

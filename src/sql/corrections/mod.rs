@@ -85,6 +85,11 @@ fn add_functions(state: &mut SessionState) -> Result<()> {
             state.register_udf(function)?;
         }
     }
+    if let Ok(uuid) = state.udf("uuid")
+        && !has_function(state, "gen_random_uuid")
+    {
+        state.register_udf(Arc::unwrap_or_clone(uuid).with_aliases(["gen_random_uuid"]).into())?;
+    }
     for function in &*types::SHORT_AGGREGATES {
         if !has_function(state, function.name()) {
             state.register_udaf(Arc::clone(function))?;

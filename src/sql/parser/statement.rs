@@ -18,6 +18,7 @@ pub enum Statement {
 #[derive(Debug, Clone, Copy)]
 pub enum Control {
     Begin { is_read_only: bool },
+    Set { is_read_only: bool },
     Commit,
     Rollback,
 }

@@ -11,12 +11,15 @@ use super::tokens::Parser;
 
 impl Parser<'_> {
     pub(super) fn control(&mut self) -> Result<Option<Control>> {
+        if self.keywords(&[SET, TRANSACTION]) {
+            return Ok(Some(Control::Set { is_read_only: self.is_read_only()? }));
+        }
         let Some(word) = self.one_of(&[BEGIN, START, COMMIT, END, ROLLBACK, ABORT]) else {
             return Ok(None);
         };
         self.one_of(&[TRANSACTION, WORK]);
         Ok(Some(match word {
-            BEGIN | START => self.begin()?,
+            BEGIN | START => Control::Begin { is_read_only: self.is_read_only()? },
             COMMIT | END => Control::Commit,
             _ if self.keywords(&[TO]) => {
                 return Err(Error::unsupported("there are no savepoints: ROLLBACK undoes it all"));
@@ -25,7 +28,8 @@ impl Parser<'_> {
         }))
     }
 
-    fn begin(&mut self) -> Result<Control> {
+    /// Takes the modes, of which no other makes a difference.
+    fn is_read_only(&mut self) -> Result<bool> {
         let modes = self.inner.parser.parse_transaction_modes()?;
         if modes.contains(&TransactionMode::IsolationLevel(TransactionIsolationLevel::Serializable))
         {
@@ -35,6 +39,6 @@ impl Parser<'_> {
             ));
         }
         let read_only = TransactionMode::AccessMode(TransactionAccessMode::ReadOnly);
-        Ok(Control::Begin { is_read_only: modes.contains(&read_only) })
+        Ok(modes.contains(&read_only))
     }
 }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
-use super::history::{Statement, WriteId};
+use super::history::{History, Statement, WriteId};
 use super::process::{FAULT, Process};
 use super::world::World;
 use crate::model::Model;
@@ -45,6 +45,7 @@ pub struct Actor {
 #[derive(Clone, Copy)]
 struct Beginning {
     snapshots_deleted: usize,
+    schemas_created: usize,
     /// Whether it does nothing but insert, which the rows of others cannot fail.
     is_blind: bool,
 }
@@ -111,8 +112,8 @@ impl Actor {
         let length = world.random().random_range(1..5);
         let (write, script) = world.history.lock().begin((0..length).map(statement).collect());
         let is_blind = script.iter().all(|sql| sql.starts_with("INSERT INTO"));
-        let snapshots_deleted = world.history.lock().snapshots_deleted;
-        self.began = Some(Beginning { snapshots_deleted, is_blind });
+        let History { snapshots_deleted, schemas_created, .. } = *world.history.lock();
+        self.began = Some(Beginning { snapshots_deleted, schemas_created, is_blind });
         self.try_transaction(write, &script).await;
         while self.db.transaction_status() != TransactionStatus::Idle {
             self.run("ROLLBACK", None).await;
@@ -240,7 +241,8 @@ impl Actor {
         let is_overtaken = history.snapshots_deleted > expired
             && message.contains("expired")
             && (write.is_none() || is_in_doubt || began.is_some());
-        let is_conflict = error.kind() == ErrorKind::Conflict && began.is_some_and(|b| !b.is_blind);
+        let is_conflict = error.kind() == ErrorKind::Conflict
+            && began.is_some_and(|b| !b.is_blind || b.schemas_created < history.schemas_created);
         let is_cleanup = ["expire_snapshots", "remove_orphan_files", "purge", "maintain"]
             .iter()
             .any(|name| sql.contains(name));

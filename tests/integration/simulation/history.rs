@@ -26,6 +26,7 @@ pub struct History {
     pub late_tags: BTreeSet<String>,
     pub snapshots_deleted: usize,
     pub files_deleted: usize,
+    pub schemas_created: usize,
     pub statements_ended: usize,
 }
 
@@ -61,6 +62,7 @@ impl History {
             late_tags: BTreeSet::new(),
             snapshots_deleted: 0,
             files_deleted: 0,
+            schemas_created: 0,
             statements_ended: 0,
         }
     }

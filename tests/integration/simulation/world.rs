@@ -151,6 +151,8 @@ impl World {
         let json = || serde_json::from_slice::<Value>(content).unwrap();
         if path.contains("/snapshot-") {
             self.history.lock().snapshot_created(&json(), write);
+        } else if path.contains("/schema-") {
+            self.history.lock().schemas_created += 1;
         } else if let Some((table, _)) = path.split_once("/tag/tag-")
             && !self.files().contains(&format!("{table}/snapshot/snapshot-{}", json()["id"]))
         {

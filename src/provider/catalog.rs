@@ -4,9 +4,11 @@
 //! session: temporary tables and views, external tables and whatever the application registers.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, MemorySchemaProvider, SchemaProvider, TableProvider};
 use datafusion::common::TableReference;
 use datafusion::logical_expr::TableType;
@@ -14,17 +16,31 @@ use headwater_base::{Error, Result};
 use headwater_core::catalog::{DEFAULT_DATABASE, TableName};
 use headwater_core::table::Table;
 use headwater_core::warehouse::Warehouse;
+use headwater_spec::ViewSchema;
 use parking_lot::Mutex;
 
 use super::creations::Creations;
 use super::system::SystemTable;
 use super::time_travel::{split_version, travel};
 use super::versions::{Loaded, Versions};
-use super::{Definition, Definitions, PaimonTable};
+use super::{Definition, PaimonTable};
 use crate::exec::OpenTransaction;
 
 /// The name under which the warehouse is registered, as in `paimon.default.orders`.
 pub const CATALOG_NAME: &str = "paimon";
+
+/// What only the SQL layer can do for the catalog.
+#[async_trait]
+pub trait Definitions: Debug + Send + Sync {
+    async fn open_view(
+        &self,
+        catalog: &SessionCatalog,
+        name: &TableName,
+        view: ViewSchema,
+    ) -> Result<Arc<dyn TableProvider>>;
+
+    async fn define(&self, catalog: &SessionCatalog, definition: Definition) -> Result<()>;
+}
 
 #[derive(Debug, Clone)]
 pub struct SessionCatalog {

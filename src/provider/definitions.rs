@@ -1,29 +1,10 @@
-//! What the catalog hands up to the SQL layer: a view's query, and the DDL of a plain context.
+//! The DDL of a plain context, which the catalog hands up to the SQL layer.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::logical_expr::CreateExternalTable;
-use headwater_base::Result;
-use headwater_core::catalog::TableName;
-use headwater_spec::ViewSchema;
-
-use super::SessionCatalog;
-
-#[async_trait]
-pub trait Definitions: Debug + Send + Sync {
-    async fn open_view(
-        &self,
-        catalog: &SessionCatalog,
-        name: &TableName,
-        view: ViewSchema,
-    ) -> Result<Arc<dyn TableProvider>>;
-
-    async fn define(&self, catalog: &SessionCatalog, definition: Definition) -> Result<()>;
-}
 
 /// What DataFusion has left to do of a statement that it parsed and ran by itself.
 pub enum Definition {

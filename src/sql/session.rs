@@ -31,6 +31,15 @@ impl Session {
         &self.catalog.warehouse
     }
 
+    /// Drops one of the session's tables. An external one is only forgotten: its files are not ours.
+    pub async fn drop_own_table(&self, database: &str, table: &str) -> Result<()> {
+        let Some(tables) = self.catalog.session_tables_with(database, table) else { return Ok(()) };
+        if tables.deregister_table(table)?.is_some_and(|gone| self.catalog.is_temporary(&gone)) {
+            self.catalog.temporary()?.drop_table(&TableName::new(database, table)?).await?;
+        }
+        Ok(())
+    }
+
     /// The table of the warehouse that a name stands for, and whether a table or a view has it.
     pub async fn new_name(&self, name: &TableReference) -> Result<(TableName, bool)> {
         let (database, table) = self.resolve(name)?;

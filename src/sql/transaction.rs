@@ -2,8 +2,8 @@
 
 use headwater_base::Result;
 
+use super::Session;
 use super::parser::Control;
-use super::{Session, ddl};
 use crate::exec::OpenTransaction;
 
 impl Session {
@@ -35,7 +35,7 @@ impl Session {
         let Some(open) = self.catalog.set_transaction(None) else { return Ok(()) };
         let (outcome, undone) = open.end(commits).await;
         for name in undone {
-            ddl::drop_session_table(self, &name.database, &name.table).await?;
+            self.drop_own_table(&name.database, &name.table).await?;
         }
         outcome
     }

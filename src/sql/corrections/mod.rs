@@ -29,7 +29,7 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::prelude::SessionContext;
 
-pub use self::functions::{Zone, goes_by_position, number_of};
+pub use self::functions::{ROUND_DOWN, Zone, goes_by_position, number_of};
 #[cfg(feature = "distributed")]
 pub use self::functions::{aggregate_functions, scalar_functions};
 #[cfg(feature = "distributed")]

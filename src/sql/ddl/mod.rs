@@ -101,7 +101,7 @@ pub async fn drop_table(session: &Session, name: &TableReference, if_exists: boo
         if tables.table_type(&table).await? == Some(TableType::View) {
             return is_view();
         }
-        return drop_session_table(session, &database, &table).await;
+        return session.drop_own_table(&database, &table).await;
     }
     let name = TableName::new(&database, &table)?;
     if name.branch.is_some() || table != name.table {
@@ -112,14 +112,4 @@ pub async fn drop_table(session: &Session, name: &TableReference, if_exists: boo
         false if !if_exists => Err(Error::no_such_table(&name)),
         _ => Ok(()),
     }
-}
-
-/// An external table is only forgotten: its files are not ours.
-pub async fn drop_session_table(session: &Session, database: &str, table: &str) -> Result<()> {
-    let Some(tables) = session.catalog.session_tables_with(database, table) else { return Ok(()) };
-    if tables.deregister_table(table)?.is_some_and(|dropped| session.catalog.is_temporary(&dropped))
-    {
-        session.catalog.temporary()?.drop_table(&TableName::new(database, table)?).await?;
-    }
-    Ok(())
 }

@@ -15,7 +15,6 @@ use headwater_core::catalog::TableName;
 use headwater_spec::{ViewColumn, ViewSchema};
 use itertools::Itertools;
 
-use super::drop_session_table;
 use super::new_table::is_kept;
 use super::show_create::identifier;
 use crate::plans::{columns, has_node, project};
@@ -56,7 +55,7 @@ pub async fn create(session: &Session, statement: CreateView) -> Result<()> {
         || session.warehouse().resources.storage.is_read_only();
     if is_temporary {
         let provider = provider_of(&name, &view, plan)?;
-        drop_session_table(session, &database, &table).await?;
+        session.drop_own_table(&database, &table).await?;
         return catalog.register(&database, table, provider).map(drop);
     }
     session.make_way_for("CREATE VIEW")?;
@@ -114,7 +113,7 @@ pub async fn remove(session: &Session, name: &TableReference, if_exists: bool) -
     let is_table = || Err(Error::invalid(format!("{name} is a table: use DROP TABLE")));
     if let Some(own) = session.catalog.session_tables_with(&database, &table) {
         return match own.table_type(&table).await? {
-            Some(TableType::View) => drop_session_table(session, &database, &table).await,
+            Some(TableType::View) => session.drop_own_table(&database, &table).await,
             _ => is_table(),
         };
     }

@@ -12,6 +12,7 @@ use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, TableType, ident,
+    lit,
 };
 use datafusion::physical_plan::execute_stream;
 use futures::{TryStreamExt, future};
@@ -28,7 +29,9 @@ use super::insert_rows::assigned_rows;
 use super::merge::first_of_each;
 use crate::plans::{columns, has_part, numbered};
 use crate::provider::computed;
-use crate::sql::corrections::{has_char, with_exact_parts, with_final_types, with_text_of};
+use crate::sql::corrections::{
+    ROUND_DOWN, has_char, with_exact_parts, with_final_types, with_text_of,
+};
 
 const MAX_BYTES: usize = 128 << 20;
 /// More keys than this are spread over every page anyway, so only their range is used.
@@ -86,7 +89,7 @@ pub async fn read_ahead(
     Ok((rows.project(names)?.build()?, Predicate::and(terms)))
 }
 
-/// The new rows of an `INSERT … ON CONFLICT` in the table's types. Of a key that `has_repeats`, the
+/// The new rows of an `INSERT … ON CONFLICT` as the table would store them. Of a key that `has_repeats`, the
 /// first is kept.
 pub fn of_upsert(
     table: &Table,
@@ -98,11 +101,13 @@ pub fn of_upsert(
     let LogicalPlan::SubqueryAlias(source) = source else {
         return Err(Error::internal("the rows of an upsert have no name"));
     };
-    let mut rows = LogicalPlanBuilder::from(assigned_rows(
-        table,
-        Arc::unwrap_or_clone(source.input),
-        options,
-    )?);
+    let assigned = assigned_rows(table, Arc::unwrap_or_clone(source.input), options)?;
+    let stored = |field: &DataField| match field.kind().spare_digits() {
+        0 => ident(&field.name),
+        digits => ROUND_DOWN.call([ident(&field.name), lit(digits)]).alias(&field.name),
+    };
+    let mut rows =
+        LogicalPlanBuilder::from(assigned).project(table.schema().fields.iter().map(stored))?;
     if has_repeats {
         let key = identity(table.schema())?.iter().map(|field| ident(&field.name)).collect();
         let all = columns(rows.plan());

@@ -3,13 +3,10 @@
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use headwater_base::Result;
-use headwater_spec::Datum;
 use headwater_spec::TypeKind::{self, BigInt, Int};
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Rows};
 use super::{branches, compaction, expiry, history, routine, tags};
-
-pub type Rows = Vec<Vec<Datum>>;
 
 const STRING: TypeKind = TypeKind::STRING;
 

@@ -12,6 +12,9 @@ use headwater_spec::options::OptionValue;
 
 use crate::sql::Session;
 
+/// What a procedure returns.
+pub type Rows = Vec<Vec<headwater_spec::Datum>>;
+
 /// The arguments of one call, as text. One that is NULL or empty counts as left out.
 pub struct Arguments {
     pub session: Session,

@@ -3,8 +3,7 @@
 use headwater_base::Result;
 use headwater_core::maintenance;
 
-use super::all::Rows;
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Rows};
 use super::history::report;
 use crate::provider::row;
 

@@ -16,8 +16,7 @@ use headwater_spec::options::{Millis, Names};
 use headwater_spec::{IndexFileMeta, Options, choice};
 use itertools::Itertools;
 
-use super::all::Rows;
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Rows};
 use crate::provider::{is_partition_filter, row, scan_filter};
 
 choice!(Strategy { Full = "full", Minor = "minor" });

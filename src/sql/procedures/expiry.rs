@@ -9,8 +9,7 @@ use headwater_core::operation::{self, orphan_cutoff};
 use headwater_spec::Options;
 use headwater_spec::options::{Count, Instant, keys};
 
-use super::all::Rows;
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Rows};
 use super::compaction::overrides;
 use crate::provider::row;
 

@@ -6,8 +6,7 @@ use headwater_core::operation;
 use headwater_core::table::{Table, Version};
 use headwater_spec::options::Instant;
 
-use super::all::Rows;
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Rows};
 use crate::provider::{row, version_named};
 
 /// Makes an earlier version the latest.

@@ -4,8 +4,7 @@ use headwater_base::{Error, Result};
 use headwater_core::maintenance::{self, Flushed};
 use itertools::Itertools;
 
-use super::all::Rows;
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Rows};
 use crate::provider::row;
 
 /// Puts a realtime table's unflushed rows in a snapshot.

@@ -5,8 +5,7 @@ use headwater_core::changes::Checkpoint;
 use headwater_core::maintenance;
 use headwater_core::table::Version;
 
-use super::all::Rows;
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Rows};
 use crate::provider::row;
 
 /// Names a snapshot, and keeps it from expiring.

@@ -2,6 +2,7 @@
 
 mod branch;
 mod compute;
+mod defaults;
 mod expressions;
 mod load;
 mod locks;
@@ -11,7 +12,8 @@ mod turns;
 mod version;
 
 pub use self::compute::{Compute, Resources, limit_of};
-pub use self::expressions::{Expressions, constant_default};
+pub use self::defaults::constant_default;
+pub use self::expressions::Expressions;
 pub use self::metrics::{Job, Metrics, Recorder};
 pub use self::pinned::{Place, Table};
 pub use self::turns::Turn;

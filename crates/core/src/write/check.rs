@@ -97,11 +97,7 @@ fn validate_children(kind: &TypeKind, values: &ArrayRef) -> Result<()> {
 
 fn normalize(kind: &TypeKind, values: ArrayRef) -> Result<ArrayRef> {
     match kind {
-        TypeKind::Timestamp { precision, .. } => {
-            let stored_digits = precision.next_multiple_of(3).max(3);
-            round_down(&values, stored_digits - precision)
-        }
-        TypeKind::Time(precision) => round_down(&values, 3_u8.saturating_sub(*precision)),
+        TypeKind::Timestamp { .. } | TypeKind::Time(_) => round_down(&values, kind.spare_digits()),
         TypeKind::Row(fields) => {
             map_children(&values, |n, field| normalize(fields[n].kind(), field))
         }
@@ -114,7 +110,7 @@ fn normalize(kind: &TypeKind, values: ArrayRef) -> Result<ArrayRef> {
 }
 
 /// Times with their last `digits` digits set to zero.
-fn round_down(times: &ArrayRef, digits: u8) -> Result<ArrayRef> {
+pub fn round_down(times: &ArrayRef, digits: u8) -> Result<ArrayRef> {
     if digits == 0 {
         return Ok(Arc::clone(times));
     }

@@ -20,7 +20,7 @@ mod sort;
 mod table_write;
 mod vectors;
 
-pub use self::check::{check_column, check_columns};
+pub use self::check::{check_column, check_columns, round_down};
 pub use self::constraints::Constraints;
 pub use self::destination::Destination;
 pub use self::payloads::update_payloads;

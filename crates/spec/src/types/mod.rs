@@ -115,6 +115,15 @@ impl TypeKind {
         matches!(self, Self::Array(_) | Self::Multiset(_) | Self::Map(..) | Self::Row(_))
     }
 
+    /// How many more digits of a second its Arrow type has than it keeps.
+    pub fn spare_digits(&self) -> u8 {
+        match self {
+            Self::Timestamp { precision, .. } => precision.next_multiple_of(3).max(3) - precision,
+            Self::Time(precision) => 3_u8.saturating_sub(*precision),
+            _ => 0,
+        }
+    }
+
     pub fn is_string(&self) -> bool {
         matches!(self, Self::Char(_) | Self::VarChar(_))
     }

@@ -46,7 +46,7 @@ pub use self::percentile::PERCENTILE;
 pub use self::regexp::EXTRACT_MATCH;
 pub use self::text::has_nanoseconds;
 pub use self::time::{INTERVAL, NANOS_PER_SECOND, Zone, is_utc, per_second};
-pub use self::values::{HIDDEN, ONLY_ROW, SORT_KEY, TO_WHOLE, UNPADDED};
+pub use self::values::{HIDDEN, ONLY_ROW, ROUND_DOWN, SORT_KEY, TO_WHOLE, UNPADDED};
 
 /// Every scalar function of ours, for a worker to find by name.
 #[cfg(feature = "distributed")]
@@ -66,6 +66,7 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
         &MICROSECONDS,
         &ONLY_ROW,
         &PARSE_TIME,
+        &ROUND_DOWN,
         &SHIFT_TIME,
         &SORT_KEY,
         &TIMEZONE,

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, IntervalMonthDayNanoType};
 use datafusion::common::utils::normalize_float_zero;
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::logical_expr::ReturnFieldArgs;
 use headwater_core::read::with_canonical_nans;
 use headwater_core::scan::UNPADDED_NAME;
 
 use super::Function;
 use super::cast::{OnFailure, convert};
+use headwater_core::write::round_down;
+
 use super::decimal::{Digits, power_of_ten};
 use super::definition::{Call, Definition, type_of};
 use super::time::{INTERVAL, NANOS_PER_DAY, counts};
@@ -38,6 +40,15 @@ pub static SORT_KEY: Function =
 /// A `CHAR` without the spaces at its end.
 pub static UNPADDED: Function = Function::new(|| {
     Definition { is_strict: true, ..Definition::new(UNPADDED_NAME, type_of::<0>, unpadded) }.build()
+});
+
+/// A time without the last digits of its seconds, of which the second argument gives the number.
+pub static ROUND_DOWN: Function = Function::new(|| {
+    let rounded = |call: &Call| match call.constant(1)? {
+        ScalarValue::UInt8(Some(digits @ ..=3)) => Ok(round_down(&call.array(0)?, *digits)?),
+        other => exec_err!("a column cannot drop {other} digits of a second"),
+    };
+    Definition { is_strict: true, ..Definition::new("round_down", type_of::<0>, rounded) }.build()
 });
 
 fn only_row(call: &Call) -> Result<ArrayRef> {

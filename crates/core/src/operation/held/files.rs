@@ -5,7 +5,7 @@ use std::sync::Arc;
 use headwater_base::{Error, Result};
 use headwater_spec::{Bucket, BucketChange, Changes, CommitKind, Files, Operation};
 
-use super::{cut_short, overtaken};
+use super::failures::{cut_short, overtaken};
 use crate::commit::{Commit, Properties, Replace, Retry};
 use crate::operation::write::after_landing;
 use crate::scan::ScanFilter;

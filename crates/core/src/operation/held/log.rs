@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use headwater_base::Result;
 
-use super::overtaken;
+use super::failures::overtaken;
 use crate::commit::{inherited_properties, reads_are_stale};
 use crate::maintenance::write_unflushed;
 use crate::metadata::offsets::flushed_offset;

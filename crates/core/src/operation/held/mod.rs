@@ -3,12 +3,14 @@
 //! They are files that no snapshot names yet or, in a realtime table, rows that will be one record
 //! of its log. Those that a log cannot take turn the whole transaction into files.
 
+mod failures;
 mod files;
 mod log;
 
 use headwater_base::{Error, Result};
 use headwater_spec::Operation;
 
+use self::failures::{cut_short, overtaken};
 use self::files::HeldFiles;
 use self::log::HeldLog;
 use super::write::Sink;
@@ -16,7 +18,6 @@ use super::{Write, Written};
 use crate::commit::{Replace, Retry, reads_are_stale};
 use crate::realtime::TableView;
 use crate::scan::ScanFilter;
-use crate::table::Table;
 use crate::transaction::Transaction;
 use crate::warehouse::Warehouse;
 
@@ -220,15 +221,4 @@ impl HeldWrites {
         }
         Ok(())
     }
-}
-
-fn overtaken(table: &Table) -> Error {
-    table.context(Error::conflict(
-        "another writer has changed what this transaction read, and nothing was written: try the \
-         transaction again",
-    ))
-}
-
-fn cut_short(table: &Table) -> Error {
-    table.context(Error::invalid("a write of this transaction was cut short: ROLLBACK"))
 }

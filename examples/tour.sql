@@ -19,6 +19,11 @@ INSERT INTO orders VALUES (2, 'elm', 'paid', 240), (4, 'yew', 'new', 61.10);
 UPDATE orders SET status = 'shipped' WHERE customer = 'ash' AND total > 10;
 SELECT * FROM orders ORDER BY id;
 
+-- An index finds rows by a column other than the key. Writes keep it up to date.
+CREATE INDEX ON orders (customer);
+SELECT id, total FROM orders WHERE customer = 'yew';
+EXPLAIN SELECT id, total FROM orders WHERE customer = 'yew';
+
 -- A transaction is one commit. ON CONFLICT chooses what becomes of a key that is there.
 BEGIN;
 DELETE FROM orders WHERE id = 3;
@@ -26,11 +31,6 @@ INSERT INTO orders (id, customer, total) VALUES (1, 'ash', 5)
   ON CONFLICT (id) DO UPDATE SET total = orders.total + excluded.total
   RETURNING id, status, total;
 COMMIT;
-
--- An index finds rows by a column other than the key. Writes keep it up to date.
-CREATE INDEX ON orders (customer);
-SELECT id, total FROM orders WHERE customer = 'yew';
-EXPLAIN SELECT id, total FROM orders WHERE customer = 'yew';
 
 -- Any earlier version can be queried, and so can the changes since: -U and +U are one update.
 SELECT * FROM orders VERSION AS OF 'monday' ORDER BY id;

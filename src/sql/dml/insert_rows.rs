@@ -8,7 +8,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Values};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Values, lit};
 use headwater_base::{Error, Result, Subject};
 use headwater_core::table::Table;
 use headwater_spec::DataField;
@@ -16,7 +16,7 @@ use itertools::Itertools;
 
 use super::row_fields;
 use crate::plans::columns;
-use crate::sql::corrections::{assigned, assigned_constant};
+use crate::sql::corrections::{ROUND_DOWN, assigned, assigned_constant};
 
 pub fn assigned_rows(
     table: &Table,
@@ -54,6 +54,14 @@ pub fn assigned_rows(
     };
     let columns = values.into_iter().zip(fields).map(column).collect_vec();
     Ok(LogicalPlanBuilder::from(input).project(columns)?.build()?)
+}
+
+/// An assigned value as it will be read back. The writer drops those digits by itself.
+pub fn without_spare_digits(value: Expr, field: &DataField) -> Expr {
+    match field.kind().spare_digits() {
+        0 => value,
+        digits => ROUND_DOWN.call([value, lit(digits)]),
+    }
 }
 
 /// The rows themselves if they are all literals, which need no planning.

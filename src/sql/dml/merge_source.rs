@@ -12,7 +12,6 @@ use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, TableType, ident,
-    lit,
 };
 use datafusion::physical_plan::execute_stream;
 use futures::{TryStreamExt, future};
@@ -25,13 +24,11 @@ use headwater_core::table::Table;
 use headwater_spec::{DataField, Datum, TypeKind};
 use itertools::Itertools;
 
-use super::insert_rows::assigned_rows;
+use super::insert_rows::{assigned_rows, without_spare_digits};
 use super::merge::first_of_each;
 use crate::plans::{columns, has_part, numbered};
 use crate::provider::computed;
-use crate::sql::corrections::{
-    ROUND_DOWN, has_char, with_exact_parts, with_final_types, with_text_of,
-};
+use crate::sql::corrections::{has_char, with_exact_parts, with_final_types, with_text_of};
 
 const MAX_BYTES: usize = 128 << 20;
 /// More keys than this are spread over every page anyway, so only their range is used.
@@ -102,10 +99,8 @@ pub fn of_upsert(
         return Err(Error::internal("the rows of an upsert have no name"));
     };
     let assigned = assigned_rows(table, Arc::unwrap_or_clone(source.input), options)?;
-    let stored = |field: &DataField| match field.kind().spare_digits() {
-        0 => ident(&field.name),
-        digits => ROUND_DOWN.call([ident(&field.name), lit(digits)]).alias(&field.name),
-    };
+    let stored =
+        |field: &DataField| without_spare_digits(ident(&field.name), field).alias(&field.name);
     let mut rows =
         LogicalPlanBuilder::from(assigned).project(table.schema().fields.iter().map(stored))?;
     if has_repeats {

@@ -12,6 +12,7 @@ use headwater_base::{Error, Result};
 use headwater_core::table::Table;
 use itertools::Itertools;
 
+use super::insert_rows::without_spare_digits;
 use crate::plans::{columns, numbered, project, provider_of};
 use crate::provider::PaimonTable;
 use crate::sql::corrections::with_final_types;
@@ -57,7 +58,8 @@ pub fn append(
     };
     let (width, own) = (expr.len(), Some(write.table_name.clone()));
     for (value, field) in expr.iter_mut().zip(&table.schema().fields) {
-        *value = std::mem::take(value).unalias().alias_qualified(own.clone(), &field.name);
+        let stored = without_spare_digits(std::mem::take(value).unalias(), field);
+        *value = stored.alias_qualified(own.clone(), &field.name);
     }
     let of_source =
         write.output_schema.columns().into_iter().filter(|column| column.relation != own);

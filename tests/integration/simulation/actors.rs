@@ -45,7 +45,9 @@ pub struct Actor {
 #[derive(Clone, Copy)]
 struct Beginning {
     snapshots_deleted: usize,
-    schemas_created: usize,
+    setbacks: usize,
+    /// A file that one statement fails to write may fail a later one.
+    faults: usize,
     /// Whether it does nothing but insert, which the rows of others cannot fail.
     is_blind: bool,
 }
@@ -112,8 +114,9 @@ impl Actor {
         let length = world.random().random_range(1..5);
         let (write, script) = world.history.lock().begin((0..length).map(statement).collect());
         let is_blind = script.iter().all(|sql| sql.starts_with("INSERT INTO"));
-        let History { snapshots_deleted, schemas_created, .. } = *world.history.lock();
-        self.began = Some(Beginning { snapshots_deleted, schemas_created, is_blind });
+        let History { snapshots_deleted, setbacks, .. } = *world.history.lock();
+        let faults = self.process.faults();
+        self.began = Some(Beginning { snapshots_deleted, setbacks, faults, is_blind });
         self.try_transaction(write, &script).await;
         while self.db.transaction_status() != TransactionStatus::Idle {
             self.run("ROLLBACK", None).await;
@@ -221,7 +224,8 @@ impl Actor {
     /// The statement's rows, unless it was interrupted or failed for a good reason.
     async fn run(&mut self, sql: &str, write: Option<WriteId>) -> Option<Vec<String>> {
         let (world, process) = (Arc::clone(&self.world), self.process.clone());
-        let (faults, began) = (process.faults(), self.began);
+        let began = self.began;
+        let faults = began.map_or(process.faults(), |b| b.faults);
         let expired = began.map_or(world.history.lock().snapshots_deleted, |b| b.snapshots_deleted);
         let outcome = process.execute(&self.db, sql, write).await;
         world.history.lock().statements_ended += 1;
@@ -242,7 +246,7 @@ impl Actor {
             && message.contains("expired")
             && (write.is_none() || is_in_doubt || began.is_some());
         let is_conflict = error.kind() == ErrorKind::Conflict
-            && began.is_some_and(|b| !b.is_blind || b.schemas_created < history.schemas_created);
+            && began.is_some_and(|b| !b.is_blind || b.setbacks < history.setbacks);
         let is_cleanup = ["expire_snapshots", "remove_orphan_files", "purge", "maintain"]
             .iter()
             .any(|name| sql.contains(name));

@@ -26,7 +26,8 @@ pub struct History {
     pub late_tags: BTreeSet<String>,
     pub snapshots_deleted: usize,
     pub files_deleted: usize,
-    pub schemas_created: usize,
+    /// New schemas and snapshots under an expired id, either of which may fail any transaction.
+    pub setbacks: usize,
     pub statements_ended: usize,
 }
 
@@ -62,7 +63,7 @@ impl History {
             late_tags: BTreeSet::new(),
             snapshots_deleted: 0,
             files_deleted: 0,
-            schemas_created: 0,
+            setbacks: 0,
             statements_ended: 0,
         }
     }
@@ -82,6 +83,7 @@ impl History {
     pub fn snapshot_created(&mut self, snapshot: &Value, write: Option<WriteId>) {
         // A writer that stalled may create an id that has been used and has expired.
         if snapshot["id"] != self.latest_snapshot + 1 {
+            self.setbacks += 1;
             return self.snapshots_deleted += 1;
         }
         self.latest_snapshot += 1;

@@ -31,7 +31,7 @@ use crate::support::commit_seed;
 
 /// Those beyond the first few have found faults.
 const USUAL_SEEDS: &str = "0..7,24,127,279,666,1943,2348";
-const USUAL_SEEDS_ON_DISK: &str = "0..4,14,113,510,732,3850";
+const USUAL_SEEDS_ON_DISK: &str = "0..4,14,113,386,510,732,858,3850";
 const ROUNDS: usize = 2;
 /// A run that takes more steps than this is going in circles.
 const MAX_STEPS: usize = 200_000;

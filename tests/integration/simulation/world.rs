@@ -152,7 +152,7 @@ impl World {
         if path.contains("/snapshot-") {
             self.history.lock().snapshot_created(&json(), write);
         } else if path.contains("/schema-") {
-            self.history.lock().schemas_created += 1;
+            self.history.lock().setbacks += 1;
         } else if let Some((table, _)) = path.split_once("/tag/tag-")
             && !self.files().contains(&format!("{table}/snapshot/snapshot-{}", json()["id"]))
         {

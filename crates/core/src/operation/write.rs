@@ -55,7 +55,9 @@ impl Route {
             return Ok((Self::Log(log, Some(lock)), present));
         }
         let flushed = warehouse.maintenance.flushed_under(base, lock).await?;
-        let present = Table::clone(&flushed).into();
+        // A rescale may have begun while this waited for the lock.
+        let even = warehouse.maintenance.even_out(&flushed).await?;
+        let present = even.unwrap_or_else(|| Table::clone(&flushed)).into();
         Ok((Self::Snapshot(Some(flushed)), Some(present)))
     }
 

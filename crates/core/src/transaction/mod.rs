@@ -243,7 +243,11 @@ impl Transaction {
             };
             let base = commit.base.clone();
             let rewrite = |latest: Table| async move {
-                if commit.conflict_with(&latest).await? == Some(Conflict::Stale) {
+                // A rescale that was cut short is finished by the next write that begins.
+                if commit.conflict_with(&latest).await? == Some(Conflict::Stale)
+                    || latest.options().max_bucket_size()?.is_some()
+                        && latest.awaits_rescale().await?
+                {
                     return Ok(Attempt::Done(Ending::Stale(latest)));
                 }
                 let rewritten = Box::pin(Self::rewritten(commit, &latest, gap, flushed)).await?;

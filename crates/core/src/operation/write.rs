@@ -365,10 +365,12 @@ impl Write {
             Some(flushed) => flushed,
             None => flush_for(&self.warehouse, &self.table, &kept).await?,
         };
+        let even = self.warehouse.maintenance.even_out(&flushed).await?;
+        let latest = even.as_ref().unwrap_or(&flushed);
         // In the schema of our rows. If that is no longer the latest, the commit converts them.
         let mut schema = TableSchema::clone(self.table.schema());
-        schema.options.set(keys::bucket, flushed.options().bucket()?.to_string());
-        let base = self.table.at(flushed.snapshot().cloned()).in_schema(schema.into());
+        schema.options.set(keys::bucket, latest.options().bucket()?.to_string());
+        let base = self.table.at(latest.snapshot().cloned()).in_schema(schema.into());
         let mut transaction = Transaction::begin(&base, Replace::Nothing).await?;
         for batch in kept.take() {
             transaction.write_checked(batch).await?;

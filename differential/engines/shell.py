@@ -1,5 +1,6 @@
 """Drives the `headwater` shell over a pipe. An error ends it, so the next statement starts it."""
 
+import csv
 import json
 import os
 import re
@@ -45,6 +46,10 @@ class Shell:
     def run(self, statement: str) -> list[dict[str, Any]]:
         """The rows, without their NULLs."""
         return _DECODER.decode(f"[{','.join(filter(None, self.lines(statement)))}]")
+
+    def cells(self, statement: str) -> list[list[str]]:
+        """The rows of a shell that prints CSV, where a row of one NULL is an empty line."""
+        return [row or [""] for row in csv.reader(self.lines(statement)[1:])]
 
     def lines(self, statement: str) -> list[str]:
         if self._process is None:

@@ -1,7 +1,6 @@
 """Runs each form of statement on each kind of table, and compares with PostgreSQL and DuckDB."""
 
 import argparse
-import csv
 import os
 import re
 import sys
@@ -66,7 +65,7 @@ def _compare(shell: Shell, reference: Reference, statement: str | Pair) -> bool:
     ours, theirs = statement if isinstance(statement, Pair) else (statement, statement)
     has_rows = ours.startswith("SELECT") or " RETURNING " in ours
     has_count = ours == theirs and not has_rows and _WRITE.match(ours)
-    found = _answer(lambda: list(csv.reader(shell.lines(ours)[1:])))
+    found = _answer(lambda: shell.cells(ours))
     expected = _answer(lambda: [[reference.change(theirs)]] if has_count else reference.run(theirs))
     if isinstance(found, str) and isinstance(expected, str) and _EXPECTED.search(expected):
         return False

@@ -1,7 +1,6 @@
 """Runs TPC-H's and TPC-DS's queries on key tables after upserts, and compares with DuckDB."""
 
 import argparse
-import csv
 import os
 import sys
 import tempfile
@@ -21,12 +20,12 @@ _TIMEOUT_SECONDS = 600
 
 def _judge(shell: Shell, query: str, expected: answers.Expected) -> tuple[Outcome, str]:
     try:
-        lines = shell.lines(query)
+        cells = shell.cells(query)
     except StatementError as error:
         return Outcome.REFUSED, str(error)
     except CrashError as error:
         return Outcome.WRONG, str(error)
-    difference = expected.difference(answers.parsed(csv.reader(lines[1:]), expected.types))
+    difference = expected.difference(answers.parsed(cells, expected.types))
     return (Outcome.WRONG, difference) if difference else (Outcome.RIGHT, f"{expected.size} rows")
 
 

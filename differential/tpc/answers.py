@@ -39,7 +39,7 @@ class Expected(NamedTuple):
 
 
 def parsed(cells: Iterable[Sequence[str | None]], of: Sequence[Type]) -> list[Row]:
-    """An empty string counts as NULL, since CSV prints them alike."""
+    """An empty string counts as NULL, since Python reads them alike from CSV."""
     return parse_rows([[cell or None for cell in row] for row in cells], of, "UTC")
 
 

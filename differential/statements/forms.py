@@ -145,9 +145,11 @@ def _or_ignore(d: Draw) -> Script:
 
 @_form("key edits")
 def _do_update(d: Draw) -> Script:
-    rows = d.values(repeats=d.reference == "postgres" and d.rng.random() < 0.2)
+    repeats = d.reference == "postgres" and d.rng.random() < 0.2
+    rows = d.values(repeats)
     update = "DO UPDATE SET n = coalesce(t.n, 0) + excluded.n, s = excluded.s"
-    update += " WHERE t.n < excluded.n" * d.rng.randrange(2)
+    # If it passes one of two rows of a key, PostgreSQL fails or not by their order.
+    update += " WHERE t.n < excluded.n" * (not repeats and d.rng.random() < 0.5)
     return [f"INSERT INTO t ({_COLUMNS}) {rows} ON CONFLICT (p, id) {update}{d.returning()}"]
 
 

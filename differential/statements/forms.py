@@ -184,8 +184,10 @@ def _delete(d: Draw) -> Script:
 
 @_form("edits")
 def _delete_using(d: Draw) -> Script:
-    source = d.source(repeats=d.reference == "postgres")
-    return [f"DELETE FROM t USING {source} WHERE t.id = u.id AND u.n > 2{d.returning()}"]
+    # DuckDB 1.5 fails if two rows of the source meet a row that its transaction has written.
+    repeats = d.reference == "postgres"
+    on = "t.id = u.id" if repeats else _ON
+    return [f"DELETE FROM t USING {d.source(repeats)} WHERE {on} AND u.n > 2{d.returning()}"]
 
 
 @_form("edits", "postgres")

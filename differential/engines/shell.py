@@ -15,6 +15,7 @@ from typing import Any
 from .base import StatementError
 
 _END = re.compile(rb"\d+ row\(s\) fetched\. *\nElapsed [\d.]+ seconds\.\n\n\Z")
+_ERROR = re.compile(r"(?m)^Error: (?:standard input, line \d+: )?")
 # Fractions stay text, since a decimal has more digits than a float.
 _DECODER = json.JSONDecoder(parse_float=str)
 
@@ -95,6 +96,6 @@ class Shell:
                 message = self._errors.read_text(errors="replace").strip()
                 if status != 1 or "panicked" in message:
                     raise CrashError(f"exit status {status}: {message}")
-                raise StatementError(re.split(r"(?m)^Error: ", message, maxsplit=1)[-1])
+                raise StatementError(_ERROR.split(message, maxsplit=1)[-1])
             output += chunk
         return output

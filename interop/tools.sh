@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by `run` and `lint`: installs tools outside the checkout, once per version of their inputs.
+# Sourced by `run`, `lint` and the Python package's `test`: installs tools outside the checkout, once per version of their inputs.
 
 interop=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/headwater

@@ -165,8 +165,15 @@ impl HeadwaterBuilder {
 
     /// Changes the settings that the environment variables give for every S3 bucket: the
     /// warehouse's, and those of external tables and paths.
-    pub fn configure_s3(self, change: impl FnOnce(AmazonS3Builder) -> AmazonS3Builder) -> Self {
-        Self { connector: Connector { s3: change(self.connector.s3) }, ..self }
+    pub fn configure_s3(mut self, change: impl FnOnce(AmazonS3Builder) -> AmazonS3Builder) -> Self {
+        self.connector.s3 = change(self.connector.s3);
+        self
+    }
+
+    /// Sets one of [`object_store`]'s settings for S3, Google Cloud Storage or Azure, such as
+    /// `aws_region`. It wins over the environment variable of that name.
+    pub fn storage_option(self, key: &str, value: impl Into<String>) -> Self {
+        Self { connector: self.connector.with_option(key, value.into()), ..self }
     }
 
     /// Uses this clock instead of the machine's.
@@ -253,6 +260,7 @@ impl HeadwaterBuilder {
 
     /// Opens the warehouse.
     pub async fn open(self) -> Result<Headwater> {
+        self.connector.check()?;
         let adopts = self.context.is_some();
         let context = self.context.unwrap_or_else(own_context);
         if context.catalog_names().iter().any(|name| name == CATALOG_NAME) {

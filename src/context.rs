@@ -14,7 +14,7 @@ use itertools::Itertools;
 #[cfg(feature = "distributed")]
 use crate::distributed::{Cluster, Worker};
 use crate::feed::ChangeFeed;
-use crate::sql::Session;
+use crate::sql::{Parameters, Session};
 use crate::writer::WriterBuilder;
 
 /// A Paimon warehouse, opened in a DataFusion session. Clones share the session.
@@ -52,7 +52,26 @@ impl Headwater {
     /// done, and durable, when this returns; its frame has the outcome. The exception is a write
     /// with `$1` parameters, which runs when its frame is given their values and collected.
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
-        self.session.run(sql).await
+        self.session.run(sql, None).await
+    }
+
+    /// Like [`Self::sql`], with values for `?` and `$1`, or for `$name` and `:name`. Each stands
+    /// where a literal could, and means what that would.
+    ///
+    /// ```
+    /// use headwater::Parameters;
+    ///
+    /// # #[tokio::main] async fn main() -> headwater::Result<()> {
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let db = headwater::Headwater::open(folder.path().to_str().unwrap()).await?;
+    /// db.sql("CREATE TABLE t (id INT PRIMARY KEY, name STRING)").await?;
+    /// let row = Parameters::Positional(vec![7.into(), "O'Hara".into()]);
+    /// db.sql_with("INSERT INTO t VALUES (?, ?)", &row).await?;
+    /// assert_eq!(db.text_rows("SELECT * FROM t").await?, [["7", "O'Hara"]]);
+    /// # Ok(()) }
+    /// ```
+    pub async fn sql_with(&self, sql: &str, parameters: &Parameters) -> Result<DataFrame> {
+        self.session.run(sql, Some(parameters)).await
     }
 
     /// Like [`Self::sql`], for a statement that the application has parsed itself.

@@ -71,6 +71,12 @@ impl ChangeFeed {
         Ok(self.table.latest().await?.snapshot_id())
     }
 
+    /// The id of the snapshot that a version stands for. It is an error if that has expired.
+    pub async fn snapshot_of(&self, version: impl Into<Version>) -> Result<i64> {
+        let (latest, start) = (self.table.latest().await?, Start::Version(version.into()));
+        Ok(Span::resolve(&latest, &start, None).await?.before.snapshot_id())
+    }
+
     /// The net difference of two versions.
     pub async fn between(
         &self,

@@ -27,6 +27,7 @@
 //! | Choose the object store, the clock or the memory limit | [`HeadwaterBuilder`] |
 //! | List, create, describe and scan tables without SQL | [`Table`], [`Schema`] |
 //! | Serve many users from one warehouse | [`Headwater::session`] |
+//! | Store Arrow batches in one call, or query them | [`Rows`] |
 //! | Write Arrow batches from many tasks, with source offsets | [`Writer`] |
 //! | Read or follow a table's changes | [`ChangeFeed`] |
 //! | Schedule the compaction of an append table | [`AppendCompactCoordinator`] |
@@ -52,6 +53,7 @@ pub mod ingest;
 mod plans;
 mod provider;
 pub mod realtime;
+mod rows;
 mod schema;
 mod sql;
 mod table;
@@ -77,6 +79,9 @@ pub use crate::context::{Headwater, TransactionStatus};
 #[cfg(feature = "distributed")]
 pub use crate::distributed::Worker;
 pub use crate::feed::{ChangeFeed, CommitChanges, CommitStream};
+pub use crate::provider::VersionPin;
+pub use crate::rows::Rows;
 pub use crate::schema::Schema;
+pub use crate::sql::{Parameter, Parameters, WriteMode, WriteOptions};
 pub use crate::table::Table;
 pub use crate::writer::WriterBuilder;

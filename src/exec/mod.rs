@@ -3,6 +3,7 @@
 mod bounded;
 mod changes;
 mod realtime;
+mod rows;
 mod scan;
 mod statistics;
 mod write;
@@ -10,6 +11,7 @@ mod write;
 pub use self::bounded::bounded;
 pub use self::changes::{ChangesExec, Selection, Work, change_fields};
 pub use self::realtime::RealtimeExec;
+pub use self::rows::{RowsColumn, RowsExec};
 pub use self::scan::ScanExec;
 #[cfg(feature = "distributed")]
 pub use self::scan::ScanParts;

@@ -10,6 +10,8 @@ pub struct WriteClauses {
     /// Whether the source of its `MERGE` is the rows of an `INSERT … ON CONFLICT`.
     pub is_upsert: bool,
     pub partitions: Option<PartitionClause>,
+    /// Whether an overwrite takes the partitions that it writes or all, if not as the table says.
+    pub by_partition: Option<bool>,
     /// Whether it gives rows instead of a count, which a projection above it describes.
     pub returns_rows: bool,
 }

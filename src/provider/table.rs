@@ -22,8 +22,8 @@ use super::WriteClauses;
 use super::columns::used_columns;
 use super::fallback::with_fallback;
 use super::filters::{is_partition_filter, scan_filter};
-use super::versions::{Loaded, Versions};
-use crate::exec::{RealtimeExec, ScanExec, UsedTable, WriteTarget};
+use super::versions::{Loaded, ReadVersion, VersionPin, Versions};
+use crate::exec::{RealtimeExec, ScanExec, WriteTarget};
 use crate::plans::Plan;
 
 /// The filters of the scans that a write has planned on its own table.
@@ -106,17 +106,22 @@ impl PaimonTable {
     }
 
     /// The version that the session's query reads, and the table as its transaction has it.
-    async fn version(
-        &self,
-        session: &dyn Session,
-    ) -> Result<(Arc<TableView>, Option<Arc<UsedTable>>)> {
+    async fn version(&self, session: &dyn Session) -> Result<ReadVersion> {
         let Version::Latest { loaded, versions } = &self.version else {
             return Ok((Arc::new(self.table.clone()), None));
         };
+        let pin = session.config().get_extension::<VersionPin>();
+        if let Some(pinned) = pin.as_ref().and_then(|pin| pin.find(&self.table)) {
+            return Ok(pinned);
+        }
         let started = session.execution_props().query_execution_start_time;
-        Ok(match versions.in_transaction(&self.table, *loaded, started).await? {
+        let version = match versions.in_transaction(&self.table, *loaded, started).await? {
             Some((_, used)) => (used.view().await?, Some(used)),
             None => (versions.for_query(&self.table, *loaded, started).await?, None),
+        };
+        Ok(match pin {
+            Some(pin) => pin.keep(version),
+            None => version,
         })
     }
 

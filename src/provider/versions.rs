@@ -6,6 +6,7 @@
 use std::sync::{Arc, OnceLock, Weak};
 
 use chrono::{DateTime, Utc};
+use datafusion::prelude::DataFrame;
 use headwater_base::Result;
 use headwater_core::realtime::{RealtimeFolder, TableView};
 use headwater_core::storage::Storage;
@@ -39,6 +40,50 @@ impl Loaded {
         let age_millis = table.storage().now_millis().abs_diff(self.millis);
         let is_fresh = start.is_some_and(|start| start <= self.time) && age_millis < 1000;
         if is_fresh { Ok(table.clone()) } else { table.latest().await }
+    }
+}
+
+/// What a query reads of a table, and that table as its transaction has it.
+pub type ReadVersion = (Arc<TableView>, Option<Arc<UsedTable>>);
+
+/// Keeps queries at the versions of the tables that the first of them read.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> headwater::Result<()> {
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let db = headwater::Headwater::open(folder.path().to_str().unwrap()).await?;
+/// db.sql("CREATE TABLE t AS SELECT 1 AS n").await?;
+/// let query = headwater::VersionPin::new().apply(db.sql("SELECT * FROM t").await?);
+/// assert_eq!(query.clone().count().await?, 1);
+/// db.sql("INSERT INTO t VALUES (2)").await?;
+/// assert_eq!(query.count().await?, 1);
+/// # Ok(()) }
+/// ```
+#[derive(derive_more::Debug)]
+#[debug("VersionPin")]
+pub struct VersionPin(Mutex<Vec<ReadVersion>>);
+
+impl VersionPin {
+    /// One that has no table yet.
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self(Mutex::default()))
+    }
+
+    /// The same query under this pin. That keeps no snapshot from expiring.
+    pub fn apply(self: Arc<Self>, query: DataFrame) -> DataFrame {
+        let (mut state, plan) = query.into_parts();
+        state.config_mut().set_extension(self);
+        DataFrame::new(state, plan)
+    }
+
+    pub(super) fn find(&self, table: &Table) -> Option<ReadVersion> {
+        self.0.lock().iter().find(|(own, _)| own.branch_root() == table.branch_root()).cloned()
+    }
+
+    /// Returns the version that counts, since two scans may be planned side by side.
+    pub(super) fn keep(&self, version: ReadVersion) -> ReadVersion {
+        self.0.lock().push(version.clone());
+        self.find(&version.0).unwrap_or(version)
     }
 }
 

@@ -64,8 +64,9 @@ pub fn syntax_of(state: &SessionState, sql: &str) -> Result<ast::Expr> {
     let refusal = || {
         Error::invalid(format!("{sql} is not an expression of one row: it can have no subquery"))
     };
-    let parsed =
-        parser::parse(&format!("SELECT ({sql})"), state.config_options(), &|_| Err(refusal()))?;
+    let parsed = parser::parse(&format!("SELECT ({sql})"), None, state.config_options(), &|_| {
+        Err(refusal())
+    })?;
     let Statement::DataFusion(mut statement) = parsed else { return Err(refusal()) };
     // It waits only for the tables of a subquery.
     respell(state, &mut statement).now_or_never().ok_or_else(refusal)??;

@@ -12,8 +12,11 @@ mod procedures;
 mod run;
 mod session;
 mod transaction;
+mod write_rows;
 
 pub use self::ddl::{create_empty, drop_table};
 pub use self::expressions::TableExpressions;
+pub use self::parser::{Parameter, Parameters};
 pub use self::plain_context::WeakContext;
 pub use self::session::Session;
+pub use self::write_rows::{WriteMode, WriteOptions};

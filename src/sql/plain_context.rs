@@ -74,7 +74,7 @@ impl WeakContext {
         let (context, catalog) = (self.clone(), catalog.clone());
         let rows = Arc::new(move || {
             let (session, sql) = (context.session(&catalog), sql.clone());
-            let run = stream::once(async move { session?.run(&sql).await });
+            let run = stream::once(async move { session?.run(&sql, None).await });
             run.try_filter_map(|_| future::ok(None)).err_into().boxed()
         });
         let statement = Deferred { schema: Schema::empty().into(), rows, has_effect: true };
@@ -119,7 +119,7 @@ impl Definitions for WeakContext {
             Definition::ExternalTable(command) => {
                 return ddl::create_external(session, &command).await;
             }
-            Definition::View(sql) => return session.run(&sql).await.map(drop),
+            Definition::View(sql) => return session.run(&sql, None).await.map(drop),
             Definition::DropTable(name) => Ddl::DropTable { name, if_exists: false },
             Definition::DropView(name) => Ddl::DropView { name, if_exists: false },
             Definition::CreateDatabase(name) => Ddl::CreateDatabase { name, if_not_exists: false },

@@ -18,15 +18,21 @@ use futures::future::BoxFuture;
 use headwater_base::{Error, Result};
 use tracing::Instrument;
 
-use super::parser::{self, Statement};
+use super::parser::{self, Parameters, Statement};
 use super::{Session, corrections, ddl, dml, procedures};
 use crate::exec::{OpenTransaction, Outcome};
 use crate::plans::{numbered, scan_as};
 use crate::provider::Deferred;
 
 impl Session {
-    pub fn run<'a>(&'a self, sql: &'a str) -> BoxFuture<'a, Result<DataFrame>> {
-        self.start(|state| parser::parse(sql, state.config_options(), &|expr| self.constant(expr)))
+    pub fn run<'a>(
+        &'a self,
+        sql: &'a str,
+        parameters: Option<&'a Parameters>,
+    ) -> BoxFuture<'a, Result<DataFrame>> {
+        self.start(move |state| {
+            parser::parse(sql, parameters, state.config_options(), &|expr| self.constant(expr))
+        })
     }
 
     pub fn run_parsed(&self, statement: DataFusionStatement) -> BoxFuture<'_, Result<DataFrame>> {
@@ -112,7 +118,7 @@ impl Session {
     }
 
     /// A change that waited for `collect` would be lost by a caller who has no use for its result.
-    async fn finish(&self, frame: DataFrame) -> Result<DataFrame> {
+    pub(super) async fn finish(&self, frame: DataFrame) -> Result<DataFrame> {
         let plan = frame.logical_plan();
         let has_own_columns = matches!(
             plan,

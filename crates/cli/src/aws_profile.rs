@@ -28,7 +28,7 @@ const SOURCES: [&str; 6] = [
 const MARGIN: Duration = Duration::from_secs(5 * 60);
 
 /// Reads the profile's files. Credentials are fetched only when a bucket is first used.
-pub async fn apply(builder: HeadwaterBuilder) -> HeadwaterBuilder {
+pub async fn with_aws_profile(builder: HeadwaterBuilder) -> HeadwaterBuilder {
     let (disk, environment, files) = Default::default();
     let loaded = profile::load(&disk, &environment, &files, None).await;
     let setting = |name| loaded.as_ref().ok()?.get(name);

@@ -1,11 +1,12 @@
 //! `headwater ingest`: its flags, its signals and its progress bar.
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Args, Command, FromArgMatches};
 use headwater::Headwater;
 use headwater::ingest::{
     DateOrder, DecimalMark, Encoding, EpochUnit, Format, Ingest, Options, Progress,
@@ -133,10 +134,20 @@ pub struct IngestArgs {
 }
 
 impl IngestArgs {
-    pub async fn run(&self, db: &Headwater, quiet: bool) -> Result<(), Failure> {
-        let (started, ingest) = (Instant::now(), db.ingest(&self.table).options(self.options()));
+    /// From the words that follow `ingest`.
+    pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
+        let command = Command::new("ingest").no_binary_name(true).disable_help_flag(true);
+        Self::from_arg_matches(&Self::augment_args(command).try_get_matches_from(words)?)
+    }
+
+    pub fn prepare(&self, db: &Headwater) -> Ingest {
+        let ingest = db.ingest(&self.table).options(self.options());
         let ingest = self.files.iter().fold(ingest, Ingest::input);
-        let ingest = self.input_format.into_iter().fold(ingest, Ingest::format);
+        self.input_format.into_iter().fold(ingest, Ingest::format)
+    }
+
+    pub(crate) async fn run(&self, db: &Headwater, quiet: bool) -> Result<(), Failure> {
+        let (started, ingest) = (Instant::now(), self.prepare(db));
         let (mut interrupts, stop) = (Interrupts::listen()?, ingest.stop_handle());
         tokio::spawn(async move {
             loop {
@@ -248,15 +259,11 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 
 #[cfg(test)]
 mod tests {
-    use clap::{Command, FromArgMatches};
-
     use super::*;
 
     fn parse(flags: &str) -> Result<Options, clap::Error> {
-        let words = ["ingest", "t"].into_iter().chain(flags.split(' '));
-        let matches =
-            IngestArgs::augment_args(Command::new("ingest")).try_get_matches_from(words)?;
-        IngestArgs::from_arg_matches(&matches).map(|args| args.options())
+        let words = ["t"].into_iter().chain(flags.split(' '));
+        IngestArgs::parse(words.map(Into::into)).map(|args| args.options())
     }
 
     #[test]

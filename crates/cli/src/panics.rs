@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 
 const DECODERS: [&str; 4] = ["arrow-", "bytes-", "orc-rust-", "parquet-"];
 
-/// Runs the program. A panic that was kept quiet and that nothing caught becomes its error.
-pub async fn contained<E: From<Error>>(run: impl Future<Output = Result<(), E>>) -> Result<(), E> {
-    static LAST: Mutex<String> = Mutex::new(String::new());
+static LAST: Mutex<String> = Mutex::new(String::new());
+
+pub fn quiet_decoders() {
     let print = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         *LAST.lock() = panic.to_string();
@@ -21,6 +21,11 @@ pub async fn contained<E: From<Error>>(run: impl Future<Output = Result<(), E>>)
             print(panic);
         }
     }));
+}
+
+/// Runs the program. A panic that was kept quiet and that nothing caught becomes its error.
+pub async fn contained<E: From<Error>>(run: impl Future<Output = Result<(), E>>) -> Result<(), E> {
+    quiet_decoders();
     let outcome = AssertUnwindSafe(run).catch_unwind().await;
     // The runtime ends next, and a task that awaits a cancelled one may panic at that.
     panic::set_hook(Box::new(|_| {}));

@@ -3,7 +3,8 @@
 use std::io::{BufRead, BufReader, Read};
 use std::time::Instant;
 
-use datafusion::catalog::{MemTable, TableProvider};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::catalog::MemTable;
 use datafusion::datasource::source_as_provider;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
@@ -84,16 +85,20 @@ fn in_script(name: &str, Lines { text, code }: Lines, error: &headwater::Error) 
     Failure::InScript(name.to_owned(), line, message)
 }
 
+async fn rows_of(frame: DataFrame) -> Result<SendableRecordBatchStream, DataFusionError> {
+    match held_rows(&frame).await {
+        Some(rows) => {
+            Ok(Box::pin(MemoryStream::try_new(rows, frame.schema().inner().clone(), None)?))
+        }
+        None => frame.execute_stream().await,
+    }
+}
+
 /// A statement that has run already holds its result, which would take a good part of a small
 /// write's time to plan.
-async fn rows_of(frame: DataFrame) -> Result<SendableRecordBatchStream, DataFusionError> {
-    if let LogicalPlan::TableScan(scan) = frame.logical_plan()
-        && let Ok(provider) = source_as_provider(&scan.source)
-        && let Some(result) = provider.downcast_ref::<MemTable>()
-        && let [batches] = &result.batches[..]
-    {
-        let batches = batches.read().await.clone();
-        return Ok(Box::pin(MemoryStream::try_new(batches, result.schema(), None)?));
-    }
-    frame.execute_stream().await
+pub async fn held_rows(frame: &DataFrame) -> Option<Vec<RecordBatch>> {
+    let LogicalPlan::TableScan(scan) = frame.logical_plan() else { return None };
+    let provider = source_as_provider(&scan.source).ok()?;
+    let [batches] = &provider.downcast_ref::<MemTable>()?.batches[..] else { return None };
+    Some(batches.read().await.clone())
 }

@@ -33,6 +33,8 @@ pub struct Splitter {
     /// How many lines have ended before it.
     lines_ended: usize,
     last: Lines,
+    /// Where in `text` the code of the last statement starts.
+    last_code: usize,
 }
 
 /// Where in the input a statement's text starts, and where its code does, after any comments.
@@ -40,6 +42,26 @@ pub struct Splitter {
 pub struct Lines {
     pub text: usize,
     pub code: usize,
+}
+
+/// One statement of a script.
+#[derive(Debug)]
+pub struct Statement {
+    pub text: String,
+    /// In upper case.
+    pub first_word: String,
+}
+
+pub fn split_script(script: &str) -> io::Result<Vec<Statement>> {
+    let (mut splitter, mut statements) = (Splitter::default(), Vec::new());
+    splitter.push(script.as_bytes());
+    loop {
+        let Some(text) = splitter.next_statement(true)? else { return Ok(statements) };
+        let code = script.as_bytes().get(splitter.last_code..).unwrap_or_default();
+        let word = code.iter().take_while(|byte| byte.is_ascii_alphabetic());
+        let first_word = word.map(|byte| char::from(byte.to_ascii_uppercase())).collect();
+        statements.push(Statement { text, first_word });
+    }
 }
 
 impl Splitter {
@@ -82,6 +104,7 @@ impl Splitter {
     }
 
     fn take(&mut self) -> io::Result<Option<String>> {
+        self.last_code = self.start + self.before_code;
         let text = &self.text[std::mem::replace(&mut self.start, self.scanned)..self.scanned];
         let text = str::from_utf8(text)
             .map_err(|_| io::Error::other("it is not Unicode: save it as UTF-8"))?;

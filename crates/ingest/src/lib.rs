@@ -12,12 +12,14 @@
 //! | `read` | Rows into chunks for the table: replays are skipped, and bad rows stop or go aside |
 //! | `load` | Chunks into the writer, in one commit with their offsets |
 //! | `query` | The same decoders for `FROM 'file'`, with no table in view |
+//! | `frame` | The same conversions for an application's Arrow arrays |
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 #![cfg_attr(not(test), warn(clippy::disallowed_methods))]
 
 mod convert;
 mod decode;
+pub mod frame;
 mod json;
 mod lines;
 mod load;

@@ -18,7 +18,7 @@ use headwater_core::catalog::{DEFAULT_DATABASE, TableName};
 use headwater_spec::TypeKind;
 
 pub use self::from_datafusion::{create_external, create_from_memory};
-pub use self::new_table::create_empty;
+pub use self::new_table::{create, create_empty};
 pub use self::views::open as open_view;
 use super::Session;
 use super::parser::Ddl;

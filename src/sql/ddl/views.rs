@@ -127,7 +127,8 @@ pub async fn remove(session: &Session, name: &TableReference, if_exists: bool) -
 }
 
 async fn plan_of(session: &Session, state: &SessionState, query: &str) -> Result<LogicalPlan> {
-    let parsed = parser::parse(query, state.config_options(), &|expr| session.constant(expr))?;
+    let parsed =
+        parser::parse(query, None, state.config_options(), &|expr| session.constant(expr))?;
     let refusal =
         || Error::invalid("a view takes a query that changes nothing and has no parameters");
     let Statement::DataFusion(query) = parsed else { return Err(refusal()) };

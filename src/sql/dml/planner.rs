@@ -225,8 +225,8 @@ impl WritePlanner for DmlPlanner {
             schema.fields.iter().filter(|field| schema.default_expression(field).is_some());
         computed.try_for_each(|field| default_value(table, field).map(drop))?;
 
-        let by_partition =
-            !schema.partition_keys.is_empty() && table.options().dynamic_partition_overwrite()?;
+        let by_partition = !schema.partition_keys.is_empty()
+            && self.clauses.by_partition.unwrap_or(table.options().dynamic_partition_overwrite()?);
         let named = self.clauses.partitions.as_ref().filter(|_| write.op != WriteOp::Truncate);
         let partitions = named.map(|named| NamedPartitions {
             filter: ScanFilter::new(named.predicate.clone()),

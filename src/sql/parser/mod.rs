@@ -7,6 +7,7 @@ mod create_table;
 mod depth;
 mod foreign;
 mod index;
+mod parameters;
 mod shorthands;
 mod statement;
 mod text;
@@ -33,6 +34,7 @@ use headwater_base::{Error, Result};
 use itertools::Itertools;
 
 use self::clauses::Clauses;
+pub use self::parameters::{Parameter, Parameters};
 pub use self::shorthands::{generated, quoted};
 pub use self::statement::{
     AlterAction, AlterTable, Call, Check, ColumnDefinition, Control, CopyFrom, CreateTable,
@@ -47,6 +49,7 @@ use crate::sql::corrections::Names;
 /// `evaluate` gives the value of a constant, such as the time in `TIMESTAMP AS OF`.
 pub fn parse(
     sql: &str,
+    parameters: Option<&Parameters>,
     config: &ConfigOptions,
     evaluate: &dyn Fn(ast::Expr) -> Result<ScalarValue>,
 ) -> Result<Statement> {
@@ -57,6 +60,10 @@ pub fn parse(
     let tokens = Tokenizer::new(dialect.as_ref(), sql)
         .tokenize_with_location()
         .map_err(ParserError::from)?;
+    let tokens = match parameters {
+        Some(parameters) => parameters.fill_in(tokens)?,
+        None => tokens,
+    };
     depth::check(&tokens)?;
     foreign::check(&tokens)?;
     let names = Names { folds_case: options.enable_ident_normalization };
@@ -68,7 +75,8 @@ pub fn parse(
         .with_dialect(dialect.as_ref())
         .with_recursion_limit(options.recursion_limit.into())
         .build()?;
-    let mut parser = Parser { inner, sql, names, pending_close: false };
+    let has_parameters = parameters.is_some();
+    let mut parser = Parser { inner, sql, has_parameters, names, pending_close: false };
     let mut statement = parser.statement(&config.catalog.default_schema)?;
     if let (Some(alias), Statement::DataFusion(statement)) = (insert_alias, &mut statement) {
         set_insert_alias(statement, &alias);
@@ -104,7 +112,7 @@ pub fn adopt(
                     | Execute { .. }
             ) =>
         {
-            parse(&inner.to_string(), config, evaluate)
+            parse(&inner.to_string(), None, config, evaluate)
         }
         _ => {
             Clauses.check_statement(&statement)?;

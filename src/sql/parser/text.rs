@@ -7,9 +7,9 @@ use datafusion::sql::sqlparser::ast::{self, Ident};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser as SqlParser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
-use headwater_base::Result;
-use headwater_base::quote;
+use headwater_base::{Error, Result, quote};
 
+use super::parameters::has_parameter;
 use super::tokens::Parser;
 use crate::sql::corrections::Names;
 
@@ -21,7 +21,13 @@ impl Parser<'_> {
     ) -> Result<String> {
         let start = self.next_offset();
         part(self)?;
-        Ok(self.sql.get(start..self.next_offset()).unwrap_or_default().trim().to_owned())
+        let text = self.sql.get(start..self.next_offset()).unwrap_or_default().trim();
+        if self.has_parameters && has_parameter(&tokens_of(text)?) {
+            return Err(Error::invalid(
+                "a view, a DEFAULT or a CHECK keeps its text, so it cannot have a parameter",
+            ));
+        }
+        Ok(text.to_owned())
     }
 
     /// The same on one line and without comments, so that it can stand inside another statement.

@@ -111,6 +111,8 @@ fn long_number(token: &Token) -> Option<[Token; 6]> {
 pub struct Parser<'a> {
     pub inner: DFParser<'a>,
     pub sql: &'a str,
+    /// Whether the tokens have values where the text has their markers.
+    pub has_parameters: bool,
     pub names: Names,
     /// Half of a `>>` has closed a type, and the other half is still to be taken.
     pub pending_close: bool,

@@ -50,6 +50,10 @@ impl Budget {
         Self { share: self.limit, ..self }
     }
 
+    pub fn at_most(self, bytes: usize) -> Self {
+        Self { share: self.share.min(bytes), ..self }
+    }
+
     pub fn size(&self) -> usize {
         self.size.load(Ordering::Relaxed)
     }

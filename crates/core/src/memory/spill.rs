@@ -156,11 +156,27 @@ impl Spool {
         Ok(())
     }
 
+    /// Adds a batch whose memory is somebody else's, so that spilling it would free none.
+    pub fn push_borrowed(&mut self, batch: RecordBatch) {
+        let pieces = pieces(batch, self.budget.batch_bytes());
+        self.batches.extend(pieces.into_iter().map(Stored::in_memory));
+    }
+
+    pub fn batches(&self) -> &[Stored] {
+        &self.batches
+    }
+
     pub fn replay(self: &Arc<Self>) -> Batches {
-        let spool = Arc::clone(self);
-        let batches = replay(self.batches.clone()).inspect(move |_| {
-            let _reserved_until_the_end = &spool;
-        });
+        self.replay_part(0, 1)
+    }
+
+    /// One of `parts` runs of neighbouring batches.
+    pub fn replay_part(self: &Arc<Self>, part: usize, parts: usize) -> Batches {
+        let (spool, start) = (Arc::clone(self), |part| self.batches.len() * part / parts);
+        let batches =
+            replay(self.batches[start(part)..start(part + 1)].to_vec()).inspect(move |_| {
+                let _reserved_until_the_end = &spool;
+            });
         batches.boxed()
     }
 }

@@ -1,12 +1,14 @@
 //! [`TableColumn`]: what a program must know about a column to fill it.
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
 use datafusion::scalar::ScalarValue;
-use headwater_base::Result;
+use headwater_base::{Error, Result};
 use headwater_spec::options::MergeEngine;
 use headwater_spec::{DataField, TableSchema, TypeKind};
 
 use crate::table::constant_default;
+use crate::write::check_column;
 
 /// A column of a [`Writer`](super::Writer)'s table, with what its Arrow type does not say.
 #[derive(Debug, Clone)]
@@ -44,6 +46,26 @@ impl TableColumn {
                 && !sequence.contains(&field.name),
         };
         schema.fields.iter().map(column).collect()
+    }
+
+    /// Refuses values of its type if storing them would drop digits from the times inside them.
+    #[doc(hidden)]
+    pub fn check_keeps_nested(&self, values: &ArrayRef) -> Result<()> {
+        fn drops_digits(kind: &TypeKind) -> bool {
+            match (kind, kind.map_types()) {
+                (TypeKind::Row(fields), _) => fields.iter().any(|field| drops_digits(field.kind())),
+                (TypeKind::Array(element), _) => drops_digits(&element.kind),
+                (_, Some((key, value))) => drops_digits(&key.kind) || drops_digits(&value.kind),
+                _ => kind.spare_digits() > 0,
+            }
+        }
+        let (name, kind) = (&self.field.name, self.field.kind());
+        if kind.is_nested() && drops_digits(kind) && *check_column(&self.field, values)? != **values
+        {
+            let why = Error::invalid(format!("a time would be rounded to fit {kind}"));
+            return Err(why.in_column(name).into_constraint());
+        }
+        Ok(())
     }
 
     /// Its name, its Arrow type and whether it admits NULL.

@@ -220,6 +220,13 @@ impl RealtimeFolder {
                 None => Ok(Place::Elsewhere),
             };
         };
+        // SQLite would take the parent's locks on the store's catalog for its own.
+        if log.write_lock.is_inherited {
+            return Err(table.context(Error::unsupported(
+                "its realtime log was open when this process was forked: close the connection \
+                 before the fork, or spawn the process instead",
+            )));
+        }
         if log.table.lock().as_ref().is_none_or(|known| known.0 != *root) {
             if let Some(original) = label::other_table(table, &log.path, &owner.id).await? {
                 // It fails if the other is this very table, renamed since it was opened.

@@ -10,14 +10,21 @@ use headwater_base::disk::cannot;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 /// The queue of each lock file, which all connections of this process share.
-static QUEUES: parking_lot::Mutex<BTreeMap<PathBuf, Weak<Mutex<()>>>> =
+static QUEUES: parking_lot::Mutex<BTreeMap<PathBuf, Queue>> =
     parking_lot::Mutex::new(BTreeMap::new());
+
+struct Queue {
+    process: u32,
+    turn: Weak<Mutex<()>>,
+}
 
 #[derive(Debug)]
 pub struct FileLock {
     path: PathBuf,
     /// Tasks queue here, so that at most one thread waits for the file.
     turn: Arc<Mutex<()>>,
+    /// Whether the process that this one was forked from had it open.
+    pub is_inherited: bool,
 }
 
 /// The system releases the file if the process dies.
@@ -30,10 +37,12 @@ pub struct FileGuard {
 impl FileLock {
     pub fn new(path: PathBuf) -> Self {
         let mut queues = QUEUES.lock();
-        queues.retain(|_, queue| queue.strong_count() > 0);
-        let turn = queues.get(&path).and_then(Weak::upgrade).unwrap_or_default();
-        queues.insert(path.clone(), Arc::downgrade(&turn));
-        Self { path, turn }
+        queues.retain(|_, queue| queue.turn.strong_count() > 0);
+        let process = std::process::id();
+        let queue = queues.entry(path.clone()).or_insert(Queue { process, turn: Weak::new() });
+        let turn = queue.turn.upgrade().unwrap_or_default();
+        queue.turn = Arc::downgrade(&turn);
+        Self { path, turn, is_inherited: queue.process != process }
     }
 
     pub async fn lock(&self) -> Result<FileGuard> {

@@ -95,8 +95,21 @@ impl Converter {
             (from, _) if is_lossless(from, &to.arrow) && !to.has_limit() => {
                 Ok(Converted { array: cast(array, &to.arrow)?, bad_cells: Vec::new() })
             }
+            _ if let Some(array) = if_unchanged(array, to) => {
+                Ok(Converted { array, bad_cells: Vec::new() })
+            }
+            // Its text would drop the seconds that some old offsets have.
+            (A::Timestamp(unit, Some(zone)), A::Timestamp(..)) if **zone != *"UTC" => {
+                self.array(&cast(array, &A::Timestamp(*unit, Some("UTC".into())))?, to)
+            }
             (A::Dictionary(_, plain), _) => self.array(&cast(array, plain)?, to),
-            (A::LargeList(item) | A::FixedSizeList(item, _), _) => {
+            (A::RunEndEncoded(_, plain), _) => self.array(&cast(array, plain.data_type())?, to),
+            (A::Null, _) => {
+                let array = new_null_array(&to.arrow, array.len());
+                Ok(Converted { array, bad_cells: Vec::new() })
+            }
+            (A::LargeList(item) | A::FixedSizeList(item, _), _)
+            | (A::ListView(item) | A::LargeListView(item), _) => {
                 self.array(&cast(array, &A::List(item.clone()))?, to)
             }
             // Some writers do not mark their strings as such.
@@ -111,6 +124,15 @@ impl Converter {
                 let maps = array.as_map();
                 let outer = outer(maps.offsets().clone());
                 self.maps(outer, [maps.keys(), maps.values()].map(values), entries)
+            }
+            // As polars has a map.
+            (A::List(_), A::Map(entries, _))
+                if let lists = array.as_list::<i32>()
+                    && let Some(pairs) = lists.values().as_struct_opt()
+                    && pairs.column_names() == ["key", "value"] =>
+            {
+                let pair = [pairs.column(0), pairs.column(1)].map(values);
+                self.maps(outer(lists.offsets().clone()), pair, entries)
             }
             (A::Struct(given), A::Struct(fields)) => {
                 let names = given.iter().map(|field| field.name().as_str());
@@ -242,9 +264,24 @@ fn is_lossless(from: &DataType, to: &DataType) -> bool {
     from == to
         || from.is_string() && to.is_string()
         || is_binary(from) && is_binary(to)
+        || from.is_floating() && to.is_floating() && from.primitive_width() < to.primitive_width()
         || from.is_integer()
             && to.is_signed_integer()
             && from.primitive_width() < to.primitive_width()
+}
+
+/// Whole numbers or timestamps in their new type, if each comes back from that as it was.
+fn if_unchanged(array: &ArrayRef, to: &ValueType) -> Option<ArrayRef> {
+    let from = array.data_type();
+    let is_alike = match (from, &to.arrow) {
+        (DataType::Timestamp(_, old), DataType::Timestamp(_, new)) => {
+            old.is_some() == new.is_some() && !to.has_limit()
+        }
+        (_, to) if from.is_integer() => to.is_integer() || to.is_decimal(),
+        (_, to) => from.is_floating() && to.is_integer(),
+    };
+    let new = is_alike.then(|| cast(array, &to.arrow).ok())??;
+    (*cast(&new, from).ok()? == **array).then_some(new)
 }
 
 fn is_binary(arrow: &DataType) -> bool {

@@ -78,9 +78,13 @@ fn stored(arrow: &DataType) -> DataType {
     match arrow {
         A::UInt64 => A::Decimal128(20, 0),
         A::Dictionary(_, values) => stored(values),
-        A::List(item) | A::LargeList(item) | A::FixedSizeList(item, _) => {
-            A::new_list(stored(item.data_type()), true)
-        }
+        A::RunEndEncoded(_, values) => stored(values.data_type()),
+        A::Decimal256(precision @ ..=38, scale @ 0..) => A::Decimal128(*precision, *scale),
+        A::List(item)
+        | A::LargeList(item)
+        | A::FixedSizeList(item, _)
+        | A::ListView(item)
+        | A::LargeListView(item) => A::new_list(stored(item.data_type()), true),
         A::Struct(fields) => A::Struct(fields.iter().map(field).collect()),
         A::Map(entries, _) if let Some((key, value)) = ValueType::map_fields(entries) => {
             map_type(stored(key.data_type()), stored(value.data_type()))

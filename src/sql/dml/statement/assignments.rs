@@ -34,6 +34,21 @@ pub fn is_default(value: &ast::Expr) -> bool {
     matches!(value, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
 }
 
+pub fn is_row_constructor(value: &ast::Expr) -> bool {
+    matches!(value, ast::Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("named_struct"))
+}
+
+/// An application's dictionary comes as a `ROW`, and is as often meant for a `MAP`.
+pub fn fit_dictionary(value: &mut ast::Expr, column: &str, target: &Target) {
+    let is_map = |field: FieldRef| matches!(field.data_type(), DataType::Map(..));
+    if is_row_constructor(value)
+        && target.field(column).is_ok_and(is_map)
+        && let ast::Expr::Function(call) = value
+    {
+        call.name = ast::Ident::new("make_map").into();
+    }
+}
+
 impl Assignments {
     pub fn of_set(
         set: Vec<ast::Assignment>,
@@ -70,8 +85,9 @@ impl Assignments {
             return Ok(Self::ByName);
         }
         let mut listed = Vec::<Assignment>::new();
-        for (name, value) in pairs {
+        for (name, mut value) in pairs {
             let path = path_of(&name, target, names)?;
+            fit_dictionary(&mut value, &path[0], target);
             if listed
                 .iter()
                 .any(|other| path.starts_with(&other.path) || other.path.starts_with(&path))

@@ -13,7 +13,7 @@ use headwater_ingest::find_name;
 use headwater_spec::options::MergeEngine;
 use itertools::Itertools;
 
-use super::assignments::is_default;
+use super::assignments::{fit_dictionary, is_default, is_row_constructor};
 use super::from_file::{in_table_order, names_file, takes_whole_file};
 use super::partitions::Fixed;
 use super::target::{Target, relation};
@@ -66,7 +66,8 @@ impl Planning<'_> {
             || insert.columns.iter().any(is_by_name);
         let is_plain_source = match query.body.as_ref() {
             SetExpr::Values(values) => {
-                !values.rows.iter().flat_map(|row| &row.content).any(is_default)
+                let mut cells = values.rows.iter().flat_map(|row| &row.content);
+                !cells.any(|cell| is_default(cell) || is_row_constructor(cell))
             }
             _ => !query.to_string().contains("VALUES") && !names_file(query),
         };
@@ -104,6 +105,8 @@ impl Planning<'_> {
                 fixed,
             )?;
             let defaults = take_defaults(values);
+            let cells = values.rows.iter_mut().flat_map(|row| row.content.iter_mut().zip(&columns));
+            cells.for_each(|(cell, column)| fit_dictionary(cell, column, target));
             query.with = query.with.or(self.with.clone());
             planned = self.plan_insert(insert, &columns, query).await?;
             planned.input = with_defaults(planned.input, &defaults, &columns, target)?;

@@ -1,13 +1,14 @@
 //! Clients for S3, Google Cloud Storage and Azure, set up by each one's environment variables.
 
+use std::str::FromStr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use headwater_base::{Error, Result};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3Key, AwsCredential};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
-use object_store::gcp::GoogleCloudStorageBuilder;
-use object_store::{CredentialProvider, ObjectStore};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::{CredentialProvider, ObjectStore, StaticCredentialProvider};
 use url::Url;
 
 use super::patience::PatientConnector;
@@ -19,6 +20,9 @@ use crate::storage::secrets::redacted;
 #[debug("Connector")]
 pub struct Connector {
     pub s3: AmazonS3Builder,
+    /// Whether `s3` was given [`NoCredentials`], which would outrank keys that it gets later.
+    had_no_credentials: bool,
+    options: Vec<(String, String)>,
 }
 
 impl Connector {
@@ -27,10 +31,46 @@ impl Connector {
         // AWS's own tools honour this variable, and `object_store` does not.
         let has_no_instance = std::env::var("AWS_EC2_METADATA_DISABLED")
             .is_ok_and(|value| value.eq_ignore_ascii_case("true"));
-        match has_no_instance && !names_credentials(&s3) {
-            true => Self { s3: s3.with_credentials(Arc::new(NoCredentials)) },
-            false => Self { s3 },
+        let had_no_credentials = has_no_instance && !names_credentials(&s3);
+        let s3 = if had_no_credentials { s3.with_credentials(Arc::new(NoCredentials)) } else { s3 };
+        Self { s3, had_no_credentials, options: Vec::new() }
+    }
+
+    /// Sets one of `object_store`'s settings, for each kind of store that has it.
+    pub fn with_option(mut self, key: &str, value: String) -> Self {
+        let key = key.to_lowercase();
+        if let Ok(known) = key.parse() {
+            self.s3 = self.s3.with_config(known, &value);
         }
+        self.options.push((key, value));
+        self
+    }
+
+    /// Refuses an option that no store knows, since a misspelt key would mean another identity.
+    pub fn check(&self) -> Result<()> {
+        let is_known = |key: &str| {
+            key.parse::<S3Key>().is_ok()
+                || key.parse::<GoogleConfigKey>().is_ok()
+                || key.parse::<AzureConfigKey>().is_ok()
+        };
+        self.options.iter().find(|(key, _)| !is_known(key)).map_or(Ok(()), |(key, _)| {
+            let advice = "no object store has it: use a name such as aws_access_key_id";
+            Err(Error::invalid(advice).in_option(key))
+        })
+    }
+
+    fn options_of<Key: FromStr>(&self) -> impl Iterator<Item = (Key, &String)> {
+        self.options.iter().filter_map(|(key, value)| Some((key.parse().ok()?, value)))
+    }
+
+    fn s3(&self) -> Result<AmazonS3Builder> {
+        let (s3, setting) = (checked(self.s3.clone())?, |key| self.s3.get_config_value(&key));
+        let keys = setting(S3Key::AccessKeyId).zip(setting(S3Key::SecretAccessKey));
+        let Some((key_id, secret_key)) = keys.filter(|_| self.had_no_credentials) else {
+            return Ok(s3);
+        };
+        let keys = AwsCredential { key_id, secret_key, token: setting(S3Key::Token) };
+        Ok(s3.with_credentials(Arc::new(StaticCredentialProvider::new(keys))))
     }
 
     /// A client for `scheme://bucket`. It sends no request yet.
@@ -39,13 +79,15 @@ impl Connector {
             Arc::new(store)
         }
         let store = match authority.split_once("://").unwrap_or_default().0 {
-            "s3" | "s3a" => checked(self.s3.clone())?.with_url(authority).build().map(shared),
+            "s3" | "s3a" => self.s3()?.with_url(authority).build().map(shared),
             "gs" => {
                 let google = GoogleCloudStorageBuilder::from_env().with_url(authority);
+                let google = self.options_of().fold(google, |b, (k, v)| b.with_config(k, v));
                 google.with_http_connector(PatientConnector).build().map(shared)
             }
             "az" | "abfs" | "abfss" => {
                 let azure = MicrosoftAzureBuilder::from_env().with_url(authority);
+                let azure = self.options_of().fold(azure, |b, (k, v)| b.with_config(k, v));
                 azure.get_config_value(&AzureConfigKey::Endpoint).map(endpoint).transpose()?;
                 azure.with_http_connector(PatientConnector).build().map(shared)
             }

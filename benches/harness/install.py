@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -70,6 +71,19 @@ def headwater() -> Path:
         ["cargo", "metadata", "--format-version=1", "--no-deps"], cwd=BENCHES.parent
     )
     return Path(json.loads(metadata)["target_directory"]) / "release" / "headwater"
+
+
+@cache
+def package() -> Path:
+    """An interpreter with the wheel that `HEADWATER_WHEEL` names, or else with this checkout's."""
+    interpreter = python("package")
+    with tempfile.TemporaryDirectory() as folder:
+        if not (wheel := os.environ.get("HEADWATER_WHEEL")):
+            _run(interpreter.with_name("maturin"), "build", "--profile", "bench", "--out", folder)
+            [wheel] = map(str, Path(folder).iterdir())
+        flags = ["-q", "--disable-pip-version-check", "--force-reinstall", "--no-deps"]
+        _run(interpreter, "-m", "pip", "install", *flags, wheel)
+    return interpreter
 
 
 if __name__ == "__main__":

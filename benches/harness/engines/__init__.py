@@ -10,10 +10,13 @@ from .. import install
 from ..tables import SECONDARY
 from .base import Engine
 from .headwater import Headwater
-from .peer import Peer
+from .peer import Package, Peer
 
 BARE, INDEXED, REALTIME = "headwater-bare", "headwater-indexed", "headwater-realtime"
 OURS = [BARE, INDEXED]
+# The Python package, each with the shell that does the same work.
+PYTHON, PYTHON_ARROW = "headwater-python", "headwater-python-arrow"
+PACKAGES = {PYTHON: BARE, "headwater-python-indexed": INDEXED, PYTHON_ARROW: BARE}
 # Those that "the fastest peer" is chosen from.
 RIVALS = ["paimon-rust", "delta", "lance", "ducklake"]
 
@@ -35,6 +38,7 @@ ENGINES: dict[str, dict[str, str]] = {
     BARE: {},
     INDEXED: {},
     REALTIME: {"realtime.enabled": "true"},
+    **{name: {} for name in PACKAGES},
     "parquet": {},
     "paimon-rust": {"bucket": "2", "file.compression": "snappy"},
     "delta": {},
@@ -75,6 +79,18 @@ def start_peer(name: str) -> Iterator[Peer]:
 
 
 @contextmanager
+def start_package(name: str) -> Iterator[Package]:
+    module = "package_arrow" if name == PYTHON_ARROW else "package"
+    command = [str(install.package()), "-m", f"harness.peers.{module}"]
+    with scratch() as folder, closing(Package(command, folder, ENGINES[name])) as engine:
+        engine.indexed = SECONDARY if PACKAGES[name] == INDEXED else None
+        yield engine
+
+
+@contextmanager
 def start(name: str) -> Iterator[Engine]:
-    with start_peer(name) if name in PEERS else start_headwater(name) as engine:
+    starter = (
+        start_peer if name in PEERS else start_package if name in PACKAGES else start_headwater
+    )
+    with starter(name) as engine:
         yield engine

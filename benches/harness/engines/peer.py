@@ -38,3 +38,18 @@ class Peer(Engine):
 
     def lookup(self, table: str, where: dict[str, Value]) -> Reply:
         return self.call("lookup", table=table, where=where)
+
+
+class Package(Peer):
+    """Our own Python package, timed as the peers are."""
+
+    # The column on which each new key table gets an index.
+    indexed: str | None = None
+
+    def _create(self, table: Table) -> None:
+        super()._create(table)
+        if table.key and self.indexed:
+            self.call("index", table=table.name, column=self.indexed)
+
+    def settle(self, table: str) -> float:
+        return self.call("settle", table=table).seconds

@@ -11,6 +11,7 @@ from . import (
     ingest,
     memory,
     processes,
+    python,
     realtime,
     scale,
     shapes,
@@ -23,6 +24,7 @@ from . import (
 SCENARIOS: dict[str, Callable[[Settings], Iterator[Section]]] = {
     "workload": workload.run,
     "shapes": shapes.run,
+    "python": python.run,
     "realtime": realtime.run,
     "processes": processes.run,
     "changes": changes.run,

@@ -1,6 +1,6 @@
 """The main comparison: load `orders`, read, upsert, read again, and commit single rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import mean
 
@@ -22,13 +22,20 @@ def run(settings: Settings) -> Iterator[Section]:
     yield section
 
 
-def measure(section: Section, settings: Settings, shape: str, *, with_commits: bool) -> None:
+def measure(
+    section: Section,
+    settings: Settings,
+    shape: str,
+    *,
+    with_commits: bool,
+    engines: Sequence[str] = (*OURS, *PEERS),
+) -> None:
     """Records the times of every chosen engine on one shape."""
     data = Dataset(shape, settings.scale, settings.upserts)
     answers = (data.answers([], settings.lookups), data.answers(data.upserts, settings.lookups))
     sample = data.upsert(1, rows=10)
     for _ in range(settings.repeats):
-        for name in settings.chosen(*OURS, *PEERS):
+        for name in settings.chosen(*engines):
             with section.attempt(name), start(name) as engine:
                 # One small load, so that no engine is timed while it pages in its own code.
                 engine.create(replace(data.table, name="first"))

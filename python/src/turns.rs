@@ -5,14 +5,14 @@
 
 use std::sync::Arc;
 use std::thread::ThreadId;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use headwater::{Error, ErrorKind, Headwater, Result, TransactionStatus};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 use tokio::time::timeout;
 
-/// The other thread may be waiting for this one.
+/// How long a transaction may be idle and waited for. Its thread may be waiting for this one.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
@@ -22,7 +22,14 @@ pub struct Turns {
     autocommit: bool,
     lock: Arc<RwLock<()>>,
     /// Between the statements of a transaction.
-    kept: Mutex<Option<(ThreadId, OwnedRwLockWriteGuard<()>)>>,
+    kept: Mutex<Option<Kept>>,
+}
+
+#[derive(Debug)]
+struct Kept {
+    thread: ThreadId,
+    since: Instant,
+    lock: OwnedRwLockWriteGuard<()>,
 }
 
 /// What a statement does to a transaction.
@@ -59,27 +66,40 @@ impl Turns {
     /// Whether the next statement of this thread would run in a transaction that is open.
     pub fn is_in_transaction(&self, thread: ThreadId) -> bool {
         match self.autocommit {
-            true => self.kept.lock().as_ref().is_some_and(|(owner, _)| *owner == thread),
+            true => self.kept.lock().as_ref().is_some_and(|kept| kept.thread == thread),
             false => self.is_open(),
         }
     }
 
     pub async fn take(&self, thread: ThreadId, role: Role) -> Result<Turn<'_>> {
         let mut turn = Turn { turns: self, thread, alone: None, _shared: None };
-        let kept = self.kept.lock().take_if(|(owner, _)| *owner == thread);
+        let kept = self.kept.lock().take_if(|kept| kept.thread == thread);
         let lock = Arc::clone(&self.lock);
         match kept {
-            Some((_, kept)) => turn.alone = Some(kept),
-            None if !self.autocommit => turn.alone = Some(lock.write_owned().await),
-            None if role == Role::Begins => {
-                turn.alone = Some(timeout(PATIENCE, lock.write_owned()).await.map_err(busy)?);
+            Some(kept) => turn.alone = Some(kept.lock),
+            None if role == Role::Begins || !self.autocommit => {
+                turn.alone = Some(self.wait_for(lock.write_owned()).await?);
             }
-            None => turn._shared = Some(timeout(PATIENCE, lock.read_owned()).await.map_err(busy)?),
+            None => turn._shared = Some(self.wait_for(lock.read_owned()).await?),
         }
         if !self.autocommit && role == Role::Other && !self.is_open() {
             self.db.sql("BEGIN").await?;
         }
         Ok(turn)
+    }
+
+    async fn wait_for<Guard>(&self, lock: impl Future<Output = Guard>) -> Result<Guard> {
+        let mut lock = std::pin::pin!(lock);
+        loop {
+            if let Ok(guard) = timeout(PATIENCE, &mut lock).await {
+                return Ok(guard);
+            }
+            if self.kept.lock().as_ref().is_some_and(|kept| kept.since.elapsed() >= PATIENCE) {
+                let message = "another thread has left a transaction open on this connection: end \
+                               it there, or give each thread a session() of its own";
+                return Err(Error::new(ErrorKind::Conflict, message));
+            }
+        }
     }
 
     pub fn is_open(&self) -> bool {
@@ -90,17 +110,8 @@ impl Turns {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         let Self { turns, thread, alone, .. } = self;
-        if let Some(alone) = alone.take().filter(|_| turns.autocommit && turns.is_open()) {
-            *turns.kept.lock() = Some((*thread, alone));
+        if let Some(lock) = alone.take().filter(|_| turns.autocommit && turns.is_open()) {
+            *turns.kept.lock() = Some(Kept { thread: *thread, since: Instant::now(), lock });
         }
     }
-}
-
-fn busy(_: tokio::time::error::Elapsed) -> Error {
-    let message = format!(
-        "another thread has kept this connection for {} s, and a transaction needs it alone: give \
-         each thread a session() of its own",
-        PATIENCE.as_secs()
-    );
-    Error::new(ErrorKind::Conflict, message)
 }

@@ -153,6 +153,15 @@ def test_a_rollback_undoes_no_write_of_another_thread(db):
     assert ids(db) == [2]
 
 
+def test_a_thread_does_not_wait_for_ever_for_an_idle_transaction(db):
+    with (
+        db.transaction(),
+        ThreadPoolExecutor(1) as pool,
+        pytest.raises(headwater.ConflictError, match="left a transaction open"),
+    ):
+        pool.submit(ids, db).result()
+
+
 def test_a_closed_connection_says_so(db):
     session, cursor, kept = db.session(), db.cursor(), db.sql("SELECT 1")
     begun = threading.Thread(target=db.sql, args=["BEGIN; INSERT INTO t VALUES (1, 0)"])

@@ -79,7 +79,9 @@ def package() -> Path:
     interpreter = python("package")
     with tempfile.TemporaryDirectory() as folder:
         if not (wheel := os.environ.get("HEADWATER_WHEEL")):
-            _run(interpreter.with_name("maturin"), "build", "--profile", "bench", "--out", folder)
+            # Under the profile `bench` itself, maturin would get a test program from Cargo.
+            profile = ["--release", "--config", "profile.release.incremental=true"]
+            _run(interpreter.with_name("maturin"), "build", *profile, "--out", folder)
             [wheel] = map(str, Path(folder).iterdir())
         flags = ["-q", "--disable-pip-version-check", "--force-reinstall", "--no-deps"]
         _run(interpreter, "-m", "pip", "install", *flags, wheel)

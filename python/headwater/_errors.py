@@ -1,6 +1,7 @@
 """PEP 249's exceptions, and below them one for each thing that a caller can do next."""
 
 import builtins
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -89,6 +90,6 @@ def in_column(name: str, why: object) -> ConstraintError:
 def require(module: str, purpose: str) -> Any:
     """Imports a package that only some calls need."""
     try:
-        return import_module(module)
+        return sys.modules.get(module) or import_module(module)
     except ImportError as error:
         raise ImportError(f"{purpose} needs {module}: pip install {module}") from error

@@ -43,9 +43,8 @@ class Result:
 
     def rows(self) -> Iterator[Row]:
         """Streams tuples of ordinary Python values."""
-        positions = range(len(self._answer.columns()))
         for batch in self._answer.reader():
-            yield from zip(*map(batch.values, positions), strict=True)
+            yield from batch.tuples()
 
     def fetchone(self) -> Row | None:
         """The next row, or `None` after the last."""
@@ -58,6 +57,8 @@ class Result:
 
     def fetchall(self) -> list[Row]:
         """All rows that `fetchone` and `fetchmany` have not given."""
+        if self._answer.is_whole and not self._fetching:
+            return self._answer.tuples()
         return list(self._fetching or self.rows())
 
     def arrow(self) -> pyarrow.Table:

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{SchemaRef, UInt64Type};
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
 use headwater::{Error, Result, VersionPin};
@@ -18,7 +19,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList};
 
 use crate::error::OrRaise;
-use crate::threads::{Owned, Threads};
+use crate::threads::{Owned, Threads, drop_later};
 use crate::{export, values};
 
 /// An answer with up to this many rows is kept whole.
@@ -46,16 +47,22 @@ impl Answer {
     pub async fn of(threads: &'static Threads, query: DataFrame) -> Result<Self> {
         if let Some(rows) = headwater_cli::held_rows(&query).await {
             let answer = Self::whole(Arc::clone(query.schema().inner()), rows);
+            drop_later(query);
             return Ok(Self { count: answer.as_count(), ..answer });
         }
-        let query = VersionPin::new().apply(query);
-        let mut run = query.clone().execute_stream().await?;
+        let (state, plan) = VersionPin::new().apply(query).into_parts();
+        let (operators, context) = (state.create_physical_plan(&plan).await?, state.task_ctx());
+        let mut run = execute_stream(Arc::clone(&operators), Arc::clone(&context))?;
         let (mut answer, mut rows, mut bytes) = (Self::whole(run.schema(), Vec::new()), 0, 0);
         while rows <= HEAD_ROWS && bytes <= HEAD_BYTES {
-            let Some(batch) = run.try_next().await? else { return Ok(answer) };
+            let Some(batch) = run.try_next().await? else {
+                drop_later((state, plan, operators, context));
+                return Ok(answer);
+            };
             (rows, bytes) = (rows + batch.num_rows(), bytes + batch.get_array_memory_size());
             answer.head.extend((batch.num_rows() > 0).then_some(batch));
         }
+        let query = DataFrame::new(state, plan);
         answer.more = Some(Owned::new(threads, More { query, first_run: Some(run).into() }));
         Ok(answer)
     }
@@ -131,6 +138,11 @@ impl Answer {
     /// A list of Python values for one column of the head.
     fn values<'py>(&self, py: Python<'py>, column: usize) -> PyResult<Bound<'py, PyList>> {
         values::column(py, &self.schema, &self.head, column)
+    }
+
+    /// The rows of the head.
+    fn tuples<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
+        values::tuples(py, &self.schema, &self.head)
     }
 
     /// The first rows of the head as the shell spells them, with `None` for NULL.

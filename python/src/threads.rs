@@ -3,11 +3,13 @@
 //! A forked child has none of its parent's threads. It starts its own, which is safe only if the
 //! parent's held no lock at that moment. So a fork first waits for them to be at rest.
 
+use std::any::Any;
+use std::cell::{Cell, RefCell};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, RecvTimeoutError, SendError, SyncSender};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -26,7 +28,7 @@ const STACK_BYTES: usize = 8 << 20;
 /// Each waiting Python thread has one, and must leave some for the disk.
 const MAX_BLOCKING_THREADS: usize = 1 << 15;
 /// A fork waits for spare threads to end.
-const KEEP_ALIVE: Duration = Duration::from_millis(250);
+const KEEP_ALIVE: Duration = Duration::from_millis(200);
 /// How often a waiting thread looks for Ctrl-C.
 const TICK: Duration = Duration::from_millis(50);
 /// How long cancelled work is given to stop.
@@ -37,6 +39,19 @@ const MOMENT: Duration = Duration::from_millis(1);
 
 /// Only a thread that has the GIL locks it, so no fork finds it locked.
 static CURRENT: Mutex<Option<&'static Threads>> = Mutex::new(None);
+
+type Job = Box<dyn FnOnce() + Send>;
+
+thread_local! {
+    /// The thread that ran this one's last call, and has its memory at hand for the next.
+    static HELPER: Cell<Option<SyncSender<Job>>> = const { Cell::new(None) };
+    static LEFTOVERS: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Drops a value of the present call after its caller has the answer.
+pub fn drop_later(value: impl Any) {
+    LEFTOVERS.with_borrow_mut(|values| values.push(Box::new(value)));
+}
 
 /// Those of one process. They are never stopped, since leaving would wait for cancelled work.
 #[derive(Debug)]
@@ -128,7 +143,7 @@ impl Threads {
         let (cancel, cancelled) = oneshot::channel::<()>();
         let (finish, mut finished) = mpsc::channel();
         let work = AssertUnwindSafe(work.boxed()).catch_unwind();
-        self.runtime.spawn_blocking(move || {
+        let job = Box::new(move || {
             let outcome = self.runtime.handle().block_on(async move {
                 tokio::select! {
                     biased;
@@ -138,7 +153,10 @@ impl Threads {
             });
             // Nobody listens once the patience is up.
             let _ = outcome.map(|outcome| finish.send(outcome));
+            LEFTOVERS.take();
         });
+        // One whose work is cancelled may stay busy, and is not kept.
+        let helper = py.detach(|| self.hand_over(job));
         let mut receive = |time| {
             let finished = &mut finished;
             py.detach(move || finished.recv_timeout(time))
@@ -157,8 +175,23 @@ impl Threads {
                 return Err(interruption);
             }
         };
+        HELPER.set(Some(helper));
         warnings::log(py)?;
         outcome.or_raise(py)
+    }
+
+    fn hand_over(&self, job: Job) -> SyncSender<Job> {
+        let job = match HELPER.take() {
+            Some(helper) => match helper.send(job) {
+                Ok(()) => return helper,
+                Err(SendError(job)) => job,
+            },
+            None => job,
+        };
+        let (helper, jobs) = mpsc::sync_channel::<Job>(0);
+        let later = std::iter::from_fn(move || jobs.recv_timeout(KEEP_ALIVE).ok());
+        self.runtime.spawn_blocking(|| std::iter::once(job).chain(later).for_each(|job| job()));
+        helper
     }
 
     /// Runs a short piece of work on this thread, without the GIL.

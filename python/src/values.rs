@@ -14,7 +14,8 @@ use headwater::{Error, Result};
 use itertools::Itertools;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyList, PyTuple, PyType};
 
 use crate::error::{OrRaise, exception};
 
@@ -95,6 +96,24 @@ pub fn column<'py>(
     PyList::new(py, values)
 }
 
+pub fn tuples<'py>(
+    py: Python<'py>,
+    schema: &Schema,
+    batches: &[RecordBatch],
+) -> PyResult<Bound<'py, PyList>> {
+    let rows = PyList::empty(py);
+    for batch in batches {
+        let columns = schema.fields().iter().zip(batch.columns());
+        let columns =
+            columns.map(|(field, array)| Converter { py, column: field.name() }.values(array));
+        let columns: Vec<_> = columns.try_collect()?;
+        for row in 0..batch.num_rows() {
+            rows.append(PyTuple::new(py, columns.iter().map(|column| &column[row]))?)?;
+        }
+    }
+    Ok(rows)
+}
+
 struct Converter<'py, 'a> {
     py: Python<'py>,
     column: &'a str,
@@ -114,7 +133,8 @@ impl<'py> Converter<'py, '_> {
                 self.plain(self.cast(array, &Float64)?.as_primitive::<Float64Type>())
             }
             Decimal32(..) | Decimal64(..) | Decimal128(..) | Decimal256(..) => {
-                let decimal = py.import("decimal")?.getattr("Decimal")?;
+                static DECIMAL: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+                let decimal = DECIMAL.import(py, "decimal", "Decimal")?;
                 self.each(self.cast(array, &Utf8)?.as_string::<i32>(), |text| {
                     decimal.call1((text,))
                 })
@@ -163,6 +183,9 @@ impl<'py> Converter<'py, '_> {
     }
 
     fn cast(&self, array: &ArrayRef, to: &DataType) -> PyResult<ArrayRef> {
+        if array.data_type() == to {
+            return Ok(array.clone());
+        }
         let cast = cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() });
         cast.map_err(|error| Error::from(error).in_column(self.column)).or_raise(self.py)
     }

@@ -1,9 +1,12 @@
-"""The package `headwater`, on the shell's statements with parameters."""
+"""The package `headwater`, on the shell's statements with parameters. It fetches tuples."""
+
+from collections.abc import Iterable
+from typing import Any
 
 import headwater
 
 from ..tables import SCAN, Table, Value
-from .server import Batches, Server
+from .server import Server
 
 
 class Package(Server):
@@ -29,12 +32,18 @@ class Package(Server):
     def insert(self, table: str, row: list[Value]) -> None:
         self.db.sql(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 
-    def scan(self, table: str) -> Batches:
-        return self.db.sql(SCAN.format(table)).arrow().to_batches()
+    def scan(self, table: str) -> Any:
+        return self.fetch(self.db.sql(SCAN.format(table)))
 
-    def lookup(self, table: str, where: dict[str, Value]) -> Batches:
+    def lookup(self, table: str, where: dict[str, Value]) -> Any:
         condition = " AND ".join(f"{column} = ${column}" for column in where)
-        return self.db.sql(f"SELECT * FROM {table} WHERE {condition}", where).arrow().to_batches()
+        return self.fetch(self.db.sql(f"SELECT * FROM {table} WHERE {condition}", where))
+
+    def fetch(self, result: headwater.Result) -> Any:
+        return result.fetchall()
+
+    def rows_of(self, answer: Any) -> Iterable[Iterable[object]]:
+        return answer
 
 
 if __name__ == "__main__":

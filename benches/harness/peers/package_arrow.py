@@ -1,7 +1,10 @@
-"""The package `headwater`, writing the Arrow input that the Python peers get."""
+"""The package `headwater`, with Arrow in and out, as the Python peers have it."""
+
+import headwater
 
 from ..tables import Value
 from .package import Package
+from .server import Batches, Server
 
 
 class ArrowPackage(Package):
@@ -10,6 +13,11 @@ class ArrowPackage(Package):
 
     def insert(self, table: str, row: list[Value]) -> None:
         self.db.write(table, self.one_row(table, row))
+
+    def fetch(self, result: headwater.Result) -> Batches:
+        return result.arrow().to_batches()
+
+    rows_of = Server.rows_of
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -53,16 +54,16 @@ class Server:
     def one_row(self, table: str, row: list[Value]) -> pa.RecordBatch:
         return pa.record_batch([[value] for value in row], schema=self.schemas[table])
 
+    def rows_of(self, answer: Any) -> Iterable[Iterable[object]]:
+        for batch in map(pa.record_batch, answer):
+            yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
     def serve(self) -> None:
         for line in sys.stdin:
             request = json.loads(line)
             operation = getattr(self, request.pop("op"))
             started = time.perf_counter()
-            batches = operation(**request)
+            answer = operation(**request)
             seconds = time.perf_counter() - started
-            rows = [
-                [cell(value) for value in row]
-                for batch in map(pa.record_batch, batches or [])
-                for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
-            ]
+            rows = [list(map(cell, row)) for row in self.rows_of(answer or [])]
             print(json.dumps({"seconds": seconds, "rows": rows}), flush=True)

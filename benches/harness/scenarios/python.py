@@ -3,6 +3,7 @@
 import subprocess
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import median
 
 from .. import install
@@ -17,8 +18,11 @@ _ASK = "import headwater; print(headwater.connect('.').sql('SELECT * FROM t').fe
 
 def run(settings: Settings) -> Iterator[Section]:
     section = Section(f"Python at scale {settings.scale:g}")
-    engines = [*OURS, *PACKAGES, *RIVALS]
-    workload.measure(section, settings, "orders", with_commits=True, engines=engines)
+    engines, once = [*OURS, *PACKAGES, *RIVALS], replace(settings, repeats=1)
+    # The order alternates, since an engine's syncs depend on what ran before it.
+    for _ in range(settings.repeats):
+        workload.measure(section, once, "orders", with_commits=True, engines=engines)
+        engines.reverse()
     for name, shell in PACKAGES.items():
         for step in (step for step, unit in section.units.items() if unit == "ms"):
             section.judge(section.get(name, step), 1.1, section.get(shell, step))

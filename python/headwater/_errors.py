@@ -16,6 +16,13 @@ class Error(Exception):
     table: str | None = None
     column: str | None = None
 
+    # A traceback then shows the name that catches it.
+    __module__ = "headwater"
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__ == __name__:
+            cls.__module__ = Error.__module__
+
 
 class InterfaceError(Error):
     """The connection, cursor or writer is closed, or belongs to another process."""

@@ -61,16 +61,21 @@ def _maps(pyarrow: Any, name: str, values: Any) -> Any:
     for value in values:
         offsets.append(None if _is_missing(value) else len(keys))
         if offsets[-1] is not None:
-            keys += dict(value).keys()
-            items += dict(value).values()
+            entries = dict(value)
+            keys += entries.keys()
+            items += entries.values()
     arrays = [_array(pyarrow, name, part, tuple) for part in (keys, items)]
     pairs = arrays[0] if keys else pyarrow.array([], "string"), arrays[1]
     return pyarrow.MapArray.from_arrays(pyarrow.array([*offsets, len(keys)], "int32"), *pairs)
 
 
-def _is_missing(value: Any) -> bool:
+def is_pandas_null(value: Any) -> bool:
     pandas = sys.modules.get("pandas")
-    if value is None or (pandas and (value is pandas.NA or value is pandas.NaT)):
+    return pandas is not None and (value is pandas.NA or value is pandas.NaT)
+
+
+def _is_missing(value: Any) -> bool:
+    if value is None or is_pandas_null(value):
         return True
     return isinstance(value, float | Decimal) and value != value
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -78,7 +79,7 @@ class Cursor:
 
     def fetchall(self) -> list[Row]:
         """The rows that are left."""
-        return self.fetchmany(0) + self._rows().fetchall()
+        return self.fetchmany(sys.maxsize)
 
     def arrow(self) -> pyarrow.Table:
         """All rows of the last statement as a pyarrow table."""
@@ -119,14 +120,16 @@ class Cursor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _forget(self) -> None:
+    def _check_is_open(self) -> None:
         if self._is_closed:
             raise InterfaceError("the cursor is closed")
+
+    def _forget(self) -> None:
+        self._check_is_open()
         self._result, self.rowcount = None, -1
 
     def _rows(self) -> Result:
-        if self._is_closed:
-            raise InterfaceError("the cursor is closed")
+        self._check_is_open()
         if self._result is None:
             raise ProgrammingError("the cursor's last statement gave no rows to fetch")
         return self._result

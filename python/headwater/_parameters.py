@@ -8,6 +8,7 @@ from enum import Enum
 from os import PathLike, fspath
 from typing import Any, TypeAlias
 
+from ._columns import is_pandas_null
 from ._errors import DataError, ProgrammingError
 from ._types import Interval
 
@@ -48,7 +49,7 @@ def _plain(value: Any, depth: int) -> Any:
             return value if value.isascii() else value.encode().decode()
         case int():
             return value if -(2**63) <= value < 2**63 else _decimal(Decimal(value))
-        case _ if _is_missing(value):
+        case _ if is_pandas_null(value):
             return None
         case Decimal():
             return _decimal(value)
@@ -72,11 +73,6 @@ def _plain(value: Any, depth: int) -> Any:
         case Mapping():
             return ("map", (_plain(list(value), depth), _plain(list(value.values()), depth)))
     return _plain(_builtin(value), depth - 1)
-
-
-def _is_missing(value: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and (value is pandas.NA or value is pandas.NaT)
 
 
 def _builtin(value: Any) -> Any:

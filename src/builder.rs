@@ -91,11 +91,15 @@ impl Headwater {
     /// # Ok(()) }
     /// ```
     pub fn session(&self) -> Result<Self> {
-        let (warehouse, opened) = (self.session.warehouse().clone(), Arc::clone(&self.opened));
+        self.session_on(self.session.warehouse().clone(), self.opened.reads_files)
+    }
+
+    pub(crate) fn session_on(&self, warehouse: Warehouse, reads_files: bool) -> Result<Self> {
+        let opened = Arc::clone(&self.opened);
         let config = opened.config.clone().with_create_default_catalog_and_schema(false);
         let context =
             SessionContext::new_with_config_rt(config, warehouse.resources.compute.runtime());
-        let context = if opened.reads_files { context.enable_url_table() } else { context };
+        let context = if reads_files { context.enable_url_table() } else { context };
         let catalog = SessionCatalog::new(warehouse, Arc::new(WeakContext::of(&context)));
         start(Session { context, catalog, owns_runtime: false }, opened)
     }
@@ -292,6 +296,7 @@ impl HeadwaterBuilder {
             metrics: Arc::default(),
             expressions: Some(Arc::new(TableExpressions)),
             user: self.user.map(Into::into),
+            access: None,
         };
         let absolute =
             |folder: PathBuf| std::path::absolute(&folder).map_err(cannot("find", &folder));

@@ -138,6 +138,11 @@ impl Headwater {
         Ok(rows)
     }
 
+    /// The database that `USE` has chosen.
+    pub fn current_database(&self) -> String {
+        self.session.current_database()
+    }
+
     /// Whether this session has run a `BEGIN` that it has not ended.
     pub fn transaction_status(&self) -> TransactionStatus {
         match self.session.catalog.transaction() {

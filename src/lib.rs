@@ -26,7 +26,7 @@
 //! | Add the warehouse to an application's own `SessionContext` | [`install`] |
 //! | Choose the object store, the clock or the memory limit | [`HeadwaterBuilder`] |
 //! | List, create, describe and scan tables without SQL | [`Table`], [`Schema`] |
-//! | Serve many users from one warehouse | [`Headwater::session`] |
+//! | Serve many users from one warehouse | [`Headwater::session`], [`Headwater::session_for`], [`Prepared`] |
 //! | Store Arrow batches in one call, or query them | [`Rows`] |
 //! | Write Arrow batches from many tasks, with source offsets | [`Writer`] |
 //! | Read or follow a table's changes | [`ChangeFeed`] |
@@ -53,8 +53,10 @@ pub mod ingest;
 mod plans;
 mod provider;
 pub mod realtime;
+mod relation;
 mod rows;
 mod schema;
+mod serving;
 mod sql;
 mod table;
 mod writer;
@@ -64,11 +66,14 @@ pub use datafusion;
 pub use headwater_base::{Error, ErrorKind, Result, Subject};
 #[doc(inline)]
 pub use headwater_cola as cola;
+pub use headwater_core::catalog::Access;
 pub use headwater_core::commit::CommitMessage;
-pub use headwater_core::maintenance::{AppendCompactCoordinator, AppendCompactTask};
+pub use headwater_core::maintenance::{
+    AppendCompactCoordinator, AppendCompactTask, SweepLag, Sweeper,
+};
 pub use headwater_core::memory::default_memory_limit;
 pub use headwater_core::operation::{TableColumn, WriteBatch, Writer};
-pub use headwater_core::storage::Clock;
+pub use headwater_core::storage::{Clock, CommitWatch};
 pub use headwater_core::table::{Metrics, Version};
 pub use headwater_spec::RowKind;
 /// The crate whose stores [`HeadwaterBuilder::object_store`] takes.
@@ -80,8 +85,11 @@ pub use crate::context::{Headwater, TransactionStatus};
 pub use crate::distributed::Worker;
 pub use crate::feed::{ChangeFeed, CommitChanges, CommitStream};
 pub use crate::provider::VersionPin;
+pub use crate::relation::Relation;
 pub use crate::rows::Rows;
 pub use crate::schema::Schema;
-pub use crate::sql::{Parameter, Parameters, WriteMode, WriteOptions};
+pub use crate::sql::{
+    Executed, Parameter, Parameters, Prepared, Rewriter, WriteMode, WriteOptions,
+};
 pub use crate::table::Table;
 pub use crate::writer::WriterBuilder;

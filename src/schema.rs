@@ -72,6 +72,16 @@ impl Schema {
         &self.0.partition_keys
     }
 
+    /// The columns that have an index.
+    pub fn indexed_columns(&self) -> impl Iterator<Item = &str> {
+        self.0.indexed_fields().into_iter().map(|field| field.name.as_str())
+    }
+
+    /// The name and the SQL of each `CHECK` constraint.
+    pub fn checks(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.checks()
+    }
+
     /// The options that are set, by key.
     pub fn options(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.options.iter()

@@ -17,5 +17,5 @@ pub use self::scan::ScanExec;
 pub use self::scan::ScanParts;
 pub use self::write::{
     Input, KeepRowOrder, NamedPartitions, OpenTransaction, Outcome, UsedTable, WriteExec,
-    WritePlan, WritePlanner, WriteTarget, show_queries,
+    WritePlan, WritePlanner, WriteTarget, count_batch, insert_small, show_queries,
 };

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, MemorySchemaProvider, SchemaProvider, TableProvider};
@@ -51,6 +51,8 @@ pub struct SessionCatalog {
     /// The warehouse's databases that it has seen.
     pub(super) databases: Arc<Mutex<HashSet<String>>>,
     definitions: Arc<dyn Definitions>,
+    /// How often the session has done something after which a statement may mean something else.
+    meanings: Arc<AtomicU64>,
 }
 
 /// How names are looked up while a write, or the query of a view, is planned.
@@ -81,8 +83,17 @@ impl SessionCatalog {
     pub fn new(warehouse: Warehouse, definitions: Arc<dyn Definitions>) -> Self {
         let versions = Arc::new(Versions::new(Arc::clone(&warehouse.realtime)));
         let databases = Arc::new(HashSet::from([DEFAULT_DATABASE.to_owned()]).into());
-        let (creations, session_tables) = Default::default();
-        Self { warehouse, versions, creations, session_tables, databases, definitions }
+        let (creations, session_tables, meanings) = Default::default();
+        Self { warehouse, versions, creations, session_tables, databases, definitions, meanings }
+    }
+
+    /// A plan that was kept holds for as long as this stays the same, and its table's schema does.
+    pub fn meanings(&self) -> u64 {
+        self.meanings.load(Ordering::Relaxed)
+    }
+
+    pub fn note_new_meanings(&self) {
+        self.meanings.fetch_add(1, Ordering::Relaxed);
     }
 
     pub async fn define(&self, definition: Definition) -> Result<()> {
@@ -116,6 +127,7 @@ impl SessionCatalog {
         name: String,
         table: Arc<dyn TableProvider>,
     ) -> Result<Option<Arc<dyn TableProvider>>> {
+        self.note_new_meanings();
         let (mut databases, empty) = (self.session_tables.lock(), MemorySchemaProvider::new());
         Ok(databases
             .entry(database.to_owned())

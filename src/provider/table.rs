@@ -6,13 +6,14 @@
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Result as DataFusionResult, ScalarValue};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType, cast, lit};
 use headwater_base::{Error, Result};
 use headwater_core::read::row_id_fields;
-use headwater_core::realtime::TableView;
+use headwater_core::realtime::{NextLook, TableView};
 use headwater_core::scan::{Level0, Predicate, ScanFilter, plan_scan};
 use headwater_core::table::Table;
 use headwater_spec::{DataField, output_schema};
@@ -23,7 +24,7 @@ use super::columns::used_columns;
 use super::fallback::with_fallback;
 use super::filters::{is_partition_filter, scan_filter};
 use super::versions::{Loaded, ReadVersion, VersionPin, Versions};
-use crate::exec::{RealtimeExec, ScanExec, WriteTarget};
+use crate::exec::{OpenTransaction, RealtimeExec, ScanExec, UsedTable, WriteTarget};
 use crate::plans::Plan;
 
 /// The filters of the scans that a write has planned on its own table.
@@ -142,6 +143,35 @@ impl PaimonTable {
             None => loaded.refresh(&self.table, started).await?.into(),
         };
         Ok(WriteTarget::Table(table.into()))
+    }
+
+    /// The open transaction, and the table as that has it from now on.
+    pub async fn in_transaction(&self) -> Result<Option<(Arc<OpenTransaction>, Arc<UsedTable>)>> {
+        let Version::Latest { versions, .. } = &self.version else { return Ok(None) };
+        versions.in_transaction(&self.table, Loaded::LONG_AGO, None).await
+    }
+
+    /// The latest row of the key that a filter names, which may fail its other terms. `None` if the
+    /// table's schema has changed.
+    pub async fn look_up(
+        &self,
+        fields: &[DataField],
+        filter: &ScanFilter,
+        look: &NextLook,
+    ) -> Result<Option<Vec<RecordBatch>>> {
+        let Version::Latest { versions, .. } = &self.version else { return Ok(None) };
+        let table = match self.in_transaction().await? {
+            Some((_, used)) => {
+                let view = used.view().await?;
+                used.reads.lock().push(filter.clone());
+                view
+            }
+            None => look.latest(&versions.realtime, &self.table).await?,
+        };
+        if table.schema() != self.table.schema() {
+            return Ok(None);
+        }
+        table.look_up(fields, filter).await.map(Some)
     }
 
     pub fn with_clauses(&self, clauses: WriteClauses) -> Self {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use headwater_base::disk::cannot;
 use headwater_base::{Error, Result};
+use headwater_core::catalog::Access;
 use headwater_core::realtime::MemoryStoreFactory;
 use headwater_core::table::{Resources, Table};
 use headwater_core::warehouse::Warehouse;
@@ -24,8 +25,9 @@ impl Temporary {
         let path =
             path.ok_or_else(|| Error::invalid("the temporary folder's name is not Unicode"))?;
         let storage = Arc::new(main.resources.storage.writable());
+        let access = main.resources.access.as_ref().map(|_| Access::all().into());
         let (root, resources) =
-            (storage.locate(path)?, Resources { storage, ..main.resources.clone() });
+            (storage.locate(path)?, Resources { storage, access, ..main.resources.clone() });
         let warehouse =
             Warehouse::open(root, resources, None, Arc::new(MemoryStoreFactory::default()));
         Ok(Self { warehouse, _folder: folder })

@@ -90,7 +90,7 @@ impl VersionPin {
 /// The versions that running queries read, each under the time at which its query started.
 #[derive(Debug)]
 pub struct Versions {
-    realtime: Arc<RealtimeFolder>,
+    pub(super) realtime: Arc<RealtimeFolder>,
     pinned: Mutex<Vec<(DateTime<Utc>, Weak<TableView>)>>,
     pub transaction: Mutex<Option<Arc<OpenTransaction>>>,
     temporary: OnceLock<Temporary>,

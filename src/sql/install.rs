@@ -9,7 +9,7 @@ use headwater_core::catalog::DEFAULT_DATABASE;
 use super::dml::{ValuesPlanner, take_out_writes};
 use super::output_files::check_output_files;
 use super::plain_context::{NotePlans, WeakContext};
-use super::{Session, corrections, procedures};
+use super::{Session, corrections, procedures, restrictions};
 use crate::plans::{LogicalRule, Rule};
 use crate::provider::{
     CATALOG_NAME, PaimonFactory, SessionCatalog, assign_file_types, register_change_functions,
@@ -22,7 +22,12 @@ impl Session {
         register_catalog(context, catalog)?;
         let (checked, written) = (self.warehouse().clone(), self.warehouse().clone());
         let (weak, own) = (WeakContext::of(context), catalog.clone());
+        let restricted = self.warehouse().clone();
         let rules: Vec<LogicalRule> = vec![
+            // A view or a `CREATE TABLE … AS` has a plan that is no statement's.
+            Rule::new("paimon_restrictions", move |plan, _| {
+                Ok(restrictions::check_statement(&restricted, &plan).map(|()| plan)?)
+            }),
             Rule::new("paimon_statements", move |plan, _| weak.take_statement(&own, plan)),
             Rule::new("paimon_output_files", move |plan, _| check_output_files(&checked, plan)),
             Rule::new("paimon_file_types", |plan, _| assign_file_types(plan)),

@@ -73,7 +73,7 @@ impl Session {
         self.catalog.find_named(&self.current_database(), text).await
     }
 
-    pub(super) fn current_database(&self) -> String {
+    pub fn current_database(&self) -> String {
         self.context.state_ref().read().config_options().catalog.default_schema.clone()
     }
 

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::AsArray;
-use datafusion::arrow::datatypes::UInt64Type;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{Column, ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
@@ -18,6 +16,7 @@ use headwater_spec::{DataField, Options, TableSchema, TypeKind};
 use itertools::Itertools;
 
 use super::parser::{Creation, IfExists};
+use super::run::Ran;
 use super::{Session, ddl};
 use crate::exec::OpenTransaction;
 use crate::provider::{RowsTable, WriteClauses};
@@ -99,8 +98,7 @@ impl Session {
 
     async fn insert(&self, table: &Table, rows: &RowsTable, how: &WriteOptions) -> Result<u64> {
         let frame = DataFrame::new(self.context.state(), self.insert_of(table, rows, how)?);
-        let count = self.finish(frame).await?.collect().await?.pop();
-        Ok(count.map_or(0, |count| count.column(0).as_primitive::<UInt64Type>().value(0)))
+        Ok(if let Ran::Counted(_, Some(count)) = self.finish(frame).await? { count } else { 0 })
     }
 
     async fn create_with(

@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
+use crate::sqlstate::{self, SqlState};
+
 /// The result of a fallible `headwater` call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -17,6 +19,8 @@ pub enum ErrorKind {
     NotFound,
     /// The request creates something that is there already. [`Error::subject`] says what.
     AlreadyExists,
+    /// The session's user has no right to it. Ask whoever grants those.
+    Denied,
     /// A row does not suit its table, such as a NULL in a `NOT NULL` column. Nothing was written.
     Constraint,
     /// Other writers got in the way and nothing was changed. Try again.
@@ -68,12 +72,15 @@ struct Details {
     message: String,
     /// The nearest to the cause comes first.
     subjects: Vec<(Subject, String)>,
+    /// Where it says more than the kind and the subject do.
+    sqlstate: Option<String>,
 }
 
 impl Error {
     /// An error of the given kind, for code that plugs into `headwater`.
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), subjects: Vec::new() }))
+        let message = message.to_string();
+        Self(Box::new(Details { kind, message, subjects: Vec::new(), sqlstate: None }))
     }
 
     /// What the caller can do about it.
@@ -89,6 +96,36 @@ impl Error {
     /// The name of the table, column, file or other subject that it concerns, if there is one.
     pub fn name_of(&self, subject: Subject) -> Option<&str> {
         self.0.subjects.iter().find(|found| found.0 == subject).map(|found| found.1.as_str())
+    }
+
+    /// The code that PostgreSQL has for such a failure, as `42P01` for a missing table.
+    pub fn sqlstate(&self) -> &str {
+        use ErrorKind::*;
+        use sqlstate::*;
+        let subject = self.subject().map(|(subject, _)| subject);
+        self.0.sqlstate.as_deref().unwrap_or(match (self.kind(), subject) {
+            (Invalid, Some(Subject::Option)) => INVALID_PARAMETER_VALUE,
+            (Invalid, _) => SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION,
+            (NotFound, Some(Subject::Database)) => INVALID_SCHEMA_NAME,
+            (NotFound, Some(Subject::Table | Subject::Branch)) => UNDEFINED_TABLE,
+            (NotFound, Some(Subject::Column)) => UNDEFINED_COLUMN,
+            (NotFound, Some(Subject::Procedure)) => UNDEFINED_FUNCTION,
+            (NotFound, Some(Subject::File)) => UNDEFINED_FILE,
+            (NotFound, _) => UNDEFINED_OBJECT,
+            (AlreadyExists, Some(Subject::Database)) => DUPLICATE_SCHEMA,
+            (AlreadyExists, Some(Subject::Table | Subject::Index)) => DUPLICATE_TABLE,
+            (AlreadyExists, Some(Subject::Column)) => DUPLICATE_COLUMN,
+            (AlreadyExists, _) => DUPLICATE_OBJECT,
+            (Denied, _) => INSUFFICIENT_PRIVILEGE,
+            (Constraint, _) => INTEGRITY_CONSTRAINT_VIOLATION,
+            (Conflict, _) => SERIALIZATION_FAILURE,
+            (CommitUnknown, _) => STATEMENT_COMPLETION_UNKNOWN,
+            (Storage, _) => IO_ERROR,
+            (Corrupt, _) => DATA_CORRUPTED,
+            (Unsupported, _) => FEATURE_NOT_SUPPORTED,
+            (Resources, _) => OUT_OF_MEMORY,
+            (Internal, _) => INTERNAL_ERROR,
+        })
     }
 
     /// Notes what the error concerns, and leaves the message as it is.
@@ -134,6 +171,10 @@ impl Error {
     /// For a failure to turn a value into one that its column can store.
     pub fn into_constraint(self) -> Self {
         if self.kind() == ErrorKind::Invalid { self.with_kind(ErrorKind::Constraint) } else { self }
+    }
+
+    pub fn denied(message: impl Display) -> Self {
+        Self::new(ErrorKind::Denied, format_args!("permission denied: {message}"))
     }
 
     pub fn conflict(message: impl Display) -> Self {
@@ -207,7 +248,14 @@ impl Error {
     }
 
     pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        // A value that its column cannot store is still the same fault.
+        self.0.sqlstate.take_if(|_| kind != ErrorKind::Constraint);
         self.0.kind = kind;
+        self
+    }
+
+    pub fn with_sqlstate(mut self, code: SqlState) -> Self {
+        self.0.sqlstate = Some(code.to_owned());
         self
     }
 

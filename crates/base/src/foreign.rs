@@ -4,13 +4,17 @@ use std::error::Error as _;
 
 use arrow::error::ArrowError;
 
+use crate::sqlstate::{self, SqlState};
 use crate::{Error, ErrorKind};
 
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
         match ours_within(&error) {
             Some(ours) => ours.clone(),
-            None => Self::new(kind_of(&error), format_args!("Arrow error: {error}")),
+            None => {
+                let ours = Self::new(kind_of(&error), format_args!("Arrow error: {error}"));
+                sqlstate_of(&error).into_iter().fold(ours, Self::with_sqlstate)
+            }
         }
     }
 }
@@ -29,12 +33,39 @@ fn kind_of(error: &ArrowError) -> ErrorKind {
     }
 }
 
+fn sqlstate_of(error: &ArrowError) -> Option<SqlState> {
+    match error {
+        ArrowError::DivideByZero => Some(sqlstate::DIVISION_BY_ZERO),
+        ArrowError::ArithmeticOverflow(_) => Some(sqlstate::NUMERIC_VALUE_OUT_OF_RANGE),
+        ArrowError::ParseError(_) => Some(sqlstate::INVALID_TEXT_REPRESENTATION),
+        ArrowError::CastError(text)
+        | ArrowError::ComputeError(text)
+        | ArrowError::InvalidArgumentError(text) => Some(sqlstate_of_value(text)),
+        _ => None,
+    }
+}
+
+/// Arrow and DataFusion tell only in words what is wrong with a value.
+fn sqlstate_of_value(text: &str) -> SqlState {
+    let says = |words: &[&str]| words.iter().any(|words| text.contains(words));
+    if says(&["Cannot cast string", "Cannot cast '", "Cannot cast value '"]) {
+        sqlstate::INVALID_TEXT_REPRESENTATION
+    } else if says(&["out of range", "verflow", "too large", "too small", "Can't cast value"]) {
+        sqlstate::NUMERIC_VALUE_OUT_OF_RANGE
+    } else if says(&["more than one row"]) {
+        sqlstate::CARDINALITY_VIOLATION
+    } else {
+        sqlstate::DATA_EXCEPTION
+    }
+}
+
 #[cfg(feature = "datafusion")]
 mod datafusion {
     use datafusion_common::{DataFusionError, SchemaError};
     use parquet::errors::ParquetError;
     use sqlparser::parser::ParserError;
 
+    use crate::sqlstate::{self, SqlState};
     use crate::{Error, ErrorKind, Subject};
 
     impl From<Error> for DataFusionError {
@@ -87,7 +118,26 @@ mod datafusion {
             }
             _ => ErrorKind::Invalid,
         };
-        Error::new(kind, error)
+        let code = sqlstate_of(error.find_root()).filter(|_| kind == ErrorKind::Invalid);
+        code.into_iter().fold(Error::new(kind, error), Error::with_sqlstate)
+    }
+
+    fn sqlstate_of(error: &DataFusionError) -> Option<SqlState> {
+        match error {
+            DataFusionError::SQL(..) => Some(sqlstate::SYNTAX_ERROR),
+            DataFusionError::ArrowError(cause, ..) => super::sqlstate_of(cause),
+            DataFusionError::SchemaError(cause, _) => match **cause {
+                SchemaError::AmbiguousReference { .. } => Some(sqlstate::AMBIGUOUS_COLUMN),
+                _ => Some(sqlstate::DUPLICATE_COLUMN),
+            },
+            DataFusionError::Plan(text)
+                if text.starts_with("Invalid function") || text.starts_with("table function") =>
+            {
+                Some(sqlstate::UNDEFINED_FUNCTION)
+            }
+            DataFusionError::Execution(text) => Some(super::sqlstate_of_value(text)),
+            _ => None,
+        }
     }
 
     /// DataFusion tells of a missing or a taken name only in words.

@@ -1,4 +1,4 @@
-//! What every part of `headwater` needs: the error type, syncs of the local disk, and SQL's quotes.
+//! What every part of `headwater` needs: the error type, syncs of the local disk, and SQL as text.
 //!
 //! This crate is an internal of [`headwater`](https://docs.rs/headwater), and promises nothing.
 
@@ -8,7 +8,10 @@
 
 pub mod disk;
 mod error;
+pub mod float;
 mod foreign;
 pub mod quote;
+pub mod script;
+pub mod sqlstate;
 
 pub use self::error::{Error, ErrorKind, Result, Subject};

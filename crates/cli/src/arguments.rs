@@ -64,8 +64,12 @@ pub struct Arguments {
 pub enum Tool {
     /// Load files or a stream into a table
     Ingest(Box<IngestArgs>),
+    /// Serve the warehouse to PostgreSQL clients, and maintain its tables
+    Serve(Box<crate::serve::Serve>),
     /// Print a table's changes as they commit
     Tail(Tail),
+    /// Print the verifier of a password, for the file of `serve --users`
+    Verifier,
     /// Run parts of other processes' queries on this warehouse
     Worker(crate::worker::Worker),
 }
@@ -78,6 +82,10 @@ pub enum Script {
 impl Arguments {
     pub fn memory_limit(&self) -> Option<usize> {
         self.memory_limit.or_else(headwater::default_memory_limit)
+    }
+
+    pub fn serve(&self) -> Option<&crate::serve::Serve> {
+        if let Some(Tool::Serve(serve)) = &self.tool { Some(serve) } else { None }
     }
 
     /// Every `-c` and `-f`, in the order in which they were given.

@@ -12,10 +12,10 @@ mod output;
 mod panics;
 mod progress;
 mod repl;
+mod serve;
 mod shell;
 mod signals;
 mod size;
-mod statements;
 mod tail;
 mod worker;
 
@@ -38,15 +38,18 @@ pub use crate::panics::quiet_decoders;
 use crate::shell::Shell;
 pub use crate::shell::held_rows;
 pub use crate::size::parse_size;
-pub use crate::statements::{Statement, split_script};
 
 /// Runs the command, whose own name is the first word, and returns its exit status.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     let matches = Arguments::command().get_matches_from(words);
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let warnings =
-        tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(tracing::Level::WARN);
-    warnings.without_time().with_target(false).init();
+    if arguments.serve().is_some() {
+        headwater_server::log_to_stderr();
+    } else {
+        let warnings =
+            tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(tracing::Level::WARN);
+        warnings.without_time().with_target(false).init();
+    }
 
     let program = panics::contained(run(&arguments, arguments.scripts(&matches)));
     match runtime(&arguments) {
@@ -67,6 +70,9 @@ fn runtime(arguments: &Arguments) -> io::Result<Runtime> {
     let threads = arguments.memory_limit().map(|limit| (limit / BYTES_PER_THREAD).max(2));
     if let Some(threads) = threads.filter(|n| cores.is_ok_and(|cores| *n < cores.get())) {
         builder.worker_threads(threads);
+    }
+    if arguments.serve().is_some() {
+        builder.thread_stack_size(headwater_server::STACK_BYTES);
     }
     builder.enable_all().build()
 }
@@ -108,6 +114,8 @@ async fn run_on(
     }
     match tool {
         Tool::Ingest(ingest) => ingest.run(db, arguments.quiet).await,
+        Tool::Serve(serve) => serve.run(db).await,
+        Tool::Verifier => serve::print_verifier(),
         Tool::Tail(tail) => tail.run(db, output.format).await,
         Tool::Worker(worker) => worker.run(db).await,
     }
@@ -139,6 +147,8 @@ async fn open(arguments: &Arguments) -> Result<Headwater> {
     let builder = Headwater::builder(&arguments.warehouse).context(context);
     let builder =
         arguments.memory_limit().into_iter().fold(builder, HeadwaterBuilder::memory_limit);
+    let cache_size = arguments.serve().map(|serve| serve.cache_size(arguments.memory_limit()));
+    let builder = cache_size.into_iter().fold(builder, HeadwaterBuilder::cache_size);
     let builder = with_aws_profile(builder).await;
     let builder = arguments.realtime_dir.iter().fold(builder, HeadwaterBuilder::realtime_dir);
     let builder = worker::with_token(builder.workers(&arguments.workers));

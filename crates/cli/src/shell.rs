@@ -17,7 +17,7 @@ use headwater::Headwater;
 use crate::failure::Failure;
 use crate::output::Output;
 use crate::progress;
-use crate::statements::{Lines, Splitter};
+use headwater_base::script::{Lines, Splitter};
 
 #[derive(Clone)]
 pub struct Shell {

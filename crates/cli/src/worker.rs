@@ -34,7 +34,7 @@ pub fn with_token(builder: HeadwaterBuilder) -> HeadwaterBuilder {
     }
 }
 
-fn parse_address(text: &str) -> Result<SocketAddr, String> {
+pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let found = text.to_socket_addrs().ok().and_then(|mut found| found.next());
     found.ok_or_else(|| "use an address with a port, such as 127.0.0.1:7700".to_owned())
 }

@@ -21,5 +21,6 @@ pub mod table;
 #[cfg(test)]
 mod testing;
 pub mod transaction;
+mod waiting_inserts;
 pub mod warehouse;
 pub mod write;

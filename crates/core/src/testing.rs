@@ -36,8 +36,14 @@ impl TestTable {
         let storage = Arc::new(Storage::new(Connector::from_env(), clock, cache, false));
         let root = storage.locate(folder.path().to_str().unwrap()).unwrap();
         let compute = Arc::new(Compute::new(Arc::default(), || None, 3, None));
-        let resources =
-            Resources { storage, compute, metrics: Arc::default(), expressions: None, user: None };
+        let resources = Resources {
+            storage,
+            compute,
+            metrics: Arc::default(),
+            expressions: None,
+            user: None,
+            access: None,
+        };
         let warehouse = Warehouse::open(root, resources, None, Arc::new(DurableStoreFactory));
         let name = TableName::new("default", "t").unwrap();
         warehouse.create_table(&name, schema(key, options)).await.unwrap();

@@ -6,21 +6,26 @@ use std::time::Duration;
 
 use headwater_base::{Error, Result};
 
-use crate::catalog::{Catalog, FileSystemCatalog, TableName};
+use crate::catalog::{Access, Catalog, FileSystemCatalog, RestrictedCatalog, TableName};
 use crate::commit::{CommitMessage, SentMessage};
 use crate::maintenance::MaintenanceService;
 use crate::realtime::{DEFAULT_FOLDER, RealtimeFolder, RealtimeStoreFactory};
 use crate::storage::Location;
 use crate::table::{Metrics, Place, Resources, Table};
+use crate::waiting_inserts::WaitingInserts;
 
 /// The catalog, the caches and memory, the realtime stores and maintenance. Clones share them all.
 #[derive(Debug, Clone)]
 pub struct Warehouse {
     pub root: Location,
+    /// As its user finds it.
     pub catalog: Arc<dyn Catalog>,
+    /// Cleanup must see every table that may share a file.
+    whole_catalog: Arc<dyn Catalog>,
     pub resources: Resources,
     pub realtime: Arc<RealtimeFolder>,
     pub maintenance: Arc<MaintenanceService>,
+    pub(crate) inserts: Arc<WaitingInserts>,
 }
 
 impl Warehouse {
@@ -35,13 +40,28 @@ impl Warehouse {
         let realtime = Arc::new(RealtimeFolder::new(realtime_dir.or_else(inside), stores));
         let maintenance = Arc::new(MaintenanceService::new(Arc::clone(&realtime)));
         let catalog = folder_catalog(&resources, root.clone());
-        Self { root, catalog, resources, realtime, maintenance }
+        let (whole_catalog, inserts) = (Arc::clone(&catalog), Arc::default());
+        Self { root, catalog, whole_catalog, resources, realtime, maintenance, inserts }
+    }
+
+    /// The same warehouse for a user who may do only this.
+    pub fn for_user(&self, name: &str, access: Access) -> Self {
+        let (whole, access) = (Arc::clone(&self.whole_catalog), Arc::new(access));
+        let catalog = Arc::new(RestrictedCatalog { whole, access: Arc::clone(&access) });
+        let resources =
+            Resources { user: Some(name.into()), access: Some(access), ..self.resources.clone() };
+        Self { catalog, resources, ..self.clone() }
+    }
+
+    /// The place of a table of its catalog.
+    pub fn place(&self, name: TableName, root: Location) -> Place {
+        Place::new(&self.resources, &self.whole_catalog, name, root)
     }
 
     /// The latest version of a table, if there is one of this name.
     pub async fn find(&self, name: &TableName) -> Result<Option<Table>> {
         let root = self.catalog.locate(name).await?;
-        Table::load(Place::new(&self.resources, &self.catalog, name.clone(), root).into()).await
+        Table::load(self.place(name.clone(), root).into()).await
     }
 
     /// The same for a table in any folder, which our catalog knows nothing of.
@@ -59,8 +79,12 @@ impl Warehouse {
 
     pub fn metrics(&self) -> Metrics {
         let age = |oldest| self.resources.storage.now_millis().saturating_sub(oldest).max(0) as u64;
-        let oldest_unflushed = self.realtime.oldest_millis().map(age).map(Duration::from_millis);
-        Metrics { oldest_unflushed, ..self.resources.metrics.read() }
+        let stores = self.realtime.summaries();
+        let oldest = stores.iter().filter_map(|store| store.oldest_millis).min();
+        let oldest_unflushed = oldest.map(age).map(Duration::from_millis);
+        let unflushed_rows = stores.iter().map(|store| store.rows).sum();
+        let tables_behind = self.maintenance.tables_behind() as u64;
+        Metrics { oldest_unflushed, unflushed_rows, tables_behind, ..self.resources.metrics.read() }
     }
 }
 

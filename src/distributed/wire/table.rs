@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use headwater_base::{Error, Result};
 use headwater_core::catalog::TableName;
-use headwater_core::table::{Place, Table};
+use headwater_core::table::Table;
 use headwater_core::warehouse::Warehouse;
 use headwater_spec::{Snapshot, TableSchema};
 use serde::{Deserialize, Serialize};
@@ -52,7 +52,7 @@ impl WireTable {
         }
         let name = TableName::new(&self.database, &self.name)?;
         let name = self.branch.map_or(Ok(name.clone()), |branch| name.on_branch(&branch))?;
-        let place = Place::new(&warehouse.resources, &warehouse.catalog, name, root);
+        let place = warehouse.place(name, root);
         let table = Table::adopt(place, self.latest_schema, self.other_schemas)?;
         Ok(table.at(self.snapshot).in_schema(self.schema))
     }

@@ -2,6 +2,7 @@
 
 mod plan;
 mod rows;
+mod small;
 mod statement;
 mod transaction;
 
@@ -17,7 +18,8 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{EmissionType, SchedulingType};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
-use futures::{StreamExt, TryFutureExt, stream};
+use futures::future::BoxFuture;
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use headwater_base::Result;
 use headwater_core::commit::redo;
 use headwater_core::memory::Spool;
@@ -26,6 +28,7 @@ use headwater_core::warehouse::Warehouse;
 
 pub use self::plan::{Input, NamedPartitions, WritePlan, WritePlanner};
 use self::rows::Applied;
+pub use self::small::insert_small;
 use self::statement::Statement;
 pub use self::transaction::{OpenTransaction, UsedTable};
 use crate::plans::{
@@ -47,7 +50,8 @@ pub enum WriteTarget {
 }
 
 pub enum Outcome {
-    Count(RecordBatch),
+    /// Of the rows that it wrote, changed or deleted, if it knows.
+    Count(Option<u64>),
     Returned(Arc<Spool>),
 }
 
@@ -73,6 +77,10 @@ fn count_schema() -> SchemaRef {
     static SCHEMA: LazyLock<SchemaRef> =
         LazyLock::new(|| Arc::new(Schema::new(vec![Field::new("count", DataType::UInt64, false)])));
     Arc::clone(&SCHEMA)
+}
+
+pub fn count_batch(count: Option<u64>) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_new(count_schema(), vec![Arc::new(UInt64Array::from_iter_values(count))])?)
 }
 
 impl WriteExec {
@@ -119,6 +127,27 @@ impl WriteExec {
         })
     }
 
+    /// Like [`Self::run`], for an insert of constants. It may share its commit with others.
+    pub fn run_shared(self, context: Arc<TaskContext>) -> BoxFuture<'static, Result<Outcome>> {
+        Box::pin(async move {
+            let transaction = match &self.target {
+                WriteTarget::Table(_) => None,
+                WriteTarget::Held(open, used, _) => Some((open, used)),
+            };
+            match small::insert_constants(&self.warehouse, &self.plan, &context, transaction)
+                .await?
+            {
+                Some(count) => Ok(Outcome::Count(Some(count))),
+                // Its query may have run.
+                None => {
+                    Self { plan: WritePlan { is_provisional: true, ..self.plan }, ..self }
+                        .run(context)
+                        .await
+                }
+            }
+        })
+    }
+
     pub async fn run(self, context: Arc<TaskContext>) -> Result<Outcome> {
         let Self { warehouse, planner, plan, target, returns, has_run, committed, .. } = self;
         let (has_run, table) = (has_run.swap(true, Ordering::Relaxed), plan.table.clone());
@@ -137,11 +166,7 @@ impl WriteExec {
             }
         };
         committed.get_or_init(|| plan);
-        let count = vec![Arc::new(UInt64Array::from_iter_values(count)) as _];
-        Ok(match returned {
-            Some(rows) => Outcome::Returned(rows),
-            None => Outcome::Count(RecordBatch::try_new(count_schema(), count)?),
-        })
+        Ok(returned.map_or(Outcome::Count(count), Outcome::Returned))
     }
 }
 
@@ -189,7 +214,7 @@ impl ExecutionPlan for WriteExec {
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Execution {
         let rows = self.clone().run(context).err_into().map_ok(|outcome| match outcome {
-            Outcome::Count(count) => stream::iter([Ok(count)]).boxed(),
+            Outcome::Count(count) => stream::iter([count_batch(count)]).err_into().boxed(),
             Outcome::Returned(rows) => rows.replay(),
         });
         let rows = rows.try_flatten_stream();

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use headwater_base::{Error, Result};
+use datafusion::arrow::array::RecordBatch;
+use headwater_base::{Error, Result, sqlstate};
 use headwater_core::catalog::TableName;
 use headwater_core::changes::Progress;
-use headwater_core::operation::{HeldWrites, NewTable};
+use headwater_core::operation::{HeldWrites, NewTable, SmallInsert};
 use headwater_core::realtime::TableView;
 use headwater_core::scan::ScanFilter;
 use headwater_core::table::Table;
@@ -29,6 +30,15 @@ struct State {
     created: Option<NewTable>,
     /// The temporary tables that go again unless it commits.
     temporary: Vec<TableName>,
+    /// How many statements have begun to change something.
+    changes: u64,
+    changes_at_creation: u64,
+    /// Each with the `changes` before it.
+    savepoints: Vec<(String, u64)>,
+    /// Whether it only gathers statements that a client has sent together.
+    is_implicit: bool,
+    /// Whether the last statement was refused only for what came before it.
+    needs_another: bool,
     has_failed: bool,
     has_ended: bool,
 }
@@ -64,6 +74,47 @@ impl OpenTransaction {
         self.is_read_only.store(true, Ordering::Relaxed);
     }
 
+    pub fn is_implicit(&self) -> bool {
+        self.state.lock().is_implicit
+    }
+
+    pub fn set_implicit(&self, is_implicit: bool) {
+        self.state.lock().is_implicit = is_implicit;
+    }
+
+    /// Whether it is implicit, and its last statement could run in the next. That is then no failure.
+    pub fn take_refusal(&self) -> bool {
+        let mut state = self.state.lock();
+        let goes_on = state.is_implicit && std::mem::take(&mut state.needs_another);
+        state.has_failed &= !goes_on;
+        goes_on
+    }
+
+    pub fn add_savepoint(&self, name: String) {
+        let state = &mut *self.state.lock();
+        state.savepoints.push((name, state.changes));
+    }
+
+    /// Forgets a savepoint, and those after it.
+    pub fn release(&self, name: &str) -> Result<()> {
+        let mut state = self.state.lock();
+        state.savepoint(name).map(|(position, _)| state.savepoints.truncate(position))
+    }
+
+    /// Recovers from a failure. Writes are folded together, so none can be undone by itself.
+    pub fn roll_back_to(&self, name: &str) -> Result<()> {
+        let mut state = self.state.lock();
+        let (position, changes) = state.savepoint(name)?;
+        if changes != state.changes {
+            return Err(Error::unsupported(
+                "ROLLBACK TO cannot undo a write: ROLLBACK undoes the whole transaction",
+            ));
+        }
+        state.savepoints.truncate(position + 1);
+        state.has_failed = false;
+        Ok(())
+    }
+
     pub fn has_failed(&self) -> bool {
         self.state.lock().has_failed
     }
@@ -76,7 +127,8 @@ impl OpenTransaction {
             }
             State { has_failed: true, .. } => Err(Error::invalid(
                 "a statement of this transaction has failed, so no other runs: ROLLBACK",
-            )),
+            )
+            .with_sqlstate(sqlstate::IN_FAILED_SQL_TRANSACTION)),
             _ => Ok(()),
         }
     }
@@ -108,7 +160,9 @@ impl OpenTransaction {
     /// Refuses to write the table `name` after another.
     pub fn check_may_write(&self, name: &TableName) -> Result<()> {
         self.check_is_not_read_only()?;
-        match &self.state.lock().written {
+        let state = &mut *self.state.lock();
+        state.needs_another = state.written.is_some();
+        match &state.written {
             Some(first) => Err(Error::unsupported(format!(
                 "a transaction writes one table, since Paimon commits each by itself, and this one \
                  has written {}: COMMIT before you write {name}",
@@ -128,14 +182,41 @@ impl OpenTransaction {
             }
         }
         used.is_written.store(true, Ordering::Relaxed);
+        self.state.lock().changes += 1;
         Ok(())
+    }
+
+    /// Holds rows that `insert` has admitted for the version that `used` is at.
+    pub async fn insert(
+        self: &Arc<Self>,
+        used: &Arc<UsedTable>,
+        insert: &SmallInsert,
+        rows: RecordBatch,
+    ) -> Result<()> {
+        self.check_usable()?;
+        let step = self.step();
+        self.claim(used)?;
+        let (writes, reads) = (&mut *used.writes.lock().await, used.reads.lock().clone());
+        *used.view.lock() = None;
+        let held = Box::pin(writes.insert(insert, rows, &reads)).await;
+        writes.unless_expired(held).await.map(|()| step.succeed())
     }
 
     /// Takes on a table that appears when it commits.
     pub fn create(&self, new: NewTable) -> Result<()> {
         self.claim(&self.pin(new.table.clone().into(), false))?;
-        self.state.lock().created = Some(new);
+        let mut state = self.state.lock();
+        (state.created, state.changes_at_creation) = (Some(new), state.changes);
         Ok(())
+    }
+
+    /// Gives up the table that it has created, unless anything has been changed since.
+    pub fn take_new_table(&self) -> Option<NewTable> {
+        let state = &mut *self.state.lock();
+        let new = state.created.take_if(|_| state.changes == state.changes_at_creation)?;
+        let written = state.written.take()?;
+        state.tables.retain(|used| !Arc::ptr_eq(used, &written));
+        Some(new)
     }
 
     pub fn created(&self) -> Option<Table> {
@@ -143,7 +224,9 @@ impl OpenTransaction {
     }
 
     pub fn note_temporary(&self, name: TableName) {
-        self.state.lock().temporary.push(name);
+        let mut state = self.state.lock();
+        state.temporary.push(name);
+        state.changes += 1;
     }
 
     /// Lets a statement commit by itself, if nothing is written yet. The tables are then read anew.
@@ -152,11 +235,14 @@ impl OpenTransaction {
         self.check_is_not_read_only()?;
         let mut state = self.state.lock();
         if state.tables.iter().any(|used| used.is_written.load(Ordering::Relaxed)) {
+            state.needs_another = true;
             return Err(Error::unsupported(format!(
                 "{statement} commits by itself, so it cannot follow a write in a transaction: run \
                  it first, or after COMMIT"
-            )));
+            ))
+            .with_sqlstate(sqlstate::ACTIVE_SQL_TRANSACTION));
         }
+        state.changes += 1;
         state.tables.clear();
         Ok(())
     }
@@ -173,7 +259,8 @@ impl OpenTransaction {
             true => Err(Error::invalid(
                 "a statement of the transaction had failed, so it was rolled back and nothing was \
                  written",
-            )),
+            )
+            .with_sqlstate(sqlstate::IN_FAILED_SQL_TRANSACTION)),
             false => Ok(()),
         };
         for used in tables {
@@ -192,9 +279,22 @@ impl OpenTransaction {
 
     fn check_is_not_read_only(&self) -> Result<()> {
         match self.is_read_only.load(Ordering::Relaxed) {
-            true => Err(Error::invalid("the transaction is READ ONLY: end it before you write")),
+            true => Err(Error::invalid("the transaction is READ ONLY: end it before you write")
+                .with_sqlstate(sqlstate::READ_ONLY_SQL_TRANSACTION)),
             false => Ok(()),
         }
+    }
+}
+
+impl State {
+    /// The position of the last one of this name, and the changes before it.
+    fn savepoint(&self, name: &str) -> Result<(usize, u64)> {
+        let position =
+            self.savepoints.iter().rposition(|(own, _)| own == name).ok_or_else(|| {
+                Error::invalid(format!("there is no savepoint '{name}'"))
+                    .with_sqlstate(sqlstate::INVALID_SAVEPOINT_SPECIFICATION)
+            })?;
+        Ok((position, self.savepoints[position].1))
     }
 }
 
@@ -211,7 +311,8 @@ impl UsedTable {
         if let Some(view) = self.view.lock().clone() {
             return Ok(view);
         }
-        let view = Arc::new(writes.view().await?);
+        let reads = self.reads.lock().clone();
+        let view = Arc::new(writes.view(&reads).await?);
         *self.view.lock() = Some(Arc::clone(&view));
         Ok(view)
     }

@@ -37,7 +37,10 @@ pub use self::optimizer::{FenceExec, windows_of};
 pub use self::parameters::with_exact_parameters;
 pub use self::syntax::{Names, for_own_expressions, respell, with_result_names};
 use self::types::{CastTypes, Operators, TableArguments};
-pub use self::types::{assigned, assigned_constant, has_char, with_exact_parts, with_text_of};
+pub use self::types::{
+    EQUALS_ANY, assigned, assigned_constant, has_char, keeps_values_of, precise_cast,
+    with_exact_parts, with_text_of,
+};
 use crate::exec::show_queries;
 use crate::plans::{LogicalRule, Rule, map_nodes};
 

@@ -19,7 +19,7 @@ use headwater_spec::TypeKind;
 
 pub use self::from_datafusion::{create_external, create_from_memory};
 pub use self::new_table::{create, create_empty};
-pub use self::views::open as open_view;
+pub use self::views::{open as open_view, query_of as query_of_view};
 use super::Session;
 use super::parser::Ddl;
 use crate::provider::{Report, row};
@@ -66,7 +66,6 @@ fn commits_by_itself(statement: &Ddl) -> Option<&'static str> {
         Ddl::CreateDatabase { .. } => "CREATE DATABASE",
         Ddl::DropDatabase { .. } => "DROP DATABASE",
         Ddl::AlterTable(_) | Ddl::RenameTable { .. } => "ALTER TABLE",
-        Ddl::CreateIndex(_) => "CREATE INDEX",
         Ddl::DropIndex(_) => "DROP INDEX",
         Ddl::CommentOnView(..) => "COMMENT ON",
         _ => return None,

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
-use datafusion::config::Dialect;
+use datafusion::config::{ConfigOptions, Dialect};
 use datafusion::datasource::ViewTable;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, TableType};
@@ -19,7 +19,7 @@ use super::new_table::is_kept;
 use super::show_create::identifier;
 use crate::plans::{columns, has_node, project};
 use crate::provider::{Deferred, Lookups};
-use crate::sql::parser::{self, CreateView, IfExists, Statement};
+use crate::sql::parser::{self, CreateView, Ddl, IfExists, Statement};
 use crate::sql::{Session, corrections, dml};
 
 const MAX_DEPTH: usize = 32;
@@ -123,6 +123,15 @@ pub async fn remove(session: &Session, name: &TableReference, if_exists: bool) -
         false if catalog.has_table(&stored).await? => is_table(),
         false if !if_exists => Err(Error::no_such_table(format_args!("{database}.{table}"))),
         _ => Ok(()),
+    }
+}
+
+/// The query in a `CREATE VIEW`, or all of a text that is none.
+pub fn query_of(definition: &str) -> String {
+    let no_constant = |_| Err(Error::internal("a view's text is not planned here"));
+    match parser::parse(definition, None, &ConfigOptions::default(), &no_constant) {
+        Ok(Statement::Ddl(Ddl::CreateView(view))) => view.query,
+        _ => definition.to_owned(),
     }
 }
 

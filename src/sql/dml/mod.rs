@@ -90,6 +90,17 @@ pub async fn prepare(state: &SessionState, plan: &LogicalPlan) -> Result<Option<
     stand_in.plan(state, true).await.map(Some)
 }
 
+/// Whether a plan is an `INSERT … VALUES` that reads nothing and returns no rows.
+pub fn is_plain_insert(plan: &LogicalPlan) -> bool {
+    matches!(returning::split(plan), Some((write, _, None)) if inserts_constants(write))
+}
+
+/// If a plan is a write, the columns that it returns.
+pub fn describe(plan: &LogicalPlan, options: &ConfigOptions) -> Result<Option<Option<SchemaRef>>> {
+    let Some((write, _, returning)) = returning::split(plan) else { return Ok(None) };
+    returning.map(|values| returning::schema(write, values, options)).transpose().map(Some)
+}
+
 fn inserts_constants(write: &DmlStatement) -> bool {
     matches!(write.op, WriteOp::Insert(_))
         && matches!(write.input.inputs()[..], [rows @ LogicalPlan::Values(_)] if !has_expression(rows, is_subquery))

@@ -26,6 +26,10 @@ enum Tier {
 #[derive(Default)]
 struct Group {
     opener: Option<Keyword>,
+    /// There a comma is a join.
+    is_in_from: bool,
+    /// Whether its strings spell Arrow's types, whose parser has no limit.
+    spells_type: bool,
     chains: [usize; 3],
     longest: [usize; 3],
     deepest_inside: usize,
@@ -45,16 +49,38 @@ impl Group {
         self.chains[tier as usize] += 1;
         self.longest[tier as usize] = self.longest[tier as usize].max(self.chains[tier as usize]);
     }
+
+    fn join(&mut self) {
+        (0..MAX_CHAIN / MAX_JOINS).for_each(|_| self.chain(Tier::Query));
+    }
+
+    fn note_clause(&mut self, previous: Keyword, keyword: Keyword) {
+        match keyword {
+            FROM if !matches!(previous, DISTINCT | AS) => self.is_in_from = true,
+            SELECT | WHERE | BY | SET | WINDOW | RETURNING | VALUES => self.is_in_from = false,
+            _ => {}
+        }
+    }
 }
 
 pub fn check(tokens: &[TokenWithSpan]) -> Result<()> {
     let (mut outer, mut group, mut previous) = (Vec::new(), Group::default(), NoKeyword);
+    let mut is_arrow_cast = false;
     for token in tokens.iter().map(|token| &token.token) {
         let keyword = if let Token::Word(word) = token { word.keyword } else { NoKeyword };
         let in_type = matches!(group.opener, Some(ARRAY | MAP | ROW | STRUCT));
         let (mut opens, mut closes) = (None, 0);
+        if group.spells_type {
+            token.to_string().matches('(').for_each(|_| group.chain(Tier::Query));
+        }
+        group.note_clause(previous, keyword);
         match (token, keyword) {
             (Token::Whitespace(_), _) => continue,
+            // A query of `WITH` may read the one before it.
+            (Token::LParen, _) if matches!(previous, AS | MATERIALIZED) => {
+                group.chain(Tier::Query);
+                opens = Some(NoKeyword);
+            }
             (Token::LParen | Token::LBrace, _) => opens = Some(NoKeyword),
             (Token::LBracket, _) => {
                 group.chain(Tier::Value);
@@ -69,11 +95,10 @@ pub fn check(tokens: &[TokenWithSpan]) -> Result<()> {
             (Token::Gt, _) if in_type => closes = 1,
             (Token::ShiftRight, _) if in_type => closes = 2,
             (_, END) if group.opener == Some(CASE) => closes = 1,
+            (Token::Comma, _) if group.is_in_from => group.join(),
             (Token::Comma, _) | (_, WHEN) => group.end_chains_below(Tier::Query),
             (_, UNION | EXCEPT | INTERSECT | MINUS) => group.chain(Tier::Query),
-            (_, JOIN | VIEW) if keyword == JOIN || previous == LATERAL => {
-                (0..MAX_CHAIN / MAX_JOINS).for_each(|_| group.chain(Tier::Query))
-            }
+            (_, JOIN | VIEW) if keyword == JOIN || previous == LATERAL => group.join(),
             (Token::Arrow | Token::LongArrow, _) => {
                 (0..ARROW_WEIGHT).for_each(|_| group.chain(Tier::Value));
             }
@@ -86,8 +111,12 @@ pub fn check(tokens: &[TokenWithSpan]) -> Result<()> {
         }
         previous = keyword;
         if opens.is_some() {
-            outer.push(std::mem::replace(&mut group, Group { opener: opens, ..Group::default() }));
+            let spells_type = is_arrow_cast || group.spells_type;
+            let inner = Group { opener: opens, spells_type, ..Group::default() };
+            outer.push(std::mem::replace(&mut group, inner));
         }
+        is_arrow_cast = matches!(token, Token::Word(word)
+            if ["arrow_cast", "arrow_try_cast"].iter().any(|it| word.value.eq_ignore_ascii_case(it)));
         for enclosing in std::iter::from_fn(|| outer.pop()).take(closes) {
             let deepest_inside = enclosing.deepest_inside.max(group.depth());
             group = Group { deepest_inside, ..enclosing };

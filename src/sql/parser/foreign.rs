@@ -9,7 +9,6 @@ const ONE_CATALOG: &str = "the warehouse is the catalog, and USE chooses one of 
 
 /// Statements, by their first words.
 const STATEMENTS: &[(&[Keyword], &str)] = &[
-    (&[SAVEPOINT], "ROLLBACK undoes the whole transaction"),
     (&[CREATE, CATALOG], ONE_CATALOG),
     (&[USE, CATALOG, NoKeyword], ONE_CATALOG),
     (&[CREATE, UNIQUE, INDEX], "only the PRIMARY KEY is unique, so use CREATE INDEX"),

@@ -2,6 +2,7 @@
 
 mod alter_table;
 mod clauses;
+mod command;
 mod copy_from;
 mod create_table;
 mod depth;
@@ -9,6 +10,7 @@ mod foreign;
 mod index;
 mod parameters;
 mod shorthands;
+mod size;
 mod statement;
 mod text;
 mod time_travel;
@@ -34,8 +36,10 @@ use headwater_base::{Error, Result};
 use itertools::Itertools;
 
 use self::clauses::Clauses;
+pub use self::command::{Command, position_of};
 pub use self::parameters::{Parameter, Parameters};
 pub use self::shorthands::{generated, quoted};
+pub use self::size::{check_copies, check_plan};
 pub use self::statement::{
     AlterAction, AlterTable, Call, Check, ColumnDefinition, Control, CopyFrom, CreateTable,
     CreateView, Creation, Ddl, IfExists, IndexStatement, Statement,

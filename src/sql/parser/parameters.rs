@@ -18,7 +18,7 @@ use super::time_travel::keyword;
 /// The values for the parameters of a statement.
 #[derive(Debug, Clone)]
 pub enum Parameters {
-    /// For `?` in their order, or for `$1`, `$2` and so on. The statement must use all.
+    /// For `?` in their order, or for `$1`, `$2` and so on. The statement must use the last.
     Positional(Vec<Parameter>),
     /// For `$name` or `:name`.
     Named(BTreeMap<String, Parameter>),
@@ -35,6 +35,8 @@ pub enum Parameter {
     Row(Vec<(String, Parameter)>),
     /// A `MAP` of these keys and values.
     Map(Vec<(Parameter, Parameter)>),
+    /// Text or NULL, as a `CAST` makes it one of this type.
+    Cast(Option<String>, DataType),
 }
 
 impl<T: Into<ScalarValue>> From<T> for Parameter {
@@ -110,7 +112,7 @@ impl Parameters {
         let Self::Positional(values) = self else { return Ok(()) };
         let used = match names.iter().map(|name| name.is_empty()).dedup().at_most_one() {
             Ok(Some(true)) => names.len(),
-            Ok(_) => names.iter().unique().count(),
+            Ok(_) => names.iter().filter_map(|name| name.parse().ok()).max().unwrap_or(0),
             Err(_) => return Err(Error::invalid("the statement has both ? and $1: use one kind")),
         };
         if used >= values.len() {
@@ -135,6 +137,7 @@ impl Literal {
         let parentheses = [Token::LParen, Token::RParen];
         match parameter {
             Parameter::Value(value) => self.scalar(value),
+            Parameter::Cast(text, to) => self.cast(text.clone(), to),
             Parameter::Array(items) => self.array(items),
             Parameter::Row(fields) => {
                 self.word("named_struct");
@@ -207,32 +210,43 @@ impl Literal {
             Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => {
                 self.0.push(Token::HexStringLiteral(text()?));
             }
-            Float32 => self.cast(text()?, "REAL", &[])?,
-            Float64 => self.cast(text()?, "DOUBLE", &[])?,
-            Decimal128(precision, scale @ 0..) => {
-                self.cast(text()?, "DECIMAL", &[precision, scale.unsigned_abs()])?;
-            }
-            Date32 => self.cast(text()?, "DATE", &[])?,
-            Time32(_) | Time64(_) => self.cast(text()?, "TIME", &[])?,
-            Timestamp(unit, zone) => {
-                let name = if zone.is_some() { "TIMESTAMPTZ" } else { "TIMESTAMP" };
-                self.cast(text()?, name, &[if unit == TimeUnit::Nanosecond { 9 } else { 6 }])?;
-            }
-            _ if let ScalarValue::IntervalMonthDayNano(Some(span)) = value => {
+            own @ (Float32 | Float64 | Decimal128(_, 0..) | Date32 | Time32(_) | Time64(_))
+            | own @ Timestamp(..) => self.cast(Some(text()?), &own)?,
+            own if let ScalarValue::IntervalMonthDayNano(Some(span)) = value => {
                 let (months, days, nanos) = (span.months, span.days, span.nanoseconds);
-                let text = format!("{months} months {days} days {nanos} nanoseconds");
-                self.cast(text, "INTERVAL", &[])?;
+                self.cast(Some(format!("{months} months {days} days {nanos} nanoseconds")), &own)?;
             }
             other => return Err(Error::invalid(format!("a parameter cannot be a {other}"))),
         }
         Ok(())
     }
 
-    fn cast(&mut self, text: String, to: &str, digits: &[u8]) -> Result<()> {
+    fn cast(&mut self, text: Option<String>, to: &DataType) -> Result<()> {
+        let value = text.map_or_else(|| Token::make_keyword("NULL"), Token::SingleQuotedString);
+        let (name, digits) = match *to {
+            DataType::Float32 => ("REAL", Vec::new()),
+            DataType::Float64 => ("DOUBLE", Vec::new()),
+            DataType::Decimal128(precision, scale @ 0..) => {
+                ("DECIMAL", vec![precision, scale.unsigned_abs()])
+            }
+            DataType::Date32 => ("DATE", Vec::new()),
+            DataType::Time32(_) | DataType::Time64(_) => ("TIME", Vec::new()),
+            DataType::Timestamp(unit, ref zone) => (
+                if zone.is_some() { "TIMESTAMPTZ" } else { "TIMESTAMP" },
+                vec![if unit == TimeUnit::Nanosecond { 9 } else { 6 }],
+            ),
+            DataType::Interval(_) => ("INTERVAL", Vec::new()),
+            _ => {
+                self.word("arrow_cast");
+                let name = Token::SingleQuotedString(to.to_string());
+                self.0.extend([Token::LParen, value, Token::Comma, name, Token::RParen]);
+                return Ok(());
+            }
+        };
         self.word("CAST");
-        self.0.extend([Token::LParen, Token::SingleQuotedString(text)]);
+        self.0.extend([Token::LParen, value]);
         self.word("AS");
-        self.word(to);
+        self.word(name);
         if !digits.is_empty() {
             self.list([Token::LParen, Token::RParen], digits, |literal, count| {
                 literal.0.push(number(count));

@@ -15,12 +15,15 @@ pub enum Statement {
     DataFusion(DataFusionStatement),
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub enum Control {
     Begin { is_read_only: bool },
     Set { is_read_only: bool },
     Commit,
     Rollback,
+    Savepoint(String),
+    Release(String),
+    RollbackTo(String),
 }
 
 pub enum Ddl {

@@ -1,4 +1,4 @@
-//! `BEGIN`, `COMMIT` and `ROLLBACK`, in PostgreSQL's spellings.
+//! `BEGIN`, `COMMIT`, `ROLLBACK` and savepoints, in PostgreSQL's spellings.
 
 use datafusion::sql::sqlparser::ast::{
     TransactionAccessMode, TransactionIsolationLevel, TransactionMode,
@@ -14,6 +14,12 @@ impl Parser<'_> {
         if self.keywords(&[SET, TRANSACTION]) {
             return Ok(Some(Control::Set { is_read_only: self.is_read_only()? }));
         }
+        if self.keywords(&[SAVEPOINT]) {
+            return Ok(Some(Control::Savepoint(self.identifier()?)));
+        }
+        if self.keywords(&[RELEASE]) {
+            return Ok(Some(Control::Release(self.savepoint()?)));
+        }
         let Some(word) = self.one_of(&[BEGIN, START, COMMIT, END, ROLLBACK, ABORT]) else {
             return Ok(None);
         };
@@ -21,11 +27,14 @@ impl Parser<'_> {
         Ok(Some(match word {
             BEGIN | START => Control::Begin { is_read_only: self.is_read_only()? },
             COMMIT | END => Control::Commit,
-            _ if self.keywords(&[TO]) => {
-                return Err(Error::unsupported("there are no savepoints: ROLLBACK undoes it all"));
-            }
+            _ if self.keywords(&[TO]) => Control::RollbackTo(self.savepoint()?),
             _ => Control::Rollback,
         }))
+    }
+
+    fn savepoint(&mut self) -> Result<String> {
+        self.keywords(&[SAVEPOINT]);
+        self.identifier()
     }
 
     /// Takes the modes, of which no other makes a difference.

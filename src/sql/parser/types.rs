@@ -44,7 +44,9 @@ impl Parser<'_> {
         if self.pending_close {
             return Ok(kind.nullable());
         }
-        while self.inner.parser.consume_tokens(&[Token::LBracket, Token::RBracket]) {
+        while self.inner.parser.consume_tokens(&[Token::LBracket, Token::RBracket])
+            || self.keywords(&[ARRAY])
+        {
             depth += 1;
             kind = Some(TypeKind::Array(Box::new(kind.nullable())))
                 .filter(|_| depth <= MAX_NESTING)
@@ -90,6 +92,9 @@ impl Parser<'_> {
         if name == "NUMERIC" && arguments.is_empty() {
             // PostgreSQL's keeps any digits, where Paimon's DECIMAL would drop the cents.
             return TypeKind::scalar("DECIMAL", &[38, 18]);
+        }
+        if let ("FLOAT", [bits @ 1..=53]) = (name, &arguments[..]) {
+            return Ok(if *bits > 24 { TypeKind::Double } else { TypeKind::Float });
         }
         let name = match (name, arguments.is_empty()) {
             ("TIMESTAMP", _) if has_zone => "TIMESTAMP_LTZ",

@@ -88,8 +88,13 @@ impl Arguments {
         Ok(tables.iter().map(|t| format!("{database}.{t}")).collect())
     }
 
-    /// The latest version of the table that the first argument names.
+    /// The latest version of the table that the first argument names, which its user may write.
     pub async fn table(&self) -> Result<Table> {
+        let table = self.table_to_read().await?;
+        table.check_access().map(|()| table)
+    }
+
+    pub async fn table_to_read(&self) -> Result<Table> {
         self.session.table(&self.required::<String>("table")?).await
     }
 

@@ -12,6 +12,7 @@ mod routine;
 mod tags;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use headwater_base::{Error, Result, Subject};
 use itertools::Itertools;
@@ -23,13 +24,21 @@ use super::Session;
 use super::parser::Call;
 use crate::provider::Report;
 
-pub async fn run(session: &Session, call: Call) -> Result<RecordBatch> {
-    let name = &call.procedure;
-    let Some(procedure) = ALL.iter().find(|procedure| procedure.name == name) else {
+fn named(name: &str) -> Result<&'static Procedure> {
+    ALL.iter().find(|procedure| procedure.name == name).ok_or_else(|| {
         let known = ALL.iter().map(|procedure| procedure.name).join(", ");
         let message = format!("there is no procedure '{name}': there are {known}");
-        return Err(Error::not_found(Subject::Procedure, name, message));
-    };
+        Error::not_found(Subject::Procedure, name, message)
+    })
+}
+
+/// The columns of a call's result.
+pub fn describe(call: &Call) -> Result<SchemaRef> {
+    Ok(Report::schema(named(&call.procedure)?.columns))
+}
+
+pub async fn run(session: &Session, call: Call) -> Result<RecordBatch> {
+    let procedure = named(&call.procedure)?;
     let values =
         call.arguments.into_iter().map(|(name, value)| Ok((name, session.constant(value)?)));
     let values = values.collect::<Result<_>>().map_err(|error| error.context(procedure.name))?;

@@ -49,7 +49,7 @@ pub async fn maintain(arguments: Arguments) -> Result<Rows> {
 
 /// Fails unless every live file is present and consistent.
 pub async fn verify(arguments: Arguments) -> Result<Rows> {
-    let table = arguments.table().await?;
+    let table = arguments.table_to_read().await?;
     let checked = maintenance::verify(&table).await?;
     arguments.session.warehouse().realtime.verify(&table).await?;
     let row = row![checked.snapshot_id, checked.data_files, checked.index_files, checked.records];

@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use super::commands::Command;
 use super::complete::complete;
 use super::highlight::highlight;
-use crate::statements::Splitter;
+use headwater_base::script::Splitter;
 
 /// No key is read during a completion, so a store that does not answer must not hold it for long.
 const COMPLETION_TIME: Duration = Duration::from_secs(5);

@@ -3,6 +3,7 @@
 //! A [`Catalog`] knows the names, and decides whose snapshot or schema is the next. Whatever the
 //! catalog, a table's folder has its [`TableLock`], and the [`Pending`] change of whoever held that.
 
+mod access;
 mod filesystem;
 mod folders;
 mod interface;
@@ -11,6 +12,7 @@ mod name;
 mod pending;
 mod territory;
 
+pub use self::access::{Access, RestrictedCatalog};
 pub use self::filesystem::FileSystemCatalog;
 pub use self::folders::{REALTIME_OWNER, all_branches, branch_root, branches_in, note_sweep};
 pub use self::interface::{Catalog, DEFAULT_DATABASE, Fill};

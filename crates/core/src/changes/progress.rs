@@ -27,6 +27,7 @@ impl Progress {
         end: Option<&Version>,
         target: &Table,
     ) -> Result<Self> {
+        source.check_access()?;
         let saved = Checkpoint::require(source, name).await?;
         let start = recorded(source, &saved, target).await?.unwrap_or(saved);
         let span = Span::starting_at(start.version(source).await?, source, end).await?;

@@ -56,6 +56,11 @@ impl MaintenanceService {
         worker.waiting = Some(Round { table: table.unlocked(), buckets, _until_the_end });
     }
 
+    /// How many tables have a round that has not ended.
+    pub fn tables_behind(&self) -> usize {
+        self.workers.lock().values().filter(|worker| worker.life.has_changed().is_ok()).count()
+    }
+
     /// Waits for the work that the commits so far have called for, on one table or on all. Returns
     /// whether there was any.
     pub async fn wait_for_rounds(&self, table: Option<&Table>) -> bool {

@@ -81,7 +81,7 @@ impl MaintenanceService {
     }
 
     /// Returns when to look again, unless the table or its store has gone.
-    async fn flush_if_due(self: &Arc<Self>, table: &Table) -> Result<Option<Duration>> {
+    pub(super) async fn flush_if_due(self: &Arc<Self>, table: &Table) -> Result<Option<Duration>> {
         let (table, Some(unflushed)) = self.realtime.unflushed(table).await? else {
             return Ok(None);
         };

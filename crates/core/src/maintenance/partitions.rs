@@ -50,6 +50,7 @@ pub fn with_overrides(table: &Table, overrides: &Options) -> Result<Table> {
         "deletion-vector.index-file.",
     ];
     overrides.check_definition()?;
+    table.check_may_set(table.options(), overrides)?;
     match overrides.iter().find(|(key, _)| !TUNABLE.iter().any(|prefix| key.starts_with(prefix))) {
         Some((key, _)) => Err(Error::invalid(format!(
             "option '{key}' cannot be set for one compaction: use ALTER TABLE"

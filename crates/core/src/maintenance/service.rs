@@ -110,6 +110,11 @@ impl MaintenanceService {
         table.check_writable()?;
         self.flush_if_here(table).await?;
         self.wait_for_rounds(Some(table)).await;
+        self.maintain_files(table).await
+    }
+
+    /// The same, but for the flush.
+    pub(super) async fn maintain_files(self: &Arc<Self>, table: &Table) -> Result<Maintained> {
         let table = &table.latest().await?;
         let (table, partitions) = match table.options().partition_expiration_time()? {
             Some(_) => drop_expired_partitions(table).await?,

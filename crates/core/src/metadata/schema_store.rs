@@ -9,7 +9,7 @@ use headwater_spec::{TableSchema, from_json, to_json};
 use parking_lot::Mutex;
 
 use super::{Notices, highest, numbered_files};
-use crate::storage::{FileStatus, Location, Storage};
+use crate::storage::{CommitWatch, FileStatus, Location, Storage};
 
 const FOLDER: &str = "schema";
 const PREFIX: &str = "schema-";
@@ -132,6 +132,7 @@ impl SchemaStore {
 
     /// Adds a schema unless its id is taken, and says whether it did.
     pub async fn create(&self, schema: &TableSchema) -> Result<bool> {
+        CommitWatch::note();
         self.file(schema.id).create(to_json(schema)?).await
     }
 }

@@ -10,7 +10,7 @@ use headwater_base::{Error, Result};
 use headwater_spec::{Snapshot, from_json, to_json};
 
 use super::{highest, numbered_files};
-use crate::storage::{Creation, Location, Question, Storage};
+use crate::storage::{CommitWatch, Creation, Location, Question, Storage};
 
 const PREFIX: &str = "snapshot-";
 const LATEST: &str = "LATEST";
@@ -194,6 +194,7 @@ impl SnapshotStore {
         ready: BoxFuture<'_, Result<bool>>,
         may_be_undone: &Question<'_>,
     ) -> Result<Creation> {
+        CommitWatch::note();
         let id = snapshot.id;
         let may_have_gone = || {
             async move {

@@ -73,6 +73,16 @@ impl TableColumn {
         self.field.to_arrow()
     }
 
+    /// Its comment.
+    pub fn comment(&self) -> Option<&str> {
+        self.field.description.as_deref()
+    }
+
+    /// Whether it is a `CHAR`, whose values count as padded to its length.
+    pub fn is_padded(&self) -> bool {
+        matches!(self.field.kind(), TypeKind::Char(_))
+    }
+
     /// Whether it is part of the primary key.
     pub fn is_key(&self) -> bool {
         self.is_key

@@ -10,12 +10,12 @@ use headwater_spec::{BucketMode, Options, TableSchema, check_java_accepts, valid
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use crate::catalog::TableName;
+use crate::catalog::{Access, TableName};
 use crate::maintenance::cleanup::external_files;
 use crate::merge::Merger;
 use crate::metadata::{ExternalPaths, TablePaths};
 use crate::storage::{Location, Storage};
-use crate::table::{Place, Table};
+use crate::table::Table;
 use crate::warehouse::Warehouse;
 use crate::write::{Constraints, check_column};
 
@@ -74,7 +74,7 @@ impl Warehouse {
     ) -> Result<bool> {
         let fill = move |root, schema, held| {
             async move {
-                let place = Place::new(&self.resources, &self.catalog, name.clone(), root);
+                let place = self.place(name.clone(), root);
                 let table = Table::unpublished(place, schema, held).await?;
                 // A realtime store would outlive a table that is given up.
                 let in_files = Options::default().with(keys::realtime_enabled, false);
@@ -115,7 +115,7 @@ impl Warehouse {
         schema: TableSchema,
     ) -> Result<()> {
         let (schema, found) = (checked(self, name, schema)?, root.list().await?);
-        let place = Place::new(&self.resources, &self.catalog, name.clone(), root.clone());
+        let place = self.place(name.clone(), root.clone());
         let table = Table::adopt(place, schema.clone().into(), Vec::new())?;
         table.check_is_not_read_only()?;
         if !found.files.is_empty() || !found.folders.is_empty() {
@@ -190,10 +190,12 @@ pub(super) fn checked(
     schema.options.add_defaults(schema.has_primary_key());
     let checked = schema.options.without_own().check_definition().and_then(|()| {
         schema.options.respell();
+        if warehouse.resources.access.is_some() {
+            Access::check_options(&Options::default(), &schema.options)?;
+        }
         check_schema(&warehouse.resources.storage, &warehouse.root, &schema)?;
         check_java_accepts(&schema)?;
-        let (resources, root) = (&warehouse.resources, warehouse.root.clone());
-        let place = Place::new(resources, &warehouse.catalog, name.clone(), root);
+        let place = warehouse.place(name.clone(), warehouse.root.clone());
         check_expressions(&Table::adopt(place, schema.clone().into(), Vec::new())?)?;
         match schema.options.fallback_branch()? {
             Some(branch) => Err(missing_fallback(&branch)),

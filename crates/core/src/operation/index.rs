@@ -15,13 +15,8 @@ use crate::warehouse::Warehouse;
 impl Warehouse {
     pub async fn create_index(&self, table: &Table, field: &DataField) -> Result<()> {
         let options = missing_options(table).await?;
-        let set = |(key, value): (&str, &str)| SchemaChange::SetOption {
-            key: key.to_owned(),
-            value: value.to_owned(),
-        };
-        let mut changes: Vec<_> = options.iter().map(set).collect();
-        changes.push(SchemaChange::AddIndex(field.name.clone()));
-        self.check_changes(table, &changes)?;
+        let changes = changes_for(&options, field);
+        changed_schema(table, &changes)?;
         if changes.len() > 1 {
             check_is_ours_alone(table).await?;
         }
@@ -40,20 +35,33 @@ impl Warehouse {
         let altered = alter_table(&self.maintenance.flushed(table).await?, &changes).await?;
         reindex(&altered, &[]).await.map(drop)
     }
+}
 
-    /// Nothing is converted for the sake of an index that cannot be.
-    fn check_changes(&self, table: &Table, changes: &[SchemaChange]) -> Result<()> {
-        let checked = || {
-            let mut schema = TableSchema::clone(table.schemas().latest());
-            changes.iter().try_for_each(|change| change.apply(&mut schema))?;
-            if table.snapshot().is_some() {
-                let old = table.options().clone().with(keys::bucket, schema.options.bucket()?);
-                check_mutable(&old, &schema.options)?;
-            }
-            check_schema(table.storage(), table.root(), &schema)
-        };
-        checked().map_err(|error| table.context(error))
-    }
+/// The schema that a table with no rows would have had with an index.
+pub async fn schema_with_index(table: &Table, field: &DataField) -> Result<TableSchema> {
+    changed_schema(table, &changes_for(&missing_options(table).await?, field))
+}
+
+fn changes_for(options: &Options, field: &DataField) -> Vec<SchemaChange> {
+    let set = |(key, value): (&str, &str)| SchemaChange::SetOption {
+        key: key.to_owned(),
+        value: value.to_owned(),
+    };
+    options.iter().map(set).chain([SchemaChange::AddIndex(field.name.clone())]).collect()
+}
+
+/// Checks it too, since nothing is to be converted for the sake of an index that cannot be.
+fn changed_schema(table: &Table, changes: &[SchemaChange]) -> Result<TableSchema> {
+    let checked = || {
+        let mut schema = TableSchema::clone(table.schemas().latest());
+        changes.iter().try_for_each(|change| change.apply(&mut schema))?;
+        if table.snapshot().is_some() {
+            let old = table.options().clone().with(keys::bucket, schema.options.bucket()?);
+            check_mutable(&old, &schema.options)?;
+        }
+        check_schema(table.storage(), table.root(), &schema).map(|()| schema)
+    };
+    checked().map_err(|error| table.context(error))
 }
 
 /// The options that a key table lacks for an index.

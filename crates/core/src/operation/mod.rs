@@ -12,6 +12,7 @@ mod partitions;
 mod purge;
 mod redefine;
 mod restore;
+mod small_insert;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -22,8 +23,10 @@ pub use self::column::TableColumn;
 pub use self::create::NewTable;
 pub use self::edits::{Action, Edits, identity};
 pub use self::held::{HeldWrites, Needs};
+pub use self::index::schema_with_index;
 pub use self::partitions::Partitions;
 pub use self::purge::{orphan_cutoff, purge};
 pub use self::restore::restore;
+pub use self::small_insert::SmallInsert;
 pub use self::write::{Route, Write, Written};
 pub use self::writer::{WriteBatch, Writer};

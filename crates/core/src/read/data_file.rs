@@ -96,6 +96,10 @@ impl DataFile {
         self.format.row_groups()
     }
 
+    pub fn num_rows(&self) -> u32 {
+        self.num_rows
+    }
+
     pub fn all_rows(&self) -> Rows {
         rows_in(0..self.num_rows)
     }

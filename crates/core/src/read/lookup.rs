@@ -61,7 +61,7 @@ impl Lookup {
                 if candidates.is_empty() {
                     continue;
                 }
-                let keys = self.keys_of(&opened, group).await?;
+                let keys = cached_keys(&self.table, &self.key, &opened, group).await?;
                 let wanted = probes.keys.slice(candidates.start, candidates.len());
                 keys.find_all(&wanted, |row, probe| {
                     let (position, found) =
@@ -92,22 +92,28 @@ impl Lookup {
         }
         Ok(rows)
     }
+}
 
-    async fn keys_of(&self, file: &DataFile, group: &Range<u32>) -> Result<Arc<Keys>> {
-        let load = || {
-            let (file, key, rows) = (file.clone(), self.key.clone(), rows_in(group.clone()));
-            async move {
-                let batch = file.fetch(&key, rows, &ReadMetrics::default()).await?;
-                let keys = KeyEncoder::new(&key)?.encode(batch.columns())?;
-                let bytes = keys.memory_size();
-                Ok((keys, bytes))
-            }
-        };
-        // The encoding follows the key's types, which a later schema may have widened.
-        let types = self.key.iter().map(DataField::kind).join(",");
-        let name = format!("{}#{}#{types}", file.location(), group.start);
-        self.table.storage().cache().get_or_load(&name, load).await
-    }
+/// The keys of some consecutive rows of a file, which stay in the cache.
+pub(super) async fn cached_keys(
+    table: &Table,
+    key: &[DataField],
+    file: &DataFile,
+    rows: &Range<u32>,
+) -> Result<Arc<Keys>> {
+    let load = || {
+        let (file, key, rows) = (file.clone(), key.to_vec(), rows_in(rows.clone()));
+        async move {
+            let batch = file.fetch(&key, rows, &ReadMetrics::default()).await?;
+            let keys = KeyEncoder::new(&key)?.encode(batch.columns())?;
+            let bytes = keys.memory_size();
+            Ok((keys, bytes))
+        }
+    };
+    // The encoding follows the key's types, which a later schema may have widened.
+    let name =
+        format!("{}#{rows:?}#{}", file.location(), key.iter().map(DataField::kind).format(","));
+    table.storage().cache().get_or_load(&name, load).await
 }
 
 /// The rows of a sorted column from `min` to `max`. A null bound is no bound.

@@ -16,6 +16,7 @@ use super::unflushed::{Unflushed, stored_offsets};
 use super::waiting::{Append, Appended, Waiting};
 use crate::merge::BATCH_ROWS;
 use crate::metadata::offsets::SourceOffsets;
+use crate::storage::CommitWatch;
 use crate::table::Table;
 
 impl RealtimeFolder {
@@ -26,6 +27,7 @@ impl RealtimeFolder {
         lock: Option<&Arc<WriteLock>>,
         append: Append,
     ) -> Result<Appended> {
+        CommitWatch::note();
         if let Some(lock) = lock.cloned().or_else(|| log.try_lock().map(Arc::new)) {
             return append_all(self, lock, &[append]).await?.pop().unwrap_or(Ok(Appended::Unfit));
         }

@@ -19,7 +19,7 @@ use super::disk::{create_folder, numbered, remove_folder};
 use super::lock::{FileGuard, FileLock};
 use super::owner::Owner;
 use super::waiting::Waiting;
-use super::{RealtimeStore, RealtimeStoreFactory, StoreRequest, label};
+use super::{RealtimeStore, RealtimeStoreFactory, StoreRequest, Summary, label};
 use crate::commit::inherited_properties;
 use crate::metadata::offsets::flushed_offset;
 use crate::read::RowIds;
@@ -183,11 +183,11 @@ impl RealtimeFolder {
         remove_folder(&log.path)
     }
 
-    /// When the oldest row that an open store holds was written.
-    pub fn oldest_millis(&self) -> Option<i64> {
+    /// What each open store holds.
+    pub fn summaries(&self) -> Vec<Summary> {
         let logs: Vec<_> = self.open.lock().values().cloned().collect();
         let stores = logs.iter().filter_map(|log| log.store.lock().clone());
-        stores.filter_map(|store| store.rows.view().ok()?.summary().oldest_millis).min()
+        stores.filter_map(|store| Some(store.rows.view().ok()?.summary().clone())).collect()
     }
 
     fn folder(&self) -> Result<&Path> {

@@ -12,14 +12,38 @@ use headwater_spec::DataField;
 use itertools::Itertools;
 
 use super::key_set::{keys_of, rows_where};
-use super::unflushed::Unflushed;
+use super::unflushed::{TableView, Unflushed};
 use crate::merge::{BatchStream, Layout, Versions};
-use crate::read::TableRead;
+use crate::read::{TableRead, read_key};
 use crate::scan::{Level0, ScanFilter, plan_scan};
 use crate::table::Table;
 
 /// Added to the store's sequence numbers, since its rows are newer than any file's.
 const UNFLUSHED: i64 = 1 << 62;
+
+impl TableView {
+    /// The present row of the key that a filter names. It may fail the filter's other terms.
+    pub async fn look_up(
+        &self,
+        fields: &[DataField],
+        filter: &ScanFilter,
+    ) -> Result<Vec<RecordBatch>> {
+        let committed = async |fields| {
+            let level_0 = if self.is_realtime()? { Level0::Always } else { Level0::AsQueries };
+            let splits = plan_scan(self, filter, level_0).await?.splits;
+            read_key(self, fields, &filter.predicate, splits).await
+        };
+        let Some(unflushed) = &self.unflushed else { return committed(fields).await };
+        let mut found: Vec<_> = unflushed.merged(self, fields, filter)?.try_collect().await?;
+        let merger = Unflushed::merger(self, fields)?;
+        let replaced = Box::pin(unflushed.replaced(self, merger.layout(), filter)).await?;
+        for rows in committed(merger.layout().value_fields()).await? {
+            let standing = replaced.remove_from(&rows).await?;
+            found.push(standing.project(&(0..fields.len()).collect_vec())?);
+        }
+        Ok(found)
+    }
+}
 
 impl Unflushed {
     /// The present row of each key that the view has, unless it is deleted or fails the filter.

@@ -6,6 +6,7 @@
 
 mod cache;
 mod clock;
+mod commit_watch;
 mod concurrent;
 pub mod file_io;
 mod in_flight;
@@ -18,6 +19,7 @@ mod stores;
 
 pub use self::cache::Cache;
 pub use self::clock::{Clock, SystemClock};
+pub use self::commit_watch::CommitWatch;
 pub use self::concurrent::{CONCURRENCY, delete_all, read_all};
 pub use self::file_io::{Creation, FileIo, LockMode, LockedFile, Question};
 pub use self::local::{LocalFileIo, create_folder, sync_ancestors};

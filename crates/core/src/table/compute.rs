@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 use super::{Expressions, Recorder};
+use crate::catalog::Access;
 use crate::storage::{Cache, Storage};
 
 /// What a table is opened with.
@@ -21,6 +22,8 @@ pub struct Resources {
     pub expressions: Option<Arc<dyn Expressions>>,
     /// Whom the history names for a commit.
     pub user: Option<Arc<str>>,
+    /// `None` for whoever opened the warehouse, who reaches its files anyway.
+    pub access: Option<Arc<Access>>,
 }
 
 /// Memory, the spill folder and the cores.

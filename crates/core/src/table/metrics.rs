@@ -24,12 +24,16 @@ pub struct Metrics {
     pub commit_retries: u64,
     /// The level-0 files of key tables, as of this connection's last commit to each.
     pub level_0_files: u64,
+    /// The tables that await the compaction or expiry that its commits have called for.
+    pub tables_behind: u64,
     /// How often maintenance after a commit, or a flush that nobody asked for, has failed.
     pub upkeep_failures: u64,
     /// How often a write had to wait for a flush or a compaction that was too far behind.
     pub write_stalls: u64,
     /// The age of the oldest unflushed row in the realtime tables that this connection has used.
     pub oldest_unflushed: Option<Duration>,
+    /// The unflushed rows of those tables.
+    pub unflushed_rows: u64,
     /// The rows that DML, flushes, compactions, rescales, index builds and `verify` have gone
     /// through. A row counts once in each of them.
     pub rows_processed: u64,

@@ -4,12 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::future::BoxFuture;
-use headwater_base::{Error, ErrorKind, Result, Subject};
-use headwater_spec::options::{Access, keys};
+use headwater_base::{Error, ErrorKind, Result, Subject, sqlstate};
+use headwater_spec::options::{self, keys};
 use headwater_spec::{BucketMode, DataFileMeta, Files, Options, Snapshot, TableSchema};
 
 use super::{Compute, Job, Recorder, Resources};
-use crate::catalog::{Catalog, Held, TableName, branch_root};
+use crate::catalog::{Access, Catalog, Held, TableName, branch_root};
 use crate::metadata::{ManifestStore, Notices, SchemaStore, Schemas, SnapshotStore, TablePaths};
 use crate::storage::{Location, Storage};
 
@@ -348,20 +348,36 @@ impl Table {
     }
 
     pub fn check_readable(&self) -> Result<()> {
-        self.options().check_supported(Access::Read).map_err(|error| self.context(error))
+        self.options().check_supported(options::Access::Read).map_err(|error| self.context(error))
+    }
+
+    /// Refuses a user who may only read it.
+    pub fn check_access(&self) -> Result<()> {
+        let Some(access) = &self.place.resources.access else { return Ok(()) };
+        access.check_write(&self.name().database).map_err(|error| self.context(error))
+    }
+
+    /// Refuses the new options that its user may not set.
+    pub fn check_may_set(&self, before: &Options, after: &Options) -> Result<()> {
+        let is_restricted = self.place.resources.access.is_some();
+        if is_restricted { Access::check_options(before, after) } else { Ok(()) }
     }
 
     pub fn check_is_not_read_only(&self) -> Result<()> {
-        let refusal =
-            || self.context(Error::invalid("cannot write: the warehouse is open read-only"));
-        if self.storage().is_read_only() { Err(refusal()) } else { Ok(()) }
+        if self.storage().is_read_only() {
+            let refusal = Error::invalid("cannot write: the warehouse is open read-only");
+            return Err(self.context(refusal.with_sqlstate(sqlstate::READ_ONLY_SQL_TRANSACTION)));
+        }
+        self.check_access()
     }
 
     pub fn check_writable(&self) -> Result<()> {
         let refuse =
             |what| Err(self.context(Error::unsupported(format!("{what} cannot be written"))));
         self.check_is_not_read_only()?;
-        self.options().check_supported(Access::Write).map_err(|error| self.context(error))?;
+        self.options()
+            .check_supported(options::Access::Write)
+            .map_err(|error| self.context(error))?;
         match self.schema.bucket_mode()? {
             BucketMode::CrossPartition => refuse(
                 "cross-partition upsert (a primary key that lacks a partition column) is read but",

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{cast, filter};
 use arrow::datatypes::{DataType as ArrowType, Decimal128Type, Int64Type, Time32MillisecondType};
-use headwater_base::{Error, Result};
+use headwater_base::{Error, Result, sqlstate};
 use headwater_spec::{DataField, DataType, TypeKind};
 
 use crate::merge::map_children;
@@ -32,12 +32,14 @@ pub fn check_columns(fields: &[DataField], columns: &[ArrayRef]) -> Result<Vec<A
 fn validate(data_type: &DataType, values: &ArrayRef) -> Result<()> {
     let kind = &data_type.kind;
     if !data_type.nullable && values.null_count() > 0 {
-        return Err(Error::invalid(format!("it is {data_type} and cannot take NULL")));
+        let refusal = Error::invalid(format!("it is {data_type} and cannot take NULL"));
+        return Err(refusal.with_sqlstate(sqlstate::NOT_NULL_VIOLATION));
     }
     let fits = |longest: Option<usize>, limit: u32| match longest {
         Some(length) if length > limit as usize => Err(Error::invalid(format!(
             "a value of length {length} is too long for {kind}: shorten it, or widen the column"
-        ))),
+        ))
+        .with_sqlstate(sqlstate::STRING_DATA_RIGHT_TRUNCATION)),
         _ => Ok(()),
     };
     match kind {

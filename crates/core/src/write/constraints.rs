@@ -9,7 +9,7 @@ use datafusion::common::cast::as_boolean_array;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use futures::TryStreamExt;
-use headwater_base::{Error, Result};
+use headwater_base::{Error, Result, sqlstate};
 use headwater_spec::options::MergeEngine;
 use headwater_spec::{RowKind, TableSchema, arrow_schema};
 use itertools::Itertools;
@@ -126,7 +126,7 @@ impl Constraints {
             let column = read.first().map_or("", |at| &self.schema.fields[*at].name);
             let message =
                 format!("a row with {values} fails the constraint '{name}', CHECK ({sql})");
-            return Err(Error::constraint(column, message));
+            return Err(Error::constraint(column, message).with_sqlstate(sqlstate::CHECK_VIOLATION));
         }
         Ok(())
     }

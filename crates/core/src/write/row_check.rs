@@ -12,6 +12,7 @@ use super::{Constraints, check_columns};
 use crate::merge::{Layout, Merger, release_unused, system_fields};
 use crate::table::Table;
 
+#[derive(Clone)]
 pub struct RowCheck {
     schema: Arc<TableSchema>,
     /// `None` for an append table.

@@ -10,10 +10,7 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, PrimitiveArray, StringViewArray, StructArray,
 };
 use datafusion::arrow::compute::CastOptions;
-use datafusion::arrow::compute::kernels::cast_utils::IntervalUnit::Second;
-use datafusion::arrow::compute::kernels::cast_utils::{
-    IntervalParseConfig, Parser, parse_interval_month_day_nano_config,
-};
+use datafusion::arrow::compute::kernels::cast_utils::Parser;
 use datafusion::arrow::datatypes::DataType::{self, *};
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, FieldRef, Fields, Float32Type, Float64Type,
@@ -23,13 +20,14 @@ use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
 use datafusion::logical_expr::{ColumnarValue, Expr, lit};
 use headwater_base::Error;
+use headwater_base::float::float_text;
 use headwater_core::read::with_canonical_nans;
 use itertools::Itertools;
 
 use super::Function;
 use super::decimal::{self, power_of_ten};
 use super::definition::{Call, Definition, type_of};
-use super::text::{float_text, parse_timestamp, time_text, timestamp_text};
+use super::text::{parse_interval, parse_timestamp, time_text, timestamp_text};
 use super::time::{Clock, NANOS_PER_SECOND, counts, is_utc, per_second, timestamps};
 
 /// What becomes of a value that the new type does not hold.
@@ -255,12 +253,9 @@ impl Cast<'_> {
 
     fn interval(&self) -> Result<ArrayRef> {
         let Duration(unit) = self.values.data_type() else {
-            // A number without a unit counts seconds, and not months.
-            let parse = |text| {
-                parse_interval_month_day_nano_config(text, IntervalParseConfig::new(Second)).ok()
-            };
             let texts = self.source(&Utf8View)?;
-            let intervals = self.each::<IntervalMonthDayNanoType, _>(texts.as_string_view(), parse);
+            let intervals =
+                self.each::<IntervalMonthDayNanoType, _>(texts.as_string_view(), parse_interval);
             return Ok(Arc::new(intervals?));
         };
         // A difference of timestamps has whole days, and the rest.

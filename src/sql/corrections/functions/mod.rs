@@ -43,7 +43,7 @@ pub use self::math::or_nan;
 pub use self::parts::{DATE_PART, MICROSECONDS};
 pub use self::patterns::{FORMAT_TIME, PARSE_TIME};
 pub use self::percentile::PERCENTILE;
-pub use self::regexp::EXTRACT_MATCH;
+pub use self::regexp::{EXTRACT_MATCH, WITH_BACKSLASHES};
 pub use self::text::has_nanoseconds;
 pub use self::time::{INTERVAL, NANOS_PER_SECOND, Zone, is_utc, per_second};
 pub use self::values::{HIDDEN, ONLY_ROW, ROUND_DOWN, SORT_KEY, TO_WHOLE, UNPADDED};
@@ -73,6 +73,7 @@ pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
         &TO_WHOLE,
         &TRUNCATE_TIME,
         &UNPADDED,
+        &WITH_BACKSLASHES,
     ];
     let named =
         JSON_FUNCTIONS.iter().cloned().chain([datafusion_spark::function::datetime::last_day()]);

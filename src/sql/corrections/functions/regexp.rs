@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int64Array, StringViewBuilder};
+use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, StringViewArray, StringViewBuilder};
+use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
 use datafusion::functions::regex::compile_regex;
@@ -52,4 +53,29 @@ fn extract(call: &Call) -> Result<ArrayRef> {
         found.append_value(part(group));
     }
     Ok(Arc::new(found.finish()))
+}
+
+/// `(pattern, escape)`: the same pattern of `LIKE`, in which a backslash is the escape.
+pub static WITH_BACKSLASHES: Function = Function::new(|| {
+    Definition::new("with_backslashes", |_| Ok(DataType::Utf8View), with_backslashes).build()
+});
+
+fn with_backslashes(call: &Call) -> Result<ArrayRef> {
+    let (patterns, escape) = (cast(&call.array(0)?, &DataType::Utf8View)?, call.text(1)?);
+    let respell = |pattern: &str| {
+        let (mut respelled, mut rest) = (String::new(), pattern.chars());
+        while let Some(next) = rest.next() {
+            match next {
+                _ if escape.starts_with(next) => match rest.next() {
+                    Some(escaped) => respelled.extend(['\\', escaped]),
+                    None => return exec_err!("the pattern '{pattern}' ends in its escape"),
+                },
+                '\\' => respelled.push_str("\\\\"),
+                _ => respelled.push(next),
+            }
+        }
+        Ok(respelled)
+    };
+    let all = patterns.as_string_view().iter().map(|pattern| pattern.map(respell).transpose());
+    Ok(Arc::new(all.collect::<Result<StringViewArray>>()?))
 }

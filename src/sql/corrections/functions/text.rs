@@ -1,9 +1,11 @@
-//! Timestamps and floats as PostgreSQL reads and writes them.
+//! Timestamps and intervals as PostgreSQL reads and writes them.
 
-use std::fmt::{Display, LowerExp};
-
-use chrono::{FixedOffset, NaiveDateTime, NaiveTime, Timelike, Utc};
-use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
+use chrono::{FixedOffset, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Utc};
+use datafusion::arrow::compute::kernels::cast_utils::IntervalUnit::Second;
+use datafusion::arrow::compute::kernels::cast_utils::{
+    IntervalParseConfig, parse_interval_month_day_nano_config, string_to_datetime,
+};
+use datafusion::arrow::datatypes::IntervalMonthDayNano;
 
 use super::time::{Clock, Zone};
 
@@ -33,9 +35,32 @@ pub fn parse_timestamp(text: &str, clock: Clock) -> Option<i64> {
         16 => string_to_datetime(&Utc, &format!("{local}:00")),
         _ => string_to_datetime(&Utc, local),
     };
+    // Before zones were standard, their offsets had seconds.
+    let (zone, seconds) = match zone.rsplit_once(':').filter(|(offset, _)| offset.contains(':')) {
+        Some((offset, seconds)) => (offset, format!("{}{seconds}", offset.get(..1)?).parse().ok()?),
+        None => (zone, 0_i8),
+    };
     let named = if zone.is_empty() { clock.zone } else { Zone::named(zone).ok()? };
     let zone = if clock.has_zone { named } else { clock.zone };
-    clock.count(zone.instant(local.ok()?.naive_utc())?)
+    let rest = TimeDelta::seconds(if clock.has_zone { seconds.into() } else { 0 });
+    clock.count(zone.instant(local.ok()?.naive_utc())?.checked_sub_signed(rest)?)
+}
+
+/// An interval's text may end in a time, as PostgreSQL prints one. A bare number counts seconds.
+pub fn parse_interval(text: &str) -> Option<IntervalMonthDayNano> {
+    let parse = |text: &str| {
+        parse_interval_month_day_nano_config(text, IntervalParseConfig::new(Second)).ok()
+    };
+    let text = text.trim();
+    let (days, time) = text.rsplit_once(' ').unwrap_or(("", text));
+    let Some((hours, rest)) = time.split_once(':') else { return parse(text) };
+    let (minutes, seconds) = rest.split_once(':').unwrap_or((rest, "0"));
+    let hours = hours.strip_prefix('+').unwrap_or(hours);
+    let sign = if hours.starts_with('-') { "-" } else { "" };
+    parse(
+        format!("{days} {hours} hours {sign}{minutes} minutes {sign}{seconds} seconds")
+            .trim_start(),
+    )
 }
 
 pub fn timestamp_text(local: NaiveDateTime, offset: Option<FixedOffset>) -> String {
@@ -52,14 +77,4 @@ pub fn time_text(time: NaiveTime) -> String {
 pub fn offset_text(offset: FixedOffset) -> String {
     let text = offset.to_string();
     text.strip_suffix(":00").unwrap_or(&text).to_owned()
-}
-
-/// The shortest text that reads back the same, with an exponent from `10^digits` on.
-pub fn float_text<F: Display + LowerExp>(value: F, digits: u32) -> String {
-    let text = format!("{value:e}");
-    match text.split_once('e').and_then(|(head, tail)| Some((head, tail.parse::<i32>().ok()?))) {
-        Some((_, exponent)) if (-4..digits as i32).contains(&exponent) => value.to_string(),
-        Some((head, exponent)) => format!("{head}e{exponent:+03}"),
-        None => text.replace("inf", "Infinity"),
-    }
 }

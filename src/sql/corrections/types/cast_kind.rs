@@ -79,6 +79,22 @@ pub fn assigned(value: Expr, column: &DataField) -> Expr {
     }
 }
 
+/// The cast that a statement has where it names a type with its precision.
+pub fn precise_cast(value: Expr, to: DataType) -> Expr {
+    CastKind::Precise.cast(value, to)
+}
+
+/// Whether a cast leaves as it is every value that a column can hold.
+pub fn keeps_values_of(cast: &Cast, column: &DataField) -> bool {
+    match (CastKind::of(&cast.field), cast.field.data_type()) {
+        (None | Some(CastKind::VarChar(u32::MAX)), to) if to.is_string() => {
+            column.kind().is_string()
+        }
+        (None, to) => to.is_integer() && *to == column.kind().to_arrow(),
+        _ => false,
+    }
+}
+
 pub fn has_kind(expr: &Expr) -> bool {
     matches!(expr, Expr::Cast(cast) if CastKind::of(&cast.field).is_some())
 }

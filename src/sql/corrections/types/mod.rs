@@ -31,7 +31,7 @@ use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use headwater_spec::DataField;
 
-pub use self::cast_kind::assigned;
+pub use self::cast_kind::{assigned, keeps_values_of, precise_cast};
 use self::cast_kind::{has_kind, without_kinds};
 use self::common::{Purpose, common_type};
 pub use self::elements::{EQUALS_ANY, equals_any, lenient_functions};
@@ -170,6 +170,7 @@ impl Scope<'_> {
             Expr::Between(between) => self.between(between),
             Expr::InList(list) => self.in_list(list),
             Expr::Case(case) => self.case(case),
+            Expr::Like(like) => Ok(patterns::with_backslash(like)),
             Expr::SimilarTo(like) => patterns::similar_to(like),
             Expr::ScalarFunction(_) => self.call(expr),
             Expr::AggregateFunction(call) => self.aggregate(call),

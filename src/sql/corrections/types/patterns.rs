@@ -1,9 +1,17 @@
-//! `SIMILAR TO`, whose pattern DataFusion takes for a regular expression as it stands.
+//! `SIMILAR TO`, whose pattern DataFusion takes for a regular expression as it stands, and the
+//! `ESCAPE` of `LIKE`, for which it takes only a backslash.
 
 use datafusion::common::{Result, not_impl_err};
 use datafusion::logical_expr::{Expr, Like, Operator, binary_expr, lit};
 
 use super::casts::text_of;
+use crate::sql::corrections::functions::WITH_BACKSLASHES;
+
+pub fn with_backslash(like: Like) -> Expr {
+    let Some(escape) = like.escape_char.filter(|own| *own != '\\') else { return Expr::Like(like) };
+    let pattern = WITH_BACKSLASHES.call([*like.pattern, lit(escape.to_string())]).into();
+    Expr::Like(Like { pattern, escape_char: None, ..like })
+}
 
 pub fn similar_to(Like { negated, expr, pattern, escape_char, .. }: Like) -> Result<Expr> {
     let Some(pattern) = text_of(&pattern) else {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-use datafusion::common::{DFSchema, Result, TableReference, not_impl_err, plan_datafusion_err};
+use datafusion::common::{
+    DFSchema, Result, ScalarValue, TableReference, not_impl_err, plan_datafusion_err,
+};
 use datafusion::functions_nested::concat::{array_append_udf, array_prepend_udf};
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannedRelation, PlannerResult, RawAggregateExpr, RawBinaryExpr, RawWindowExpr,
@@ -112,6 +114,21 @@ impl ExprPlanner for Operators {
         check_whole_rows(&call.args)?;
         name_casts(&mut call.args);
         Ok(PlannerResult::Original(call))
+    }
+
+    /// DataFusion finds no common type for bytes and NULL.
+    fn plan_array_literal(
+        &self,
+        items: Vec<Expr>,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<Vec<Expr>>> {
+        let bytes =
+            items.iter().find_map(|item| item.get_type(schema).ok().filter(DataType::is_binary));
+        let typed = |item| match (item, &bytes) {
+            (null @ Expr::Literal(ScalarValue::Null, _), Some(bytes)) => cast(null, bytes.clone()),
+            (other, _) => other,
+        };
+        Ok(PlannerResult::Original(items.into_iter().map(typed).collect()))
     }
 
     fn plan_binary_op(

@@ -30,6 +30,7 @@ pub use self::copy_from::plan_copy;
 use crate::provider::Lookups;
 use crate::sql::Session;
 use crate::sql::corrections::{Names, respell};
+use crate::sql::parser::{check_copies, check_plan};
 
 /// Plans any statement that DataFusion parses. `label` is what the history calls it, if it is a
 /// write that stands for another statement.
@@ -53,8 +54,11 @@ pub async fn plan_statement(
 
 /// Plans a statement as DataFusion would, but for our corrections.
 pub async fn plan_query(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+    check_copies(&statement)?;
     respell(state, &mut statement).await?;
-    Ok(state.statement_to_plan(statement).await?)
+    let plan = state.statement_to_plan(statement).await?;
+    check_plan(&plan)?;
+    Ok(plan)
 }
 
 /// Puts a write under the `EXPLAIN` or `PREPARE` that it was taken from.

@@ -20,11 +20,12 @@ pub use self::rewind::Rewind;
 use super::branch_root;
 use super::lock::{Guard, Held, TableLock};
 use crate::metadata::{SchemaStore, SnapshotStore};
-use crate::storage::{Location, LockMode, Storage};
+use crate::storage::{CommitWatch, Location, LockMode, Storage};
 
 impl Pending {
     /// Writes the change down, and makes it.
     pub async fn apply(&self, storage: &Arc<Storage>, root: &Location) -> Result<()> {
+        CommitWatch::note();
         self.write(root).await.map_err(Error::in_doubt)?;
         self.finish(storage, root).await.map_err(|error| {
             let outcome =

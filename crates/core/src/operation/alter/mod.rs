@@ -30,6 +30,7 @@ pub async fn alter_table(table: &FlushedTable, changes: &[SchemaChange]) -> Resu
         return Ok(latest);
     }
     table.check_is_not_read_only()?;
+    table.check_may_set(latest.options(), &schema.options)?;
     if let Some(branch) = schema.options.fallback_branch()?
         && !branch.trim().is_empty()
         && latest.options().fallback_branch()?.as_ref() != Some(&branch)

@@ -7,14 +7,19 @@ mod failures;
 mod files;
 mod log;
 
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::future::BoxFuture;
 use headwater_base::{Error, Result};
 use headwater_spec::Operation;
 
 use self::failures::{cut_short, overtaken};
 use self::files::HeldFiles;
 use self::log::HeldLog;
+use super::small_insert::joined;
 use super::write::Sink;
-use super::{Write, Written};
+use super::{SmallInsert, Write, Written};
 use crate::commit::{Replace, Retry, reads_are_stale};
 use crate::realtime::TableView;
 use crate::scan::ScanFilter;
@@ -27,7 +32,16 @@ pub struct HeldWrites {
     /// The committed version that the transaction reads.
     base: TableView,
     held: Held,
+    /// The latest inserts, which come after all that is `held`.
+    recent: Option<Recent>,
     operation: Operation,
+}
+
+/// Small inserts that nothing has read. If they are all, they commit as one would by itself.
+struct Recent {
+    insert: SmallInsert,
+    rows: Vec<RecordBatch>,
+    bytes: usize,
 }
 
 enum Held {
@@ -50,7 +64,45 @@ pub struct Needs {
 impl HeldWrites {
     pub fn new(warehouse: &Warehouse, base: TableView) -> Self {
         let (warehouse, operation) = (warehouse.clone(), Operation::new(""));
-        Self { warehouse, base, held: Held::Nothing, operation }
+        Self { warehouse, base, held: Held::Nothing, recent: None, operation }
+    }
+
+    /// Adds rows that `insert` has admitted for this version of the table.
+    pub async fn insert(
+        &mut self,
+        insert: &SmallInsert,
+        rows: RecordBatch,
+        reads: &[ScanFilter],
+    ) -> Result<()> {
+        let new = || Recent { insert: insert.clone(), rows: Vec::new(), bytes: 0 };
+        let recent = self.recent.get_or_insert_with(new);
+        recent.bytes += rows.get_array_memory_size();
+        recent.rows.push(rows);
+        if recent.bytes > SmallInsert::MAX_BYTES { self.hold_recent(reads).await } else { Ok(()) }
+    }
+
+    /// Puts the recent inserts where a statement would have put them.
+    fn hold_recent<'a>(&'a mut self, reads: &'a [ScanFilter]) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            // They stay until they are held, so that a call that is cut short loses none.
+            let Some(recent) = &self.recent else { return Ok(()) };
+            let Some(rows) = joined(recent.rows.iter())? else { return Ok(()) };
+            let schema = Arc::clone(recent.insert.table().schema());
+            for fits_log in [true, false] {
+                self.move_for(Needs { fits_log, changes_files: false }, reads).await?;
+                if self.base.schema().fields != schema.fields {
+                    break;
+                }
+                let mut write = self.begin(Replace::Nothing, true).await?;
+                write.operation = Operation::new("INSERT");
+                write.write(rows.clone()).await?;
+                if self.keep(write).await? == Written::Committed {
+                    self.recent = None;
+                    return Ok(());
+                }
+            }
+            Err(overtaken(&self.base))
+        })
     }
 
     /// Makes a conflict of a failure that comes of the expiry of the version that it reads.
@@ -64,7 +116,8 @@ impl HeldWrites {
     }
 
     /// The table with all that was written.
-    pub async fn view(&mut self) -> Result<TableView> {
+    pub async fn view(&mut self, reads: &[ScanFilter]) -> Result<TableView> {
+        self.hold_recent(reads).await?;
         let mut held = self.take()?;
         let view = match &mut held {
             Held::Files(files) => files.view(&self.base).await?.into(),
@@ -78,6 +131,11 @@ impl HeldWrites {
     /// Gets ready for a statement, and says whether that has changed the [view](Self::view).
     /// `reads` are the transaction's scans of the table so far.
     pub async fn make_way(&mut self, needs: Needs, reads: &[ScanFilter]) -> Result<bool> {
+        self.hold_recent(reads).await?;
+        self.move_for(needs, reads).await
+    }
+
+    async fn move_for(&mut self, needs: Needs, reads: &[ScanFilter]) -> Result<bool> {
         let (mut held, before) = (self.take()?, self.base.clone());
         if matches!(held, Held::Nothing) {
             held = self.first_place(reads).await?;
@@ -151,6 +209,13 @@ impl HeldWrites {
                  transaction again",
             )));
         }
+        if let (Held::Nothing, [], Some(recent)) = (&self.held, reads, &self.recent)
+            && !self.base.schema_store().is_unpublished()
+            && recent.insert.commit(recent.rows.clone()).await?
+        {
+            return Ok(());
+        }
+        self.hold_recent(reads).await?;
         let mut files = match self.take()? {
             Held::Files(files) => files,
             Held::Log(mut log) => match log.commit(&self.warehouse, &self.base, reads).await? {

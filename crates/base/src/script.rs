@@ -20,6 +20,7 @@ enum State {
     },
 }
 
+/// Takes text, and gives its statements.
 #[derive(Debug, Default)]
 pub struct Splitter {
     text: Vec<u8>,
@@ -39,6 +40,7 @@ pub struct Splitter {
 
 /// Where in the input a statement's text starts, and where its code does, after any comments.
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
+#[expect(missing_docs, reason = "both are named above")]
 pub struct Lines {
     pub text: usize,
     pub code: usize,
@@ -47,11 +49,13 @@ pub struct Lines {
 /// One statement of a script.
 #[derive(Debug)]
 pub struct Statement {
+    /// With the comments before it, and its semicolon.
     pub text: String,
     /// In upper case.
     pub first_word: String,
 }
 
+/// The statements of a whole script.
 pub fn split_script(script: &str) -> io::Result<Vec<Statement>> {
     let (mut splitter, mut statements) = (Splitter::default(), Vec::new());
     splitter.push(script.as_bytes());
@@ -65,6 +69,7 @@ pub fn split_script(script: &str) -> io::Result<Vec<Statement>> {
 }
 
 impl Splitter {
+    /// Adds the next piece of text.
     pub fn push(&mut self, bytes: &[u8]) {
         self.text.drain(..self.start);
         self.scanned -= std::mem::take(&mut self.start);

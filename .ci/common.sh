@@ -14,8 +14,8 @@ step() {
     "$@"
 }
 
-# The differential tests start a server of their own. Under root it runs as another user, who
-# cannot read the cache.
+# The differential and client tests start a server of their own. Under root it runs as another
+# user, who cannot read the cache.
 install_postgres() {
     export POSTGRES_BIN=${POSTGRES_BIN:-/var/tmp/headwater-postgres/bin}
     if [[ ! -x $POSTGRES_BIN/initdb ]]; then

@@ -3,7 +3,8 @@
 import json
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,19 @@ class Headwater:
     def killed(self) -> "Headwater":
         """The same, with each shell killed after its last reply, so that it flushes nothing."""
         return _Killed(Path(self._command[-1]))
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Has a server look at every table ten times a second."""
+        flags = ["serve", "--listen", "127.0.0.1:0", "--maintenance-interval", "100ms"]
+        with subprocess.Popen([*self._command, *flags], stdout=subprocess.PIPE) as server:
+            try:
+                assert server.stdout
+                assert server.stdout.readline().startswith(b"Listening")
+                yield
+            finally:
+                server.terminate()
+                server.communicate()
 
     def run_file(self, path: Path) -> str:
         return self._shell("--format", "csv", "-f", str(path))

@@ -1,7 +1,9 @@
 """headwater beside a Java job that keeps committing, on a local disk."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -35,6 +37,27 @@ def test_compacting_beside_a_java_writer(headwater, java, mode):
         expected = {row[1]: row for row in expected}.values()
     assert bag(java.read(table)) == bag(expected)
     assert bag(headwater.read(table)) == bag(expected)
+
+
+@pytest.mark.parametrize("mode", ["vectors", "append"])
+def test_a_server_maintains_what_java_only_writes(headwater, java, mode):
+    table = MODES[mode].with_options({"write-only": "true"})
+    streamed = replace(MODES["fixed"], name="streamed")
+    commits = [batch(range(6 * n, 6 * n + 6), n) for n in range(12)]
+    expected = bag([row for rows in commits for row in rows])
+    java.create(table)
+    java.create(streamed)
+    with headwater.serving():
+        for own in streamed, table:
+            java.write(own, *([["+I", row] for row in rows] for rows in commits), pause_ms=50)
+        deadline = time.monotonic() + 60
+        # With vectors, Java sees a row only once it has been compacted.
+        while len(java.files(table)) >= 12 or bag(java.read(table)) != expected:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+    assert bag(headwater.read(table)) == bag(java.read(streamed)) == expected
+    # A stream that compacts by itself would fail if its files had gone.
+    assert len(headwater.query("SELECT DISTINCT commit_user FROM streamed$snapshots")) == 1
 
 
 @pytest.mark.parametrize("mode", ["append", "fixed", "vectors"])

@@ -57,6 +57,7 @@ def _arguments() -> argparse.Namespace:
     flag("--lookups", _at_least(1), "50", "lookups of each kind")
     flag("--commits", _at_least(30), "10000", "the long history in `history`")
     flag("--files", _at_least(100), "100000", "the large table in `history` and `expiry`")
+    flag("--minutes", _at_least(1), "60", "the length of `soak`")
     parser.add_argument("--against", type=Path, metavar="SHELL", help="compare with another build")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the results")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the workload as SVG")

@@ -13,6 +13,7 @@ class Settings:
     lookups: int
     commits: int
     files: int
+    minutes: int
 
     def chosen(self, *engines: str) -> list[str]:
         """Those of a scenario's engines that this run includes."""

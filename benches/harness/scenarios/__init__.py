@@ -14,6 +14,7 @@ from . import (
     python,
     realtime,
     scale,
+    serve,
     shapes,
     statements,
     tpch,
@@ -36,4 +37,6 @@ SCENARIOS: dict[str, Callable[[Settings], Iterator[Section]]] = {
     "scale": scale.run,
     "memory": memory.run,
     "workers": workers.run,
+    "serve": serve.run,
+    "soak": serve.soak,
 }

@@ -56,8 +56,6 @@ mod lines;
 mod records;
 #[path = "../../crates/ingest/src/rows/cell.rs"]
 mod rows;
-#[path = "../../crates/cli/src/statements.rs"]
-mod statements;
 mod text_targets;
 
 // The targets of `headwater-spec` name its items from the crate's root.

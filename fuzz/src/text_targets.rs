@@ -1,8 +1,9 @@
 //! Any text, as the shell's statements, and as the CSV and JSON that `ingest` reads.
 
+use headwater_base::script::Splitter;
+
 use crate::json;
 use crate::records::{Dialect, Quoting, Records};
-use crate::statements::Splitter;
 
 /// The statements are the same, whether the text comes whole or byte by byte.
 pub fn sql_statements(input: &[u8]) {

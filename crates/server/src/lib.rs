@@ -19,6 +19,7 @@ mod settings;
 mod shared;
 mod statement;
 mod tls;
+mod turns;
 mod users;
 mod values;
 

@@ -59,8 +59,9 @@ impl Server {
         }
         let sweeper = Arc::new(db.sweeper());
         let metrics = Arc::new(Metrics::new(db.clone(), Arc::clone(&sweeper)));
-        let (engine, (draining, halted, sessions)) = (Handle::current(), Default::default());
-        let shared = Shared { db, engine, users, tls, limits, metrics, draining, halted, sessions };
+        let (engine, (draining, halted, sessions, turns)) = (Handle::current(), Default::default());
+        let shared =
+            Shared { db, engine, users, tls, limits, metrics, draining, halted, sessions, turns };
         Ok(Self {
             shared: shared.into(),
             sweeper,
@@ -87,6 +88,8 @@ impl Server {
             .thread_stack_size(limits::STACK_BYTES)
             // A statement keeps a thread while it runs.
             .max_blocking_threads(shared.limits.connections + limits::LOGINS)
+            // Idle threads are used by turns, so a trickle of work would keep all of them alive.
+            .thread_keep_alive(Duration::from_millis(250))
             .enable_all()
             .build()
             .map_err(|cause| Error::storage("start threads", cause))?;

@@ -17,6 +17,7 @@ use crate::errors::error;
 use crate::limits::Limits;
 use crate::metrics::Metrics;
 use crate::tls::Tls;
+use crate::turns::Turns;
 use crate::users::Users;
 
 pub struct Shared {
@@ -32,6 +33,7 @@ pub struct Shared {
     /// They end now.
     pub halted: CancellationToken,
     pub sessions: Mutex<HashMap<i32, Arc<Cancel>>>,
+    pub turns: Turns,
 }
 
 /// Where a request to cancel a session's statement arrives.

@@ -90,6 +90,7 @@ impl Connection {
         if self.input.has_message()? {
             return self.output.flush_if_full().await;
         }
+        self.runner.end_turn();
         self.output.flush().await?;
         let is_at_rest = self.is_at_rest();
         let holds_nothing = is_at_rest && !self.portals.values().any(Portal::is_open);
@@ -202,7 +203,7 @@ impl Connection {
     async fn answer(&mut self, message: Message) -> Result<()> {
         match message {
             Message::Parse(parse) => self.parse(parse),
-            Message::Bind(bind) => self.bind(bind),
+            Message::Bind(bind) => self.bind(bind).await,
             Message::Describe(describe) => self.describe(describe).await,
             Message::Execute(execute) => self.execute_portal(execute, false).await,
             Message::Close(close) => self.close(close),

@@ -131,7 +131,10 @@ impl Connection {
         let at_hand = quick.is_some();
         let executed = match quick {
             Some(executed) => executed,
-            None => self.plan_and_start(statement, &portal.values)?,
+            None => {
+                self.runner.take_turn().await;
+                self.plan_and_start(statement, &portal.values)?
+            }
         };
         Ok(match executed {
             Executed::Done => Started::Tag(statement.command().to_owned()),

@@ -66,13 +66,16 @@ impl Connection {
         }
     }
 
-    pub(super) fn bind(&mut self, message: Bind) -> Result<()> {
+    pub(super) async fn bind(&mut self, message: Bind) -> Result<()> {
         let (name, statement) =
             (message.portal_name.unwrap_or_default(), self.statement(message.statement_name)?);
         let bytes =
             statement.bytes + message.parameters.iter().flatten().map(|it| it.len()).sum::<usize>();
         if !name.is_empty() {
             self.check_new_portal(&name, bytes)?;
+        }
+        if statement.known_parameters().is_none() {
+            self.runner.take_turn().await;
         }
         let readings = self.parameters_of(&statement)?;
         if readings.len() != message.parameters.len() {
@@ -122,13 +125,14 @@ impl Connection {
 
     pub(super) async fn describe(&mut self, message: Describe) -> Result<()> {
         match message.target_type {
-            b'S' => self.describe_statement(&*self.statement(message.name)?),
+            b'S' => self.describe_statement(&*self.statement(message.name)?).await,
             b'P' => self.describe_portal(message.name.unwrap_or_default()).await,
             _ => Err(protocol_violation("only a statement or a portal can be described")),
         }
     }
 
-    fn describe_statement(&mut self, statement: &Statement) -> Result<()> {
+    async fn describe_statement(&mut self, statement: &Statement) -> Result<()> {
+        self.runner.take_turn().await;
         let readings = self.parameters_of(statement)?;
         let examples = readings.iter().map(Reading::example).collect_vec();
         let headings = self.headings(statement, &examples)?;

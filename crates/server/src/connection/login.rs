@@ -55,7 +55,8 @@ pub async fn admit(
             return Err(error(sqlstate::INVALID_AUTHORIZATION_SPECIFICATION, refusal));
         }
         let access = authenticate(shared, &user, is_encrypted, &mut input, &mut output).await?;
-        let runner = Runner::new(shared.take_seat(secret_bytes)?);
+        let mut runner = Runner::new(shared.take_seat(secret_bytes)?);
+        runner.take_turn().await;
         let session = runner.finish(Session::start(&runner.seat, access, startup.parameters))?;
         output.put(Authentication::Ok)?;
         let secret = SecretKey::Bytes(runner.seat.cancel.secret.clone().into());

@@ -18,6 +18,7 @@ use crate::errors::{error, is_fatal};
 use crate::limits;
 use crate::log::Notices;
 use crate::shared::Seat;
+use crate::turns::Turn;
 
 /// How long a statement that is interrupted while it commits may take to find out if it did.
 const COMMIT_TIME: Duration = Duration::from_secs(3);
@@ -27,6 +28,7 @@ pub struct Runner {
     pub notices: Notices,
     /// Its own copy, since all connections wait for it all the time.
     pub draining: CancellationToken,
+    turn: Option<Turn>,
 }
 
 pub fn shutting_down() -> Error {
@@ -35,7 +37,23 @@ pub fn shutting_down() -> Error {
 
 impl Runner {
     pub fn new(seat: Seat) -> Self {
-        Self { draining: seat.shared.draining.child_token(), seat, notices: Notices::default() }
+        Self {
+            draining: seat.shared.draining.child_token(),
+            seat,
+            notices: Notices::default(),
+            turn: None,
+        }
+    }
+
+    /// Comes before the work that takes a thread.
+    pub async fn take_turn(&mut self) {
+        if self.turn.as_ref().is_none_or(Turn::has_run_out) {
+            self.turn = Some(self.seat.shared.turns.take().await);
+        }
+    }
+
+    pub fn end_turn(&mut self) {
+        self.turn = None;
     }
 
     /// For work that computes little, and so stays in the connection's task.
